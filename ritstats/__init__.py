@@ -1,0 +1,37 @@
+"""Regression when the outcome is known only as an interval.
+
+Public names load on first use, so that ``import ritstats`` costs almost nothing and each part
+brings in only the libraries that it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_MODULES = ("active", "datasets", "distributions", "experiments", "losses", "metrics", "simulate")
+_HOMES = {
+    "BayesianRegressor": "likelihood.bayesian",
+    "Intervals": "data.intervals",
+    "LikelihoodRegressor": "likelihood.regressor",
+    "LinearRegressor": "linear.regressor",
+    "identified_set": "linear.identified",
+    "turnbull": "likelihood.turnbull",
+}
+
+__all__ = [*_HOMES, *_MODULES]
+
+if TYPE_CHECKING:
+    from .data.intervals import Intervals as Intervals
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f".{name}", __name__)
+    if name in _HOMES:
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
