@@ -1,0 +1,1 @@
+"""The generative interval likelihood: families, maximum likelihood and the posterior."""
