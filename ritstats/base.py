@@ -1,0 +1,237 @@
+"""The contract that every estimator keeps."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import DataConversionWarning, NotFittedError
+
+from . import metrics
+from .arrays import Floats
+from .data.design import Table
+from .data.intervals import Intervals
+from .data.messages import check_number
+from .data.sample import Recipe, Rows, Sample, read_rows, read_sample, read_weight
+from .summary import wald_limits
+
+
+class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
+    """Base of all estimators: scikit-learn's conventions, with formulas and interval targets.
+
+    A subclass stores ``formula``, ``fit_intercept`` and ``missing``, and implements ``_fit`` and
+    ``_predict``, which see checked arrays only. One that reads more (an offset, a formula for
+    the scale) overrides ``fit`` and passes it to ``_fitting``.
+    """
+
+    formula: str | None
+    fit_intercept: bool
+    missing: str
+    _recipe: Recipe
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        survey_weight: Any = None,
+        cluster: Any = None,
+    ) -> Self:
+        """Fit the model: ``fit(data)`` with a formula, ``fit(X, y)`` without.
+
+        Parameters
+        ----------
+        X : frame or array of shape (n, p)
+            Covariates. In a frame, text and categorical columns are factors.
+        y : Intervals, array or frame of shape (n, 2), interval column, or exact values
+            The target, paired with ``X`` by position.
+        sample_weight : array or column name, optional
+            Counts: weight 3 equals three copies of the row, standard errors included.
+        survey_weight : array or column name, optional
+            Sampling weights. Their scale does not matter, and errors are of the sandwich kind.
+        cluster : array or column name, optional
+            Labels of the groups within which rows are dependent.
+        """
+        weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
+        with self._fitting(X, y, **weights, labels={"cluster": cluster}) as sample:
+            self._fit(sample)
+        return self
+
+    @contextmanager
+    def _fitting(self, X: Any, y: Any, **options: Any) -> Iterator[Sample]:
+        """Read the input by ``read_sample``. A fit that fails leaves the estimator unfitted."""
+        self._forget_fit()
+        try:
+            if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+                message = "A column-vector y was passed when a 1d array was expected."
+                warnings.warn(f"{message} Its values are exact.", DataConversionWarning, 4)
+            table = Table.read(X)
+            sample = read_sample(
+                table,
+                y,
+                formula=self.formula,
+                fit_intercept=self.fit_intercept,
+                missing=self.missing,
+                **options,
+            )
+            self._recipe = sample.recipe
+            variables = sample.design.variables
+            self.n_features_in_ = len(variables)
+            if table.frame is not None and all(isinstance(name, str) for name in variables):
+                self.feature_names_in_ = np.array(variables, dtype=object)
+            self.data_facts_ = _describe(sample, self.formula)
+            yield sample
+        except BaseException:
+            self._forget_fit()
+            raise
+
+    def _forget_fit(self) -> None:
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_recipe"]:
+            delattr(self, name)
+
+    @abstractmethod
+    def _fit(self, sample: Sample) -> None:
+        """Set the fitted attributes, whose names end in an underscore."""
+
+    @abstractmethod
+    def _predict(self, rows: Rows) -> Floats:
+        """Predictions for complete rows."""
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_recipe" in vars(self)
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _read_rows(self, X: Any, **options: Any) -> Rows:
+        """Read the input of a prediction by ``read_rows``."""
+        self._check_fitted()
+        return read_rows(self._recipe, X, **options)
+
+    def predict(self, X: Any) -> Floats:
+        """Predict the outcome, in its own units, as an array of shape (n,).
+
+        With ``missing="drop"``, a row that lacks a covariate gets NaN.
+        """
+        rows = self._read_rows(X)
+        return rows.spread(self._predict(rows))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """One minus the squared LM loss of the model over that of the best constant.
+
+        On exact rows this is R². With a formula, ``y`` comes from the data.
+        """
+        target, prediction, weight = self._scored_rows(X, y, sample_weight)
+        return metrics.interval_r2(target, prediction, sample_weight=weight)
+
+    def _scored_rows(
+        self, X: Any, y: Any, sample_weight: Any, prediction: Floats | None = None
+    ) -> tuple[Intervals, Floats, Floats | None]:
+        """Target, prediction and weight, less the rows that ``missing="drop"`` leaves out."""
+        self._check_fitted()
+        table = Table.read(X)
+        prediction = self.predict(X) if prediction is None else prediction
+        target = self._recipe.read_target(table, y)
+        weight = None if sample_weight is None else read_weight(table, sample_weight)
+        if self._recipe.missing != "drop":
+            return target, prediction, weight
+        keep = ~(target.missing | np.isnan(prediction if weight is None else prediction + weight))
+        return target[keep], prediction[keep], None if weight is None else weight[keep]
+
+
+class LinearModel(IntervalRegressor):
+    """Base of the estimators whose location is linear in the covariates.
+
+    ``_fit`` calls ``_store_coefficients``. A subclass supplies ``_covariance``, or overrides
+    ``cov_params`` and ``_limits`` where Wald's method does not apply.
+    """
+
+    coef_: Floats
+    intercept_: float
+
+    def _store_coefficients(self, coefficients: Floats) -> None:
+        """Keep coefficients in the user's units, given in the order of the design's terms."""
+        has_intercept = self._recipe.design.intercept
+        self.intercept_ = float(coefficients[0]) if has_intercept else 0.0
+        self.coef_ = np.array(coefficients[has_intercept:])
+
+    def _predict(self, rows: Rows) -> Floats:
+        return rows.X @ self.coef_ + self.intercept_
+
+    def _covariance(self) -> tuple[Floats, float]:
+        """The coefficients' covariance, and the degrees of freedom of their t statistics.
+
+        Raises a ValueError where the data cannot support one.
+        """
+        raise NotImplementedError
+
+    @property
+    def params_(self) -> pd.Series:
+        """The coefficients by term name, with ``Intercept`` first."""
+        self._check_fitted()
+        design = self._recipe.design
+        values = np.append(self.intercept_, self.coef_) if design.intercept else self.coef_
+        return pd.Series(values, index=design.terms, copy=True)
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance matrix of ``params_``."""
+        terms = self.params_.index
+        return pd.DataFrame(self._covariance()[0], index=terms, columns=terms, copy=True)
+
+    @property
+    def bse_(self) -> pd.Series:
+        """The standard errors of ``params_``; a ValueError says why where there are none."""
+        covariance = self.cov_params()
+        return pd.Series(np.sqrt(np.maximum(np.diag(covariance), 0)), index=covariance.index)
+
+    def conf_int(self, alpha: float | None = None, *, level: float | None = None) -> pd.DataFrame:
+        """Intervals for ``params_``, as the columns ``lower`` and ``upper``.
+
+        Give ``level`` (0.95 by default) or, as in statsmodels, ``alpha``, which is 1 - level.
+        """
+        lower, upper = self._limits(read_level(level, alpha))
+        return pd.DataFrame({"lower": lower, "upper": upper}, index=self.params_.index)
+
+    def _limits(self, level: float) -> tuple[Any, Any]:
+        estimate, std_error = self.params_.to_numpy(), self.bse_.to_numpy()
+        return wald_limits(estimate, std_error, self._covariance()[1], level)
+
+    def __dir__(self) -> list[str]:
+        # scikit-learn's version evaluates each attribute, and bse_ can be costly or refuse.
+        return sorted(object.__dir__(self))
+
+
+def read_level(level: float | None, alpha: float | None = None) -> float:
+    """The coverage of an interval, from either way of stating it."""
+    if level is not None and alpha is not None:
+        raise ValueError("Give level or alpha, not both.")
+    if alpha is not None:
+        if check_number("alpha", alpha, 0, 1, above=True) > 0.5:
+            raise ValueError(f"alpha is the error rate, such as 0.05. Did you mean level={alpha}?")
+        return 1 - alpha
+    if level is not None and check_number("level", level, 0, 1, above=True) == 1:
+        raise ValueError("level must be below 1, such as 0.95.")
+    return 0.95 if level is None else level
+
+
+def _describe(sample: Sample, formula: str | None) -> dict[str, str]:
+    """What every summary says of the data."""
+    kinds = [f"{count:,} {kind}" for kind, count in sample.target.count_kinds().items() if count]
+    facts = {} if formula is None else {"Formula": " ".join(formula.split())}
+    facts["Rows"] = f"{len(sample):,} ({', '.join(kinds)})"
+    reasons = {"with missing values": sample.n_missing, "with weight 0": sample.n_weightless}
+    if any(reasons.values()):
+        facts["Dropped"] = ", ".join(f"{count:,} {why}" for why, count in reasons.items() if count)
+    if sample.weighting == "count":
+        facts["Weights"] = f"counts, {sample.n_observations:,.10g} in all"
+    elif sample.weighting == "survey":
+        facts["Weights"] = "survey"
+    if "cluster" in sample.labels:
+        facts["Clusters"] = f"{len(sample.labels['cluster'].categories):,}"
+    return facts

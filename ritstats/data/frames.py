@@ -1,0 +1,152 @@
+"""Bring frames and columns from any library, with any dtype, to two kinds: floats and factors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from ..arrays import Floats
+from .messages import describe_rows, list_values, unknown_columns
+
+_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_TIME_KINDS = {"datetime", "datetime64", "date", "time", "timedelta", "timedelta64", "period"}
+
+
+def as_frame(data: Any) -> pd.DataFrame | None:
+    """A pandas frame for a pandas, polars or Arrow table or a dict of columns; otherwise None."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, Mapping):
+        return pd.DataFrame({name: _unlabelled(values) for name, values in data.items()})
+    if isinstance(data, np.ndarray | list | tuple):
+        return None
+    import narwhals.stable.v2 as nw
+
+    table = nw.from_native(data, eager_only=True, pass_through=True)
+    if not isinstance(table, nw.DataFrame):
+        return None
+    return pd.DataFrame({s.name: _from_narwhals(s) for s in table.iter_columns()}, copy=False)
+
+
+def _unlabelled(values: Any) -> Any:
+    return values.array if isinstance(values, pd.Series) else values
+
+
+def _from_narwhals(column: Any) -> Any:
+    # Column by column through NumPy, because polars' own conversion needs pyarrow.
+    levels = getattr(column.dtype, "categories", None)
+    values = column.to_numpy()
+    return values if levels is None else pd.Categorical(values, categories=list(levels))
+
+
+def as_series(values: Any, name: str) -> pd.Series:
+    """One column as a pandas Series."""
+    if isinstance(values, pd.Series):
+        return values
+    if isinstance(values, list | tuple) and not any(map(types.is_list_like, values[:1])):
+        return pd.Series(values, dtype=None if len(values) else float)
+    if not isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
+        values = np.asarray(values)
+    if values.ndim != 1:
+        raise ValueError(f"{name} must be one column of values; got shape {values.shape}.")
+    return pd.Series(values, copy=False)
+
+
+def select_columns(frame: pd.DataFrame, names: list[Any]) -> dict[Any, pd.Series]:
+    """The named columns, each of which must be there exactly once."""
+    if absent := [name for name in names if name not in frame.columns]:
+        raise unknown_columns(absent, frame.columns)
+    if repeated := set(frame.columns[frame.columns.duplicated()]).intersection(names):
+        raise ValueError(f"More than one column is named {list_values(repeated)}. Rename them.")
+    return {name: frame[name] for name in names}
+
+
+def _holds_numbers(column: pd.Series, name: str) -> bool:
+    if types.is_complex_dtype(column.dtype):
+        raise ValueError(f"Complex data not supported: {name} holds complex numbers.")
+    if types.is_numeric_dtype(column.dtype) or types.is_bool_dtype(column.dtype):
+        return True
+    kind = types.infer_dtype(column, skipna=True)
+    if kind in _TIME_KINDS or column.dtype.kind in "mM":
+        raise ValueError(
+            f"{name} holds dates or durations. Convert it to numbers in the unit that you want, "
+            "such as (column - start) / pd.Timedelta(days=1)."
+        )
+    return kind in _NUMBER_KINDS
+
+
+def as_floats(values: Any, name: str) -> Floats:
+    """One column of numbers as float64, with NaN where a value is missing or blank."""
+    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "fiub":
+        return np.ma.filled(values.astype(np.float64, copy=False), np.nan)
+    column = as_series(values, name)
+    if _holds_numbers(column, name):
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    codes, distinct = pd.factorize(column)
+    numbers = np.full(len(distinct) + 1, np.nan)  # the last entry serves code -1
+    unreadable = []
+    for code, value in enumerate(distinct):
+        try:
+            numbers[code] = str(value).strip().replace("−", "-") or "nan"
+        except ValueError:
+            unreadable.append(code)
+    if unreadable:
+        rows = describe_rows(np.isin(codes, unreadable), column.index)
+        raise ValueError(
+            f"{name} must hold numbers, but has {list_values(distinct[unreadable])} in {rows}. "
+            "Read the file with the right decimal=, thousands= and na_values=, or read typed "
+            "brackets with Intervals.parse(column), in a formula interval(column)."
+        )
+    return numbers[codes]
+
+
+def as_covariate(column: pd.Series, name: Any) -> Floats | pd.Categorical:
+    """Numbers and booleans as float64; anything else as a factor, with blanks missing."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.array
+    if _holds_numbers(column, f"Column {name!r}"):
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    return as_factor(column, f"Column {name!r}")
+
+
+def as_factor(values: Any, name: str) -> pd.Categorical:
+    """Labels as a factor with sorted levels. Spaces around text are not part of a label."""
+    column = as_series(values, name)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.array
+    codes, distinct = pd.factorize(column)
+    if types.is_numeric_dtype(distinct.dtype):
+        tidy = pd.Categorical(np.asarray(distinct))
+    else:
+        tidy = pd.Categorical([(v.strip() or None) if isinstance(v, str) else v for v in distinct])
+    return pd.Categorical.from_codes(np.append(tidy.codes, -1)[codes], tidy.categories)
+
+
+def refuse_mistyped_factor(column: pd.Series, factor: pd.Categorical, name: Any) -> None:
+    """Stop a text column from quietly becoming a factor that the user did not mean.
+
+    A column that already has the category dtype is taken at its word.
+    """
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    levels = pd.Series(factor.categories.astype(str))
+    way_out = f"If these are the levels of a factor, give {name!r} the category dtype."
+    numeric = levels.str.fullmatch("[-+−$€£]* ?[0-9][0-9.,' \u00a0\u202f]* ?[%€]?").to_numpy(bool)
+    # A handful of numbered levels beside an "other" is an ordinary factor.
+    measured = levels[numeric].str.contains("[0-9][.,][0-9]").sum() > 2 or numeric.sum() > 15
+    if measured and numeric.mean() >= 0.7:
+        odd = levels[~numeric] if not numeric.all() else levels
+        raise ValueError(
+            f"Column {name!r} is text but looks numeric; it has {list_values(odd)}. Read the file "
+            "with the right decimal=, thousands= and na_values=, or convert the column with "
+            f"pd.to_numeric. {way_out}"
+        )
+    twins = levels[levels.str.casefold().duplicated(keep=False)]
+    if len(twins):
+        raise ValueError(
+            f"Column {name!r} has levels that differ only in letter case: "
+            f"{list_values(sorted(twins, key=str.casefold))}. Unify them, as with .str.lower(). "
+            f"{way_out}"
+        )

@@ -1,0 +1,55 @@
+"""How error messages name rows and values."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_MOST_SHOWN = 8
+
+
+def list_values(values: Iterable[Any], most: int = _MOST_SHOWN) -> str:
+    """Quote the first few values and count the rest."""
+    items = values if isinstance(values, Sequence | np.ndarray | pd.Index) else list(values)
+    shown = ", ".join(repr(v.item() if isinstance(v, np.generic) else v) for v in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def describe_rows(rows: Any, index: pd.Index | None = None) -> str:
+    """Name rows, given as a mask or as positions, with their labels where those differ."""
+    rows = np.asarray(rows)
+    positions = np.flatnonzero(rows) if rows.dtype == bool else rows
+    text = f"{'row' if len(positions) == 1 else 'rows'} {list_values(positions)}"
+    if index is None or index.equals(pd.RangeIndex(len(index))):
+        return text
+    return f"{text} (by position; index {list_values(index[positions])})"
+
+
+def unknown_columns(names: Sequence[Any], columns: Iterable[Any]) -> ValueError:
+    """The error for columns that a frame lacks, with the likely misspellings."""
+    known = [str(column) for column in columns]
+    close = [match for name in names for match in get_close_matches(str(name), known, 1)]
+    hint = f"Did you mean {list_values(close)}?" if close else f"It has {list_values(known, 20)}."
+    return ValueError(f"The data have no column {list_values(names)}. {hint}")
+
+
+def check_choice(name: str, value: Any, choices: Iterable[Any]) -> None:
+    """Refuse an argument that is not among its choices."""
+    choices = list(choices)
+    if not (value is None or isinstance(value, str)) or value not in choices:
+        raise ValueError(f"{name} must be one of {list_values(choices, 30)}; got {value!r}.")
+
+
+def check_number(
+    name: str, value: Any, low: float = -np.inf, high: float = np.inf, *, above: bool = False
+) -> float:
+    """Return a finite number in [low, high], or in (low, high] with ``above``."""
+    is_number = isinstance(value, int | float | np.integer | np.floating)
+    if is_number and np.isfinite(value) and low <= value <= high and not (above and value == low):
+        return float(value)
+    limits = [f"{'above' if above else 'at least'} {low:g}"] if low > -np.inf else []
+    limits += [f"at most {high:g}"] if high < np.inf else []
+    wanted = ", ".join(["a finite number", *limits])
+    raise ValueError(f"{name} must be {wanted}; got {value!r}.")

@@ -1,0 +1,345 @@
+"""Everything that ``fit`` is given, checked and aligned as plain arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats, Mask, Positions
+from .design import ColumnDesign, Design, Table, take_rows
+from .frames import as_factor, as_floats, select_columns
+from .intervals import Intervals
+from .messages import check_choice, describe_rows, list_values
+from .target import as_intervals
+
+Weighting = Literal["none", "count", "survey"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to read new rows as the training rows were read. It holds no data."""
+
+    design: Design
+    target: Any  # the left of the formula, or None
+    extra: Mapping[str, Design]
+    missing: str
+
+    def read_target(self, table: Table, y: Any) -> Intervals:
+        """``y`` if given, else the left of the formula, with one row for each of ``table``."""
+        if y is None and self.target is None:
+            raise ValueError(
+                "This estimator requires y to be passed, but the target y is None. Call "
+                'fit(X, y), or give it a formula such as "interval(lo, hi) ~ x".'
+            )
+        target = self.target.read(table.need_frame("A formula")) if y is None else as_intervals(y)
+        _check_length("The target", len(target), table)
+        return target
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Complete rows of covariates.
+
+    Attributes
+    ----------
+    X : array of shape (n, p)
+        Finite covariates, without the intercept. It may be the user's own array: never write to it.
+    matrices : dict of arrays
+        Likewise, one for each further formula.
+    numbers, labels : dict
+        Further columns: finite floats such as an offset, and factors such as ``"cluster"``.
+    positions : array or None
+        Where these rows stand in the user's data; None if no row was left out.
+    n_given : int
+        The number of rows in the user's data.
+    """
+
+    X: Floats
+    matrices: Mapping[str, Floats]
+    numbers: Mapping[str, Floats]
+    labels: Mapping[str, pd.Categorical]
+    positions: Positions | None
+    n_given: int
+    index: pd.Index | None
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def name_rows(self, rows: Mask) -> str:
+        """Name rows as the user knows them."""
+        return describe_rows(rows if self.positions is None else self.positions[rows], self.index)
+
+    def spread(self, values: Floats) -> Floats:
+        """One result for each row given, with NaN for those left out."""
+        if self.positions is None:
+            return values
+        full = np.full((self.n_given, *values.shape[1:]), np.nan)
+        full[self.positions] = values
+        return full
+
+
+@dataclass(frozen=True)
+class Sample(Rows):
+    """The rows to fit: covariates with a target and weights.
+
+    Attributes
+    ----------
+    weight : array or None
+        Positive. Counts are as given; survey weights are scaled to a mean of 1.
+    factors : dict
+        The factor columns, so that an error can name a level.
+    n_missing, n_weightless : int
+        Rows left out for a missing value, and for a weight of zero.
+    """
+
+    recipe: Recipe
+    target: Intervals
+    weight: Floats | None
+    weighting: Weighting
+    n_missing: int
+    n_weightless: int
+    factors: Mapping[Any, pd.Categorical] = field(default_factory=dict)
+
+    @property
+    def design(self) -> Design:
+        return self.recipe.design
+
+    @property
+    def n_observations(self) -> float:
+        """The number of rows, each counted as often as its count weight says."""
+        return float(len(self) if self.weight is None else self.weight.sum())
+
+    @property
+    def cluster(self) -> Positions | None:
+        """Cluster numbers from 0, with none unused."""
+        labels = self.labels.get("cluster")
+        return None if labels is None else pd.factorize(labels.codes, sort=True)[0]
+
+    def take(self, rows: Positions) -> "Sample":
+        """Some of the rows, under the same design."""
+        return replace(
+            self,
+            X=self.X[rows],
+            matrices={name: matrix[rows] for name, matrix in self.matrices.items()},
+            numbers={name: column[rows] for name, column in self.numbers.items()},
+            labels={name: column[rows] for name, column in self.labels.items()},
+            factors={name: column[rows] for name, column in self.factors.items()},
+            positions=rows if self.positions is None else self.positions[rows],
+            target=self.target[rows],
+            weight=None if self.weight is None else self.weight[rows],
+        )
+
+    def name_levels(self, rows: Mask) -> list[str]:
+        """The factor levels whose rows all lie among ``rows``."""
+        names = []
+        for name, factor in self.factors.items():
+            inside = np.setdiff1d(factor.codes[rows], factor.codes[~rows])
+            names += [f"{name} = {level}" for level in factor.categories[inside]]
+        return names
+
+
+def read_sample(
+    X: Any,
+    y: Any = None,
+    *,
+    formula: str | None = None,
+    fit_intercept: bool = True,
+    missing: str = "raise",
+    sample_weight: Any = None,
+    survey_weight: Any = None,
+    formulas: Mapping[str, str | None] | None = None,
+    numbers: Mapping[str, Any] | None = None,
+    labels: Mapping[str, Any] | None = None,
+) -> Sample:
+    """Check the input of a fit.
+
+    ``formulas`` are further one-sided formulas, such as one for the scale. ``numbers`` (an
+    offset) and ``labels`` (clusters, groups) are further columns, each an array or a column name.
+    Entries that are None are ignored.
+    """
+    check_choice("missing", missing, ["raise", "drop"])
+    if sample_weight is not None and survey_weight is not None:
+        raise ValueError(
+            "Give sample_weight (counts of identical rows) or survey_weight (sampling weights), "
+            "not both. To combine them, pass their product as survey_weight."
+        )
+    if formula is not None and y is not None:
+        raise ValueError("The formula names the target, so call fit(data) without y.")
+    table = Table.read(X)
+    if not len(table):
+        raise ValueError(f"There are no rows to fit: the data have shape {table.data.shape}.")
+    weight_name = "sample_weight" if survey_weight is None else "survey_weight"
+    given_weight = sample_weight if survey_weight is None else survey_weight
+    numbers, labels = _given({**(numbers or {}), weight_name: given_weight}), _given(labels)
+    skip = [value for value in (numbers | labels).values() if isinstance(value, str)]
+    recipe = _make_recipe(table, formula, fit_intercept, missing, _given(formulas), skip)
+    target = recipe.read_target(table, y)
+
+    reader = _Reader(recipe, table, numbers, labels)
+    if target.missing.any():
+        reader.lacking = {"the target": target.missing, **reader.lacking}
+    keep = reader.complete_rows()
+    n_complete = int(np.count_nonzero(keep))
+    if weight_name in numbers:
+        keep &= _check_weight(reader.numbers[weight_name], weight_name, table) > 0
+    if not keep.any():
+        raise ValueError("No rows are left to fit: each has a missing value or a weight of zero.")
+
+    fields = reader.build(keep, learn=True)
+    weight = fields["numbers"].pop(weight_name, None)
+    weighting: Weighting = "none" if weight is None else "count"
+    if survey_weight is not None:
+        weight, weighting = weight / weight.mean(), "survey"
+    if not recipe.design.terms:
+        raise ValueError("There is nothing to fit: no covariate and no intercept.")
+    return Sample(
+        **fields,
+        recipe=recipe,
+        target=target if keep.all() else target[keep],
+        weight=weight,
+        weighting=weighting,
+        n_missing=len(table) - n_complete,
+        n_weightless=n_complete - len(fields["X"]),
+        factors=reader.factors(keep),
+    )
+
+
+def read_rows(
+    recipe: Recipe,
+    X: Any,
+    *,
+    numbers: Mapping[str, Any] | None = None,
+    labels: Mapping[str, Any] | None = None,
+) -> Rows:
+    """Check the input of a prediction. With ``missing="drop"``, incomplete rows are left out."""
+    reader = _Reader(recipe, Table.read(X), _given(numbers), _given(labels))
+    return Rows(**reader.build(reader.complete_rows(), learn=False))
+
+
+def read_weight(table: Table, weight: Any, name: str = "sample_weight") -> Floats:
+    """Checked weights, from an array or a column name."""
+    return _check_weight(as_floats(_look_up(table, name, weight), name), name, table)
+
+
+class _Reader:
+    """Reads every variable in all rows, so that they can agree on the rows to keep."""
+
+    def __init__(
+        self, recipe: Recipe, table: Table, numbers: Mapping[str, Any], labels: Mapping[str, Any]
+    ) -> None:
+        self.table, self.missing = table, recipe.missing
+        self.designs = {"": recipe.design, **recipe.extra}
+        self.values = {name: design.read(table) for name, design in self.designs.items()}
+        self.numbers = {
+            n: np.array(as_floats(_look_up(table, n, v), n)) for n, v in numbers.items()
+        }
+        self.labels = {n: as_factor(_look_up(table, n, v), n) for n, v in labels.items()}
+        self.lacking: dict[str, Mask] = {}
+        for name, design in self.designs.items():
+            self.lacking |= design.find_missing(self.values[name], table.name_rows)
+        self.lacking |= recipe.design.find_missing({**self.numbers, **self.labels}, table.name_rows)
+
+    def complete_rows(self) -> Mask:
+        if self.lacking and self.missing == "raise":
+            places = [f"{what} in {self.table.name_rows(at)}" for what, at in self.lacking.items()]
+            more = f"; and {len(places) - 8} more columns" if len(places) > 8 else ""
+            raise ValueError(
+                f"Values are missing (NaN): {'; '.join(places[:8])}{more}. Fill them in, or pass "
+                'missing="drop" to leave those rows out.'
+            )
+        keep = np.ones(len(self.table), dtype=bool)
+        for rows in self.lacking.values():
+            keep &= ~rows
+        return keep
+
+    def build(self, keep: Mask, learn: bool) -> dict[str, Any]:
+        """The fields of ``Rows``."""
+        positions = None if keep.all() else np.flatnonzero(keep)
+        n_rows = len(keep) if positions is None else len(positions)
+
+        def kept(values: Any) -> Any:
+            return values if positions is None else take_rows(values, keep)
+
+        def name_rows(rows: Mask) -> str:
+            return self.table.name_rows(rows if positions is None else positions[rows])
+
+        matrices = {
+            name: (design.learn if learn else design.encode)(
+                kept(self.values[name]), n_rows, name_rows
+            )
+            if n_rows
+            else np.empty((0, len(design.columns)))
+            for name, design in self.designs.items()
+        }
+        return {
+            "X": matrices.pop(""),
+            "matrices": matrices,
+            "numbers": kept(self.numbers),
+            "labels": {n: c.remove_unused_categories() for n, c in kept(self.labels).items()},
+            "positions": positions,
+            "n_given": len(keep),
+            "index": None if self.table.frame is None else self.table.frame.index,
+        }
+
+    def factors(self, keep: Mask) -> dict[Any, pd.Categorical]:
+        columns = self.values[""] if isinstance(self.values[""], dict) else {}
+        return {n: c[keep] for n, c in columns.items() if isinstance(c, pd.Categorical)}
+
+
+def _given(options: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {name: value for name, value in (options or {}).items() if value is not None}
+
+
+def _make_recipe(
+    table: Table,
+    formula: str | None,
+    intercept: bool,
+    missing: str,
+    formulas: Mapping[str, str],
+    skip: list[str],
+) -> Recipe:
+    if formula is None and not formulas:
+        return Recipe(ColumnDesign(table, bool(intercept), skip), None, {}, missing)
+    from .formula import FormulaDesign, FormulaTarget
+
+    frame = table.need_frame("A formula")
+    design: Design
+    if formula is None:
+        target, design = None, ColumnDesign(table, bool(intercept), skip)
+    else:
+        target = FormulaTarget(formula, frame)
+        skip = skip + target.variables
+        design = FormulaDesign(formula, frame, bool(intercept), skip)
+    extra = {name: FormulaDesign(text, frame, True, skip) for name, text in formulas.items()}
+    return Recipe(design, target, extra, missing)
+
+
+def _look_up(table: Table, name: str, value: Any) -> Any:
+    if isinstance(value, str):
+        return select_columns(table.need_frame(f"{name}={value!r}"), [value])[value]
+    if np.isscalar(value):
+        return np.full(len(table), value)
+    value = value if hasattr(value, "__len__") else np.asarray(value)
+    _check_length(name, len(value), table)
+    return value
+
+
+def _check_length(name: str, length: int, table: Table) -> None:
+    if length != len(table):
+        raise ValueError(
+            f"{name} has {length} rows, but the data have {len(table)} (shape "
+            f"{table.data.shape}). They are paired by position, so the lengths must agree."
+        )
+
+
+def _check_weight(weight: Floats, name: str, table: Table) -> Floats:
+    if (wrong := (weight < 0) | (weight == np.inf)).any():
+        raise ValueError(
+            f"{name} must be finite and not negative; got {list_values(weight[wrong])} in "
+            f"{table.name_rows(wrong)}."
+        )
+    if not (weight > 0).any():
+        raise ValueError(f"{name} is zero or missing in every row; some weight must be positive.")
+    return weight

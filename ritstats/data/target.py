@@ -1,0 +1,63 @@
+"""Every accepted form of a target, as ``Intervals``."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from .frames import as_floats, as_frame, as_series
+from .intervals import Intervals
+from .messages import describe_rows
+
+
+def as_intervals(target: Any) -> Intervals:
+    """Read ``Intervals``, an (n, 2) array or frame, a pandas interval column or exact values."""
+    if isinstance(target, Intervals):
+        return target
+    table = as_frame(target)
+    if table is None and not isinstance(target, pd.Series | pd.Index | pd.Categorical):
+        target = _as_array(target)
+        table = target if target.ndim != 1 else None
+    if table is None:
+        return _from_column(as_series(target, "The target"))
+    if table.ndim != 2 or table.shape[1] not in (1, 2):
+        hint = " Use np.column_stack([lower, upper])." if table.shape[:1] == (2,) else ""
+        raise ValueError(
+            "The target must have shape (n, 2), with the lower and upper bounds as columns, or "
+            f"(n,) for exact values; got shape {table.shape}.{hint}"
+        )
+    columns = [c for _, c in table.items()] if isinstance(table, pd.DataFrame) else list(table.T)
+    return Intervals(*columns) if len(columns) == 2 else as_intervals(columns[0])
+
+
+def _as_array(target: Any) -> Any:
+    try:
+        return np.asanyarray(target)
+    except ValueError as error:
+        raise ValueError(
+            "The rows of the target differ in length. Give one (lower, upper) pair a row."
+        ) from error
+
+
+def holds_intervals(column: pd.Series) -> bool:
+    """Whether the values are pandas intervals, as from ``pd.cut``."""
+    values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return infer_dtype(values.dropna() if values.dtype == object else values) == "interval"
+
+
+def _from_column(column: pd.Series) -> Intervals:
+    if holds_intervals(column):
+        codes, distinct = pd.factorize(column)
+        cells = pd.IntervalIndex(list(distinct))
+        ends = [
+            np.append(as_floats(end, "The target"), np.nan) for end in (cells.left, cells.right)
+        ]
+        return Intervals(ends[0][codes], ends[1][codes], cells.closed)
+    values = as_floats(column, "The target")
+    if (infinite := np.isinf(values)).any():
+        raise ValueError(
+            f"An exact target is infinite in {describe_rows(infinite, column.index)}. Give an "
+            "open end as a pair of bounds, such as (60, inf)."
+        )
+    return Intervals(values, values)

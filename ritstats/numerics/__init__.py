@@ -1,0 +1,1 @@
+"""Numerical pieces that the estimators share. They see plain arrays only."""

@@ -1,0 +1,211 @@
+"""Well-scaled coordinates for a design matrix, without a copy of it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from ..arrays import Floats
+from ..data.messages import list_values
+
+_BLOCK_CELLS = 2**16  # a block of rows stays in the processor's cache
+_RANK_TOLERANCE = 1e-9
+_EPSILON = float(np.finfo(float).eps)
+
+
+def blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
+    """Slices that cover the rows, each small enough for the cache and tall enough for BLAS."""
+    height = max(_BLOCK_CELLS // max(n_columns, 1), 1024)
+    return (slice(start, start + height) for start in range(0, n_rows, height))
+
+
+def weighted_gram(X: Floats, weight: Floats | None, shift: Floats | None = None) -> Floats:
+    """The weighted cross-products of the columns [1, X - shift]. Weights may have either sign."""
+    n, p = X.shape
+    gram = np.zeros((p + 1, p + 1))
+    for rows in blocks(n, p):
+        block = X[rows] if shift is None else X[rows] - shift
+        w = np.ones(len(block)) if weight is None else weight[rows]
+        gram[0, 0] += w.sum()
+        gram[0, 1:] += w @ block
+        gram[1:, 1:] += block.T @ (block if weight is None else block * w[:, None])
+    gram[1:, 0] = gram[0, 1:]
+    return (gram + gram.T) / 2
+
+
+class Basis:
+    """The matrix Z = [1, X] @ ``transform``, with well-scaled columns, held implicitly.
+
+    A model Z @ theta has the coefficients ``transform @ theta`` in the user's units, in the order
+    of the design's terms. Z supports ``Z @ theta``, ``Z[rows]``, ``len(Z)`` and ``Z.shape``. With
+    an intercept its first column is 1 and the others have weighted mean 0.
+
+    Parameters
+    ----------
+    X : array of shape (n, p)
+        Finite covariates, without the intercept.
+    weight : array of shape (n,) or None
+    intercept : bool
+    names : sequence of str
+        The columns of X, for errors.
+    whiten : bool
+        True makes the weighted mean of z z' the identity, and raises a ValueError that names the
+        columns if X lacks full rank. False only standardises, as a penalty needs: theta then
+        holds the standardised slopes, and a constant column gets no coordinate.
+
+    Attributes
+    ----------
+    mean, spread : arrays of shape (p,)
+        Weighted means and standard deviations; without an intercept, 0 and the root mean squares.
+    noise : float
+        The relative rounding error to expect in ``Z @ theta``.
+    """
+
+    def __init__(
+        self,
+        X: Floats,
+        weight: Floats | None,
+        intercept: bool,
+        names: Sequence[str],
+        whiten: bool = True,
+    ) -> None:
+        self.X, self.weight, self.intercept = X, weight, intercept
+        n, p = X.shape
+        self.total_weight = float(n if weight is None else weight.sum())
+        if whiten and n < p + intercept:
+            raise ValueError(
+                f"There are more coefficients ({p + intercept}) than rows (n_samples = {n}), so "
+                "the data cannot fix them. Remove columns, or add a penalty with alpha=."
+            )
+        self._shift = _far_origin(X) if intercept else None
+        with np.errstate(over="ignore", invalid="ignore"):
+            moments = self._moments(whiten)
+        offset, square = moments[0], moments[1]
+        self.mean = offset if self._shift is None else offset + self._shift
+        self.spread = np.sqrt(np.maximum(square - offset**2, 0))
+        if not np.isfinite(self.spread).all():
+            huge = list_values(np.array(names)[~np.isfinite(self.spread)])
+            raise ValueError(f"Column {huge} has values too large to square. Rescale it.")
+        # Variation in the last few bits is rounding, not information.
+        varies = self.spread > 4 * _EPSILON * np.abs(self.mean)
+        if whiten and not varies.all():
+            raise ValueError(
+                f"Column {list_values(np.array(names)[~varies])} is constant, so it has no "
+                "coefficient of its own. Remove it, or add a penalty with alpha=."
+            )
+        slopes = np.eye(p)[:, varies] / self.spread[varies]
+        if whiten and p:
+            correlation = (moments[2:] - np.outer(offset, offset)) / self.spread
+            root = self._triangular_root(correlation / self.spread[:, None], names)
+            slopes = slopes @ solve_triangular(root, np.eye(p), check_finite=False)
+        # The map from [1, X - shift] to Z; its first row is zero without an intercept.
+        self._map = np.zeros((p + 1, slopes.shape[1] + intercept))
+        self._map[1:, intercept:] = slopes
+        self._map[0] = np.append([1.0] * intercept, -offset @ slopes)
+        self.transform = self._map[1 - intercept :].copy()
+        if intercept:
+            self.transform[0, 1:] = -self.mean @ slopes
+        self.shape = (n, self._map.shape[1])
+        self.noise = _EPSILON * float((np.sqrt(square) @ np.abs(slopes)).max(initial=1.0))
+
+    def _moments(self, with_products: bool) -> Floats:
+        """Rows: the means and mean squares of X - shift, then its mean cross-products."""
+        if with_products or self.X.shape[1] <= 256:
+            gram = weighted_gram(self.X, self.weight, self._shift) / self.total_weight
+            moments = np.vstack([gram[0, 1:], np.diag(gram)[1:], gram[1:, 1:]])
+        else:
+            moments = np.zeros((2, self.X.shape[1]))
+            for rows in blocks(*self.X.shape):
+                block = self._shifted(rows)
+                w = np.ones(len(block)) if self.weight is None else self.weight[rows]
+                moments += np.array([w @ block, w @ block**2]) / self.total_weight
+        moments[0] *= self.intercept
+        return moments
+
+    def _triangular_root(self, correlation: Floats, names: Sequence[str]) -> Floats:
+        """R with R'R = correlation, after the check of rank."""
+        if np.linalg.eigvalsh(correlation)[0] > 1e-6:
+            return np.linalg.cholesky(correlation).T
+        # Cross-products square the condition number, so decide on a QR factor of the data.
+        p, lead = len(correlation), int(self.intercept)
+        root = np.zeros((0, p + lead))
+        for rows in blocks(*self.X.shape):
+            block = (self.X[rows] - self.mean) / self.spread
+            block = np.column_stack([np.ones((len(block), lead)), block])
+            if self.weight is not None:
+                block *= np.sqrt(self.weight[rows])[:, None]
+            root = np.linalg.qr(np.vstack([root, block]), mode="r")
+        root = root[lead:, lead:] / np.sqrt(self.total_weight)
+        _, singular, directions = np.linalg.svd(root)
+        # A column far from its origin was rounded at that larger size.
+        rounding = 8 * _EPSILON * np.abs(directions) @ (np.abs(self.mean) / self.spread)
+        if (flat := singular < _RANK_TOLERANCE + rounding).any():
+            involved = np.abs(directions[flat]).max(axis=0) > 1e-5
+            raise ValueError(
+                f"The columns {list_values(np.array(names)[involved], 20)} are collinear: one is "
+                "a combination of the others, so the design lacks full rank. Remove one of them, "
+                "or add a penalty with alpha=."
+            )
+        return root
+
+    def _shifted(self, rows: Any) -> Floats:
+        by_position = isinstance(rows, np.ndarray) and rows.dtype != bool
+        fast = by_position and self.X.flags.c_contiguous  # take() would copy any other layout
+        block = self.X.take(rows, axis=0) if fast else self.X[rows]
+        return block if self._shift is None else block - self._shift
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> Floats:
+        """Rows of Z as an array, chosen by a slice, positions or a mask."""
+        block = self._shifted(rows) @ self._map[1:]
+        block += self._map[0]
+        return block
+
+    def __matmul__(self, theta: Floats) -> Floats:
+        """Z @ theta, for a vector or a matrix."""
+        coefficients = self._map @ theta
+        if self._shift is None:
+            product = self.X @ coefficients[1:]
+        else:
+            product = np.empty((len(self), *theta.shape[1:]))
+            for rows in blocks(*self.X.shape):
+                product[rows] = self._shifted(rows) @ coefficients[1:]
+        product += coefficients[0]
+        return product
+
+    def sum_rows(self, weight: Floats) -> Floats:
+        """Z' @ weight."""
+        if self._shift is None:
+            total = weight @ self.X
+        else:
+            total = sum(weight[rows] @ self._shifted(rows) for rows in blocks(*self.X.shape))
+        return np.append(weight.sum(), total) @ self._map
+
+    def gram(self, weight: Floats | None) -> Floats:
+        """Z' diag(weight) Z. Weights may have either sign; None is 1 in every row."""
+        if self.noise < 300 * _EPSILON:
+            return self._map.T @ weighted_gram(self.X, weight, self._shift) @ self._map
+        # Mapping cross-products would square the rounding error, so map the rows first.
+        total = np.zeros((self.shape[1], self.shape[1]))
+        for rows in blocks(*self.shape):
+            block = self[rows]
+            total += block.T @ (block if weight is None else block * weight[rows, None])
+        return (total + total.T) / 2
+
+    def squared_norms(self) -> Floats:
+        """|z|² for each row. If whitened, its ratio to ``total_weight`` is the row's leverage."""
+        norms = np.empty(len(self))
+        for rows in blocks(*self.shape):
+            block = self[rows]
+            np.einsum("ij,ij->i", block, block, out=norms[rows])
+        return norms
+
+
+def _far_origin(X: Floats) -> Floats | None:
+    """A point inside the data, if some column is so far from 0 that products would lose digits."""
+    probe = X[:: max(len(X) // 200, 1)]
+    low, high = probe.min(axis=0), probe.max(axis=0)
+    return probe[0].copy() if (np.abs(low) > 100 * (high - low)).any() else None

@@ -1,0 +1,112 @@
+"""The report of a fit, for terminals and notebooks."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """A title, facts about the fit, a table with one row a term, and notes.
+
+    ``summary.table`` is a data frame with the numbers at full precision.
+    """
+
+    title: str
+    facts: Mapping[str, str]
+    table: pd.DataFrame
+    notes: Sequence[str] = ()
+
+    def _cells(self) -> list[list[str]]:
+        header = ["", *map(str, self.table.columns)]
+        body = [
+            [str(term), *(_format(v, name) for v, name in zip(row, header[1:], strict=True))]
+            for term, *row in self.table.itertuples(name=None)
+        ]
+        return [header, *body]
+
+    def __repr__(self) -> str:
+        cells = self._cells()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        rows = [
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+            for row in cells
+        ]
+        rule = "-" * len(rows[0])
+        indent = max(map(len, self.facts), default=0) + 2
+        facts = [f"{name + ':':<{indent}}{value}" for name, value in self.facts.items()]
+        notes = [textwrap.fill(note, max(len(rule), 78)) for note in self.notes]
+        return "\n".join([self.title, *facts, rule, rows[0], rule, *rows[1:], rule, *notes])
+
+    def _repr_html_(self) -> str:
+        left = ' style="text-align:left"'
+        header, *body = [[_as_html(cell) for cell in row] for row in self._cells()]
+        facts = "".join(
+            f"<tr><th{left}>{_as_html(name)}</th><td{left}>{_as_html(value)}</td></tr>"
+            for name, value in self.facts.items()
+        )
+        heads = "".join(f"<th>{cell}</th>" for cell in header)
+        rows = "".join(
+            f"<tr><th{left}>{term}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
+            for term, *cells in body
+        )
+        notes = "".join(f"<p>{_as_html(note)}</p>" for note in self.notes)
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{_as_html(self.title)}</b></p>'
+            f"<table>{facts}</table>"
+            f"<table><thead><tr>{heads}</tr></thead><tbody>{rows}</tbody></table>{notes}</div>"
+        )
+
+
+def _as_html(text: str) -> str:
+    # An element of its own keeps MathJax from pairing the dollar signs of "$10 to $20".
+    return escape(text).replace("$", "<span>$</span>")
+
+
+def _format(value: Any, column: str) -> str:
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    if np.isnan(value):
+        return ""
+    if column == "p":
+        return "<0.001" if value < 0.001 else f"{value:.3f}"
+    if column in ("t", "z"):
+        return f"{value:.2f}"
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e10 else f"{value + 0.0:.5g}"
+
+
+def tail_labels(level: float) -> list[str]:
+    """Column names for the two ends of an interval, such as "2.5%" and "97.5%"."""
+    return [f"{50 * (1 - level):.6g}%", f"{50 * (1 + level):.6g}%"]
+
+
+def wald_limits(estimate: Any, std_error: Any, df: float, level: float) -> tuple[Any, Any]:
+    """Confidence limits from Student's t; an infinite ``df`` gives the normal."""
+    from scipy.special import ndtri, stdtrit
+
+    tail = (1 + level) / 2
+    margin = std_error * (ndtri(tail) if np.isinf(df) else stdtrit(df, tail))
+    return estimate - margin, estimate + margin
+
+
+def wald_table(estimate: pd.Series, std_error: pd.Series, df: float, level: float) -> pd.DataFrame:
+    """Estimates with errors, tests against zero and confidence limits."""
+    from scipy.special import ndtr, stdtr
+
+    statistic = estimate / std_error.where(std_error > 0)
+    one_tail = ndtr(-statistic.abs()) if np.isinf(df) else stdtr(df, -statistic.abs())
+    limits = zip(tail_labels(level), wald_limits(estimate, std_error, df, level), strict=True)
+    return pd.DataFrame(
+        {
+            "estimate": estimate,
+            "std error": std_error,
+            "z" if np.isinf(df) else "t": statistic,
+            "p": 2 * one_tail,
+            **dict(limits),
+        }
+    )
