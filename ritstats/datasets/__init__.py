@@ -1,0 +1,38 @@
+"""Real data to try the methods on.
+
+``anes_income()`` works offline. The ten tabular sets of the two papers are downloaded on first
+use, or read from the folder that the environment variable ``RITSTATS_DATA`` names. Each is a data
+frame with the target as its last column.
+"""
+
+from .anes import anes_income
+from .tabular import (
+    NAMES,
+    abalone,
+    airfoil,
+    auto_mpg,
+    concrete,
+    housing,
+    load,
+    pm10,
+    power_plant,
+    redwine,
+    whitewine,
+    yacht,
+)
+
+__all__ = [
+    "NAMES",
+    "abalone",
+    "airfoil",
+    "anes_income",
+    "auto_mpg",
+    "concrete",
+    "housing",
+    "load",
+    "pm10",
+    "power_plant",
+    "redwine",
+    "whitewine",
+    "yacht",
+]
