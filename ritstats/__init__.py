@@ -16,6 +16,7 @@ _HOMES = {
     "LikelihoodRegressor": "likelihood.regressor",
     "LinearRegressor": "linear.regressor",
     "identified_set": "linear.identified",
+    "log_likelihood_scorer": "likelihood.scoring",
     "turnbull": "likelihood.turnbull",
 }
 

@@ -247,7 +247,7 @@ def _interval_log_prob(base: Any, family: Family | None, lower: Array, upper: Ar
     if isinstance(base, dist.Weibull):
         loc, log_scale = jnp.log(base.scale), -jnp.log(base.concentration)
     elif isinstance(base, dist.Exponential):
-        loc, log_scale = -jnp.log(base.rate), 0.0
+        loc, log_scale = -jnp.log(base.rate), jnp.zeros(())
     else:
         loc, log_scale = base.loc, jnp.log(base.scale)
     if isinstance(base, dist.Gumbel):  # the law of maxima mirrors that of minima

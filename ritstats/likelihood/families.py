@@ -93,7 +93,11 @@ class Family:
 
     def log_prob(self, bounds: Bounds, loc: Array, log_scale: Array) -> Array:
         """log P(y in the interval), or the log density of y on exact rows. Broadcasts."""
-        return self.terms(bounds, loc, log_scale, order=0)[0]
+        value = self.terms(bounds, loc, log_scale, order=0)[0]
+        if np.isinf(loc).any():  # all the mass has gone to that end
+            is_open = (bounds.lower == loc) | (bounds.upper == loc)
+            value = np.where(np.isinf(loc), np.where(is_open, 0.0, -np.inf), value)
+        return value
 
     def terms(self, bounds: Bounds, loc: Array, log_scale: Array, order: int = 2) -> list[Array]:
         """``log_prob`` and its derivatives in the location m and the log scale s. Broadcasts.

@@ -87,18 +87,18 @@ def _by_tails(
     xp: Any, law: Law, a: Array, b: Array, open_below: Array, open_above: Array, order: int
 ) -> tuple[list[Array], Array]:
     """Terms from the two outer tails, and the rows where their difference would lose digits."""
-    log_fa = xp.where(open_below, -np.inf, law.log_pdf(xp, a))
-    log_fb = xp.where(open_above, -np.inf, law.log_pdf(xp, b))
-    holds_mode = (a < 0) & (b >= 0)
+    floats = xp.finfo(a.dtype)
+    log_fa = xp.where(open_below, floats.min, law.log_pdf(xp, a))
+    log_fb = xp.where(open_above, floats.min, law.log_pdf(xp, b))
+    whole = (xp.signbit(a) & ~xp.signbit(b)).astype(a.dtype)  # 1 if the interval holds the mode
     # In a tail, everything is relative to the density at the nearer end, so nothing underflows.
-    log_unit = xp.where(holds_mode, 0.0, xp.maximum(log_fa, log_fb))
+    log_unit = (1 - whole) * xp.maximum(log_fa, log_fb)
     fa, fb = xp.exp(log_fa - log_unit), xp.exp(log_fb - log_unit)
     tail_a, tail_b = fa * law.mills(xp, a), fb * law.mills(xp, b)
-    tails = xp.where(a < 0, -tail_a, tail_a) - xp.where(b < 0, -tail_b, tail_b)
-    whole = holds_mode.astype(a.dtype)
+    tails = xp.copysign(tail_a, a) - xp.copysign(tail_b, b)
     mass = whole + tails
     # The sixth root balances the digits lost here against the error of the quadrature.
-    narrow = mass <= float(xp.finfo(a.dtype).eps) ** (1 / 6) * xp.minimum(tail_a, tail_b)
+    narrow = mass <= float(floats.eps) ** (1 / 6) * xp.minimum(tail_a, tail_b)
     mass = xp.where(narrow, 1.0, mass)
     inverse_mass = 1 / mass
     # The last term restores what rounding dropped from a probability close to 1.

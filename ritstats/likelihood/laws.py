@@ -152,7 +152,7 @@ class ExtremeValue(Law):
         decay = xp.exp(-xp.abs(z))
         # Below the machine epsilon, expm1(t) / t is 1; the floor avoids 0 / 0.
         floored = xp.maximum(decay, xp.finfo(z.dtype).eps)
-        return xp.where(z < 0, xp.expm1(floored) / floored, decay)
+        return xp.where(xp.signbit(z), xp.expm1(floored) / floored, decay)
 
     def quantile(self, p: Array) -> Array:
         return np.log(-np.log1p(-p))

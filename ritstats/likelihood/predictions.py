@@ -56,7 +56,7 @@ def mean(family: Family, loc: Array, scale: Array) -> np.ndarray:
     """
     loc, scale = np.asarray(loc, dtype=float), np.asarray(scale, dtype=float)
     offset = family.law.log_mgf(scale) if family.log else scale * family.law.mean
-    if not np.all(np.isfinite(offset)):
+    if not np.isfinite(offset).all():
         raise ValueError(
             f"y has no finite mean: {_heavy_tail(family, scale)}. Predict the median or a "
             "quantile, or pass `upper` for the restricted mean of a positive outcome."
@@ -73,7 +73,7 @@ def restricted_mean(family: Family, loc: Array, scale: Array, upper: Array) -> n
     below = probability(family, loc, scale, -np.inf, upper)
     above = probability(family, loc, scale, upper, np.inf)
     capped = above * np.where(np.isfinite(upper), upper, 0.0)
-    return below * impute(family, loc, scale, -np.inf, upper) + capped
+    return below * np.where(below == 0, 0.0, impute(family, loc, scale, -np.inf, upper)) + capped
 
 
 def impute(family: Family, loc: Array, scale: Array, lower: Array, upper: Array) -> np.ndarray:
@@ -105,7 +105,10 @@ def impute(family: Family, loc: Array, scale: Array, lower: Array, upper: Array)
             "Close the open ends at a value that y cannot pass."
         )
     with np.errstate(all="ignore"):
-        inside = family.to_target(loc + _offset_inside(family, bounds, loc, scale))
+        offset = _offset_inside(family, bounds, loc, scale)
+        # An infinite location decides only the rows that are open on its side.
+        unreached = np.where((bounds.lower == loc) | (bounds.upper == loc), 0.0, np.nan)
+        inside = family.to_target(loc + np.where(np.isinf(loc), unreached, offset))
     # Rounding must not leave the interval, and an exact row returns its own value.
     return np.where(lower == upper, lower, np.clip(inside, lower, upper)).reshape(parts[0].shape)
 
