@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Positions
-from .basis import Basis
+from .basis import Basis, blocks
 
 
 @dataclass(frozen=True)
 class Stacked:
-    """The matrix [s₁ Z; s₂ Z; ...; extra] for the signs s."""
+    """The matrix [s₁ Z; s₂ Z; ...; extra] for the signs s.
+
+    Where ``extra`` has one column more than Z, every copied row has a 1 there.
+    """
 
     basis: Basis
     signs: tuple[float, ...]
@@ -23,35 +26,36 @@ class Stacked:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.n_copied + len(self.extra), self.basis.shape[1]
+        return self.n_copied + len(self.extra), self.extra.shape[1]
 
     def copies(self, values: Any) -> Any:
         """A view of the copied rows' values, with one row for each copy."""
         return values[: self.n_copied].reshape(len(self.signs), -1)
 
     def __matmul__(self, theta: Floats) -> Floats:
-        product = np.empty(self.shape[0])
-        np.multiply.outer(self.signs, self.basis @ theta, out=self.copies(product))
+        product, width = np.empty(self.shape[0]), self.basis.shape[1]
+        np.multiply.outer(self.signs, self.basis @ theta[:width], out=self.copies(product))
+        if len(theta) > width:
+            product[: self.n_copied] += theta[width]
         product[self.n_copied :] = self.extra @ theta
         return product
 
     def __getitem__(self, positions: Positions) -> Floats:
         """The rows at increasing positions."""
-        n = len(self.basis)
+        n, width = self.basis.shape
         cuts = np.searchsorted(positions, n * np.arange(len(self.signs) + 1))
         block = np.empty((len(positions), self.shape[1]))
+        block[:, width:] = 1.0
         for copy, sign in enumerate(self.signs):
-            part = slice(cuts[copy], cuts[copy + 1])
-            np.multiply(self.basis[positions[part] - copy * n], sign, out=block[part])
+            own, source = block[cuts[copy] : cuts[copy + 1]], positions[cuts[copy] : cuts[copy + 1]]
+            for part in blocks(*own.shape):
+                np.multiply(self.basis[source[part] - copy * n], sign, out=own[part, :width])
         block[cuts[-1] :] = self.extra[positions[cuts[-1] :] - self.n_copied]
         return block
 
     def sum_rows(self, weight: Floats) -> Floats:
         """The weighted sum of the rows."""
-        net = np.array(self.signs) @ self.copies(weight)
-        return self.basis.sum_rows(net) + weight[self.n_copied :] @ self.extra
-
-    def gram(self, weight: Floats) -> Floats:
-        """The weighted sum of the rows' outer products."""
-        extra = self.extra.T @ (self.extra * weight[self.n_copied :, None])
-        return self.basis.gram(self.copies(weight).sum(axis=0)) + extra
+        total = self.basis.sum_rows(np.array(self.signs) @ self.copies(weight))
+        if len(total) < self.shape[1]:
+            total = np.append(total, weight[: self.n_copied].sum())
+        return total + weight[self.n_copied :] @ self.extra

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -182,13 +184,13 @@ def test_real_survey_columns(shared_data):
     assert Intervals.parse(gss, na_values=non_answers).missing.sum() == 1692
     edges = [-inf, 1000, 3000, 4000, 5000, 6000, 7000, 8000, 10000, 15000, 20000, 25000, inf]
     found = tally(gss, na_values=non_answers, close_gaps=True)
-    assert sorted(found.values()) == list(zip(edges, edges[1:], strict=False))
+    assert sorted(found.values()) == list(pairwise(edges))
     assert found["$8000 to 9999"] == (8000, 10000)
 
     poll = pd.read_csv(shared_data / "intervals/household_income_poll.csv")
     edges = [0, 10000, *range(25000, 200001, 25000), inf]
     found = tally(poll["household_income"], na_values="Prefer not to answer")
-    assert sorted(found.values()) == [(a, b - 1) for a, b in zip(edges, edges[1:], strict=False)]
+    assert sorted(found.values()) == [(a, b - 1) for a, b in pairwise(edges)]
     assert sorted(tally(poll["age"]).values()) == [(18, 29), (30, 44), (45, 59), (60, inf)]
 
 

@@ -1,0 +1,97 @@
+"""Approach the optimum by Newton steps on a loss whose kinks are rounded over a band."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from ..arrays import Floats
+from .terms import Field, Terms, pick
+
+_MOST_STEPS = 40
+
+
+@dataclass
+class Rounded:
+    """Terms with rounded kinks, at one theta: the pull is ``raw`` clipped to its limits."""
+
+    terms: Terms
+    softness: Field
+    raw: Floats
+
+    @classmethod
+    def at(cls, terms: Terms, theta: Floats, band: float) -> "Rounded":
+        span = terms.high - terms.low
+        limited = np.isfinite(span)
+        span = np.where(limited, span, 2.0)
+        softness = terms.reach * (2 * band / span)
+        if terms.any_soft:
+            has_kink = limited | (terms.softness == 0)
+            softness = np.maximum(terms.softness, softness * has_kink)
+        raw = terms.residual(theta)
+        raw /= softness
+        raw += np.where(limited, terms.low + span / 2, 0.0)
+        return cls(terms, softness, raw)
+
+    def pull(self, shift: Field = None) -> Floats:
+        moved = self.raw.copy() if shift is None else np.add(shift, self.raw, out=shift)
+        return moved.clip(self.terms.low, self.terms.high, out=moved)
+
+    def curvature(self) -> Floats:
+        terms = self.terms
+        at = np.flatnonzero((self.raw > terms.low) & (self.raw < terms.high))
+        return terms.gram(at, pick(terms.weight, at) / pick(self.softness, at))
+
+
+def minimise(parts: Sequence[Terms], theta: Floats, band: float, precision: float) -> Floats:
+    """Step until the fit moves by less than ``precision`` bands. Exactness is checked later."""
+    rounded = [Rounded.at(terms, theta, band) for terms in parts if len(terms)]
+    diagonal = np.diag_indices(len(theta))
+    for _ in range(_MOST_STEPS):
+        force = sum(part.terms.sum_rows(part.pull()) for part in rounded)
+        strength = float(np.sqrt(force @ force))
+        if not strength:
+            break
+        hessian = sum(part.curvature() for part in rounded)
+        # The damping limits a step where few terms are in the band, and fades with the force.
+        hessian[diagonal] += strength / (30 * band) + 1e-13 * hessian[diagonal].max()
+        step = dposv(hessian, force)[1]
+        moves = [part.terms.rows @ step for part in rounded]
+        rates = [-move / part.softness for part, move in zip(rounded, moves, strict=True)]
+        for part, move in zip(rounded, moves, strict=True):
+            move *= part.terms.weight
+        length = _line_search(rounded, moves, rates, float(force @ step))
+        theta = theta + length * step
+        if max(length, 1) * np.sqrt(step @ step) < precision * band:
+            break
+        for part, rate in zip(rounded, rates, strict=True):
+            part.raw += length * rate
+    return theta
+
+
+def _line_search(
+    rounded: list[Rounded], moves: list[Floats], rates: list[Floats], start: float
+) -> float:
+    """A length at which the loss has nearly stopped falling; ``start`` is its rate at 0."""
+
+    def gain(length: float) -> float:
+        parts = zip(rounded, moves, rates, strict=True)
+        return sum(float(move @ part.pull(length * rate)) for part, move, rate in parts)
+
+    short, short_gain, long, long_gain, length = 0.0, start, np.inf, 0.0, 1.0
+    for _ in range(30):
+        found = gain(length)
+        if -0.1 * start <= found <= 0.3 * start:
+            return length
+        if found > 0:
+            short, short_gain = length, found
+        else:
+            long, long_gain = length, found
+        if long == np.inf:
+            length *= min(start / max(start - found, 1e-300), 8.0)
+        else:  # the secant, kept away from both ends so that the bracket shrinks
+            length = short + (long - short) * min(
+                max(short_gain / (short_gain - long_gain), 0.1), 0.9
+            )
+    return short

@@ -1,0 +1,260 @@
+"""The linear estimator."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import losses
+from ..arrays import Floats
+from ..base import LinearModel, read_level
+from ..data.messages import check_choice, check_number
+from ..data.sample import Sample
+from ..numerics.tuning import cross_validate, read_alphas
+from ..summary import Summary, wald_table
+from .constraints import read_constraints
+from .deferred import DeferredErrors
+from .inference import Unsupported, bootstrap
+from .objective import INTERVAL_MODELS, Objective, Settings, Solution
+from .program import read_solver
+
+
+class LinearRegressor(LinearModel):
+    """A linear model of an interval outcome, fitted exactly by a convex loss.
+
+    It minimises the mean loss plus
+    ``alpha * (l1_ratio * sum(|b|) + (1 - l1_ratio) / 2 * sum(b**2))``, where b are the slopes of
+    the standardised covariates. Among equal minimisers it returns the one nearest the rows'
+    finite ends.
+
+    The default loss is the limiting method (LM) of Cheng et al. (2023): the distance from the
+    prediction to the interval. It suits intervals that vary from row to row. For brackets that
+    many rows share, use ``LikelihoodRegressor``.
+
+    Parameters
+    ----------
+    formula : str, optional
+        Such as ``"interval(lo, hi) ~ age + C(region)"``. Without it, call ``fit(X, y)``.
+    loss : str
+        Any of ``ritstats.losses.NAMES`` but ``"lm_01"``. ``"lm"`` and ``"lm_squared"`` take open
+        ends.
+    margin : float
+        For the LM losses: move each finite end inwards by this much, in the target's units.
+    huber_delta : float
+        Where the Huber losses turn from quadratic to linear, in the target's units.
+    alpha : float or list of float
+        The strength of the penalty. From a list, cross-validation chooses.
+    l1_ratio : float
+        1 is the lasso, 0 is ridge, and between is the elastic net.
+    cv : int or scikit-learn splitter
+        The folds for a list of alphas. A number makes shuffled folds that keep clusters whole.
+    constraints : str, dict, LinearConstraint, Bounds or list, optional
+        Such as ``"x1 + x2 = 1"`` or ``{"x1": (0, None)}``, by term name, in the user's units.
+    cov_type : {"sandwich", "bootstrap"}
+        How standard errors are found. Both allow unequal variances and clusters.
+    n_bootstrap : int
+        The number of refits for the bootstrap.
+    solver : str, optional
+        A cvxpy solver. By default HiGHS solves linear programs and Clarabel quadratic ones.
+    fit_intercept : bool
+    missing : {"raise", "drop"}
+        What to do with rows that lack a target or a covariate.
+    random_state : int, Generator or None
+        For the folds and the bootstrap.
+
+    Attributes
+    ----------
+    coef_ : array of shape (p,)
+    intercept_ : float
+    params_, bse_ : Series
+        Coefficients and standard errors by term.
+    loss_ : float
+        The mean loss on the fitted rows (for ``"in"``, the largest), without the penalty.
+    unique_ : bool
+        False if other coefficients reach the same minimum.
+    alpha_ : float
+        The penalty used.
+    cv_results_, path_ : DataFrame
+        With a list of alphas: the held-out loss, and the coefficients on all rows, at each.
+
+    Examples
+    --------
+    >>> x = [[0], [1], [2], [3]]
+    >>> fit = LinearRegressor().fit(x, [[-1, 1], [0, 2], [1, 3], [2, 4]])
+    >>> fit.params_.round(10).to_dict()
+    {'Intercept': 0.0, 'x0': 1.0}
+    >>> fit.unique_
+    False
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        loss: str = "lm",
+        margin: float = 0.0,
+        huber_delta: float = 1.0,
+        alpha: Any = 0.0,
+        l1_ratio: float = 1.0,
+        cv: Any = 5,
+        constraints: Any = None,
+        cov_type: str = "sandwich",
+        n_bootstrap: int = 200,
+        solver: str | None = None,
+        fit_intercept: bool = True,
+        missing: str = "raise",
+        random_state: Any = 0,
+    ) -> None:
+        self.formula = formula
+        self.loss = loss
+        self.margin = margin
+        self.huber_delta = huber_delta
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.cv = cv
+        self.constraints = constraints
+        self.cov_type = cov_type
+        self.n_bootstrap = n_bootstrap
+        self.solver = solver
+        self.fit_intercept = fit_intercept
+        self.missing = missing
+        self.random_state = random_state
+
+    def _read_settings(self, terms: list[str]) -> Settings:
+        if self.loss == "lm_01":
+            raise ValueError("'lm_01' is not convex and serves evaluation only. Fit with 'lm'.")
+        check_choice("loss", self.loss, [name for name in losses.NAMES if name != "lm_01"])
+        check_choice("cov_type", self.cov_type, ["sandwich", "bootstrap"])
+        check_number("n_bootstrap", self.n_bootstrap, 2)
+        if check_number("margin", self.margin, 0) and not self.loss.startswith("lm"):
+            raise ValueError(f"margin applies to 'lm' and 'lm_squared', not to {self.loss!r}.")
+        return Settings(
+            loss=self.loss,
+            margin=float(self.margin),
+            huber_delta=check_number("huber_delta", self.huber_delta, 0, above=True),
+            l1_ratio=check_number("l1_ratio", self.l1_ratio, 0, 1),
+            constraints=read_constraints(self.constraints, terms),
+            solver=read_solver(self.solver),
+        )
+
+    def _fit(self, sample: Sample) -> None:
+        terms = sample.design.terms
+        settings, alphas = self._read_settings(terms), read_alphas(self.alpha)
+        path = list(_follow_path(sample, settings, alphas))
+        chosen = 0
+        if len(alphas) > 1:
+            self.cv_results_ = self._cross_validate(sample, settings, alphas)
+            params = [solution.params for _, solution in path]
+            self.path_ = pd.DataFrame(params, self.cv_results_.index, terms)
+            chosen = int(self.cv_results_["loss"].argmin())
+        objective, solution = path[chosen]
+        self._store_coefficients(solution.params)
+        self.alpha_, self.unique_ = float(alphas[chosen]), solution.is_unique
+        self.loss_ = settings.mean_loss(self._predict(sample), sample)
+        self.settings_, self.fixed_brackets_ = settings, _has_fixed_brackets(sample)
+        if self.loss in INTERVAL_MODELS:
+            free = replace(settings, constraints=read_constraints(None, terms))
+            radius = Objective(sample, free, objective.penalised, radius=True).solve(self.alpha_)
+            self.radius_params_ = pd.Series(radius.params, terms)
+        self.errors_ = DeferredErrors(objective, solution)
+        if self.cov_type == "bootstrap":
+            count, seed = int(self.n_bootstrap), self.random_state
+            self.errors_.settle(lambda: bootstrap(objective, solution, self.alpha_, count, seed))
+
+    def _cross_validate(self, sample: Sample, settings: Settings, alphas: Floats) -> pd.DataFrame:
+        def path_loss(train: Sample, test: Sample, alphas: Floats) -> Iterator[float]:
+            done = 0
+            try:
+                for _, solution in _follow_path(train, settings, alphas):
+                    self._store_coefficients(solution.params)
+                    yield settings.mean_loss(self._predict(test), test)
+                    done += 1
+            except ValueError:
+                if alphas[done]:
+                    raise
+                yield np.inf  # this fold has no unpenalised fit, say for lack of a rare level
+
+        return cross_validate(sample, alphas, path_loss, self.cv, self.random_state)
+
+    def predict_interval(self, X: Any) -> Floats:
+        """The (n, 2) intervals predicted by ``"crm"``, ``"rann"``, ``"sinn"`` or ``"in"``.
+
+        They estimate the interval that a row would be given, and have no stated coverage.
+        """
+        rows = self._read_rows(X)
+        if self.settings_.loss == "in":
+            radius = np.full(len(rows), self.loss_)
+        elif self.settings_.loss in INTERVAL_MODELS:
+            params, lead = self.radius_params_.to_numpy(), int(self._recipe.design.intercept)
+            radius = np.maximum(rows.X @ params[lead:] + params[:lead].sum(), 0)
+        else:
+            raise ValueError(
+                f"The loss {self.settings_.loss!r} predicts a point. 'crm', 'rann', 'sinn' and "
+                "'in' predict an interval."
+            )
+        return rows.spread(self._predict(rows)[:, None] + np.outer(radius, [-1, 1]))
+
+    def _covariance(self) -> tuple[Floats, float]:
+        covariance = self.errors_.get()
+        return covariance.matrix, covariance.df
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """The coefficients with their errors and ``level`` intervals, or why there are none."""
+        estimate, settings, level = self.params_, self.settings_, read_level(level)
+        facts = self.data_facts_ | {"Loss": self._describe_loss()}
+        if self.alpha_:
+            kind = {0: "ridge", 1: "lasso"}.get(settings.l1_ratio)  # type: ignore[call-overload]
+            facts["Penalty"] = (
+                f"{kind or f'elastic net, l1_ratio {settings.l1_ratio:g}'}, alpha {self.alpha_:.4g}"
+                + ", by cross-validation" * hasattr(self, "cv_results_")
+            )
+        if count := len(settings.constraints.matrix):
+            facts["Constraints"] = str(count)
+        notes = []
+        if not self.unique_:
+            notes.append(
+                "The minimiser is not unique. Shown is the one nearest the rows' finite ends."
+            )
+        try:
+            covariance = self.errors_.get()
+        except Unsupported as reason:
+            table = estimate.to_frame("estimate")
+            notes.append(str(reason))
+        else:
+            table = wald_table(estimate, self.bse_, covariance.df, level)
+            facts["Errors"] = covariance.method
+            notes += covariance.notes
+        if self.fixed_brackets_ and not any("LikelihoodRegressor" in note for note in notes):
+            notes.append(
+                "The rows share a few fixed brackets, so this fit need not estimate the outcome's "
+                "mean or median. LikelihoodRegressor does."
+            )
+        return Summary("Linear regression of an interval outcome", facts, table, notes)
+
+    def _describe_loss(self) -> str:
+        settings = self.settings_
+        name = settings.loss + (f", margin {settings.margin:g}" if settings.margin else "")
+        name += f", delta {settings.huber_delta:g}" if name.endswith("huber") else ""
+        return f"{name} ({'largest' if settings.loss == 'in' else 'mean'} {self.loss_:.6g})"
+
+
+def _follow_path(
+    sample: Sample, settings: Settings, alphas: Floats
+) -> Iterator[tuple[Objective, Solution]]:
+    """Fit each alpha, largest first, starting from the last fit."""
+    objective, start = None, None
+    for alpha in alphas:
+        if objective is None or not alpha:
+            objective, start = Objective(sample, settings, penalised=bool(alpha)), None
+        solution = objective.solve(float(alpha), start)
+        start = solution.theta
+        yield objective, solution
+
+
+def _has_fixed_brackets(sample: Sample) -> bool:
+    target = sample.target[:: max(len(sample) // 2000, 1)]
+    target = target[~target.exact]
+    n_rows = len(target) * sample.n_observations / len(sample)
+    return n_rows >= 30 and len(np.unique(target.lower)) <= min(n_rows / 5, 50)

@@ -1,0 +1,222 @@
+"""Solve a large problem exactly by handing the solver only the terms near their kinks.
+
+Newton steps on a rounded loss, with a band that shrinks, show which terms those are. As the band
+shrinks, the terms outside it are folded into a sum. The answer is then checked against every
+folded term, and any that has changed piece is given to the solver too. So the rounding decides
+only the speed, never the result.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Floats, Positions
+from ..numerics.basis import blocks
+from .newton import Rounded, minimise
+from .program import solve_program
+from .terms import Fold, Terms, join, pick
+
+_NARROWEST_BAND = 1e-9
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """A minimiser, with the residuals and pulls of the data's terms and the pulls of the rules."""
+
+    theta: Floats
+    residual: Floats
+    pull: Floats
+    rule_pull: Floats
+
+
+@dataclass(frozen=True)
+class _Level:
+    """The problem with fewer terms. It holds while no row moves ``radius`` away from ``anchor``."""
+
+    near: Terms
+    rest: Terms  # the rules, then the sums of the folded terms
+    fold: Fold | None = None
+    anchor: Floats | None = None
+    radius: float = np.inf
+
+    def narrowed(self, kept: Positions, pull: Floats, anchor: Floats, radius: float) -> "_Level":
+        fold = Fold.of(self.near, kept, pull)
+        return _Level(fold.near, join(self.rest, fold.sums), fold, anchor, radius)
+
+    def holds_at(self, theta: Floats) -> bool:
+        if self.anchor is None:
+            return True
+        move = theta - self.anchor
+        if np.sqrt(move @ move) < self.radius / 6:
+            return True
+        seen = np.abs(self.near.rows @ move) / self.near.reach
+        return max(seen.max(initial=0), np.sqrt(move @ move)) <= self.radius
+
+
+def solve(
+    data: Terms, rules: Terms, start: Floats | None, tolerance: float, solver: str | None
+) -> Optimum:
+    """Minimise the data's many terms plus the few ``rules`` (penalties and constraints)."""
+    theta = np.zeros(data.size) if start is None else start
+    levels = [_Level(data, rules)]
+    if np.all(np.isinf(data.kinks[0]) & np.isinf(data.kinks[1])):  # squares: all fold exactly
+        levels.append(levels[0].narrowed(np.arange(0), np.zeros(len(data)), theta, np.inf))
+        band = 1.0
+    else:
+        theta, band = _first_guess(levels, theta)
+    goal = 3 * data.size + 10
+    theta, band = _shrink_band(levels, theta, band, goal)
+    return _finish(levels, theta, band, goal, tolerance, solver)
+
+
+def _kth(values: Floats, rank: float) -> float:
+    k = min(int(rank), len(values) - 1)
+    return float(np.partition(values, k)[k])
+
+
+def _widest_band(terms: Terms, theta: Floats) -> float:
+    distance = terms.distance(terms.residual(theta))
+    distance = distance[(distance > 0) & (distance < 1e50)]  # an open end is farther than that
+    return _kth(distance, len(distance) / 2) if len(distance) else 1.0
+
+
+def _first_guess(levels: list[_Level], theta: Floats) -> tuple[Floats, float]:
+    """Fit a subsample, and fold the terms that its error cannot reach."""
+    data, rules = levels[0].near, levels[0].rest
+    count = int((1.5 * len(data) * np.sqrt(data.size)) ** (2 / 3)) + 30 * data.size
+    if len(data) < max(3 * count, 5000):
+        return theta, _widest_band(data, theta)
+    importance = np.broadcast_to(data.weight * data.reach, len(data))
+    chosen = _draw(importance, count)
+    part = data.take(chosen)
+    part = replace(part, weight=importance.sum() / count / part.reach)
+    unsure = 3.5 * np.sqrt(data.size * count)  # how many drawn terms lie within the error
+    theta, band = _shrink_band([_Level(part, rules)], theta, _widest_band(part, theta), 2 * unsure)
+    radius = _kth(part.distance(part.residual(theta)), unsure)
+    radius = radius if band / 8 < radius < 1e50 else band
+    _fold_outside(levels, theta, radius, data.residual(theta))
+    return theta, radius / 2.5
+
+
+def _draw(importance: Floats, count: int) -> Positions:
+    """Increasing positions, one from each of ``count`` stretches of equal importance."""
+    cumulative = np.cumsum(importance)
+    points = (np.arange(count) + np.random.default_rng(0).random(count)) * (cumulative[-1] / count)
+    return np.minimum(np.searchsorted(cumulative, points), len(cumulative) - 1)
+
+
+def _fold_outside(levels: list[_Level], theta: Floats, radius: float, residual: Floats) -> None:
+    near = levels[-1].near
+    inside = near.distance(residual) <= radius
+    if np.any(unfoldable := np.isinf(near.high) & (near.softness == 0)):
+        inside |= unfoldable & (residual > 0)
+    kept = np.flatnonzero(inside)
+    # Gathering an implicit matrix costs memory, so a large one must shrink well first.
+    is_costly = not isinstance(near.rows, np.ndarray) and len(near) * near.size > 2**24
+    if len(kept) < len(near) * (0.25 if is_costly else 0.7) and len(near) > 300:
+        levels.append(levels[-1].narrowed(kept, near.pull(residual), theta, radius))
+
+
+def _shrink_band(
+    levels: list[_Level], theta: Floats, band: float, goal: float
+) -> tuple[Floats, float]:
+    """Narrow the band until it holds about ``goal`` terms, or only terms that share a plane."""
+    count_before, spread_before = np.inf, 0.0
+    while True:
+        theta = _minimise(levels, theta, band, 0.1)
+        near = levels[-1].near
+        residual = near.residual(theta)
+        distance = near.distance(residual)
+        inside = distance[distance < band]
+        spread = float(inside.sum())
+        # Terms on one plane never leave the band: their distances shrink along with it.
+        if abs(count_before - len(inside)) <= near.size and spread <= spread_before / 2.5:
+            return _minimise(levels, theta, band, 1e-4), band
+        if len(inside) <= 1.5 * goal or band <= _NARROWEST_BAND:
+            return theta, band
+        _fold_outside(levels, theta, 1.5 * band, residual)
+        count_before, spread_before = len(inside), spread
+        at_goal = _kth(inside, goal)
+        band = max(inside.max() / 4, min(at_goal, band / 1.5), band / 1000, _NARROWEST_BAND)
+
+
+def _minimise(levels: list[_Level], theta: Floats, band: float, precision: float) -> Floats:
+    """Newton steps on the narrowest level that still holds at their end."""
+    while True:
+        level = levels[-1]
+        parts = [level.near, level.rest]
+        if isinstance(level.near.rows, np.ndarray) and len(level.near) * len(theta) < 50_000:
+            parts = [join(*parts)]
+        found = minimise(parts, theta, band, precision)
+        if level.holds_at(found):
+            return found
+        levels.pop()
+
+
+def _finish(
+    levels: list[_Level],
+    theta: Floats,
+    band: float,
+    goal: int,
+    tolerance: float,
+    solver: str | None,
+) -> Optimum:
+    """Solve exactly at the narrowest level, then check, and if need be repair, each wider one."""
+    near = levels[-1].near
+    explicit = _deciding_terms(near, theta, band, goal)
+    pull = Rounded.at(near, theta, band).pull()
+    unit = max(band, 1e3 * tolerance)
+    found = rest_pull = None
+    for depth in reversed(range(len(levels))):
+        level, distance = levels[depth], None
+        while True:
+            if found is None:
+                last = level.narrowed(explicit, pull, theta, np.inf)
+                program = join(last.near, last.rest)
+                found, pulls = solve_program(program, theta, unit, tolerance, solver)
+                pull[explicit], rest_pull = pulls[: len(explicit)], pulls[len(explicit) :]
+            residual = level.near.residual(found)
+            wrong = level.near.contradicts(residual, pull, tolerance)
+            wrong[explicit] = False
+            if not wrong.any():
+                break
+            if distance is None:
+                distance = level.near.distance(level.near.residual(theta))
+            added = np.flatnonzero(wrong)
+            if len(added) > (most := max(len(explicit), goal)):
+                added = added[np.argpartition(distance[added], most)[:most]]
+            explicit, found = np.union1d(explicit, added), None
+        assert rest_pull is not None
+        if (share := rest_pull[len(level.rest)]) < 1:  # the folded terms cost nothing at all
+            pull = _scale_folded(level.near, pull, explicit, share)
+        if level.fold is not None:
+            level.fold.pull[level.fold.kept] = pull
+            pull, explicit = level.fold.pull, level.fold.kept[explicit]
+            rest_pull = rest_pull[: len(level.rest)]
+    assert found is not None
+    assert rest_pull is not None
+    return Optimum(found, residual, pull, rest_pull[: len(levels[0].rest)])
+
+
+def _scale_folded(terms: Terms, pull: Floats, explicit: Positions, share: float) -> Floats:
+    scaled = np.where(terms.softness == 0, pull * share, pull)
+    scaled[explicit] = pull[explicit]
+    return scaled
+
+
+def _deciding_terms(terms: Terms, theta: Floats, band: float, goal: int) -> Positions:
+    """The terms in the band and the next few. Of a crowd on one plane, enough to span it."""
+    distance = terms.distance(terms.residual(theta))
+    inside, outside = np.flatnonzero(distance < band), np.flatnonzero(distance >= band)
+    outside = outside[distance[outside] < 1e50]
+    if len(outside) > (more := max(goal - len(inside), 10)):
+        outside = outside[np.argpartition(distance[outside], more)[:more]]
+    if len(inside) > 3 * goal:
+        weight = pick(terms.weight, inside)
+        inverse = np.linalg.pinv(terms.gram(inside, weight), 1e-10, hermitian=True)
+        leverage = np.empty(len(inside))
+        for part in blocks(len(inside), terms.size):
+            block = terms.gather(inside[part])
+            leverage[part] = np.einsum("ij,ij->i", block @ inverse, block)
+        inside = inside[_draw(np.abs(leverage) * weight + 1e-300, 3 * goal)]
+    return np.union1d(inside, outside)
