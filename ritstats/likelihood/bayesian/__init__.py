@@ -1,0 +1,5 @@
+"""Interval regression by its posterior."""
+
+from .regressor import BayesianRegressor
+
+__all__ = ["BayesianRegressor"]

@@ -1,0 +1,130 @@
+"""Least effective draws a second of ``BayesianRegressor`` and of PyMC with nutpie.
+
+Run ``python tests/benchmarks/bayesian_nuts.py [linear] [multilevel]`` with pymc and nutpie
+installed. Each tool runs 4 chains of 1,000 draws on all cores, in a process of its own, and is
+scored by the least bulk ESS of ArviZ over all its parameters, group effects included.
+
+ritstats gets unscaled, correlated columns and its defaults. The peer gets an orthogonal design,
+the plain difference of normal distribution functions, centred group effects (its better choice
+with 50 rows a group) and a compile cache that an earlier process has filled. Its second fit
+reuses the compiled model, and it computes no pointwise log-likelihood.
+"""
+
+import json
+import subprocess
+import sys
+import time
+
+ROWS, COLUMNS, GROUPS = 5_000, 10, 100
+SEEDS = (1, 2, 3)
+
+
+def make_data(work):
+    import numpy as np
+
+    generator = np.random.default_rng(20)
+    lags = np.abs(np.subtract.outer(np.arange(COLUMNS), np.arange(COLUMNS)))
+    Z = generator.multivariate_normal(np.zeros(COLUMNS), 0.8**lags, ROWS)
+    X = (Z + 3) * np.logspace(-2, 3, COLUMNS)
+    group = generator.integers(GROUPS, size=ROWS)
+    y = 50 + Z @ generator.normal(0, 3, COLUMNS) + generator.normal(0, 8, ROWS)
+    if work == "multilevel":
+        y += generator.normal(0, 4, GROUPS)[group]
+    edges = np.array([-np.inf, 30, 40, 45, 50, 55, 60, 70, np.inf])
+    bracket = np.searchsorted(edges, y)
+    return X, group, edges[bracket - 1], edges[bracket]
+
+
+def least_ess(idata, names):
+    import arviz as az
+
+    ess = az.ess(idata, var_names=names)
+    return min(float(ess[name].min()) for name in names)
+
+
+def run_ritstats(work):
+    start = time.perf_counter()
+    from ritstats import BayesianRegressor
+
+    imports = time.perf_counter() - start
+    import numpy as np
+
+    X, group, lower, upper = make_data(work)
+    fits, seconds = [], []
+    for seed in SEEDS:
+        start = time.perf_counter()
+        model = BayesianRegressor(group=group if work == "multilevel" else None, random_state=seed)
+        fits.append(model.fit(X, np.c_[lower, upper]))
+        seconds.append(time.perf_counter() - start)
+    ess = [least_ess(fit.idata_, list(fit.idata_.posterior.data_vars)) for fit in fits[:-1]]
+    start = time.perf_counter()
+    idata = fits[-1].idata_
+    pointwise = time.perf_counter() - start
+    ess.append(least_ess(idata, list(idata.posterior.data_vars)))
+    return {"imports": imports, "seconds": seconds, "ess": ess, "idata": pointwise}
+
+
+def run_peer(work, seeds=SEEDS):
+    start = time.perf_counter()
+    import nutpie
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    imports = time.perf_counter() - start
+    import numpy as np
+
+    X, group, lower, upper = make_data(work)
+    start = time.perf_counter()
+    Q = np.linalg.qr(X - X.mean(axis=0))[0] * np.sqrt(ROWS)
+    lower, upper = (np.clip((end - 50) / 15, -100, 100) for end in (lower, upper))
+    with pm.Model() as model:
+        loc = pm.Normal("intercept", 0, 2.5) + Q @ pm.Normal("beta", 0, 2.5, shape=COLUMNS)
+        if work == "multilevel":
+            loc += pm.Normal("effect", 0, pm.HalfNormal("sd", 1), shape=GROUPS)[group]
+        unit = np.sqrt(0.5) / pm.Gamma("scale", 2, 2)
+        mass = pt.erf((upper - loc) * unit) - pt.erf((lower - loc) * unit)
+        pm.Potential("y", pt.log(mass).sum())
+    compiled = nutpie.compile_pymc_model(model)
+    names = [variable.name for variable in model.free_RVs]
+    seconds, ess = [], []
+    for seed in seeds:
+        idata = nutpie.sample(compiled, draws=1000, chains=4, seed=seed, progress_bar=False)
+        seconds.append(time.perf_counter() - start)
+        ess.append(least_ess(idata, names))
+        start = time.perf_counter()
+    return {"imports": imports, "seconds": seconds, "ess": ess}
+
+
+def in_fresh_process(tool, work):
+    command = [sys.executable, __file__, "--run", tool, work]
+    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return json.loads(output.splitlines()[-1])
+
+
+def rates(run):
+    """Effective draws a second: with imports, on the first fit, and on later fits."""
+    (first, *later), (ess, *later_ess) = run["seconds"], run["ess"]
+    return ess / (run["imports"] + first), ess / first, sum(later_ess) / sum(later)
+
+
+def compare(work):
+    in_fresh_process("cache", work)
+    peer, ours = in_fresh_process("peer", work), in_fresh_process("ritstats", work)
+    print(f"{work}, {ROWS:,} x {COLUMNS}")
+    for name, run in (("nutpie", peer), ("ritstats", ours)):
+        pairs = zip(run["seconds"], run["ess"], strict=True)
+        fits = "; ".join(f"{seconds:.2f} s, ESS {ess:.0f}" for seconds, ess in pairs)
+        print(f"  {name:9}imports {run['imports']:.2f} s; {fits}")
+    print(f"  idata_ with its pointwise log-likelihood takes a further {ours['idata']:.2f} s")
+    labels = ("imports and first fit", "first fit", "later fits")
+    for label, a, b in zip(labels, rates(ours), rates(peer), strict=True):
+        print(f"  {label:22}{a:6.0f} against {b:4.0f} a second: {a / b:.1f}x")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--run"]:
+        tools = {"ritstats": run_ritstats, "peer": run_peer, "cache": lambda w: run_peer(w, ())}
+        print(json.dumps(tools[sys.argv[2]](sys.argv[3])))
+    else:
+        for work in sys.argv[1:] or ("linear", "multilevel"):
+            compare(work)
