@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from ..data.messages import check_choice, list_values
 from ..data.sample import Sample
 from ..numerics.sandwich import score_variance
@@ -89,12 +90,10 @@ def covariance(estimate: Estimate, kind: str) -> Covariance:
         return Covariance(kind, "none", refusal=str(error))
     found = bread @ meat.matrix @ bread * (meat.factor if kind == "HC1" else 1.0)
 
-    transform = estimate.transform
-    robust, model = (np.einsum("ij,ij->i", transform @ each, transform) for each in (found, bread))
     clustered = "cluster" in sample.labels
-    if (vanishes := robust < 1e-12 * model).any():
+    if (vanishes := _without_variance(estimate, meat.matrix)).any():
         refusal = (
-            f"The data cannot support a sandwich error for "
+            "The data cannot support a sandwich error for "
             f"{list_values(np.array(estimate.names)[vanishes])}: its scores cancel within each "
             f"{'cluster' if clustered else 'row'}, as when a level has only one. Merge or remove "
             "the term, or use model-based errors."
@@ -103,6 +102,15 @@ def covariance(estimate: Estimate, kind: str) -> Covariance:
     if clustered:
         return Covariance("cluster", f"clustered, t with {meat.df:,} df", meat.df, found)
     return Covariance(kind, f"robust ({kind})", found=found)
+
+
+def _without_variance(estimate: Estimate, meat: Floats) -> Mask:
+    """The parameters whose own scores cancel, leaving only what leaks in from the other part."""
+    k, information = estimate.objective.n_location, estimate.information
+    own = block_diag(np.linalg.inv(information[:k, :k]), np.linalg.inv(information[k:, k:]))
+    pull = estimate.transform @ own
+    model = np.einsum("ij,ij->i", pull, estimate.transform)
+    return np.einsum("ij,ij->i", pull @ meat, pull) < 1e-12 * model
 
 
 def invert_for_test(matrix: Floats, df: float) -> Floats:

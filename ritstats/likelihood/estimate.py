@@ -12,7 +12,6 @@ from ..numerics.basis import Basis
 from ..numerics.separation import explain_separation, find_separation
 from . import existence, newton
 from .families import Family
-from .kernel import Bounds
 from .limit import Limit, coordinates, take_limit
 from .objective import Objective
 
@@ -221,18 +220,16 @@ def _set_up(sample: Sample, settings: Settings) -> tuple[Objective, float]:
     basis = Basis(
         sample.X, sample.weight, design.intercept, design.columns, whiten=not settings.alpha
     )
-    lower, upper = bounds.lower, bounds.upper
-    if "offset" in sample.numbers:
-        lower, upper = lower - sample.numbers["offset"], upper - sample.numbers["offset"]
-    stride = max(len(sample) // 200, 1)
-    probe = np.append(lower[::stride], upper[::stride])
+    if (offset := sample.numbers.get("offset")) is not None:
+        bounds = bounds._replace(lower=bounds.lower - offset, upper=bounds.upper - offset)
+    probe = bounds.take(slice(None, None, max(len(sample) // 200, 1))).nearer_end()
     probe = np.sort(probe[np.isfinite(probe)])
     origin = float(probe[len(probe) // 2]) if design.intercept and len(probe) else 0.0
     objective = Objective(
         settings.family.law,
         basis,
         scale_basis(sample),
-        Bounds(lower - origin, upper - origin, bounds.width, bounds.log_measure),
+        bounds._replace(lower=bounds.lower - origin, upper=bounds.upper - origin),
         None if sample.weight is None else sample.weight / sample.weight.mean(),
         None if settings.fixed_scale is None else float(np.log(settings.fixed_scale)),
         settings.alpha * len(sample),

@@ -60,7 +60,7 @@ def fits_inside(basis: Basis, bounds: Bounds) -> bool:
     A linear programme minimises the worst miss over a few rows, which grow until they settle it.
     """
     size = basis.shape[1]
-    ends = np.abs(np.concatenate([bounds.lower, bounds.upper]))
+    ends = np.abs(bounds.nearer_end())
     ends = ends[np.isfinite(ends) & (ends > 0)]
     unit = float(np.median(ends)) if len(ends) else 1.0
     lower, upper = bounds.lower / unit, bounds.upper / unit

@@ -36,6 +36,10 @@ class Bounds(NamedTuple):
         """The rows picked by a slice, a mask or positions."""
         return Bounds(*(part[rows] for part in self))
 
+    def nearer_end(self) -> Array:
+        """Each row's end that is closer to 0; finite unless both are open."""
+        return np.where(np.abs(self.lower) <= np.abs(self.upper), self.lower, self.upper)
+
 
 def row_terms(
     xp: Any, law: Law, bounds: Bounds, loc: Array, log_scale: Array, order: int

@@ -47,15 +47,18 @@ def starting_point(objective: Objective) -> Point:
 def _least_squares(objective: Objective) -> Floats:
     """Regress the centres, or the one finite end, on the covariates."""
     bounds, basis = objective.bounds, objective.location
-    centre = np.where(bounds.lower > -np.inf, bounds.lower + bounds.width / 2, bounds.upper)
-    informed = np.isfinite(centre)
-    centre = np.where(informed, centre, 0.0)
+    end = bounds.nearer_end()
+    informed = np.isfinite(end)
+    end = np.where(informed, end, 0.0)
+    # A code such as 999999999 for an open end must not drag the start with it.
+    width = np.minimum(bounds.width, 10 * np.abs(end).mean() or np.inf)
+    centre = end + np.where(end == bounds.lower, 0.5, -0.5) * width
     weight = informed * (1.0 if objective.weight is None else objective.weight)
     ridge = np.full(basis.shape[1], objective.ridge + 1e-12 * len(objective))
     ridge[: basis.intercept] = 1e-12
     beta = np.linalg.solve(basis.gram(weight) + np.diag(ridge), basis.sum_rows(weight * centre))
     loc = basis @ beta
-    squares = weight @ ((centre - loc) ** 2 + bounds.width**2 / 12) + ridge @ beta**2
+    squares = weight @ ((centre - loc) ** 2 + width**2 / 12) + ridge @ beta**2
     scale = np.sqrt(squares / max(weight.sum(), _EPSILON)) or 1.0
     if isinstance(objective.law, ExtremeValue):  # its upper tail falls doubly exponentially
         excess = np.max(bounds.lower - loc)

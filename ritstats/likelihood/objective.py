@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, reduce
 from operator import add
@@ -87,11 +86,11 @@ class Objective:
 
     def take(self, rows: Any) -> "Objective":
         """Some of the rows in the same coordinates, with their share of the penalty."""
-        location = _take(self.location, rows)
+        location = self.location.on_rows(rows)
         return replace(
             self,
             location=location,
-            scale=None if self.scale is None else _take(self.scale, rows),
+            scale=None if self.scale is None else self.scale.on_rows(rows),
             bounds=self.bounds.take(rows),
             weight=None if self.weight is None else self.weight[rows],
             ridge=self.ridge * len(location) / len(self),
@@ -177,13 +176,6 @@ class Objective:
                 hessian[:k, k] = self.location.sum_rows(mixed)
             hessian[k:, :k] = hessian[:k, k:].T
             return value.sum(), gradient, hessian
-
-
-def _take(basis: Basis, rows: Any) -> Basis:
-    part = copy(basis)
-    part.X = basis.X[rows]
-    part.shape = (len(part.X), basis.shape[1])
-    return part
 
 
 @cache

@@ -46,13 +46,15 @@ def summarise(
     scale = f"{estimate.typical_scale:.5g}"
     if estimate.objective.scale is not None:
         scale = f"varies by row, geometric mean {scale}"
-    pseudo = "pseudo-likelihood; " * (estimate.sample.weighting == "survey")
+    likelihood = (
+        "Log pseudo-likelihood" if estimate.sample.weighting == "survey" else "Log-likelihood"
+    )
     facts = {
         **data_facts,
         **_rows_under_log(estimate),
         "Family": str(family),
         "Scale": scale + " (fixed)" * (settings.fixed_scale is not None),
-        "Log-likelihood": f"{estimate.llf:.3f} ({pseudo}AIC {estimate.aic:.2f}, BIC {estimate.bic:.2f})",
+        likelihood: f"{estimate.llf:.3f} (AIC {estimate.aic:.2f}, BIC {estimate.bic:.2f})",
     }
     if settings.alpha:
         facts["Ridge penalty"] = (

@@ -105,7 +105,6 @@ def run_ours(name, problems):
     for X, y in problems:
         start = time.perf_counter()
         fit = rs.LikelihoodRegressor(family=name).fit(X, y)
-        _ = fit.bse_
         rows.append((time.perf_counter() - start, fit.llf_))
     return np.array(rows)
 

@@ -1,0 +1,170 @@
+"""Covariances, statsmodels results, tests and summaries."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from statsmodels.base.model import LikelihoodModelResults
+from statsmodels.iolib.summary2 import summary_col
+
+from ritstats import LikelihoodRegressor
+from ritstats.likelihood.families import get_family
+from tests.likelihood import made
+from tests.likelihood.made import LAWS, fit, positive, survey
+
+DF = survey()
+
+
+def numerical(model, family, weight):
+    """Weighted scores and the Hessian of scipy's likelihood, with the scale linear in z."""
+
+    def rows(p):
+        loc, scale = made.design(DF) @ p[:5], np.exp(p[5] + p[6] * DF.z.to_numpy())
+        return weight * made.row_log_likelihood(family, *DF[["lo", "hi"]].to_numpy().T, loc, scale)
+
+    at = model.results_.params.to_numpy()
+    hessian = made.jacobian(lambda p: made.jacobian(rows, p, 1e-4).sum(axis=0), at, 1e-4)
+    return made.jacobian(rows, at), hessian
+
+
+@pytest.mark.parametrize("family", LAWS)
+@pytest.mark.parametrize("clustered", [False, True])
+def test_sandwiches_match_numerical_scores(family, clustered):
+    fit_options = {"survey_weight": "w", "cluster": "town" if clustered else None}
+    model = fit(DF, family=family, scale_formula="~ z", fit_options=fit_options)
+    scores, hessian = numerical(model, family, DF.w.to_numpy() / DF.w.mean())
+    results = model.results_
+    assert_allclose(results.model.score_obs(results.params), scores, atol=1e-6)
+    assert_allclose(results.model.hessian(results.params), hessian, atol=1e-3)
+    assert results.model.loglike(results.params) == pytest.approx(model.llf_)
+
+    n, k = scores.shape
+    factor, quantile = n / (n - k), stats.norm.ppf(0.975)
+    if clustered:
+        scores = np.array([scores[DF.town == town].sum(axis=0) for town in range(15)])
+        factor, quantile = 15 / 14 * (n - 1) / (n - k), stats.t.ppf(0.975, 14)
+    bread = np.linalg.inv(hessian)
+    errors = np.sqrt(np.diag(factor * bread @ scores.T @ scores @ bread))
+    assert_allclose(results.bse, errors, 1e-5)
+    assert_allclose(model.conf_int()["upper"], model.params_ + quantile * errors[:5], atol=1e-5)
+    assert_allclose(results.conf_int(), model.summary().table[["2.5%", "97.5%"]])
+    assert_allclose(results.pvalues, model.summary().table["p"])
+
+
+def test_the_scale_of_survey_weights_does_not_matter():
+    robust = fit(DF, cov_type="robust").bse_
+    for weight in (1, 5, 1e-9):
+        assert_allclose(fit(DF, fit_options={"survey_weight": np.full(200, weight)}).bse_, robust)
+    assert_allclose(fit(DF, cov_type="HC0").bse_, robust * np.sqrt(194 / 200))
+
+
+def test_copies_within_a_cluster_add_no_information():
+    copies = DF.assign(person=DF.index).loc[DF.index.repeat(3)]
+    clustered = fit(copies, cov_type="HC0", fit_options={"cluster": "person"})
+    assert_allclose(clustered.bse_, fit(DF, cov_type="HC0").bse_, 1e-7)
+
+
+def test_errors_that_clusters_cannot_support_are_refused():
+    for formula, cluster, message in [
+        ("interval(lo, hi) ~ x", np.zeros(200), "at least two clusters"),
+        ("interval(lo, hi) ~ g", "g", "scores cancel within each cluster"),
+    ]:
+        model = fit(DF, formula, {"cluster": cluster})
+        assert message in " ".join(model.summary().notes)
+        with pytest.raises(ValueError, match=message):
+            model.conf_int()
+    few = fit(DF, fit_options={"cluster": DF.town % 3})
+    assert few.results_.wald_test("x = 0, z = 0").df_denom == 2
+    assert "cannot support" in few.summary().facts["All slopes 0"]
+    for test in (few.results_.wald_test, few.results_.f_test):
+        with pytest.raises(ValueError, match="3 restrictions needs more than 3 clusters"):
+            test(np.eye(6)[1:4])
+
+
+@pytest.mark.parametrize("unit", [1, 1e12])
+def test_wald_tests_in_any_units(unit):
+    model, plain = fit(DF.assign(z=DF.z * unit), cov_type="robust"), fit(DF, cov_type="robust")
+    slopes, covariance = plain.coef_, plain.cov_params().to_numpy()[1:, 1:]
+    expected = slopes @ np.linalg.solve(covariance, slopes)
+    test = model.results_.wald_test("x = 0, z = 0, g[T.b] = 0, g[T.c] = 0")
+    assert test.statistic == pytest.approx(expected)
+    assert model.summary().facts["All slopes 0"].startswith(f"Wald chi2(4) = {expected:.2f}")
+    with pytest.raises(ValueError, match="repeat others"):
+        model.results_.wald_test("x = 0, 2 * x = 0")
+
+
+def test_results_are_statsmodels_own():
+    full, bare = fit(DF), fit(DF, "interval(lo, hi) ~ 0 + x + z", fixed_scale=1)
+    assert isinstance(full.results_._results, LikelihoodModelResults)
+    for model, df_model, count in ((full, 4, 6), (bare, 2, 2)):
+        results = model.results_
+        assert (results.df_model, results.df_resid, results.nobs) == (df_model, 200 - count, 200)
+        assert results.aic == pytest.approx(2 * count - 2 * model.llf_) == model.aic_
+        assert results.bic == pytest.approx(np.log(200) * count - 2 * model.llf_) == model.bic_
+    contrast = full.results_.t_test("g[T.b] - g[T.c] = 0")
+    swapped = fit(DF, "interval(lo, hi) ~ x + z + C(g, contr.treatment('c'))")
+    assert contrast.sd.item() == pytest.approx(swapped.bse_.iloc[-1])
+    table = str(summary_col([full.results_, bare.results_]))
+    assert f"({bare.bse_['z']:.4f})" in table
+    assert "Log(scale)" in table
+    assert "Log(scale)" in str(full.results_.summary())
+
+
+def test_likelihood_ratio_tests():
+    full, small = fit(DF), fit(DF, "interval(lo, hi) ~ I(3 * x + 1) + z")
+    statistic = 2 * (full.llf_ - small.llf_)
+    expected = pytest.approx((statistic, 2, stats.chi2.sf(statistic, 2)))
+    assert full.lr_test(small) == small.lr_test(full) == expected
+    assert tuple(full.lr_test_terms().loc["g"]) == expected
+    by_columns = LikelihoodRegressor().fit(DF[["x", "g", "z"]], DF[["lo", "hi"]])
+    assert tuple(by_columns.lr_test_terms().loc["g"]) == expected
+    assert full.lr_test(fit(DF, fixed_scale=1)).df == 1
+    assert full.lr_test(fit(DF, "interval(lo, hi) ~ z + g", {"offset": "x"})).df == 1
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (lambda: fit(DF, "interval(lo, hi) ~ x + w"), "not nested"),
+        (lambda: fit(DF), "not nested"),
+        (lambda: fit(DF, "interval(lo, hi) ~ x", scale_formula="~ z"), "not nested"),
+        (lambda: fit(DF, "interval(lo, hi) ~ x", {"offset": "w"}), "not nested"),
+        (lambda: fit(DF.iloc[1:], "interval(lo, hi) ~ x"), "199 and 200 rows"),
+        (lambda: fit(DF, "interval(lo, hi) ~ x", family="logistic"), "differ in family"),
+        (lambda: fit(DF, "interval(lo, hi) ~ x", {"cluster": "town"}), "wald_test"),
+    ],
+)
+def test_invalid_likelihood_ratio_tests_are_refused(other, message):
+    with pytest.raises(ValueError, match=message):
+        fit(DF).lr_test(other())
+
+
+def test_families_are_ranked():
+    df = positive(survey(800, family="extreme_value"))
+    table = fit(df).compare_families()
+    assert (len(table), table.index[0], table["delta_aic"].iloc[0]) == (7, "weibull", 0)
+    assert table.loc["loglogistic", "bic"] == pytest.approx(fit(df, family="loglogistic").bic_)
+    tails = fit(DF).compare_families([get_family("student_t", df) for df in (3, 30)])
+    assert list(tails.index) == ["student_t (df=30)", "student_t (df=3)"]
+
+
+def test_a_family_without_a_fit_keeps_its_row():
+    table = fit(DF).compare_families()
+    assert table["aic"].isna().sum() == 3
+    assert "needs a positive outcome" in table.loc["weibull", "note"]
+
+
+def test_turnbull_exposes_the_wrong_family():
+    df = positive(survey(3000))
+    right, wrong = (fit(df, family=name).compare_turnbull() for name in ("lognormal", "normal"))
+    assert right["difference"].abs().max() < 0.03 < 0.1 < wrong["difference"].abs().max()
+
+
+def test_exponentiated_summary():
+    model = fit(positive(DF), family="weibull")
+    plain, ratios = model.summary(0.9).table, model.summary(0.9, exponentiate=True).table
+    assert_allclose(
+        ratios[["exp(estimate)", "5%", "95%"]], np.exp(plain[["estimate", "5%", "95%"]])
+    )
+    assert_allclose(ratios["std error"], plain["std error"] * ratios["exp(estimate)"])
+    assert_allclose(ratios["p"], plain["p"])
