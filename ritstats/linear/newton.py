@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 
-from ..arrays import Floats
-from .terms import Field, Terms, pick
+from ..arrays import Floats, Mask, Positions
+from .terms import Field, Terms, draw, pick
 
 _MOST_STEPS = 40
 
@@ -19,6 +18,7 @@ class Rounded:
     terms: Terms
     softness: Field
     raw: Floats
+    known: tuple[Mask, Floats] | None = None  # the curved terms at the last step, and their Hessian
 
     @classmethod
     def at(cls, terms: Terms, theta: Floats, band: float) -> "Rounded":
@@ -38,10 +38,32 @@ class Rounded:
         moved = self.raw.copy() if shift is None else np.add(shift, self.raw, out=shift)
         return moved.clip(self.terms.low, self.terms.high, out=moved)
 
-    def curvature(self) -> Floats:
+    def _stiffness(self, at: Positions) -> Field:
+        return pick(self.terms.weight, at) / pick(self.softness, at)
+
+    def curvature(self, roughly: bool) -> Floats:
+        """The Hessian. Most of its terms are those of the last step, or can be sampled."""
         terms = self.terms
-        at = np.flatnonzero((self.raw > terms.low) & (self.raw < terms.high))
-        return terms.gram(at, pick(terms.weight, at) / pick(self.softness, at))
+        curved = (self.raw > terms.low) & (self.raw < terms.high)
+        count, enough = np.count_nonzero(curved), 30 * terms.size + 2000
+        if self.known is not None:
+            before, hessian = self.known
+            if np.count_nonzero(changed := curved != before) < min(count / 2, enough):
+                for sign, rows in ((1, changed & curved), (-1, changed & before)):
+                    at = np.flatnonzero(rows)
+                    hessian = hessian + sign * terms.gram(at, self._stiffness(at))
+                self.known = curved, hessian
+                return hessian
+        at = np.flatnonzero(curved)
+        stiffness = self._stiffness(at)
+        if roughly and count > 2 * enough:
+            squares = np.broadcast_to(pick(terms.reach, at) ** 2, count)
+            chosen = draw(importance := stiffness * squares, enough)
+            self.known = None
+            return terms.gram(at[chosen], importance.sum() / enough / squares[chosen])
+        hessian = terms.gram(at, stiffness)
+        self.known = (curved, hessian) if count > 500 else None
+        return hessian
 
 
 def minimise(parts: Sequence[Terms], theta: Floats, band: float, precision: float) -> Floats:
@@ -53,10 +75,10 @@ def minimise(parts: Sequence[Terms], theta: Floats, band: float, precision: floa
         strength = float(np.sqrt(force @ force))
         if not strength:
             break
-        hessian = sum(part.curvature() for part in rounded)
+        hessian = sum(part.curvature(precision > 0.01) for part in rounded)
         # The damping limits a step where few terms are in the band, and fades with the force.
-        hessian[diagonal] += strength / (30 * band) + 1e-13 * hessian[diagonal].max()
-        step = dposv(hessian, force)[1]
+        hessian[diagonal] += strength / (30 * band) + 1e-12 * hessian[diagonal].max()
+        step = np.linalg.solve(hessian, force)
         moves = [part.terms.rows @ step for part in rounded]
         rates = [-move / part.softness for part, move in zip(rounded, moves, strict=True)]
         for part, move in zip(rounded, moves, strict=True):

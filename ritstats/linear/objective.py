@@ -12,6 +12,7 @@ from ..numerics.basis import Basis
 from ..numerics.separation import explain_separation, find_separation
 from ..numerics.stacked import Stacked
 from .constraints import Constraints
+from .repeats import find_repeats
 from .screening import solve
 from .terms import Field, Terms, join
 from .ties import break_tie
@@ -75,6 +76,7 @@ class Objective:
         self.origin, self.unit = _locate(self.lower, self.upper, design.intercept)
         self.reach = np.sqrt(self.basis.squared_norms() / self.basis.shape[1] + 1e-6)
         self.data = self._loss_terms(radius)
+        self.repeats = find_repeats(self.basis, self.data.rows.copies(self.data.target))
         self.equalities, self.inequalities = self._constraint_terms()
         if settings.loss.startswith("lm"):
             self._refuse_separation()
@@ -203,9 +205,10 @@ class Objective:
     def solve(self, alpha: float, start: Floats | None = None) -> Solution:
         """The minimiser that the tie rule picks. ``start`` is the theta of a similar fit."""
         rules, tolerance = self._rules(alpha), self.tolerance()
-        optimum = solve(self.data, rules, start, tolerance, self.settings.solver)
+        data = self.repeats.merge(self.data) if self.repeats else self.data
+        optimum = solve(data, rules, start, tolerance, self.settings.solver)
         tolerance = self.tolerance(optimum.theta)
-        theta, is_unique = break_tie(self.data, rules, optimum, self._closeness_to_ends, tolerance)
+        theta, is_unique = break_tie(data, rules, optimum, self._closeness_to_ends, tolerance)
         size = self.basis.shape[1]
         coordinates = theta[:size].copy()
         params = self.basis.transform @ coordinates

@@ -17,10 +17,11 @@ _FARTHEST = 1e4  # residuals, in units, beyond which a cost would only spoil the
 _OPTIONS: dict[str, dict[str, Any]] = {
     "HIGHS": {
         "presolve": "off",
+        "simplex_scale_strategy": 0,  # the program is scaled already
         "primal_feasibility_tolerance": 1e-9,
         "dual_feasibility_tolerance": 1e-9,
     },
-    "CLARABEL": {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-13, "tol_feas": 1e-12},
+    "CLARABEL": {"tol_gap_abs": 1e-9, "tol_gap_rel": 1e-10, "tol_feas": 1e-10, "accept_unknown": 1},
     "SCS": {"eps_abs": 1e-10, "eps_rel": 1e-10},
     "OSQP": {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iter": 200_000},
 }
@@ -47,7 +48,7 @@ def solve_program(
         status, step, pull, was_clipped = _solve_near(terms, residual, unit, solver)
         if step is not None:
             found, pull = _polish(terms, theta + unit * step, pull, unit, tolerance)
-            if not terms.contradicts(terms.residual(found), pull, tolerance).any():
+            if _is_optimal(terms, found, pull, tolerance):
                 return found, pull
             theta = found
         elif "unbounded" in status and not was_clipped:
@@ -60,6 +61,24 @@ def solve_program(
     )
 
 
+def _is_optimal(terms: Terms, theta: Floats, pull: Floats, tolerance: float) -> bool:
+    """Check the optimality conditions, rather than take the solver's word."""
+    residual = terms.residual(theta)
+    if terms.contradicts(residual, pull, tolerance).any():
+        return False
+    pull = np.where(terms.softness > 0, terms.pull(residual), pull)
+    imbalance = terms.sum_rows(pull)
+    allowed = 1e-7 * np.abs(pull * terms.weight).max()
+    allowed += 100 * tolerance * np.max(terms.weight / np.where(terms.softness, terms.softness, 1))
+    if np.abs(imbalance).max() <= allowed:
+        return True
+    # The terms on their kinks may take up the rest, as far as their limits let them.
+    free = np.flatnonzero((terms.softness == 0) & (pull > terms.low) & (pull < terms.high))
+    forces = terms.rows[free].T * pick(terms.weight, free)
+    pull[free] -= np.linalg.lstsq(forces, imbalance, 1e-12)[0]
+    return bool(np.abs(terms.sum_rows(pull.clip(terms.low, terms.high))).max() <= allowed)
+
+
 def _solve_near(
     terms: Terms, residual: Floats, unit: float, solver: str
 ) -> tuple[str, Any, Any, bool]:
@@ -68,7 +87,7 @@ def _solve_near(
     typical = float(np.median(weight))
     softness = np.broadcast_to(terms.softness / unit, len(terms))
     soft = softness > 0
-    start = np.where(soft, terms.pull(residual), 0)
+    start = np.where(soft | np.isfinite(terms.high), terms.pull(residual), 0)
     gain = residual / unit - softness * start
     # A variable is a force. A soft term's is rescaled so that its own curvature is 1.
     stretch = np.ones(len(terms))

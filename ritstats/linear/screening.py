@@ -14,7 +14,7 @@ from ..arrays import Floats, Positions
 from ..numerics.basis import blocks
 from .newton import Rounded, minimise
 from .program import solve_program
-from .terms import Fold, Terms, join, pick
+from .terms import Fold, Terms, draw, join, pick
 
 _NARROWEST_BAND = 1e-9
 
@@ -43,14 +43,14 @@ class _Level:
         fold = Fold.of(self.near, kept, pull)
         return _Level(fold.near, join(self.rest, fold.sums), fold, anchor, radius)
 
-    def holds_at(self, theta: Floats) -> bool:
+    def move_to(self, theta: Floats) -> float:
+        """About the farthest that any row has moved since the fold."""
         if self.anchor is None:
-            return True
+            return 0.0
         move = theta - self.anchor
-        if np.sqrt(move @ move) < self.radius / 6:
-            return True
-        seen = np.abs(self.near.rows @ move) / self.near.reach
-        return max(seen.max(initial=0), np.sqrt(move @ move)) <= self.radius
+        if (typical := float(np.sqrt(move @ move))) < self.radius / 6:
+            return typical
+        return float((np.abs(self.near.rows @ move) / self.near.reach).max(initial=typical))
 
 
 def solve(
@@ -64,8 +64,9 @@ def solve(
         band = 1.0
     else:
         theta, band = _first_guess(levels, theta)
-    goal = 3 * data.size + 10
-    theta, band = _shrink_band(levels, theta, band, goal)
+    # The solver's time grows fast with the unknowns, so with many it pays to look more closely.
+    goal = int((3 if data.size < 50 else 2) * data.size + 10)
+    theta, band = _shrink_band(levels, theta, band, goal * (1 if data.size < 50 else 0.5))
     return _finish(levels, theta, band, goal, tolerance, solver)
 
 
@@ -87,57 +88,73 @@ def _first_guess(levels: list[_Level], theta: Floats) -> tuple[Floats, float]:
     if len(data) < max(3 * count, 5000):
         return theta, _widest_band(data, theta)
     importance = np.broadcast_to(data.weight * data.reach, len(data))
-    chosen = _draw(importance, count)
+    chosen = draw(importance, count)
     part = data.take(chosen)
     part = replace(part, weight=importance.sum() / count / part.reach)
     unsure = 3.5 * np.sqrt(data.size * count)  # how many drawn terms lie within the error
-    theta, band = _shrink_band([_Level(part, rules)], theta, _widest_band(part, theta), 2 * unsure)
-    radius = _kth(part.distance(part.residual(theta)), unsure)
+    band = _widest_band(part, theta)
+    theta, band = _shrink_band([_Level(part, rules)], theta, band, unsure / 2)
+    distance = part.distance(part.residual(theta))
+    if np.count_nonzero(distance < band) > 0.75 * unsure:
+        # A crowd on the plane: all the rows may prefer a plane a whole bracket away.
+        return theta, band
+    radius = _kth(distance, unsure)
     radius = radius if band / 8 < radius < 1e50 else band
     _fold_outside(levels, theta, radius, data.residual(theta))
     return theta, radius / 2.5
 
 
-def _draw(importance: Floats, count: int) -> Positions:
-    """Increasing positions, one from each of ``count`` stretches of equal importance."""
-    cumulative = np.cumsum(importance)
-    points = (np.arange(count) + np.random.default_rng(0).random(count)) * (cumulative[-1] / count)
-    return np.minimum(np.searchsorted(cumulative, points), len(cumulative) - 1)
-
-
 def _fold_outside(levels: list[_Level], theta: Floats, radius: float, residual: Floats) -> None:
     near = levels[-1].near
-    inside = near.distance(residual) <= radius
-    if np.any(unfoldable := np.isinf(near.high) & (near.softness == 0)):
-        inside |= unfoldable & (residual > 0)
-    kept = np.flatnonzero(inside)
+    distance = near.distance(residual)
+    if np.any(is_constraint := np.isinf(near.high) & (near.softness == 0)):
+        distance[is_constraint & (residual > 0)] = 0  # a broken one has no finite pull to fold
+    kept = np.flatnonzero(distance <= radius)
     # Gathering an implicit matrix costs memory, so a large one must shrink well first.
     is_costly = not isinstance(near.rows, np.ndarray) and len(near) * near.size > 2**24
-    if len(kept) < len(near) * (0.25 if is_costly else 0.7) and len(near) > 300:
-        levels.append(levels[-1].narrowed(kept, near.pull(residual), theta, radius))
+    if len(kept) < len(near) * (0.3 if is_costly else 0.7) and len(near) > 300:
+        distance[kept] = np.inf
+        levels.append(levels[-1].narrowed(kept, near.pull(residual), theta, distance.min()))
 
 
 def _shrink_band(
     levels: list[_Level], theta: Floats, band: float, goal: float
 ) -> tuple[Floats, float]:
     """Narrow the band until it holds about ``goal`` terms, or only terms that share a plane."""
-    count_before, spread_before = np.inf, 0.0
+    count_before = np.inf
     while True:
-        theta = _minimise(levels, theta, band, 0.1)
+        theta = _minimise(levels, theta, band, 0.1 if count_before > 10 * goal else 0.02)
         near = levels[-1].near
         residual = near.residual(theta)
         distance = near.distance(residual)
-        inside = distance[distance < band]
-        spread = float(inside.sum())
-        # Terms on one plane never leave the band: their distances shrink along with it.
-        if abs(count_before - len(inside)) <= near.size and spread <= spread_before / 2.5:
-            return _minimise(levels, theta, band, 1e-4), band
+        inside = np.flatnonzero(distance < band)
         if len(inside) <= 1.5 * goal or band <= _NARROWEST_BAND:
             return theta, band
         _fold_outside(levels, theta, 1.5 * band, residual)
-        count_before, spread_before = len(inside), spread
-        at_goal = _kth(inside, goal)
-        band = max(inside.max() / 4, min(at_goal, band / 1.5), band / 1000, _NARROWEST_BAND)
+        distance = distance[inside]
+        narrower = max(distance.max() / 4, min(_kth(distance, goal), band / 1.5), band / 1000)
+        if len(inside) > 0.6 * count_before and not near.any_soft:
+            # Fixed brackets put a crowd of ends on the plane. They never leave the band, since
+            # the fit closes in on them as fast as the band narrows.
+            step, n_off_plane = _step_to_plane(near, inside, residual, band)
+            if n_off_plane <= near.size:
+                return _minimise(levels, theta, band, 1e-4), band
+            if n_off_plane < len(inside) / 2:
+                theta = theta + (1 - narrower / band) * step
+        count_before, band = len(inside), max(narrower, _NARROWEST_BAND)
+
+
+def _step_to_plane(
+    terms: Terms, inside: Positions, residual: Floats, band: float
+) -> tuple[Floats, int]:
+    """Where the fit is heading as the band closes, and how many of its terms will not be on it."""
+    reach = pick(terms.reach, inside)
+    on_kink = np.zeros(len(terms))
+    on_kink[inside] = residual[inside] / reach
+    hessian = terms.gram(inside, pick(terms.weight, inside) / reach)
+    step = np.linalg.lstsq(hessian, terms.sum_rows(on_kink), 1e-12)[0]
+    miss = np.abs(residual - terms.rows @ step)[inside] / reach
+    return step, int(np.count_nonzero(miss > band / 100))
 
 
 def _minimise(levels: list[_Level], theta: Floats, band: float, precision: float) -> Floats:
@@ -148,8 +165,10 @@ def _minimise(levels: list[_Level], theta: Floats, band: float, precision: float
         if isinstance(level.near.rows, np.ndarray) and len(level.near) * len(theta) < 50_000:
             parts = [join(*parts)]
         found = minimise(parts, theta, band, precision)
-        if level.holds_at(found):
+        moved = level.move_to(found)
+        if moved <= level.radius:
             return found
+        theta = found if moved < 10 * level.radius else theta
         levels.pop()
 
 
@@ -218,5 +237,5 @@ def _deciding_terms(terms: Terms, theta: Floats, band: float, goal: int) -> Posi
         for part in blocks(len(inside), terms.size):
             block = terms.gather(inside[part])
             leverage[part] = np.einsum("ij,ij->i", block @ inverse, block)
-        inside = inside[_draw(np.abs(leverage) * weight + 1e-300, 3 * goal)]
+        inside = inside[draw(np.abs(leverage) * weight + 1e-300, 3 * goal)]
     return np.union1d(inside, outside)

@@ -38,6 +38,13 @@ def pick(field: Field, positions: Any) -> Field:
     return field[positions] if np.ndim(field) else field
 
 
+def draw(importance: Floats, count: int) -> Positions:
+    """Increasing positions, one from each of ``count`` stretches of equal importance."""
+    cumulative = np.cumsum(importance)
+    points = (np.arange(count) + np.random.default_rng(0).random(count)) * (cumulative[-1] / count)
+    return np.minimum(np.searchsorted(cumulative, points), len(cumulative) - 1)
+
+
 @dataclass(frozen=True)
 class Terms:
     """A sum of terms. ``rows`` is an array or a ``Stacked``.

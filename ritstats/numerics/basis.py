@@ -1,10 +1,10 @@
 """Well-scaled coordinates for a design matrix, without a copy of it."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from ..arrays import Floats
 from ..data.messages import list_values
@@ -98,7 +98,8 @@ class Basis:
         if whiten and p:
             correlation = (moments[2:] - np.outer(offset, offset)) / self.spread
             root = self._triangular_root(correlation / self.spread[:, None], names)
-            slopes = slopes @ solve_triangular(root, np.eye(p), check_finite=False)
+            # Not SciPy's triangular solver: its BLAS threads would compete with NumPy's.
+            slopes = slopes @ np.linalg.inv(root)
         # The map from [1, X - shift] to Z; its first row is zero without an intercept.
         self._map = np.zeros((p + 1, slopes.shape[1] + intercept))
         self._map[1:, intercept:] = slopes
@@ -154,6 +155,13 @@ class Basis:
         fast = by_position and self.X.flags.c_contiguous  # take() would copy any other layout
         block = self.X.take(rows, axis=0) if fast else self.X[rows]
         return block if self._shift is None else block - self._shift
+
+    def on_rows(self, rows: Any) -> "Basis":
+        """The same coordinates on some of the rows."""
+        twin = copy(self)
+        twin.X, twin.weight = self.X[rows], None if self.weight is None else self.weight[rows]
+        twin.shape = (len(twin.X), self.shape[1])
+        return twin
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -9,6 +9,14 @@ LOSSES = [name for name in rs.losses.NAMES if name != "lm_01"]
 KINDS = ["plain", "sorted", "heavy", "tied", "brackets", "one_sided", "rare", "noise_free", "exact"]
 
 
+def mean_of(base, errors, share, delta=None):
+    if base == "mse":
+        return cp.sum_squares(cp.multiply(np.sqrt(share), errors))
+    if base == "huber":
+        return share @ cp.huber(errors, delta) / 2
+    return share @ (cp.abs(errors) if base == "mae" else errors)
+
+
 def plain_problem(X, bounds, weight=None, *, loss="lm", alpha=0.0, l1_ratio=1.0, **options):
     """The objective over (intercept, slopes), with no screening and no rescaling."""
     n, (lower, upper) = len(X), np.asarray(bounds).T
@@ -17,21 +25,20 @@ def plain_problem(X, bounds, weight=None, *, loss="lm", alpha=0.0, l1_ratio=1.0,
     fitted = params[0] + X @ params[1:]
     rule, _, base = loss.partition("_")
     if rule == "lm":
-        margin, power = options.get("margin", 0.0), 2 if base else 1
+        margin, size = options.get("margin", 0.0), "mse" if base else "sum"
         low, high = np.flatnonzero(lower > -np.inf), np.flatnonzero(upper < np.inf)
-        total = share[low] @ cp.pos(lower[low] + margin - fitted[low]) ** power
-        total += share[high] @ cp.pos(fitted[high] - upper[high] + margin) ** power
+        total = mean_of(size, cp.pos(lower[low] + margin - fitted[low]), share[low])
+        total += mean_of(size, cp.pos(fitted[high] - upper[high] + margin), share[high])
     elif loss == "in":
         total = cp.max(cp.maximum(upper - fitted, fitted - lower))
     elif not base:
         factor = {"crm": 1, "rann": 2, "sinn": 0.5}[loss]
-        total = factor * cp.sum_squares(cp.multiply(np.sqrt(share), fitted - (lower + upper) / 2))
+        total = factor * mean_of("mse", fitted - (lower + upper) / 2, share)
     else:
         delta = options.get("huber_delta", 1.0)
-        size = {"mae": cp.abs, "mse": cp.square, "huber": lambda e: cp.huber(e, delta) / 2}[base]
         points = {"left": [lower], "right": [upper], "avgl": [lower, upper]}.get(rule)
         points = points or [(lower + upper) / 2]
-        total = sum(share @ size(fitted - point) for point in points) / len(points)
+        total = sum(mean_of(base, fitted - point, share, delta) for point in points) / len(points)
     if alpha:
         slopes = cp.multiply(np.sqrt(share @ (X - share @ X) ** 2), params[1:])
         total += alpha * l1_ratio * cp.norm1(slopes) if l1_ratio else 0
