@@ -1,0 +1,45 @@
+"""How this package's numba kernels are compiled, and how they are shared among threads.
+
+Kernels release the GIL and run on Python threads. numba's own ``parallel=True`` is avoided: its
+OpenMP layer ends a process that forks, and its fallback layer ends one that calls it from two
+threads, as Dask and ``multiprocessing`` users would.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+kernel: Any = numba.njit(cache=True, _nrt=True, **_OPTIONS)
+"""Decorates a function that Python calls. Its machine code is kept on disk."""
+
+helper: Any = numba.njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)
+"""Decorates a function that only kernels call. It cannot allocate, and counts no references."""
+
+# Waking a thread takes about as long as this many coordinate differences.
+_WORK_PER_THREAD = 1_500_000
+
+
+@cache
+def _executor(process: int) -> ThreadPoolExecutor:
+    """One set of threads per process, since a forked child inherits none of its parent's."""
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="ritstats")
+
+
+def in_threads(task: Callable[..., Any], work: float, *args: Any) -> list[Any]:
+    """Run ``task(*args, counter)`` on as many threads as ``work`` repays, and list the results.
+
+    The task takes blocks of rows by :func:`~ritstats.active.lanes.claim` on the counter until
+    none is left. ``numba.set_num_threads`` and ``NUMBA_NUM_THREADS`` limit the threads.
+    """
+    counter = np.zeros(1, np.int64)
+    extra = min(numba.get_num_threads(), int(work // _WORK_PER_THREAD)) - 1
+    others = [_executor(os.getpid()).submit(task, *args, counter) for _ in range(extra)]
+    mine = task(*args, counter)
+    return [mine, *(other.result() for other in others if not other.cancel())]

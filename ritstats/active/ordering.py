@@ -1,0 +1,101 @@
+"""Merge repeated rows, and order the rest so that each tile is a compact box."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .kernels import helper, kernel
+from .lanes import TILE
+from ..arrays import Floats, Positions
+from .points import PRECOMPUTED, Points, Singles
+
+
+def first_copies(points: Points, rows: Positions) -> Positions:
+    """For each of ``rows``, the first of them that has the same coordinates."""
+    if points.metric == PRECOMPUTED:
+        return rows
+    table = np.full(2 << len(rows).bit_length(), -1)
+    return _first_copies(points.exact, points.exact.view(np.uint64), rows, table)
+
+
+@kernel
+def _first_copies(
+    exact: Floats, bits: NDArray[np.uint64], rows: Positions, table: Positions
+) -> Positions:
+    first = np.empty(len(rows), np.intp)
+    for place, row in enumerate(rows):
+        code = np.uint64(0)
+        for f in range(exact.shape[1]):
+            if exact[row, f] != 0:  # so that -0.0 and 0.0 are alike
+                code = (code ^ bits[row, f] ^ np.uint64(f)) * np.uint64(0x9E3779B97F4A7C15)
+                code ^= code >> np.uint64(32)
+        cell = np.intp(code * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(33)) & (len(table) - 1)
+        while table[cell] >= 0:
+            f = 0
+            while f < exact.shape[1] and exact[table[cell], f] == exact[row, f]:
+                f += 1
+            if f == exact.shape[1]:
+                break
+            cell = (cell + 1) & (len(table) - 1)
+        if table[cell] < 0:
+            table[cell] = row
+        first[place] = table[cell]
+    return first
+
+
+def spatial_order(points: Points, rows: Positions) -> Positions:
+    """``rows`` in the order of the leaves of a k-d tree that has one tile in each leaf."""
+    rows = rows.astype(np.intp)
+    if points.metric != PRECOMPUTED:
+        _split_recursively(points.rough, rows)
+    return rows
+
+
+@kernel
+def _split_recursively(rough: Singles, rows: Positions) -> None:
+    keys = np.empty(len(rough))
+    stops = np.empty(64, np.intp)
+    start, depth, stops[0] = 0, 0, len(rows)
+    while depth >= 0:
+        stop = stops[depth]
+        if stop - start <= TILE:
+            start, depth = stop, depth - 1
+            continue
+        column = _widest_column(rough, rows, start, stop)
+        for place in range(start, stop):
+            keys[rows[place]] = rough[rows[place], column]
+        depth += 1
+        stops[depth] = start + (stop - start + TILE - 1) // TILE // 2 * TILE
+        partition(keys, rows, start, stop, stops[depth])
+
+
+@helper
+def _widest_column(rough: Singles, rows: Positions, start: int, stop: int) -> int:
+    half = (stop - start) // 2
+    best, widest = 0, -1.0
+    for f in range(rough.shape[1] - 1):
+        spread = 0.0
+        for place in range(start, start + half, half // 32):
+            spread += abs(rough[rows[place], f] - rough[rows[place + half], f])
+        if spread > widest:
+            best, widest = f, spread
+    return best
+
+
+@helper
+def partition(keys: Floats, rows: Positions, start: int, stop: int, middle: int) -> None:
+    """Quickselect: reorder ``rows`` so that none before ``middle`` has a larger key than one after."""
+    low, high = start, stop - 1
+    while low < high:
+        pivot, i, j = keys[rows[middle]], low, high
+        while i <= j:
+            while keys[rows[i]] < pivot:
+                i += 1
+            while keys[rows[j]] > pivot:
+                j -= 1
+            if i <= j:
+                rows[i], rows[j] = rows[j], rows[i]
+                i, j = i + 1, j - 1
+        if j < middle:
+            low = i
+        if middle < i:
+            high = j
