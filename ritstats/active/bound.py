@@ -1,11 +1,10 @@
 """A certificate for the total distance on pools too large to solve exactly."""
 
-
 import numpy as np
 
 from ..arrays import Positions
-from .greedy import gain_ceilings
 from .budget import Budget
+from .greedy import gain_ceilings
 from .lagrangian import Ascent, Relaxation, advance, begin_ascent, climb, relax
 from .neighbours import MOST_PAIRS, count_pairs, find_neighbours
 from .pool import Pool
@@ -26,7 +25,9 @@ def median_bound(pool: Pool, centres: Positions, budget: Budget) -> float:
     else:
         none = np.empty(0, np.intp)
         free = np.flatnonzero(pool.allowed)
-        problem = Relaxation(k, pool.weight, pool.cap, none, none.astype(np.uint32), none * 1.0, free)
+        problem = Relaxation(
+            k, pool.weight, pool.cap, none, none.astype(np.uint32), none * 1.0, free
+        )
     ascent = begin_ascent(lengths[1], 0.3)
     for _ in range(_STEPS):
         if listed:

@@ -45,7 +45,9 @@ def _middle(pool: Pool) -> Positions:
     return np.where(pool.allowed, spread, np.inf).argmin(keepdims=True)
 
 
-def improve_center(pool: Pool, centres: Positions, most: int | None = None) -> tuple[Positions, int]:
+def improve_center(
+    pool: Pool, centres: Positions, most: int | None = None
+) -> tuple[Positions, int]:
     """Swap until no swap lowers the largest distance. Return the centres and the count.
 
     A swap is made if it helps one of the farthest rows and sends no other row that far, which
@@ -101,7 +103,9 @@ def _farthest_listed(
 
 
 @helper
-def _reassign(pool: Pool, centres: Positions, moved: int, places: Positions, lengths: Floats) -> None:
+def _reassign(
+    pool: Pool, centres: Positions, moved: int, places: Positions, lengths: Floats
+) -> None:
     for row in range(len(pool.cap)):
         start, stop = moved, moved + 1
         if places[0, row] == moved or places[1, row] == moved:

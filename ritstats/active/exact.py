@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import Floats, Positions
 from .budget import Budget
 from .lagrangian import Ascent, Relaxation, begin_ascent, climb, demand, relax, restrict
 from .neighbours import find_neighbours
-from ..arrays import Mask, Floats, Positions
 from .pool import Pool
 from .swaps import improve
 

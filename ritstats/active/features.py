@@ -54,15 +54,14 @@ def read_features(X: Any, metric: str, standardize: bool) -> Features:
     return Features(as_points(values, kind), unit, index_of(table))
 
 
-def read_table(X: Any) -> Table:
+def read_table(X: Any, spread: bool = True) -> Table:
     """``X`` as a table. One column may be a vector, and a frame's cells may hold embeddings."""
-    if isinstance(X, Table):
-        return X
+    X = X.data if isinstance(X, Table) else X
     frame = X.to_frame() if isinstance(X, pd.Series) else as_frame(X)
     if frame is None:
         array = X if hasattr(X, "toarray") else np.asanyarray(X)
         return Table.read(array[:, None] if array.ndim == 1 else array)
-    if len(frame) and any(map(pd.api.types.is_list_like, frame.iloc[0])):
+    if spread and len(frame) and any(map(pd.api.types.is_list_like, frame.iloc[0])):
         frame = pd.concat([_spread_vectors(column) for _, column in frame.items()], axis=1)
     return Table(frame)
 
@@ -85,11 +84,16 @@ def index_of(table: Table) -> pd.Index:
     return pd.RangeIndex(len(table)) if table.frame is None else table.frame.index
 
 
-def as_matrix(table: Table) -> Floats:
-    """Finite numbers, with an indicator for every level of a text or categorical column."""
+def as_matrix(table: Table, like: Table | None = None) -> Floats:
+    """Finite numbers, with an indicator for every level of a text or categorical column.
+
+    The columns and levels are those of ``like``, if it is given.
+    """
     if 0 in table.data.shape:
         raise ValueError(f"X needs at least one row and one column; got shape {table.data.shape}.")
-    design = ColumnDesign(table, intercept=False, all_levels=True)
+    design = ColumnDesign(like or table, intercept=False, all_levels=True)
+    if like is not None:
+        design.learn(design.read(like), len(like), like.name_rows)
     values = design.read(table)
     if missing := design.find_missing(values, table.name_rows):
         name, rows = next(iter(missing.items()))
@@ -98,6 +102,8 @@ def as_matrix(table: Table) -> Floats:
             f"In X, {name} is missing (NaN) in {table.name_rows(rows)}{others}. Distances need "
             "every value: fill these in, or leave out the rows or the column."
         )
+    if like is not None:
+        return design.encode(values, len(table), table.name_rows)
     for name, column in values.items() if isinstance(values, dict) else ():
         if isinstance(column, pd.Categorical) and (count := len(column.unique())) > _MOST_LEVELS:
             raise ValueError(

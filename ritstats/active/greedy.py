@@ -8,6 +8,7 @@ among equal gains the first row in the user's data.
 
 import numpy as np
 
+from ..arrays import Floats, Positions
 from .kernels import helper, kernel
 from .lanes import TILE
 from .neighbours import (
@@ -18,7 +19,6 @@ from .neighbours import (
     find_neighbours,
     grow_gains,
 )
-from ..arrays import Floats, Positions
 from .points import L1, Singles, loosen
 from .pool import Pool, weighted_sum
 from .scan import SUM_ROUNDING, limits, reach, rough_gains

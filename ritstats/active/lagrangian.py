@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import Floats, Mask, Positions
 from .kernels import helper, kernel
 from .neighbours import Neighbours
 from .ordering import partition
-from ..arrays import Mask, Floats, Positions
 from .pool import Pool
 
 _MOMENTUM = 0.7
@@ -56,7 +56,9 @@ def relax(pool: Pool, lists: Neighbours, k: int) -> Relaxation:
     """Sort the lists. Capping each row at its list's radius keeps the bound valid."""
     start = np.r_[0, np.cumsum(lists.stop - lists.start)]
     site, length = np.empty(start[-1], np.uint32), np.empty(start[-1])
-    for begin, end, place in zip(lists.start.tolist(), lists.stop.tolist(), start.tolist(), strict=False):
+    for begin, end, place in zip(
+        lists.start.tolist(), lists.stop.tolist(), start.tolist(), strict=False
+    ):
         order = lists.length[begin:end].argsort()
         site[place : place + end - begin] = lists.site[begin:end][order]
         length[place : place + end - begin] = lists.length[begin:end][order]

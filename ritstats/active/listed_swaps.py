@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import Floats, Positions
 from .greedy import TIE
 from .kernels import helper, kernel
 from .lanes import TILE, equal, load, lowest_bit, splat
 from .neighbours import Neighbours, entries, exact_gains, grow_gains, relist
-from ..arrays import Floats, Positions
 from .points import Singles, distance, loosen
 from .pool import Pool, weighted_sum
 from .scan import limits, reach
@@ -46,7 +46,9 @@ def swap_on_lists(
     cover = _Cover(centres, place, padded, first, second, limit, gains, first.copy(), wanted)
     made = turn = 0
     while True:
-        more, turn = _search(pool, lists, cover, weighted_sum(pool.weight, first), most - made, turn)
+        more, turn = _search(
+            pool, lists, cover, weighted_sum(pool.weight, first), most - made, turn
+        )
         made += more
         short = np.flatnonzero(wanted > lists.radius)
         if made == most or not len(short):

@@ -6,9 +6,9 @@ import highspy
 import numpy as np
 from scipy import sparse
 
+from ..arrays import Floats, Mask, Positions
 from .budget import Budget
 from .lagrangian import Relaxation
-from ..arrays import Mask, Floats, Positions
 
 _BRANCH_COST = 20  # a branch in HiGHS takes about as long as this many of ours
 

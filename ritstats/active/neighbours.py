@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import Floats, Positions
 from .kernels import helper, in_threads, kernel
 from .lanes import TILE, below, claim, count_bits, lowest_bit, splat
-from ..arrays import Floats, Positions
 from .points import Points, Tiles, distance, loosen, rough_distances, tiles_in_reach
 from .pool import Pool
 from .scan import BLOCK, pass_work, rows_in_reach
@@ -96,7 +96,9 @@ def _collect(
 
 
 @helper
-def _append(points: Points, lists: Neighbours, row: int, hits: Positions, firsts: Positions) -> None:
+def _append(
+    points: Points, lists: Neighbours, row: int, hits: Positions, firsts: Positions
+) -> None:
     """List the sites whose bits are set. A branch on each mask would be mispredicted."""
     count = kept = 0
     for t in range(len(hits) - 1):

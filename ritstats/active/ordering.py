@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import Floats, Positions
 from .kernels import helper, kernel
 from .lanes import TILE
-from ..arrays import Floats, Positions
 from .points import PRECOMPUTED, Points, Singles
 
 

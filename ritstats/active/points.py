@@ -105,7 +105,9 @@ def _fill_tiles(points: Points, tiles: Tiles) -> None:
             for i in range(len(points.exact)):
                 for lane in range(TILE):
                     inside = lane < filled
-                    values[t, i, lane] = points.exact[i, rows[t * TILE + lane]] if inside else np.inf
+                    values[t, i, lane] = (
+                        points.exact[i, rows[t * TILE + lane]] if inside else np.inf
+                    )
             continue
         for f in range(d):
             low, high = np.float32(np.inf), np.float32(-np.inf)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import Floats, Mask, Positions
 from .ordering import first_copies, spatial_order
-from ..arrays import Mask, Floats, Positions
 from .points import PRECOMPUTED, SQUARED, Points, Tiles, as_tiles
 from .scan import nearest
 

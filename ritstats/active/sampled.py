@@ -55,7 +55,9 @@ def refine(pool: Pool, centres: Positions, most: int | None = None) -> tuple[Pos
             break
         # Moves keep each row's two centres, whose nearer one bounds its true distance.
         n, lengths = len(free), lengths.reshape(-1)
-        order = np.argsort(places.reshape(-1).astype(np.min_scalar_type(-len(centres))), kind="stable")
+        order = np.argsort(
+            places.reshape(-1).astype(np.min_scalar_type(-len(centres))), kind="stable"
+        )
         ends = np.cumsum(np.bincount(places.reshape(-1) + 1, minlength=len(centres) + 1))
         for place in range(len(centres)):
             if made == most:

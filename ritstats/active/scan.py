@@ -6,10 +6,19 @@ each row's distance to the open centres, it is the paper's Q for labelling j.
 
 import numpy as np
 
+from ..arrays import Floats, Positions
 from .kernels import helper, in_threads, kernel
 from .lanes import TILE, below, claim, larger, load, lowest_bit, splat, store
-from ..arrays import Floats, Positions
-from .points import PRECOMPUTED, Points, Singles, Tiles, distance, loosen, rough_distances, tiles_in_reach
+from .points import (
+    PRECOMPUTED,
+    Points,
+    Singles,
+    Tiles,
+    distance,
+    loosen,
+    rough_distances,
+    tiles_in_reach,
+)
 
 BLOCK = 32
 """Rows that are measured against a tile while it is in the cache."""

@@ -167,7 +167,9 @@ def _resolve_method(method: str, rows: int, limited: bool) -> str:
 def _resolve_sample_size(pool: Pool, request: _Request, objective: str, given: Any) -> int | None:
     if objective == "center":
         if given is not None:
-            raise ValueError('sample_size does not apply to objective="center", which uses all rows.')
+            raise ValueError(
+                'sample_size does not apply to objective="center", which uses all rows.'
+            )
         return None
     n = len(pool.cap)
     if given is None:

@@ -10,10 +10,10 @@ import sys
 
 import numpy as np
 
+from ..arrays import Floats, Positions
 from .greedy import TIE, best_site, gain_ceilings
 from .listed_swaps import swap_on_lists
 from .neighbours import MOST_PAIRS, count_pairs, find_neighbours
-from ..arrays import Floats, Positions
 from .points import Singles, Tiles, as_tiles
 from .pool import Pool, weighted_sum
 from .scan import SUM_ROUNDING, limits, nearest, rough_gains

@@ -1,0 +1,311 @@
+"""The labelling loop: ask, answer, refit, and keep every answer."""
+
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats, Positions
+from ..data.intervals import Intervals
+from ..data.messages import check_choice
+from ..data.target import as_intervals
+from .features import METRICS, check_available, read_count, read_positions
+from .graph import BipartiteGraph
+from .journal import Entry, merge_file, new_id, read_file
+from .model import PoolModel
+from .strategies import STRATEGIES, Query, Strategy
+
+
+class ActiveLearner:
+    """Ask for labels a few rows at a time, and fit a regressor to the answers.
+
+    Rows are named by their positions in ``X`` throughout.
+
+    Parameters
+    ----------
+    estimator : scikit-learn or ritstats regressor
+        It is copied for each fit. A ritstats estimator, alone or in a pipeline, is given
+        intervals; any other is given their midpoints. With a formula, the answers go into the
+        columns named on its left.
+    X : frame or array of shape (n, p)
+        The pool: all rows, labelled or not.
+    y : target of length n, optional
+        The answers known already, missing elsewhere.
+    strategy : str or callable
+        ``"graph"`` is :func:`select`; ``"sequential"`` and ``"batch"`` are its greedy and local
+        search. ``"design"`` suits linear models best. ``"random"``, ``"greedy"`` (the farthest
+        row), ``"qbc"`` and ``"emcm"`` are baselines; the last two choose at random until there
+        are two answers. A function receives a :class:`Query`.
+    metric, standardize
+        As in :func:`select`.
+    state_file : str or Path, optional
+        Every question and answer is written there before the call returns. If the file exists,
+        the learner resumes from it.
+    random_state : int or Generator, optional
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> x = np.arange(9.0)
+    >>> learner = ActiveLearner(LinearRegression(), x)
+    >>> rows = learner.query(3)
+    >>> rows
+    array([1, 4, 7])
+    >>> learner.teach(rows, 2 * x[rows]).predict([10.0]).round(6)
+    array([20.])
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        strategy: str | Strategy = "graph",
+        metric: str = "l1",
+        standardize: bool = True,
+        state_file: str | Path | None = None,
+        random_state: Any = None,
+    ) -> None:
+        _resolve(strategy)
+        check_choice("metric", metric, [name for name in METRICS if name != "precomputed"])
+        self.strategy, self.metric, self.standardize = strategy, metric, bool(standardize)
+        self._model = PoolModel(estimator, X)
+        self._fingerprint = _fingerprint(self._model.matrix)
+        self._seed = int(np.random.default_rng(random_state).integers(2**63))
+        self._entries: list[Entry] = []
+        self._fitted: tuple[int, Any] | None = None
+        self.state_file = None if state_file is None else Path(state_file).expanduser().resolve()
+        if self.state_file and self.state_file.is_file() and self.state_file.stat().st_size:
+            self._seed = read_file(self.state_file)[0]["seed"]
+        self._sync()
+        y = self._model.given_answers if y is None else y
+        if y is not None:
+            known = as_intervals(y)
+            if len(known) != len(self._model.index):
+                raise ValueError(
+                    f"y has {len(known):,} rows and X has {len(self._model.index):,}. Give one for "
+                    "each, missing where there is no answer, or use teach(rows, answers)."
+                )
+            rows = np.setdiff1d(np.flatnonzero(~known.missing), self.labeled)
+            self.teach(rows, known[rows])
+
+    @classmethod
+    def load(cls, path: str | Path, estimator: Any, X: Any, **options: Any) -> Self:
+        """Resume from a saved file, with its strategy and metric, and go on saving to it.
+
+        The file holds no code and no covariates, so the estimator and the pool are given again.
+        """
+        stored = read_file(Path(path).expanduser())[0]
+        options = {name: stored[name] for name in ("strategy", "metric", "standardize")} | options
+        if options["strategy"] is None:
+            raise ValueError("This learner's strategy was a function. Pass it again as strategy=.")
+        return cls(estimator, X, state_file=path, **options)
+
+    def save(self, path: str | Path) -> None:
+        """Write the state to ``path``, beside any answers for this pool that it holds already."""
+        merge_file(Path(path).expanduser(), self._settings(), self._entries)
+
+    def query(self, k: int = 1, *, strategy: str | Strategy | None = None) -> Positions:
+        """The positions of ``k`` rows to label next. They are pending until taught or released.
+
+        A ``strategy`` given here replaces the learner's for this call.
+        """
+        choose, k = _resolve(self.strategy if strategy is None else strategy), read_count("k", k)
+        self._sync()
+        allowed = np.ones(len(self._model.index), bool)
+        allowed[np.concatenate([self.labeled, self.pending, self.skipped])] = False
+        check_available(k, int(allowed.sum()))
+        rng = np.random.default_rng([self._seed, len(self._entries)])
+        state = *self._answered(), self.pending, allowed.copy(), self._model
+        chosen = choose(Query(k, *state, rng, self.metric, self.standardize))
+        rows = read_positions(chosen, len(allowed), "The strategy's choice")
+        if len(rows) != k or len(set(rows)) != k or not allowed[rows].all():
+            raise ValueError(
+                f"The strategy must return {k} distinct rows that query.allowed marks."
+            )
+        self._record("asked", rows)
+        return rows
+
+    def teach(self, rows: Any, answers: Any, *, replace: bool = False) -> Self:
+        """Record answers, whether or not the rows were asked. Nothing is fitted until needed.
+
+        Parameters
+        ----------
+        rows : positions, mask or Selection
+        answers : numbers, Intervals, or an array or frame of shape (len(rows), 2)
+            Paired with ``rows`` in order.
+        replace : bool
+            Allow an answer that differs from the row's earlier one. The file keeps both.
+        """
+        rows, name_rows = self._read(rows), self._model.table.name_rows
+        given = _read_answers(answers, rows, self._model.index)
+        if given.missing.any():
+            raise ValueError(
+                f"The answer is missing for {name_rows(rows[given.missing])}, so none was "
+                "recorded. Teach the others, and skip() a row that cannot be answered."
+            )
+        with suppress(OSError):  # reported below, once the answers are safe in memory
+            self._sync()
+        held = {row: (entry.lower, entry.upper) for row, entry in self._latest("answered").items()}
+        pairs = list(zip(rows.tolist(), given, strict=True))
+        earlier = {} if replace else dict(held)
+        if clashes := [row for row, ends in pairs if earlier.setdefault(row, ends) != ends]:
+            raise ValueError(
+                f"There are two different answers for {name_rows(np.unique(clashes))}, so none "
+                "was recorded. Give one a row, with replace=True to correct an earlier one."
+            )
+        new = np.array([held.get(row) != ends for row, ends in pairs], bool)
+        self._record("answered", rows[new], given[new])
+        return self
+
+    def skip(self, rows: Any) -> Self:
+        """Never ask for these rows. Others near them may be asked in their place."""
+        return self._set_aside("skipped", rows)
+
+    def release(self, rows: Any = None) -> Self:
+        """Let pending or skipped rows be asked again; by default, all that are pending."""
+        return self._set_aside("released", self.pending if rows is None else rows)
+
+    def _set_aside(self, kind: str, rows: Any) -> Self:
+        rows = self._read(rows)
+        if len(answered := np.intersect1d(rows, self.labeled)):
+            raise ValueError(
+                f"There is an answer for {self._model.table.name_rows(answered)}, which is never "
+                "discarded. To correct it, use teach(rows, answers, replace=True)."
+            )
+        self._record(kind, rows)
+        return self
+
+    @property
+    def labeled(self) -> Positions:
+        """The rows with answers, in ascending order."""
+        return np.array(sorted(self._latest("answered")), np.intp)
+
+    @property
+    def pending(self) -> Positions:
+        """The rows that were asked and are not yet answered, in the order asked."""
+        return np.array(list(self._latest("asked")), np.intp)
+
+    @property
+    def skipped(self) -> Positions:
+        """The rows that are never asked."""
+        return np.array(sorted(self._latest("skipped")), np.intp)
+
+    @property
+    def answers(self) -> pd.DataFrame:
+        """The columns ``lower`` and ``upper`` for the labelled rows, by the index of ``X``."""
+        rows, answers = self._answered()
+        return answers.to_frame().set_axis(self._model.index[rows])
+
+    @property
+    def graph(self) -> BipartiteGraph:
+        """Each row's nearest labelled row and its uncertainty."""
+        return BipartiteGraph(self._model.table, self.labeled, self.metric, self.standardize)
+
+    @property
+    def estimator(self) -> Any:
+        """The unfitted estimator. It can be replaced at any time."""
+        return self._model.estimator
+
+    @estimator.setter
+    def estimator(self, estimator: Any) -> None:
+        self._model, self._fitted = PoolModel(estimator, self._model.given.data), None
+
+    @property
+    def model(self) -> Any:
+        """A copy of the estimator, fitted to all the answers so far."""
+        count = sum(entry.kind == "answered" for entry in self._entries)
+        if not count:
+            raise ValueError("There are no answers to fit yet. Call query and then teach.")
+        if self._fitted is None or self._fitted[0] != count:
+            self._fitted = count, self._model.fit(*self._answered())
+        return self._fitted[1]
+
+    def predict(self, X: Any = None) -> Floats:
+        """The model's predictions for ``X``, by default for the whole pool."""
+        return self.model.predict(self._model.new_covariates(self._model.given if X is None else X))
+
+    def __repr__(self) -> str:
+        return (
+            f"ActiveLearner({len(self._model.index):,} rows: {len(self.labeled):,} labelled, "
+            f"{len(self.pending):,} pending, {len(self.skipped):,} skipped)"
+        )
+
+    def _read(self, rows: Any) -> Positions:
+        return read_positions(getattr(rows, "indices", rows), len(self._model.index), "rows")
+
+    def _latest(self, kind: str) -> dict[int, Entry]:
+        """The rows whose last entry is of this kind. Only another answer supersedes an answer."""
+        last: dict[int, Entry] = {}
+        for entry in self._entries:
+            before = last.get(entry.position)
+            if before is None or before.kind != "answered" or entry.kind == "answered":
+                last.pop(entry.position, None)
+                last[entry.position] = entry
+        return {row: entry for row, entry in last.items() if entry.kind == kind}
+
+    def _answered(self) -> tuple[Positions, Intervals]:
+        entries = [entry for _, entry in sorted(self._latest("answered").items())]
+        ends = np.array([(entry.lower, entry.upper) for entry in entries], float).reshape(-1, 2)
+        return np.array([entry.position for entry in entries], np.intp), Intervals(*ends.T)
+
+    def _record(self, kind: str, rows: Positions, answers: Intervals | None = None) -> None:
+        batch, labels = new_id(), self._model.index[rows].tolist()
+        ends = [(None, None)] * len(rows) if answers is None else list(answers)
+        self._entries += [
+            Entry(f"{batch}-{place}", kind, row, str(labels[place]), *ends[place])
+            for place, row in enumerate(rows.tolist())
+        ]
+        try:
+            self._sync()
+        except OSError as error:
+            raise OSError(
+                f"{error} The learner still holds everything in memory: call save(path) once "
+                "there is a path that works."
+            ) from error
+
+    def _settings(self) -> dict[str, Any]:
+        name = self.strategy if isinstance(self.strategy, str) else None
+        options = {"strategy": name, "metric": self.metric, "standardize": self.standardize}
+        return {"pool": self._fingerprint, "seed": self._seed, **options}
+
+    def _sync(self) -> None:
+        if self.state_file is not None:
+            self._entries = merge_file(self.state_file, self._settings(), self._entries)
+
+
+def _resolve(strategy: str | Strategy) -> Strategy:
+    if callable(strategy):
+        return strategy
+    check_choice("strategy", strategy, STRATEGIES)
+    return STRATEGIES[strategy]
+
+
+def _read_answers(answers: Any, rows: Positions, index: pd.Index) -> Intervals:
+    if np.isscalar(answers) or isinstance(answers, pd.Interval):
+        answers = pd.Series([answers])
+    elif len(rows) == 1 and np.shape(answers) == (2,) and not isinstance(answers, pd.Series):
+        answers = [answers]  # one row's (lower, upper)
+    given = as_intervals(answers)
+    if len(given) != len(rows):
+        raise ValueError(f"There are {len(rows):,} rows but {len(given):,} answers.")
+    if isinstance(answers, pd.Series | pd.DataFrame):
+        own, labels = answers.index, index[rows]
+        shuffled = not own.equals(labels) and set(own) == set(labels)
+        if shuffled and not own.equals(pd.RangeIndex(len(own))):
+            raise ValueError(
+                "The answers are indexed by these rows but in another order, and they are paired "
+                "in order. Pass answers.loc[X.index[rows]]."
+            )
+    return given
+
+
+def _fingerprint(matrix: Floats) -> str:
+    """Names the pool's values and the order of its rows, whatever the order of its columns."""
+    columns = (np.ascontiguousarray(column + 0.0, "<f8") for column in matrix.T)
+    digests = sorted(hashlib.sha256(column.data).digest() for column in columns)
+    return hashlib.sha256(b"".join(digests)).hexdigest()

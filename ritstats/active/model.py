@@ -1,0 +1,128 @@
+"""A user's regressor on the pool: what it is given, for scikit-learn and ritstats alike."""
+
+import re
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats, Positions
+from ..data.design import Table
+from ..data.intervals import Intervals
+from ..data.sample import read_sample
+from .features import as_matrix, index_of, read_table, standardized
+
+_TARGET = re.compile(r"\s*(?:interval\(\s*(\w+)\s*,\s*(\w+)\s*\)|(\w+))\s*~")
+
+
+class PoolModel:
+    """Fits copies of an estimator to rows of the pool."""
+
+    def __init__(self, estimator: Any, X: Any) -> None:
+        from ..base import IntervalRegressor  # scikit-learn loads slowly, and select needs none
+
+        methods = "fit", "predict", "get_params"
+        if isinstance(estimator, type) or not all(hasattr(estimator, name) for name in methods):
+            raise TypeError(
+                "estimator must be a scikit-learn or ritstats regressor, such as Ridge() or "
+                f"rs.LinearRegressor(); got {type(estimator).__name__}. The pool comes second."
+            )
+        parts = [estimator, *estimator.get_params().values()]
+        self.estimator = estimator
+        self.takes_intervals = any(isinstance(part, IntervalRegressor) for part in parts)
+        self.targets = _target_columns(getattr(estimator, "formula", None))
+        given = read_table(X, spread=False)
+        self.given_answers = None
+        if self.targets:
+            frame = given.need_frame("A formula")
+            if set(self.targets) <= set(frame.columns):
+                self.given_answers = frame[self.targets]
+            given = Table(frame.drop(columns=self.targets, errors="ignore"))
+        # Copies, so that later edits to the user's data cannot move rows under their answers.
+        self.given = Table(given.data.copy())
+        self.table = read_table(self.given.data)
+        self.matrix, self.index = as_matrix(self.table), index_of(self.table)
+        # A pipeline or a ritstats estimator encodes text itself; the rest need indicators.
+        encodes = self.takes_intervals or any(hasattr(part, "steps") for part in parts)
+        frame = self.given.frame
+        plain = frame is None or all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
+        self.encodes = encodes or plain
+
+    @cached_property
+    def standardized(self) -> Floats:
+        """The pool's columns that vary, with mean 0 and variance 1."""
+        return standardized(self.matrix)
+
+    def covariates(self, rows: Positions) -> Any:
+        """Rows of the pool, as the estimator takes them."""
+        if not self.encodes:
+            return self.matrix[rows]
+        return self.given.data[rows] if self.given.frame is None else self.given.frame.iloc[rows]
+
+    def new_covariates(self, X: Any) -> Any:
+        """Other rows, as the estimator takes them."""
+        if self.encodes:
+            return read_table(X, spread=False).data
+        return as_matrix(read_table(X), like=self.table)
+
+    def fit(self, rows: Positions, answers: Intervals) -> Any:
+        """A copy of the estimator, fitted to these rows and their answers."""
+        from sklearn.base import clone
+
+        model, X = clone(self.estimator), self.covariates(rows)
+        if self.targets:
+            return model.fit(self._with_answers(X, answers))
+        return model.fit(X, self._target(rows, answers))
+
+    def _target(self, rows: Positions, answers: Intervals) -> Any:
+        if answers.exact.all():
+            return answers.lower.copy()
+        if self.takes_intervals:
+            return answers
+        if (unbounded := np.isnan(answers.midpoint)).any():
+            raise ValueError(
+                f"{type(self.estimator).__name__} is fitted to the midpoints of intervals, but "
+                f"the answer has an open end in {self.table.name_rows(np.unique(rows[unbounded]))}. "
+                "The answers are kept: set learner.estimator to one that takes intervals, such "
+                "as rs.LinearRegressor() or rs.LikelihoodRegressor()."
+            )
+        return answers.midpoint
+
+    def _with_answers(self, frame: pd.DataFrame, answers: Intervals) -> pd.DataFrame:
+        columns: list[Any] = [answers.lower, answers.upper]
+        if len(self.targets) == 1:
+            columns = [pd.arrays.IntervalArray.from_arrays(*columns, closed="both")]
+        frame = frame.copy()
+        for name, column in zip(self.targets, columns, strict=True):
+            frame[name] = column
+        return frame
+
+    def linear_form(self) -> tuple[Floats, float]:
+        """The features in which the model is linear, for every row, and its ridge penalty."""
+        from sklearn.base import clone
+        from sklearn.linear_model import Ridge
+
+        n, last = len(self.index), self.estimator
+        features, X = self.matrix, self.covariates(np.arange(n))
+        if self.targets:
+            frame = self._with_answers(X, Intervals(np.zeros(n), np.zeros(n)))
+            features = read_sample(frame, formula=last.formula).X
+        elif len(getattr(last, "steps", ())) > 1:
+            features, last = clone(last[:-1]).fit_transform(X), last[-1]
+            features = as_matrix(read_table(getattr(features, "toarray", lambda: features)()))
+        if isinstance(last, Ridge):
+            return features, float(np.mean(last.alpha))
+        return standardized(features), 0.0
+
+
+def _target_columns(formula: str | None) -> list[str]:
+    """The columns left of a formula's ~, into which the answers go."""
+    if formula is None:
+        return []
+    if (match := _TARGET.match(formula)) is None:
+        raise ValueError(
+            'The learner supplies the target, so a formula must begin "y ~" or '
+            f'"interval(lo, hi) ~", with plain names of your choice; got {formula!r}.'
+        )
+    return [name for name in match.groups() if name]

@@ -1,0 +1,124 @@
+"""Run many independent tasks: in parallel, with a progress bar, and so that a killed run resumes."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from types import CodeType, FunctionType
+from typing import Any
+
+import joblib
+import pandas as pd
+
+from .. import __version__
+from ..progress import progress
+
+FORMAT_VERSION = 1
+
+
+def run_tasks(
+    function: Callable[..., pd.DataFrame],
+    tasks: Sequence[Mapping[str, Any]],
+    *,
+    folder: str | Path | None = None,
+    n_jobs: int | None = None,
+    label: str = "Tasks",
+) -> pd.DataFrame:
+    """Call ``function(**task)`` for each task, and join the frames that it returns, in order.
+
+    Parameters
+    ----------
+    function : callable
+        Its result must depend on its arguments alone, so a task carries its own seed. It returns
+        plain columns: numbers, booleans and text.
+    tasks : sequence of dict
+    folder : str or Path, optional
+        Each result is kept there as soon as it arrives, under a hash of the function, the
+        task and the version of ritstats. Tasks with a kept result are not run again.
+    n_jobs : int, optional
+        As in joblib. Inside ``joblib.parallel_config(backend="dask")`` the tasks run on that
+        cluster, whose workers need no access to ``folder``.
+    label : str
+        The progress bar's title.
+
+    Examples
+    --------
+    >>> def square(x):
+    ...     return pd.DataFrame({"x": [x], "square": [x * x]})
+    >>> run_tasks(square, [{"x": 2}, {"x": 3}])
+       x  square
+    0  2       4
+    1  3       9
+    """
+    if not len(tasks):
+        raise ValueError("There are no tasks to run.")
+    paths: list[Path] = []
+    if folder is not None:
+        home = Path(folder).expanduser()
+        home.mkdir(parents=True, exist_ok=True)
+        paths = [home / f"{_name(function, task)}.json" for task in tasks]
+    results = {place: _read(path) for place, path in enumerate(paths) if path.exists()}
+    waiting = [place for place in range(len(tasks)) if place not in results]
+    calls = (joblib.delayed(_numbered)(place, function, tasks[place]) for place in waiting)
+    finished = _as_finished(calls, n_jobs)
+    for _ in progress(waiting, label):
+        place, results[place] = next(finished)
+        if paths:
+            _write(paths[place], results[place])
+    next(finished, None)  # lets joblib shut down in order
+    return pd.concat([results[place] for place in range(len(tasks))], ignore_index=True)
+
+
+def _as_finished(calls: Iterator[Any], n_jobs: int | None) -> Iterator[tuple[int, pd.DataFrame]]:
+    # Batches of one, because joblib would hold back a finished task until its whole batch is done.
+    yield from joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(calls)
+
+
+def _numbered(
+    place: int, function: Callable[..., pd.DataFrame], task: Mapping[str, Any]
+) -> tuple[int, pd.DataFrame]:
+    return place, function(**task)
+
+
+def _name(function: Callable[..., Any], task: Mapping[str, Any]) -> str:
+    return joblib.hash([FORMAT_VERSION, __version__, _described(function), _described(dict(task))])
+
+
+def _described(value: Any) -> Any:
+    """``value`` in a form that pickles alike in every session, and changes when the value does."""
+    if isinstance(value, pd.DataFrame):
+        return [repr(list(value.columns)), pd.util.hash_pandas_object(value).to_numpy().tobytes()]
+    if isinstance(value, dict):
+        return [(key, _described(item)) for key, item in value.items()]
+    if isinstance(value, list | tuple):
+        return [_described(item) for item in value]
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_names, _described(value.co_consts)]
+    if isinstance(value, FunctionType):  # by its code, since a notebook may redefine it
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        inner = [item for item in cells if item is not value]
+        return [value.__qualname__, _described([value.__code__, value.__defaults__, inner])]
+    if hasattr(value, "get_params") and not isinstance(value, type):
+        return [type(value).__qualname__, _described(value.get_params(deep=False))]
+    return value
+
+
+def _write(path: Path, frame: pd.DataFrame) -> None:
+    content = {
+        "version": FORMAT_VERSION,
+        "columns": [[name, str(column.dtype), column.tolist()] for name, column in frame.items()],
+    }
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, suffix=".part", delete=False) as file:
+        json.dump(content, file)
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(file.name, path)
+
+
+def _read(path: Path) -> pd.DataFrame:
+    try:
+        columns = json.loads(path.read_text())["columns"]
+    except (ValueError, KeyError) as error:
+        raise ValueError(f"{path} is damaged. Delete it, and its task will run again.") from error
+    return pd.DataFrame({name: pd.Series(values, dtype=kind) for name, kind, values in columns})
