@@ -73,6 +73,12 @@ def covariance(estimate: Estimate, kind: str) -> Covariance:
             "by design. Fit with alpha=0, or use BayesianRegressor."
         )
         return Covariance(kind, "none", refusal=refusal)
+    if estimate.sample.weighting == "count" and estimate.n_observations < len(estimate.theta):
+        refusal = (
+            f"The counts add up to {estimate.n_observations:g}, fewer than the parameters. If the "
+            "weights are not counts, pass them as survey_weight."
+        )
+        return Covariance(kind, "none", refusal=refusal)
     size = np.sqrt(np.diag(estimate.information))
     bread = np.linalg.inv(estimate.information / np.outer(size, size)) / np.outer(size, size)
     bread = (bread + bread.T) / 2

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from ..arrays import Floats, Mask
 from ..data.sample import Rows, Sample
@@ -75,8 +74,11 @@ class Estimate:
         location, scale = self.objective.location.transform, self.objective.scale
         if self.limit is not None:
             location = self.limit.expand(location)
-        count = len(self.theta) - self.objective.n_location
-        return block_diag(location, np.eye(count) if scale is None else scale.transform)
+        (rows, k), count = location.shape, len(self.theta) - self.objective.n_location
+        transform = np.zeros((rows + count, k + count))
+        transform[:rows, :k] = location
+        transform[rows:, k:] = np.eye(count) if scale is None else scale.transform
+        return transform
 
     @property
     def finite(self) -> Mask:
@@ -129,8 +131,7 @@ class Estimate:
 
     def location(self, rows: Rows) -> Floats:
         """The location of new rows. Infinite where a coefficient without a limit bears on it."""
-        X = rows.X if self.limit is None else rows.X[:, self.limit.columns]
-        basis = self.objective.location
+        X, basis = self._fitted_columns(rows), self.objective.location
         slopes = basis.transform[basis.intercept :] @ self.theta[: basis.shape[1]]
         at_mean = self.origin + self.theta[0] * basis.intercept
         # Centring first keeps the digits of a column that is far from its origin.
@@ -148,13 +149,17 @@ class Estimate:
 
     def chain(self, rows: Rows, d_loc: Floats, d_log_scale: Floats) -> Floats:
         """Turn each row's derivatives in location and log scale into its gradient in theta."""
-        X = rows.X if self.limit is None or rows is self.sample else rows.X[:, self.limit.columns]
         if self.objective.scale is None:
             design = np.ones((len(rows), len(self.theta) - self.objective.n_location))
         else:
             design = coordinates(self.objective.scale, rows.matrices["scale"])
-        location = coordinates(self.objective.location, X)
+        location = coordinates(self.objective.location, self._fitted_columns(rows))
         return np.hstack([location * d_loc[:, None], design * d_log_scale[:, None]])
+
+    def _fitted_columns(self, rows: Rows) -> Floats:
+        if self.limit is None or rows is self.sample:
+            return rows.X
+        return rows.X[:, self.limit.columns]
 
     def scores(self, theta: Floats) -> Floats:
         """The gradient of each fitted row's log-likelihood, unweighted."""

@@ -187,7 +187,7 @@ def _reduced_mills(xp: Any, z: Array, df: float) -> Array:
     One polynomial covers the whole half-line. It has no branch, so it vectorises, and it is many
     times faster than the incomplete beta function.
     """
-    pivot, coefficients = _mills_polynomial(df, float(xp.finfo(z.dtype).eps))
+    pivot, coefficients = _mills_polynomial(df, z.dtype)
     inverse = 1 / (xp.abs(z) + pivot)
     t = 1 - (2 * pivot) * inverse
     total = coefficients[0] * t
@@ -199,7 +199,7 @@ def _reduced_mills(xp: Any, z: Array, df: float) -> Array:
 
 
 @lru_cache(maxsize=64)
-def _mills_polynomial(df: float, eps: float) -> tuple[float, tuple[float, ...]]:
+def _mills_polynomial(df: float, dtype: np.dtype) -> tuple[float, list[Array]]:
     """Interpolate (z + k) times the reduced ratio in t = (z - k)/(z + k), highest power first."""
     pivot = min(math.sqrt(df), 4.5)
 
@@ -225,5 +225,6 @@ def _mills_polynomial(df: float, eps: float) -> tuple[float, tuple[float, ...]]:
 
     nodes = chebyshev.chebpts1(160)
     series = np.linalg.lstsq(chebyshev.chebvander(nodes, 44), smooth(nodes))[0]
-    series = chebyshev.chebtrim(series, max(eps / 4, 2e-15))
-    return pivot, tuple(chebyshev.cheb2poly(series)[::-1].tolist())
+    series = chebyshev.chebtrim(series, max(float(np.finfo(dtype).eps) / 4, 2e-15))
+    # NumPy adds an array without dimensions faster than it adds a Python number.
+    return pivot, [np.array(value, dtype) for value in chebyshev.cheb2poly(series)[::-1]]

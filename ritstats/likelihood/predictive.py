@@ -9,7 +9,7 @@ from ..arrays import Floats
 from ..base import LinearModel, read_level
 from ..data.design import Table
 from ..data.intervals import Intervals
-from ..data.messages import check_choice, check_number
+from ..data.messages import check_choice, check_number, describe_rows
 from ..data.sample import Rows
 from . import predictions
 from .covariance import Covariance
@@ -177,7 +177,10 @@ def _ends(lower: Any, upper: Any, n_rows: int) -> Intervals:
                 f"{name} must be a number, or one for each of the {n_rows} rows; got {len(end)}."
             )
         ends.append(end)
-    return Intervals(ends[0], ends[1])
+    found = Intervals(ends[0], ends[1])
+    if found.missing.any():
+        raise ValueError(f"lower and upper are both missing in {describe_rows(found.missing)}.")
+    return found
 
 
 def _own(target: Intervals, rows: Rows) -> Intervals:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri_exp
 
 from ..arrays import Floats
 from ..data.messages import check_choice
@@ -46,7 +47,6 @@ def residuals(estimate: Estimate, kind: str, random_state: Any) -> pd.Series | p
 
 def _normal_scores(family: Family, lower: Floats, upper: Floats, random_state: Any) -> Floats:
     """A uniform draw between F(lower) and F(upper), as a normal score (Dunn and Smyth 1996)."""
-    from scipy.special import ndtri_exp
 
     def log_mass(start: Any, end: Any) -> Floats:
         return predictions.log_probability(family, 0.0, 1.0, start, end)

@@ -61,6 +61,8 @@ print(time.perf_counter() - start, fit.log_likelihood_)
 COLD = """
 import time
 start = time.perf_counter()
+import pandas, sklearn.base
+shared = time.perf_counter()
 import numpy as np, ritstats as rs
 model = rs.LikelihoodRegressor({model})
 imported = time.perf_counter()
@@ -69,7 +71,7 @@ loaded = time.perf_counter()
 model.fit(*data)
 fitted = time.perf_counter()
 repr(model.summary())
-print(imported - start, fitted - loaded, time.perf_counter() - fitted)
+print(shared - start, imported - shared, fitted - loaded, time.perf_counter() - fitted)
 """
 
 
@@ -138,7 +140,7 @@ def memory():
 
 
 def cold():
-    print("\nA fresh process, best of 3: imports, first fit, summary (ms)")
+    print("\nA fresh process, best of 3, ms: pandas and scikit-learn, our imports, fit, summary")
     arrays = "r = np.random.default_rng(0); y = np.floor(3 * r.normal(size={0}))\n"
     arrays += "data = r.normal(size=({0}, {1})), np.c_[y, y + 1]"
     cases = {

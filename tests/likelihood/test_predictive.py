@@ -107,6 +107,7 @@ def test_offsets_at_prediction():
         ({"what": "probability"}, "needs lower=, upper="),
         ({"what": "probability", "lower": 5, "upper": 1}, "above the upper bound"),
         ({"what": "probability", "lower": [1, 2]}, "each of the 4 rows"),
+        ({"what": "probability", "lower": np.nan, "upper": np.nan}, "both missing in rows 0"),
         ({"what": "impute", "y": [1, 2, 0, 3]}, "0 or less in row 2"),
         ({"level": 95}, "level must be"),
     ],
