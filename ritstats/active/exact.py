@@ -20,9 +20,6 @@ from .swaps import improve
 PROOF = 1e-9
 """A choice is optimal when no other can be better by this share of its cost."""
 
-_ROWS_PER_CENTRE = 12  # with fewer, HiGHS does better than branching
-_MOST_MILP_PAIRS = 100_000
-
 
 class _Branch(NamedTuple):
     opened: Positions
@@ -66,9 +63,7 @@ class _Search:
         if (tightened := self._tighten(problem, root, at_root=True)) is None:
             return self.cost
         problem, root, ascent = tightened
-        most = sys.maxsize
-        if len(problem.site) < _MOST_MILP_PAIRS:
-            most = 20 if n < _ROWS_PER_CENTRE * k else 20_000
+        most = _most_branches(n, k, len(problem.site))
         bound = self._explore(problem, _split(problem, root, ascent), most)
         if bound < self.cutoff and not self.budget.is_spent():
             from .milp import solve_median_milp  # most proofs end without loading HiGHS
@@ -128,6 +123,13 @@ class _Search:
             centres = improve(self.pool, centres)[0]
             if (cost := self.pool.cost(centres)) < self.cost:
                 self.centres, self.cost = centres, cost
+
+
+def _most_branches(n: int, k: int, pairs: int) -> int:
+    """How many branches to try before HiGHS is given the problem."""
+    if pairs > 100_000:  # its first linear program alone would take minutes
+        return sys.maxsize
+    return 20_000 if n >= 12 * k else 20
 
 
 def _common_step(lengths: Floats) -> float:

@@ -148,7 +148,7 @@ class ActiveLearner:
                 f"The answer is missing for {name_rows(rows[given.missing])}, so none was "
                 "recorded. Teach the others, and skip() a row that cannot be answered."
             )
-        with suppress(OSError):  # reported below, once the answers are safe in memory
+        with suppress(OSError, ValueError):  # reported below, once the answers are safe in memory
             self._sync()
         held = {row: (entry.lower, entry.upper) for row, entry in self._latest("answered").items()}
         pairs = list(zip(rows.tolist(), given, strict=True))
@@ -262,8 +262,8 @@ class ActiveLearner:
         ]
         try:
             self._sync()
-        except OSError as error:
-            raise OSError(
+        except (OSError, ValueError) as error:
+            raise type(error)(
                 f"{error} The learner still holds everything in memory: call save(path) once "
                 "there is a path that works."
             ) from error

@@ -1,0 +1,23 @@
+-- A learner saved in format version 1. Every later release must open it, so never edit it.
+PRAGMA application_id = 1380537427;
+PRAGMA user_version = 1;
+BEGIN TRANSACTION;
+CREATE TABLE entries (id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, position INTEGER NOT NULL, label TEXT NOT NULL, lower REAL, upper REAL, sequence INTEGER PRIMARY KEY);
+INSERT INTO "entries" VALUES('5ccaa65cbc3e4bb48e17e0e9f8841c31-0','asked',0,'100',NULL,NULL,1);
+INSERT INTO "entries" VALUES('5ccaa65cbc3e4bb48e17e0e9f8841c31-1','asked',9,'109',NULL,NULL,2);
+INSERT INTO "entries" VALUES('5ccaa65cbc3e4bb48e17e0e9f8841c31-2','asked',20,'120',NULL,NULL,3);
+INSERT INTO "entries" VALUES('5ccaa65cbc3e4bb48e17e0e9f8841c31-3','asked',21,'121',NULL,NULL,4);
+INSERT INTO "entries" VALUES('69a0c91e022548b6a1d7e55cb7d68390-0','answered',0,'100',3.00000000000000044408e-01,3.00000000000000044408e-01,5);
+INSERT INTO "entries" VALUES('69a0c91e022548b6a1d7e55cb7d68390-1','answered',1,'101',-9e999,1.0e-300,6);
+INSERT INTO "entries" VALUES('69a0c91e022548b6a1d7e55cb7d68390-2','answered',2,'102',2.0,9e999,7);
+INSERT INTO "entries" VALUES('69a0c91e022548b6a1d7e55cb7d68390-3','answered',3,'103',-9e999,9e999,8);
+INSERT INTO "entries" VALUES('86586768d9974b9f965090de1bb2b85d-0','skipped',9,'109',NULL,NULL,9);
+INSERT INTO "entries" VALUES('273c73bb8c1a4bbda50414cc03d9c72c-0','released',21,'121',NULL,NULL,10);
+INSERT INTO "entries" VALUES('3b6ed742b0014ef788476f5a1d79cab1-0','answered',0,'100',5.0,6.0,11);
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+INSERT INTO "settings" VALUES('pool','"45b5714006c864e0848451dd5f4583b3dca07dfabb9c27ee26cbd7e1dd6abdbe"');
+INSERT INTO "settings" VALUES('seed','5874934615388537135');
+INSERT INTO "settings" VALUES('strategy','"qbc"');
+INSERT INTO "settings" VALUES('metric','"euclidean"');
+INSERT INTO "settings" VALUES('standardize','false');
+COMMIT;

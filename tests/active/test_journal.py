@@ -1,0 +1,138 @@
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+
+from ritstats.active import ActiveLearner, read_answers
+
+POOL = pd.DataFrame({"x": np.arange(30) / 7, "g": list("abc") * 10}, index=range(100, 130))
+ANSWERS = [[0.1 + 0.2, 0.1 + 0.2], [-np.inf, 1e-300], [2, np.inf], [-np.inf, np.inf]]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "labels.db"
+
+
+def opened(path, pool=POOL, **options):
+    return ActiveLearner(Ridge(), pool, state_file=path, **options)
+
+
+def run_sql(path, script):
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(script)
+
+
+def test_a_saved_learner_goes_on_as_the_original_would(path):
+    learner = ActiveLearner(Ridge(), POOL, strategy="random", metric="euclidean")
+    rows = learner.query(7)
+    learner.teach(rows[:4], ANSWERS).skip(rows[4]).save(path)
+    resumed = ActiveLearner.load(path, Ridge(), POOL)
+    pd.testing.assert_frame_equal(resumed.answers, learner.answers, check_exact=True)
+    assert resumed.pending.tolist() == rows[5:].tolist()
+    assert (resumed.skipped.tolist(), resumed.metric) == ([rows[4]], "euclidean")
+    assert resumed.query(5).tolist() == learner.query(5).tolist()
+
+
+def test_a_file_of_version_1_opens_whole(path):
+    run_sql(path, (Path(__file__).parent / "learner_v1.sql").read_text())
+    learner = ActiveLearner.load(path, Ridge(), POOL)
+    assert learner.answers.to_numpy().tolist() == [[5, 6], *ANSWERS[1:]]
+    assert (learner.pending.tolist(), learner.skipped.tolist()) == ([20], [9])
+    assert (learner.strategy, learner.metric, learner.standardize) == ("qbc", "euclidean", False)
+    history = read_answers(path, history=True)
+    assert history[["lower", "upper"]].to_numpy().tolist() == [*ANSWERS, [5, 6]]
+    assert read_answers(path)["label"].tolist() == ["101", "102", "103", "100"]
+
+
+def test_learners_that_share_a_file_keep_each_others_answers(path):
+    first, stale = opened(path), opened(path)
+    asked = first.teach([0], [1.0]).query(5)
+    assert not set(stale.teach([1], [2.0]).query(20)) & {0, 1, *asked}
+    ActiveLearner(Ridge(), POOL).save(path)
+    with ThreadPoolExecutor(4) as people:
+        list(people.map(lambda row: opened(path).teach([row], [row]), range(2, 14)))
+    assert opened(path).labeled.tolist() == list(range(14))
+
+
+def test_a_process_killed_while_writing_leaves_the_last_state(path):
+    opened(path).teach([0, 1], [1.0, 2.0])
+    script = """
+import os, sqlite3, sys
+database = sqlite3.connect(sys.argv[1], isolation_level=None)
+database.executescript("PRAGMA cache_size = 1; BEGIN IMMEDIATE; DELETE FROM entries;")
+rows = [(str(i), "answered", 5, "x" * 200, 0, 0) for i in range(5000)]
+database.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, NULL)", rows)
+os._exit(1)
+"""
+    size = path.stat().st_size
+    subprocess.run([sys.executable, "-c", script, path], check=False)
+    assert path.stat().st_size > size
+    assert opened(path).answers["lower"].tolist() == [1, 2]
+
+
+def test_answers_survive_a_file_that_cannot_be_written(tmp_path):
+    folder = tmp_path / "drive"
+    folder.mkdir()
+    learner = opened(folder / "labels.db").teach([0], [1.0])
+    folder.rename(tmp_path / "gone")
+    with pytest.raises(OSError, match="holds everything in memory"):
+        learner.teach([1], [2.0])
+    folder.mkdir()
+    learner.teach([2], [3.0])
+    assert read_answers(folder / "labels.db")["lower"].tolist() == [1, 2, 3]
+
+
+def test_answers_survive_a_file_that_is_overwritten(path, tmp_path):
+    learner = opened(path).teach([0], [1.0])
+    path.write_text("something else" * 100)
+    with pytest.raises(ValueError, match="holds everything in memory"):
+        learner.teach([1], [2.0])
+    learner.save(tmp_path / "rescue.db")
+    assert read_answers(tmp_path / "rescue.db")["lower"].tolist() == [1, 2]
+
+
+def test_answers_are_never_attached_to_other_rows(path):
+    opened(path).teach([0], [1.0])
+    before = path.read_bytes()
+    for other in (POOL[::-1], POOL[:-1], POOL.assign(x=POOL["x"] + 1e-9)):
+        with pytest.raises(ValueError, match="answers for other rows"):
+            opened(path, other)
+        with pytest.raises(ValueError, match="answers for other rows"):
+            ActiveLearner(Ridge(), other).save(path)
+    assert opened(path, POOL[["g", "x"]]).labeled.tolist() == [0]
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: run_sql(path, "PRAGMA user_version = 2"), "version 2.*Upgrade"),
+        (lambda path: run_sql(path, "PRAGMA application_id = 0"), "not a saved learner"),
+        (lambda path: path.write_text("a,b\n1,2\n" * 50), "not a saved learner"),
+        (lambda path: path.write_bytes(path.read_bytes()[:5000]), "damaged"),
+    ],
+)
+def test_a_file_that_cannot_be_read_is_left_alone(path, spoil, message):
+    learner = opened(path).teach([0], [1.0])
+    spoil(path)
+    before = path.read_bytes()
+    for action in (opened, learner.save, read_answers):
+        with pytest.raises(ValueError, match=message):
+            action(path)
+    assert path.read_bytes() == before
+
+
+def test_missing_paths(path):
+    with pytest.raises(FileNotFoundError, match="no saved learner"):
+        ActiveLearner.load(path, Ridge(), POOL)
+    with pytest.raises(OSError, match="folder exists"):
+        opened(path / "labels.db")
+    assert not path.exists()

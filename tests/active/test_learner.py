@@ -1,0 +1,204 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+from scipy.stats import zscore
+from sklearn.base import BaseEstimator
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
+from sklearn.tree import DecisionTreeRegressor
+
+import ritstats as rs
+from ritstats.active import STRATEGIES, ActiveLearner, select
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(80, 2)) * [1, 10]
+Y = 1 + X @ [2, 0.3] + 0.5 * rng.normal(size=80)
+FRAME = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "g": ["u", "v"] * 40}, index=range(100, 180))
+BRACKETS = rs.simulate.brackets(Y, [-np.inf, -2, 0, 1, 2, 4, np.inf])
+
+
+def taught(estimator=None, data=X, first=20, answers=Y, **options):
+    learner = ActiveLearner(Ridge() if estimator is None else estimator, data, random_state=0, **options)
+    return learner.teach(np.arange(first), answers[:first])
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_no_row_is_asked_twice(strategy):
+    learner = ActiveLearner(Ridge(), FRAME, strategy=strategy, random_state=0).skip([5, 6])
+    asked = []
+    for turn in range(6):
+        asked += (rows := learner.query(13)).tolist()
+        if turn % 2:
+            learner.teach(rows, Y[rows])
+    assert sorted(asked) == sorted(set(range(80)) - {5, 6})
+    assert (len(learner.labeled), len(learner.pending)) == (39, 39)
+    with pytest.raises(ValueError, match="only 0 unlabelled"):
+        learner.query()
+    assert set(learner.release().release([5]).query(40)) == {*range(80)} - {6, *learner.labeled}
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_seed_fixes_the_rows(strategy):
+    first, second = (taught(strategy=strategy).query(5).tolist() for _ in range(2))
+    assert first == second
+
+
+def test_pending_rows_count_as_centres_and_skipped_rows_do_not():
+    learner = taught(first=2)
+    first = learner.query(3)
+    second = learner.query(3)
+    assert second.tolist() == select(X, 3, [0, 1, *first]).indices.tolist()
+    third = learner.skip(second).query(3)
+    assert third.tolist() == select(X, 3, [0, 1, *first], exclude=second).indices.tolist()
+    assert learner.graph.labeled.sum() == 2
+
+
+def test_the_greedy_baseline_is_the_farthest_row_in_euclidean_distance():
+    rows, Z = [0, 1], zscore(X)
+    for _ in range(5):
+        rows.append(cdist(Z, Z[rows]).min(axis=1).argmax())
+    assert taught(first=2, strategy="greedy").query(5).tolist() == rows[2:]
+
+
+@pytest.mark.parametrize("strategy", ["qbc", "emcm"])
+def test_committee_baselines_follow_their_definitions(strategy):
+    fits = []
+
+    class Recorded(BaseEstimator):
+        def fit(self, X, y):
+            fits.append((len(np.unique(y)), len(y), fit := LinearRegression().fit(X, y)))
+            return fit
+
+        predict = None
+
+    rows = taught(Recorded(), strategy=strategy).query(5)
+    members = np.array([fit.predict(X) for distinct, n, fit in fits if distinct < n == 20])
+    assert len(members) == 4
+    change = np.abs(members - LinearRegression().fit(X[:20], Y[:20]).predict(X)).mean(axis=0)
+    score = members.var(axis=0) if strategy == "qbc" else change * np.hypot(*zscore(X).T)
+    assert rows.tolist() == (20 + np.argsort(-score[20:])[:5]).tolist()
+
+
+def test_design_works_in_the_features_of_a_pipeline_or_formula():
+    x = pd.DataFrame({"x": np.linspace(-1, 1, 81) ** 3})
+    squares = make_pipeline(PolynomialFeatures(2), LinearRegression())
+    formula = rs.LinearRegressor("y ~ x + I(x**2)")
+    line, curve, same = (
+        ActiveLearner(model, x, strategy="design").query(3).tolist()
+        for model in (LinearRegression(), squares, formula)
+    )
+    assert curve == same != line
+
+
+def test_a_function_as_strategy():
+    learner = taught(strategy=lambda query: query.highest(X[query.allowed, 0]))
+    assert learner.query(2).tolist() == (20 + np.argsort(-X[20:, 0])[:2]).tolist()
+    with pytest.raises(ValueError, match="2 distinct rows"):
+        learner.query(2, strategy=lambda query: [0, 30])
+    assert len(learner.pending) == 2
+
+
+def test_the_model_is_the_estimator_fitted_to_the_answers():
+    estimator = Ridge()
+    learner = taught(estimator)
+    assert learner.predict() == pytest.approx(Ridge().fit(X[:20], Y[:20]).predict(X))
+    learner.teach(30, Y[30])
+    rows = [*range(20), 30]
+    assert learner.predict(X[:3]) == pytest.approx(Ridge().fit(X[rows], Y[rows]).predict(X[:3]))
+    assert not hasattr(estimator, "coef_")
+
+
+def test_text_columns_reach_any_estimator():
+    dummies = pd.get_dummies(FRAME).to_numpy(float)
+    expected = Ridge().fit(dummies[:20], Y[:20]).predict(dummies[[1, 3]])
+    encoder = make_column_transformer((OneHotEncoder(), ["g"]), remainder="passthrough")
+    for estimator in (Ridge(), make_pipeline(encoder, Ridge())):
+        assert taught(estimator, FRAME).predict(FRAME.iloc[[1, 3]]) == pytest.approx(expected)
+    tree = taught(DecisionTreeRegressor(), FRAME)
+    assert tree.predict()[:20] == pytest.approx(Y[:20])
+
+
+@pytest.mark.parametrize("formula", [None, "y ~ a + b + g", "interval(lo, hi) ~ ."])
+def test_ritstats_estimators_are_given_the_intervals(formula):
+    expected = rs.LinearRegressor().fit(FRAME[:50], BRACKETS[:50]).predict(FRAME)
+    learner = taught(rs.LinearRegressor(formula), FRAME, 50, BRACKETS, strategy="emcm")
+    assert learner.predict() == pytest.approx(expected)
+    assert learner.query(2).min() >= 50
+
+
+def test_known_answers_come_from_y_or_from_the_formulas_columns():
+    y = np.where(np.arange(80) < 20, Y, np.nan)
+    expected = pd.DataFrame({"lower": Y[:20], "upper": Y[:20]}, index=FRAME.index[:20])
+    for learner in (
+        ActiveLearner(Ridge(), FRAME, y),
+        ActiveLearner(rs.LinearRegressor("y ~ a"), FRAME.assign(y=y)),
+    ):
+        pd.testing.assert_frame_equal(learner.answers, expected, check_index_type=False)
+
+
+def test_other_estimators_get_midpoints_and_refuse_open_ends():
+    learner = taught(answers=np.c_[Y - 1, Y + 3])
+    assert learner.predict() == pytest.approx(taught(answers=Y + 1).predict())
+    learner.teach(25, (0, np.inf))
+    with pytest.raises(ValueError, match=r"open end in row 25.*answers are kept"):
+        learner.predict()
+    learner.estimator = make_pipeline(StandardScaler(), rs.LinearRegressor())
+    assert np.corrcoef(learner.predict(), Y)[0, 1] > 0.95
+
+
+def test_a_fit_that_fails_loses_nothing():
+    learner = taught(rs.LinearRegressor(), first=2, strategy="qbc")
+    with pytest.raises(ValueError, match='strategy="graph"'):
+        learner.query(3)
+    assert (learner.labeled.tolist(), len(learner.pending)) == ([0, 1], 0)
+    assert len(learner.query(3, strategy="graph")) == 3
+
+
+def test_an_answer_is_replaced_only_on_request():
+    learner = taught().teach([0, 1], Y[:2])  # a notebook cell that runs twice
+    with pytest.raises(ValueError, match="two different answers for row 1"):
+        learner.teach([40, 1], [0.0, 0.0])
+    assert len(learner.labeled) == 20
+    before = learner.predict()
+    assert learner.teach([1], [99.0], replace=True).answers.loc[1, "lower"] == 99
+    assert learner.predict() != pytest.approx(before)
+
+
+def test_later_edits_to_the_pool_change_nothing():
+    data = X.copy()
+    learner = taught(data=data)
+    data[:] = 0
+    assert learner.predict() == pytest.approx(taught().predict())
+
+
+@pytest.mark.parametrize(
+    ("action", "message"),
+    [
+        (lambda it: it.teach([30, 31], [1.0]), "2 rows but 1 answers"),
+        (lambda it: it.teach([30, 31], [1.0, None]), "missing for row 31"),
+        (lambda it: it.teach([30, 30], [1.0, 2.0], replace=True), "two different"),
+        (lambda it: it.teach([130], [1.0]), "get_indexer"),
+        (lambda it: it.teach([30], [[3, -1]]), "above the upper"),
+        (lambda it: it.teach([30], ["10-20"]), "Intervals.parse"),
+        (lambda it: it.teach([30, 31], pd.Series({131: 1.0, 130: 2.0})), "another order"),
+        (lambda it: it.skip([3]), "never discarded"),
+        (lambda it: it.query(0), "k must be"),
+        (lambda it: it.query(strategy="best"), "strategy must be one of"),
+        (lambda it: ActiveLearner(Ridge(), X).predict(), "no answers"),
+        (lambda it: ActiveLearner(Ridge(), X, Y[:5]), "y has 5 rows"),
+        (lambda it: ActiveLearner(rs.LinearRegressor("np.log(y) ~ a"), FRAME), "must begin"),
+    ],
+)
+def test_bad_input_changes_nothing(action, message):
+    learner = taught(data=FRAME)
+    with pytest.raises(ValueError, match=message):
+        action(learner)
+    assert repr(learner) == "ActiveLearner(80 rows: 20 labelled, 0 pending, 0 skipped)"
+
+
+def test_swapped_arguments():
+    with pytest.raises(TypeError, match="pool comes second"):
+        ActiveLearner(X, Ridge())

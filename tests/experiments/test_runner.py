@@ -1,0 +1,73 @@
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+
+from ritstats.experiments import run_tasks
+
+CALLS = []
+FAILING = set()
+
+
+def work(x, extra=None):
+    if x in FAILING:
+        raise KeyboardInterrupt
+    CALLS.append(x)
+    values = [0.1 * x, np.nan, -np.inf]
+    return pd.DataFrame({"x": x, "value": values, "text": ["007", "NA", ""], "flag": x > 1})
+
+
+TASKS = [{"x": x} for x in range(5)]
+
+
+@pytest.fixture(autouse=True)
+def fresh():
+    CALLS.clear()
+    FAILING.clear()
+
+
+def test_a_stopped_run_resumes_with_the_same_results(tmp_path):
+    FAILING.add(3)
+    with pytest.raises(KeyboardInterrupt):
+        run_tasks(work, TASKS, folder=tmp_path)
+    FAILING.clear()
+    resumed = run_tasks(work, TASKS, folder=tmp_path)
+    assert CALLS == [0, 1, 2, 3, 4]
+    kept = run_tasks(work, TASKS, folder=tmp_path)
+    assert CALLS == [0, 1, 2, 3, 4]
+    for frame in (resumed, kept):
+        pd.testing.assert_frame_equal(frame, run_tasks(work, TASKS), check_exact=True)
+
+
+def times(factor):
+    return lambda x: factor * x
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda a: np.arange(3) + a,
+        lambda a: pd.DataFrame({"a": ["x", "y" * a]}),
+        lambda a: {"ridge": Ridge(alpha=a)},
+        lambda a: [lambda x: x + 1, lambda x: x + 2][a - 1],
+        times,
+    ],
+)
+def test_a_result_is_reused_only_for_the_same_task(tmp_path, make):
+    for a in (1, 2, 1):
+        run_tasks(work, [{"x": 0, "extra": make(a)}], folder=tmp_path)
+    assert CALLS == [0, 0]
+
+
+def test_a_damaged_result_is_named(tmp_path):
+    run_tasks(work, TASKS[:1], folder=tmp_path)
+    (file,) = tmp_path.iterdir()
+    file.write_text("{")
+    with pytest.raises(ValueError, match=f"{file.name} is damaged"):
+        run_tasks(work, TASKS[:1], folder=tmp_path)
+
+
+def test_parallel_results_come_in_the_order_of_the_tasks():
+    with joblib.parallel_config(backend="threading"):
+        pd.testing.assert_frame_equal(run_tasks(work, TASKS, n_jobs=3), run_tasks(work, TASKS))
