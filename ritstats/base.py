@@ -80,6 +80,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
                 **options,
             )
             self._recipe = sample.recipe
+            sample.design.owner = type(self).__name__
             variables = sample.design.variables
             self.n_features_in_ = len(variables)
             if table.frame is not None and all(isinstance(name, str) for name in variables):

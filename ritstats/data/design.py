@@ -84,6 +84,7 @@ class Design(ABC):
     variables: list[Any]
     columns: list[str]
     intercept: bool
+    owner = "the fit"  # for error messages
 
     @property
     def terms(self) -> list[str]:
@@ -152,7 +153,7 @@ class ColumnDesign(Design):
         if frame is None or not self.named:
             if data.shape[1] != len(self.variables):
                 raise ValueError(
-                    f"X has {data.shape[1]} features, but the fit is expecting "
+                    f"X has {data.shape[1]} features, but {self.owner} is expecting "
                     f"{len(self.variables)} features as input."
                 )
             if self.levels:

@@ -18,7 +18,7 @@ def as_frame(data: Any) -> pd.DataFrame | None:
     """A pandas frame for a pandas, polars or Arrow table or a dict of columns; otherwise None."""
     if isinstance(data, pd.DataFrame):
         return data
-    if isinstance(data, Mapping):
+    if isinstance(data, Mapping) and not hasattr(data, "toarray"):  # a sparse matrix can be one
         return pd.DataFrame({name: _unlabelled(values) for name, values in data.items()})
     if isinstance(data, np.ndarray | list | tuple):
         return None
@@ -38,6 +38,8 @@ def _from_narwhals(column: Any) -> Any:
     # Column by column through NumPy, because polars' own conversion needs pyarrow.
     levels = getattr(column.dtype, "categories", None)
     values = column.to_numpy()
+    if values.ndim > 1:  # a vector in each cell
+        return list(values)
     return values if levels is None else pd.Categorical(values, categories=list(levels))
 
 

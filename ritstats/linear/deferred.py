@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from .inference import Covariance, Unsupported, sandwich
+from .inference import Covariance, sandwich
 from .objective import Objective, Solution
+from .support import Unsupported
 
 _MOST_COPIED = 2**22  # cells of X: 32 MiB
 

@@ -69,16 +69,11 @@ class Rounded:
 def minimise(parts: Sequence[Terms], theta: Floats, band: float, precision: float) -> Floats:
     """Step until the fit moves by less than ``precision`` bands. Exactness is checked later."""
     rounded = [Rounded.at(terms, theta, band) for terms in parts if len(terms)]
-    diagonal = np.diag_indices(len(theta))
     for _ in range(_MOST_STEPS):
         force = sum(part.terms.sum_rows(part.pull()) for part in rounded)
-        strength = float(np.sqrt(force @ force))
-        if not strength:
+        if not force.any():
             break
-        hessian = sum(part.curvature(precision > 0.01) for part in rounded)
-        # The damping limits a step where few terms are in the band, and fades with the force.
-        hessian[diagonal] += strength / (30 * band) + 1e-12 * hessian[diagonal].max()
-        step = np.linalg.solve(hessian, force)
+        step = _damped_step(sum(part.curvature(precision > 0.01) for part in rounded), force, band)
         moves = [part.terms.rows @ step for part in rounded]
         rates = [-move / part.softness for part, move in zip(rounded, moves, strict=True)]
         for part, move in zip(rounded, moves, strict=True):
@@ -90,6 +85,17 @@ def minimise(parts: Sequence[Terms], theta: Floats, band: float, precision: floa
         for part, rate in zip(rounded, rates, strict=True):
             part.raw += length * rate
     return theta
+
+
+def _damped_step(hessian: Floats, force: Floats, band: float) -> Floats:
+    """Newton's step, limited to about 30 bands in the directions that lack curvature."""
+    identity, floor, unexplained = np.eye(len(force)), 1e-12 * hessian.max(), force
+    # The second pass ignores the force that curvature absorbs, such as a stiff constraint's.
+    for _ in range(2):
+        damping = np.sqrt(unexplained @ unexplained) / (30 * band) + floor
+        step = np.linalg.solve(hessian + damping * identity, force)
+        unexplained = damping * step
+    return step
 
 
 def _line_search(

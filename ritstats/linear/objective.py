@@ -4,6 +4,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import linprog
 
 from .. import losses
 from ..arrays import Floats
@@ -120,15 +121,26 @@ class Objective:
         return Terms(rows, target.ravel(), weight, low, high, softness, reach)
 
     @property
+    def copies(self) -> Floats:
+        """How many independent observations each row stands for."""
+        counts = self.sample.weight if self.sample.weighting == "count" else None
+        return np.ones(len(self.sample)) if counts is None else counts
+
+    @property
     def _loss_weight(self) -> float:
         """The total weight of the loss, against which penalties are set."""
         return 1.0 if self.settings.loss == "in" else float(len(self.sample))
 
-    def _rule(self, rows: Floats, target: Field, *fields: float) -> Terms:
+    def _rule(
+        self, rows: Floats, target: Field, weight: float, low: float, high: float, softness: float
+    ) -> Terms:
         padded = np.zeros((len(rows), self.data.size))
         padded[:, : rows.shape[1]] = rows
-        reach = 0.5 / np.sqrt(self.data.size)  # all rules can err at once, unlike the data's rows
-        return Terms(padded, np.zeros(len(rows)) + target, *fields, reach)  # type: ignore[call-arg]
+        # Rounding must shift a rule less than a row: all rules can err at once, and two nearly
+        # parallel constraints magnify it.
+        is_constraint = np.isinf(high) and not softness
+        reach = (1e-5 if is_constraint else 0.5) / np.sqrt(self.data.size)
+        return Terms(padded, np.zeros(len(rows)) + target, weight, low, high, softness, reach)
 
     def _constraint_terms(self) -> tuple[Terms, Terms]:
         given = self.settings.constraints
@@ -141,6 +153,12 @@ class Objective:
         floors, ceilings = ~equal & (low > -np.inf), ~equal & (high < np.inf)
         walls = np.concatenate([rows[floors], -rows[ceilings]])
         heights = np.concatenate([low[floors], -high[ceilings]])
+        if len(rows):
+            free = {"bounds": (None, None), "A_eq": rows[equal], "b_eq": low[equal]}
+            if linprog(np.zeros(rows.shape[1]), -walls, -heights, **free).status == 2:
+                raise ValueError(
+                    "No coefficients satisfy all the constraints. Relax or remove one."
+                )
         return (
             self._rule(rows[equal], low[equal], self._loss_weight, -np.inf, np.inf, 0.0),
             self._rule(walls, heights, self._loss_weight, 0.0, np.inf, 0.0),

@@ -5,12 +5,14 @@ unknown, whose multipliers are theta. Simplex solvers are much faster on that th
 """
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from ..arrays import Floats
+from .newton import Rounded, minimise
 from .terms import Terms, pick
 
 _FARTHEST = 1e4  # residuals, in units, beyond which a cost would only spoil the solver's scaling
@@ -43,21 +45,21 @@ def solve_program(
     solver = solver or ("CLARABEL" if terms.any_soft else "HIGHS")
     if solver == "HIGHS" and terms.any_soft:
         solver = "CLARABEL"  # HiGHS's quadratic solver can loop without end on these
-    for _ in range(8):
-        residual = terms.residual(theta)
-        status, step, pull, was_clipped = _solve_near(terms, residual, unit, solver)
-        if step is not None:
-            found, pull = _polish(terms, theta + unit * step, pull, unit, tolerance)
+    for _ in range(12):
+        if answer := _solve_near(terms, terms.residual(theta), unit, solver):
+            found, pull = _polish(terms, theta + unit * answer[0], answer[1], unit, tolerance)
             if _is_optimal(terms, found, pull, tolerance):
                 return found, pull
-            theta = found
-        elif "unbounded" in status and not was_clipped:
-            raise ValueError("No coefficients satisfy all the constraints. Relax or remove one.")
-        far = step is None or np.abs(step).max() > 10
-        unit = unit * 100 if far else max(unit / 100, 100 * tolerance)
+        # Badly scaled terms can defeat a solver. Move closer, which scales them better.
+        for band in (100 * unit, 10 * unit, unit, unit / 10):
+            theta = minimise([terms], theta, band, 1e-7)
+        unit = max(band, 10 * tolerance)
+        found, pull = _polish(terms, theta, Rounded.at(terms, theta, band).pull(), unit, tolerance)
+        if _is_optimal(terms, found, pull, tolerance):
+            return found, pull
     raise ValueError(
-        f"The solver {solver} did not reach an exact optimum (status: {status}). Try another "
-        "solver=, such as 'HIGHS' or 'CLARABEL', or remove nearly collinear columns."
+        f"The solver {solver} did not reach an exact optimum. Try another solver=, such as 'HIGHS' "
+        "or 'CLARABEL', a less extreme alpha or weights, or remove nearly collinear columns."
     )
 
 
@@ -81,7 +83,7 @@ def _is_optimal(terms: Terms, theta: Floats, pull: Floats, tolerance: float) -> 
 
 def _solve_near(
     terms: Terms, residual: Floats, unit: float, solver: str
-) -> tuple[str, Any, Any, bool]:
+) -> tuple[Floats, Floats] | None:
     """Solve for the step and the change in the pulls, both scaled to be near 1."""
     weight = np.broadcast_to(terms.weight, len(terms))
     typical = float(np.median(weight))
@@ -107,21 +109,12 @@ def _solve_near(
         cost = cost + cp.sum_squares(force[np.flatnonzero(soft)]) / 2
     balance = (terms.rows.T * stretch) @ force == -terms.sum_rows(start) / typical
     problem = cp.Problem(cp.Minimize(cost), [balance])
-    was_clipped = bool(np.abs(gain).max() > _FARTHEST)
-    try:
-        with warnings.catch_warnings():  # the caller checks the accuracy itself
-            warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            problem.solve(solver=solver, **_OPTIONS.get(solver, {}))
-    except cp.SolverError as error:
-        return str(error), None, None, was_clipped
-    if force.value is None or problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
-        return problem.status, None, None, was_clipped
-    return (
-        problem.status,
-        np.atleast_1d(balance.dual_value),
-        start + force.value / per_pull,
-        was_clipped,
-    )
+    with warnings.catch_warnings(), suppress(cp.SolverError):  # the caller checks the answer
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        problem.solve(solver=solver, **_OPTIONS.get(solver, {}))
+    if force.value is None or not np.isfinite(step := np.atleast_1d(balance.dual_value)).all():
+        return None
+    return step, start + force.value / per_pull
 
 
 def _polish(

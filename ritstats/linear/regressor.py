@@ -16,9 +16,10 @@ from ..numerics.tuning import cross_validate, read_alphas
 from ..summary import Summary, wald_table
 from .constraints import read_constraints
 from .deferred import DeferredErrors
-from .inference import Unsupported, bootstrap
+from .inference import bootstrap
 from .objective import INTERVAL_MODELS, Objective, Settings, Solution
 from .program import read_solver
+from .support import Unsupported
 
 
 class LinearRegressor(LinearModel):
@@ -225,7 +226,6 @@ class LinearRegressor(LinearModel):
         else:
             table = wald_table(estimate, self.bse_, covariance.df, level)
             facts["Errors"] = covariance.method
-            notes += covariance.notes
         if self.fixed_brackets_ and not any("LikelihoodRegressor" in note for note in notes):
             notes.append(
                 "The rows share a few fixed brackets, so this fit need not estimate the outcome's "

@@ -67,6 +67,7 @@ def solve(
     # The solver's time grows fast with the unknowns, so with many it pays to look more closely.
     goal = int((3 if data.size < 50 else 2) * data.size + 10)
     theta, band = _shrink_band(levels, theta, band, goal * (1 if data.size < 50 else 0.5))
+    tolerance *= max(1.0, float(np.linalg.norm(theta)))
     return _finish(levels, theta, band, goal, tolerance, solver)
 
 
@@ -136,25 +137,27 @@ def _shrink_band(
         if len(inside) > 0.6 * count_before and not near.any_soft:
             # Fixed brackets put a crowd of ends on the plane. They never leave the band, since
             # the fit closes in on them as fast as the band narrows.
-            step, n_off_plane = _step_to_plane(near, inside, residual, band)
-            if n_off_plane <= near.size:
-                return _minimise(levels, theta, band, 1e-4), band
-            if n_off_plane < len(inside) / 2:
+            step, on_plane = _step_to_plane(near, inside, residual, band / 100)
+            if len(inside) - len(on_plane) <= near.size:
+                exactly = _step_to_plane(near, on_plane, residual, _NARROWEST_BAND / 10)[1]
+                if len(exactly) == len(on_plane):
+                    return _minimise(levels, theta, band, 1e-4), band
+            if len(on_plane) > len(inside) / 2:
                 theta = theta + (1 - narrower / band) * step
         count_before, band = len(inside), max(narrower, _NARROWEST_BAND)
 
 
 def _step_to_plane(
-    terms: Terms, inside: Positions, residual: Floats, band: float
-) -> tuple[Floats, int]:
-    """Where the fit is heading as the band closes, and how many of its terms will not be on it."""
+    terms: Terms, inside: Positions, residual: Floats, within: float
+) -> tuple[Floats, Positions]:
+    """The step to the plane that the terms ``inside`` come closest to, and those that lie on it."""
     reach = pick(terms.reach, inside)
     on_kink = np.zeros(len(terms))
     on_kink[inside] = residual[inside] / reach
     hessian = terms.gram(inside, pick(terms.weight, inside) / reach)
     step = np.linalg.lstsq(hessian, terms.sum_rows(on_kink), 1e-12)[0]
     miss = np.abs(residual - terms.rows @ step)[inside] / reach
-    return step, int(np.count_nonzero(miss > band / 100))
+    return step, inside[miss <= within]
 
 
 def _minimise(levels: list[_Level], theta: Floats, band: float, precision: float) -> Floats:

@@ -104,12 +104,12 @@ class Terms:
 
     def contradicts(self, residual: Floats, pull: Floats, tolerance: float) -> Mask:
         """The terms whose residual has left the piece of the loss that their pull belongs to."""
-        too_small = (residual < self.kinks[0] - tolerance) & (pull > self.low)
-        too_large = (residual > self.kinks[1] + tolerance) & (pull < self.high)
+        (at_low, at_high), tolerance = self.kinks, tolerance * np.maximum(self.reach, 1)
+        below, above = residual + tolerance, residual - tolerance
+        wrong = (below < at_low) & (pull > self.low) | (above > at_high) & (pull < self.high)
         if self.any_soft:
-            too_small |= (residual < self.kinks[1] - tolerance) & (pull >= self.high)
-            too_large |= (residual > self.kinks[0] + tolerance) & (pull <= self.low)
-        return too_small | too_large
+            wrong |= (below < at_high) & (pull >= self.high) | (above > at_low) & (pull <= self.low)
+        return wrong
 
     def sum_rows(self, pull: Floats) -> Floats:
         """The sum of weight · pull · row, which is minus the gradient."""

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Floats
 from ..data.messages import list_values
 
-_BLOCK_CELLS = 2**16  # a block of rows stays in the processor's cache
+_BLOCK_CELLS = 40_000  # small enough for the cache, and for OpenBLAS's fast small-matrix kernel
 _RANK_TOLERANCE = 1e-9
 _EPSILON = float(np.finfo(float).eps)
 
@@ -28,8 +28,10 @@ def weighted_gram(X: Floats, weight: Floats | None, shift: Floats | None = None)
         block = X[rows] if shift is None else X[rows] - shift
         w = np.ones(len(block)) if weight is None else weight[rows]
         gram[0, 0] += w.sum()
-        gram[0, 1:] += w @ block
-        gram[1:, 1:] += block.T @ (block if weight is None else block * w[:, None])
+        # np.dot releases the GIL even for a small result; @ does not.
+        gram[0, 1:] += np.dot(w, block)
+        scaled = block if weight is None else np.einsum("ij,i->ij", block, w)
+        gram[1:, 1:] += np.dot(block.T, scaled) if block.flags.forc else block.T @ scaled
     gram[1:, 0] = gram[0, 1:]
     return (gram + gram.T) / 2
 
@@ -187,7 +189,7 @@ class Basis:
     def sum_rows(self, weight: Floats) -> Floats:
         """Z' @ weight."""
         if self._shift is None:
-            total = weight @ self.X
+            total = np.dot(weight, self.X) if self.X.flags.forc else weight @ self.X
         else:
             total = sum(weight[rows] @ self._shifted(rows) for rows in blocks(*self.X.shape))
         return np.append(weight.sum(), total) @ self._map

@@ -1,0 +1,71 @@
+"""Decide whether the data can support standard errors for a linear fit."""
+
+import numpy as np
+
+from ..arrays import Floats, Positions
+from .objective import Objective, Solution
+
+USE_LIKELIHOOD = "Use LikelihoodRegressor, which models where the outcome lies in its interval."
+
+
+class Unsupported(ValueError):
+    """The data cannot support standard errors for this fit."""
+
+    @property
+    def cause(self) -> str:
+        return self.args[0]
+
+    def __str__(self) -> str:
+        return f"No standard errors: {self.cause}"
+
+
+def check_support(objective: Objective, solution: Solution, residual: Floats) -> None:
+    """Refuse the fits for which neither the sandwich nor the bootstrap is valid."""
+    data, sample, size = objective.data, objective.sample, len(solution.theta)
+    tolerance = 100 * objective.tolerance(solution.theta)
+    if objective.settings.loss == "in":
+        raise Unsupported(
+            "the loss 'in' is set by a few extreme rows, so its estimate has no normal "
+            "approximation. Use a loss that averages, such as 'lm' or 'mid_mse'."
+        )
+    if (objective.inequalities.residual(solution.theta) > -tolerance).any():
+        raise Unsupported(
+            "the fit lies on an inequality constraint, where its distribution is not normal. "
+            "State that constraint as an equality, or remove it."
+        )
+    if sample.cluster is not None and not sample.cluster.any():
+        raise Unsupported("there is one cluster, and at least two are needed.")
+    if sample.n_observations <= size + 1e-9 and not objective.penalised:
+        raise Unsupported(
+            f"there are no more observations ({sample.n_observations:g}) than coefficients. If "
+            "the weights are not counts, pass them as survey_weight."
+        )
+    if not data.any_soft:
+        _refuse_stuck(objective, np.flatnonzero(np.abs(residual) <= tolerance))
+    if data.low == 0 and not objective.penalised:
+        outside = (data.rows.copies(residual) > tolerance).any(axis=0)
+        if (count := objective.copies @ outside) <= size:
+            raise Unsupported(
+                f"the fit misses only {count:g} of the intervals, too few to measure its noise. "
+                "identified_set shows the coefficients that the intervals allow."
+            )
+
+
+def _refuse_stuck(objective: Objective, on_plane: Positions) -> None:
+    """Refuse where so many ends lie on the fit that another sample would not move it."""
+    data, (n, size) = objective.data, objective.basis.shape
+    rows = np.unique(on_plane % n)  # an exact row has two ends there
+    copies = objective.copies[rows]
+    if copies.sum() <= 2 * size + 10:
+        return
+    # In each direction: the ends on the plane, over the root of the number of rows that inform it.
+    # Copies of one row count only through this; distinct ends, past the few that fix a plane, always.
+    norms = objective.reach[rows] * np.sqrt(size * objective.sample.n_observations)
+    hold = np.linalg.eigvalsh(data.gram(rows, copies / norms))[-1]
+    keys = data.gather(rows[:100_000]) @ np.random.default_rng(0).standard_normal(size)
+    if hold > 2 or len(np.unique(keys.round(9))) > 4 * size + 10:
+        raise Unsupported(
+            f"the fit rests on {copies.sum():,.0f} interval ends, far more than its {size} "
+            "coefficients. It is stuck on shared edges, where an effect smaller than a bracket "
+            f"comes out as exactly 0 and seems certain. {USE_LIKELIHOOD}"
+        )
