@@ -1,5 +1,6 @@
 """From a checked sample to the maximum of its likelihood, or to the reason why there is none."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,7 +13,8 @@ from ..numerics.separation import explain_separation, find_separation
 from . import existence, newton
 from .families import Family
 from .limit import Limit, coordinates, take_limit
-from .objective import Objective
+from .objective import CHUNK_ROWS, Objective
+from .threads import parallel_map
 
 LOG_SCALE = "Log(scale)"
 
@@ -173,6 +175,11 @@ def maximum_likelihood(
 
     ``previous`` is a penalised fit of the same sample to start from.
     """
+    with parallel_map() if len(sample) > CHUNK_ROWS else nullcontext():
+        return _estimate(sample, settings, previous)
+
+
+def _estimate(sample: Sample, settings: Settings, previous: Estimate | None) -> Estimate:
     if previous is None or not settings.alpha:
         objective, origin = _set_up(sample, settings)
         start = None
@@ -199,7 +206,11 @@ def maximum_likelihood(
                 "BayesianRegressor."
             )
         limit, rest = take_limit(sample, basis, found)
-        estimate = maximum_likelihood(rest, replace(settings, on_separation="raise"))
+        try:
+            estimate = maximum_likelihood(rest, replace(settings, on_separation="raise"))
+        except ValueError as error:
+            cause = explain_separation(sample, basis, found)
+            raise ValueError(f"{cause} The other rows have no fit either. {error}") from None
         return replace(estimate, settings=settings, limit=limit)
 
     search = _search(sample, settings, objective, start)

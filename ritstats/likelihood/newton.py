@@ -14,7 +14,6 @@ from .laws import ExtremeValue
 from .objective import Objective, Point
 
 _EPSILON = float(np.finfo(float).eps)
-_SUBSAMPLE_SHARE = 1 / 16
 _LARGEST_ERROR = 1e4  # in units of the scale; a standard error beyond it marks a flat direction
 
 Status = Literal["converged", "stalled", "unfinished"]
@@ -30,16 +29,18 @@ class Search:
 
 
 def starting_point(objective: Objective) -> Point:
-    """A fit to a random sixteenth of the rows if there are many; else least squares."""
-    size = int(len(objective) * _SUBSAMPLE_SHARE)
-    if size < max(1000, 30 * len(objective.scale_mean)):
+    """A fit to a random subsample if there are many rows; else least squares."""
+    n, count = len(objective), len(objective.scale_mean)
+    # With 1,600 rows a parameter, two steps on all the rows reach the maximum.
+    size = int(np.clip(1600 * count, n / 16, n / 4))
+    if size < max(3000, 30 * count):
         return objective.evaluate(_least_squares(objective))
-    rows = np.sort(np.random.default_rng(0).integers(len(objective), size=size))
+    rows = np.sort(np.random.default_rng(0).choice(n, size, replace=False, shuffle=False))
     part = objective.take(rows)
     rough = maximise(part, starting_point(part), max_steps=15, rough=True).point
     point = objective.evaluate(rough.theta)
     # An outlier that the subsample missed can make its fit a very poor start.
-    if _is_finite(point) and point.value / len(objective) > rough.value / size - 1:
+    if _is_finite(point) and point.value / n > rough.value / size - 1:
         return point
     return objective.evaluate(_least_squares(objective))
 
@@ -70,6 +71,7 @@ def _least_squares(objective: Objective) -> Floats:
     return theta
 
 
+@np.errstate(all="ignore")  # a search without a maximum overflows, and is then stopped
 def maximise(objective: Objective, point: Point, max_steps: int, rough: bool = False) -> Search:
     """Climb from ``point``. Weights should have a mean of 1.
 
@@ -87,11 +89,11 @@ def maximise(objective: Objective, point: Point, max_steps: int, rough: bool = F
         unit[:k] = np.exp(log_scale)
         # Rounding in the fitted values, in units of the scale.
         noise = 8 * objective.location.noise * np.linalg.norm(point.theta[:k]) / unit[0]
-        if noise > 1e-3:
-            return Search(point, "stalled", count)
-
         gradient = point.gradient * unit
         information = -point.hessian * np.outer(unit, unit)
+        if noise > 1e-3 or not np.abs(information).max() < 1e200:
+            return Search(point, "stalled", count)
+
         bend = np.outer(np.append(gradient[:k], (gradient @ along) / 2 * along[k:]), along)
         damping = 1e-4 * len(objective) * np.eye(len(along)) if rough else 0.0
         step = _ascent(information - bend - bend.T + damping, gradient, along)

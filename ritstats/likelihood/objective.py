@@ -1,22 +1,20 @@
 """The log-likelihood of a linear location-scale model, with its gradient and Hessian."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from ..arrays import Floats
 from ..numerics.basis import Basis
 from .kernel import Bounds, exact_terms, row_terms
 from .laws import Law
+from .threads import parallel_map
 
-_CHUNK_ROWS = 2**15  # long enough that threads seldom wait for the interpreter
+CHUNK_ROWS = 2**15  # long enough that threads seldom wait for the interpreter
 
 
 class Point(NamedTuple):
@@ -98,7 +96,7 @@ class Objective:
 
     def terms(self, theta: Floats, order: int) -> list[Floats]:
         """Each row's unweighted terms, as ``Family.terms`` lists them."""
-        if len(self) > _CHUNK_ROWS:
+        if len(self) > CHUNK_ROWS:
             parts = self._over_chunks(lambda chunk: chunk.terms(theta, order))
             return [np.concatenate(term) for term in zip(*parts, strict=True)]
         loc, log_scale = self.location @ theta[: self.n_location], self.log_scale(theta)
@@ -142,16 +140,16 @@ class Objective:
 
     @cached_property
     def _chunks(self) -> list["Objective"]:
-        count = -(-len(self) // _CHUNK_ROWS)
+        count = 2 * -(-len(self) // (2 * CHUNK_ROWS))  # even, to share out evenly
         edges = np.linspace(0, len(self), count + 1).astype(int)
         return [self.take(slice(edges[i], edges[i + 1])) for i in range(count)]
 
     def _over_chunks(self, work: Callable[["Objective"], Any]) -> list[Any]:
         """Results in row order, so that sums do not depend on the number of threads."""
-        if len(self) <= _CHUNK_ROWS:
+        if len(self) <= CHUNK_ROWS:
             return [work(self)]
-        with _blas_threads() as count, ThreadPoolExecutor(count) as pool:
-            return list(pool.map(work, self._chunks))
+        with parallel_map() as apply:
+            return list(apply(work, self._chunks))
 
     def _sums(self, theta: Floats) -> tuple[float, Floats, Floats]:
         terms = self.terms(theta, order=2)
@@ -176,16 +174,3 @@ class Objective:
                 hessian[:k, k] = self.location.sum_rows(mixed)
             hessian[k:, :k] = hessian[:k, k:].T
             return value.sum(), gradient, hessian
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def _blas_threads() -> Iterator[int]:
-    """Borrow the threads that BLAS is allowed, which it cannot use well on thin matrices."""
-    count = min((library.num_threads for library in _blas().lib_controllers), default=1)
-    with _blas().limit(limits=1):
-        yield count

@@ -122,6 +122,11 @@ def test_an_open_baseline_still_gives_the_other_levels_their_predictions():
     assert limit.marginal_effects(what="probability", lower=20).loc["g: b - a", "estimate"] < 0
 
 
+def test_an_open_level_cannot_have_a_scale_of_its_own():
+    with pytest.raises(ValueError, match=r"g = c.*no fit either. In scale_formula"):
+        fit(with_open_level("c"), on_separation="limit", scale_formula="~ g")
+
+
 def test_a_penalty_gives_an_open_level_a_finite_coefficient():
     assert 0 < fit(with_open_level("c"), alpha=0.01).params_["g[T.c]"] < 20
 

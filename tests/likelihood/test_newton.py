@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from ritstats import LikelihoodRegressor
 from tests.likelihood.made import LAWS, fit, survey
@@ -29,12 +29,14 @@ def test_threads_do_not_change_a_digit():
     with threadpool_limits(1):
         alone = fit(df)
     with threadpool_limits(2):
+        before = threadpool_info()
         assert fit(df).params_.equals(alone.params_)
+        assert threadpool_info() == before
 
 
 @pytest.mark.parametrize("outlier", [40.0, 5000.0])
 def test_an_outlier_in_the_steep_tail(outlier):
-    df = survey(20_000, family="extreme_value")
+    df = survey(60_000, family="extreme_value")
     df.loc[1, ["lo", "hi"]] = outlier
     results = fit(df, family="extreme_value").results_
     assert np.abs(results.model.score(results.params) * results.bse).max() < 1e-7
