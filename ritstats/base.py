@@ -20,6 +20,13 @@ from .data.sample import Recipe, Rows, Sample, read_rows, read_sample, read_weig
 from .summary import wald_limits
 
 
+class UnavailableError(ValueError, AttributeError):
+    """A fitted attribute that the data cannot support.
+
+    It is an AttributeError too, because a notebook's display of an estimator reads them all.
+    """
+
+
 class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
     """Base of all estimators: scikit-learn's conventions, with formulas and interval targets.
 
@@ -188,7 +195,12 @@ class LinearModel(IntervalRegressor):
     @property
     def bse_(self) -> pd.Series:
         """The standard errors of ``params_``; a ValueError says why where there are none."""
-        covariance = self.cov_params()
+        try:
+            covariance = self.cov_params()
+        except NotFittedError:
+            raise
+        except ValueError as reason:
+            raise UnavailableError(str(reason)) from None
         return pd.Series(np.sqrt(np.maximum(np.diag(covariance), 0)), index=covariance.index)
 
     def conf_int(self, alpha: float | None = None, *, level: float | None = None) -> pd.DataFrame:
@@ -202,10 +214,6 @@ class LinearModel(IntervalRegressor):
     def _limits(self, level: float) -> tuple[Any, Any]:
         estimate, std_error = self.params_.to_numpy(), self.bse_.to_numpy()
         return wald_limits(estimate, std_error, self._covariance()[1], level)
-
-    def __dir__(self) -> list[str]:
-        # scikit-learn's version evaluates each attribute, and bse_ can be costly or refuse.
-        return sorted(object.__dir__(self))
 
 
 def read_level(level: float | None, alpha: float | None = None) -> float:

@@ -59,7 +59,7 @@ def _refuse_stuck(objective: Objective, on_plane: Positions) -> None:
     if copies.sum() <= 2 * size + 10:
         return
     # In each direction: the ends on the plane, over the root of the number of rows that inform it.
-    # Copies of one row count only through this; distinct ends, past the few that fix a plane, always.
+    # Copies of one row count only through this, while many distinct ends always do.
     norms = objective.reach[rows] * np.sqrt(size * objective.sample.n_observations)
     hold = np.linalg.eigvalsh(data.gram(rows, copies / norms))[-1]
     keys = data.gather(rows[:100_000]) @ np.random.default_rng(0).standard_normal(size)
