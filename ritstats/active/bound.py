@@ -26,7 +26,7 @@ def median_bound(pool: Pool, centres: Positions, budget: Budget) -> float:
         none = np.empty(0, np.intp)
         free = np.flatnonzero(pool.allowed)
         problem = Relaxation(
-            k, pool.weight, pool.cap, none, none.astype(np.uint32), none * 1.0, free
+            k, pool.weight, pool.cap, none, none.astype(np.uint32), np.empty(0), free
         )
     ascent = begin_ascent(lengths[1], 0.3)
     for _ in range(_STEPS):

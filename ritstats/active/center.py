@@ -42,7 +42,7 @@ def farthest_first(pool: Pool, k: int, start: Positions | None = None) -> Positi
 def _middle(pool: Pool) -> Positions:
     points = pool.points
     spread = points.exact.max(axis=0) if points.metric == PRECOMPUTED else points.norm
-    return np.where(pool.allowed, spread, np.inf).argmin(keepdims=True)
+    return np.where(pool.allowed, spread, np.inf).argmin(axis=0, keepdims=True)
 
 
 def improve_center(

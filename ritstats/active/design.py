@@ -150,7 +150,7 @@ def _start_fit(
 
 @kernel
 def _change(fit: _Fit, row: int, column: Floats, sign: float) -> Floats:
-    """Add (1) or remove (-1) a row, or neither (0). Return what adding each row would do to |d|²."""
+    """Add (1) or remove (-1) a row, or not (0). Return what adding each row would do to |d|²."""
     basis, variance, influence, with_residual, with_error = fit
     p, n = basis.shape
     x, g, u = np.empty(p), np.empty(p), np.empty(p)

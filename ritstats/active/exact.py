@@ -29,7 +29,7 @@ class _Branch(NamedTuple):
 
 
 def solve_median(pool: Pool, centres: Positions, budget: Budget) -> tuple[Positions, float]:
-    """Improve on ``centres`` until the best is proved, if the budget allows. Return it and a bound."""
+    """The best choice found within the budget, from ``centres``, and a bound."""
     search = _Search(pool, centres, budget)
     bound = search.run() if search.cost > 0 else 0.0
     return search.centres, search.cost if bound >= search.cutoff else max(bound, 0.0)

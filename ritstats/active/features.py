@@ -133,9 +133,10 @@ def _directions(values: Floats, table: Table) -> Floats:
     """Rows scaled so that their squared Euclidean distance is one minus their cosine."""
     size = np.abs(values).max(axis=1, keepdims=True, initial=0.0)
     if not size.all():
+        rows = table.name_rows(size[:, 0] == 0)
         raise ValueError(
-            f"Cosine distance needs a direction, but X is all zero in {table.name_rows(size[:, 0] == 0)} "
-            "(after standardising, if that is on). Leave those rows out, or use another metric."
+            f"Cosine distance needs a direction, but X is all zero in {rows} (after "
+            "standardising, if that is on). Leave those rows out, or use another metric."
         )
     values = values / size
     return values / np.sqrt(2 * np.einsum("ij,ij->i", values, values))[:, None]

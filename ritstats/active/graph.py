@@ -99,6 +99,6 @@ class BipartiteGraph:
 
     def __repr__(self) -> str:
         return (
-            f"BipartiteGraph({self.labeled.sum():,} labelled, {(~self.labeled).sum():,} unlabelled, "
+            f"BipartiteGraph({len(self.labeled):,} rows, {self.labeled.sum():,} labelled, "
             f"total uncertainty {self.total:.6g}, largest {self.largest:.6g})"
         )

@@ -3,6 +3,9 @@
 Kernels release the GIL and run on Python threads. numba's own ``parallel=True`` is avoided: its
 OpenMP layer ends a process that forks, and its fallback layer ends one that calls it from two
 threads, as Dask and ``multiprocessing`` users would.
+
+numba renews a cached kernel only when its own file changes. After editing a helper that kernels
+in other files call, delete this package's ``__pycache__``.
 """
 
 import os
@@ -14,12 +17,16 @@ from typing import Any
 import numba
 import numpy as np
 
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-kernel: Any = numba.njit(cache=True, _nrt=True, **_OPTIONS)
+def _compiler(**options: Any) -> Any:
+    shared: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return numba.njit(**shared, **options)
+
+
+kernel = _compiler(cache=True, _nrt=True)
 """Decorates a function that Python calls. Its machine code is kept on disk."""
 
-helper: Any = numba.njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)
+helper = _compiler(no_cpython_wrapper=True, forceinline=True, _nrt=False)
 """Decorates a function that only kernels call. It cannot allocate, and counts no references."""
 
 # Waking a thread takes about as long as this many coordinate differences.

@@ -84,14 +84,20 @@ class ActiveLearner:
         self._sync()
         y = self._model.given_answers if y is None else y
         if y is not None:
-            known = as_intervals(y)
-            if len(known) != len(self._model.index):
-                raise ValueError(
-                    f"y has {len(known):,} rows and X has {len(self._model.index):,}. Give one for "
-                    "each, missing where there is no answer, or use teach(rows, answers)."
-                )
-            rows = np.setdiff1d(np.flatnonzero(~known.missing), self.labeled)
-            self.teach(rows, known[rows])
+            self._teach_known(y)
+
+    def _teach_known(self, y: Any) -> None:
+        known = as_intervals(y)
+        if len(known) != len(self._model.index):
+            raise ValueError(
+                f"y has {len(known):,} rows and X has {len(self._model.index):,}. Give one for "
+                "each, missing where there is no answer, or use teach(rows, answers)."
+            )
+        # A resumed learner has seen these before, and may since have replaced some.
+        seen = {(entry.position, entry.lower, entry.upper) for entry in self._entries}
+        rows = np.flatnonzero(~known.missing)
+        rows = rows[[(row, *ends) not in seen for row, ends in zip(rows, known[rows], strict=True)]]
+        self.teach(rows, known[rows])
 
     @classmethod
     def load(cls, path: str | Path, estimator: Any, X: Any, **options: Any) -> Self:
@@ -137,7 +143,7 @@ class ActiveLearner:
         ----------
         rows : positions, mask or Selection
         answers : numbers, Intervals, or an array or frame of shape (len(rows), 2)
-            Paired with ``rows`` in order.
+            Paired with ``rows`` in order. One row may have a number or a tuple (lower, upper).
         replace : bool
             Allow an answer that differs from the row's earlier one. The file keeps both.
         """
@@ -288,7 +294,7 @@ def _resolve(strategy: str | Strategy) -> Strategy:
 def _read_answers(answers: Any, rows: Positions, index: pd.Index) -> Intervals:
     if np.isscalar(answers) or isinstance(answers, pd.Interval):
         answers = pd.Series([answers])
-    elif len(rows) == 1 and np.shape(answers) == (2,) and not isinstance(answers, pd.Series):
+    elif len(rows) == 1 and isinstance(answers, tuple) and len(answers) == 2:
         answers = [answers]  # one row's (lower, upper)
     given = as_intervals(answers)
     if len(given) != len(rows):

@@ -81,11 +81,11 @@ class PoolModel:
         if self.takes_intervals:
             return answers
         if (unbounded := np.isnan(answers.midpoint)).any():
+            named = self.table.name_rows(np.unique(rows[unbounded]))
             raise ValueError(
                 f"{type(self.estimator).__name__} is fitted to the midpoints of intervals, but "
-                f"the answer has an open end in {self.table.name_rows(np.unique(rows[unbounded]))}. "
-                "The answers are kept: set learner.estimator to one that takes intervals, such "
-                "as rs.LinearRegressor() or rs.LikelihoodRegressor()."
+                f"the answer has an open end in {named}. The answers are kept: set "
+                "learner.estimator to one that takes intervals, such as rs.LinearRegressor()."
             )
         return answers.midpoint
 

@@ -83,7 +83,7 @@ def _widest_column(rough: Singles, rows: Positions, start: int, stop: int) -> in
 
 @helper
 def partition(keys: Floats, rows: Positions, start: int, stop: int, middle: int) -> None:
-    """Quickselect: reorder ``rows`` so that none before ``middle`` has a larger key than one after."""
+    """Quickselect: reorder ``rows`` so that those before ``middle`` have the smallest keys."""
     low, high = start, stop - 1
     while low < high:
         pivot, i, j = keys[rows[middle]], low, high

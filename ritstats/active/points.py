@@ -27,6 +27,7 @@ class Points(NamedTuple):
     exact: Floats  # (n, d padded with zeros to a multiple of WIDE), or the n × n distances
     rough: Singles  # (n, d + 1): centred coordinates, then their sum
     norm: Floats  # (n,) the size that each row's rounding errors scale with
+    origin: Floats  # (d,) where the rough coordinates are centred
     rounding: float  # a rough distance is within rounding × (norm + distance) of the true one
 
     def take(self, rows: Positions) -> "Points":
@@ -52,28 +53,36 @@ def as_points(values: Floats, metric: int) -> Points:
     n, d = values.shape
     if metric == PRECOMPUTED:
         blank = np.zeros((n, 1), np.float32)
-        return Points(metric, np.require(values, np.float64, "CW"), blank, np.zeros(n), 2.0**-22)
+        return Points(
+            metric,
+            np.require(values, np.float64, ["C", "W"]),
+            blank,
+            np.zeros(n),
+            np.zeros(0),
+            2.0**-22,
+        )
     exact = np.zeros((n, max(-(-d // WIDE), 1) * WIDE))
     exact[:, :d] = values
     sample = np.sort(values[:: max(1, n // 64)], axis=0)
-    rough, norm = _round_off(exact, sample[len(sample) // 2])
-    if metric == SQUARED:
-        norm[:] = 4.0  # it serves cosine distance, whose points lie within the unit ball
-    return Points(metric, exact, rough, norm, (2 * d + 10) * 2.0**-23)
+    origin = sample[len(sample) // 2].copy()
+    rough, norm = np.empty((n, d + 1), np.float32), np.empty(n)
+    points = Points(metric, exact, rough, norm, origin, (2 * d + 10) * 2.0**-23)
+    round_off(points, 0)
+    return points
 
 
 @kernel
-def _round_off(exact: Floats, origin: Floats) -> tuple[Singles, Floats]:
-    n, d = len(exact), len(origin)
-    rough, norm = np.empty((n, d + 1), np.float32), np.empty(n)
-    for i in range(n):
+def round_off(points: Points, start: int) -> None:
+    """Fill in the rough form of the rows from ``start`` on, from their exact form."""
+    d = len(points.origin)
+    for i in range(start, len(points.exact)):
         signed = size = 0.0
         for f in range(d):
-            rough[i, f] = value = exact[i, f] - origin[f]
+            points.rough[i, f] = value = points.exact[i, f] - points.origin[f]
             signed += value
             size += abs(value)
-        rough[i, d], norm[i] = signed, size
-    return rough, norm
+        # Squared distances serve the cosine, whose points lie within the unit ball.
+        points.rough[i, d], points.norm[i] = signed, 4.0 if points.metric == SQUARED else size
 
 
 def as_tiles(points: Points, rows: Positions) -> Tiles:
@@ -82,7 +91,7 @@ def as_tiles(points: Points, rows: Positions) -> Tiles:
     depth = len(points.exact) if points.metric == PRECOMPUTED else points.rough.shape[1]
     values = _aligned((count, depth, TILE))
     boxes = _aligned((-(-count // TILE), points.rough.shape[1] - 1, 2, TILE))
-    tiles = Tiles(np.require(rows, np.intp, "CW"), values, boxes)
+    tiles = Tiles(np.require(rows, np.intp, ["C", "W"]), values, boxes)
     _fill_tiles(points, tiles)
     return tiles
 
@@ -90,7 +99,7 @@ def as_tiles(points: Points, rows: Positions) -> Tiles:
 def _aligned(shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
     """Zeros that start on a cache line: a vector that straddles two loads at half the speed."""
     size = math.prod(shape)
-    room = np.zeros(size + 16, dtype)
+    room: np.ndarray = np.zeros(size + 16, dtype)
     start = -room.ctypes.data % 64 // room.itemsize
     return room[start : start + size].reshape(shape)
 

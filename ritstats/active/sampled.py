@@ -1,21 +1,22 @@
 """The total distance on pools where a pass over all pairs would take too long.
 
-The search runs on a weighted sample. Each centre then moves to the best of the sites around it,
-judged on all the rows that it serves first or second.
+The search runs on a weighted sample. Its centres then drift freely over all the rows, as in
+k-means, and land on the nearest sites. Sites lie far apart in many dimensions, so centres that
+stay on them cannot make the small joint moves that free ones can.
 """
 
 import numpy as np
+import pandas as pd
 
-from ..arrays import Positions
-from .greedy import TIE
-from .points import as_tiles
-from .pool import Pool, weighted_sum
-from .scan import between, limits, rough_gains
+from ..arrays import Floats, Positions
+from .ordering import spatial_order
+from .points import EUCLIDEAN, L1, PRECOMPUTED, Points, as_tiles, round_off
+from .pool import Pool
+from .scan import nearest
 
 _MOST_WORK = 2e11  # pairs × (columns + 3): a pass of a few seconds
-_CANDIDATES = 256
-_ROUNDS = 8
-_SETTLED = 5e-4
+_BATCH = 100  # rows for each centre in a step of the drift
+_STEPS = (20, 4, 4, 4)  # before each landing
 
 
 def automatic_sample_size(pool: Pool, k: int) -> int:
@@ -29,12 +30,14 @@ def automatic_sample_size(pool: Pool, k: int) -> int:
 def draw_sample(pool: Pool, k: int, size: int, rng: np.random.Generator) -> tuple[Pool, Positions]:
     """A pool of about ``size`` rows whose costs estimate the whole one's, and which rows it has.
 
-    Rows far from k random centres are drawn more often and weigh less, so that a small, distant
-    group is not missed.
+    Rows that are far from k random centres, or share one with few others, are drawn more often
+    and weigh less. So a small, distant group is not missed.
     """
     seeds = rng.choice(np.flatnonzero(pool.allowed), k, replace=False)
-    mass = pool.weight * pool.distances(seeds)[1][0]
-    share = pool.weight / pool.weight.sum() + (mass / mass.sum() if mass.any() else 0)
+    (places,), (lengths,) = pool.distances(seeds)
+    in_cluster = np.bincount(places + 1, pool.weight)[places + 1]
+    kinds = pool.weight, pool.weight * lengths, pool.weight / in_cluster
+    share = np.sum([each / each.sum() for each in kinds if each.any()], axis=0)
     chance = np.minimum(size * share / share.sum(), 1)
     drawn = rng.random(len(chance)) < chance
     weight = np.where(drawn, pool.weight / chance, 0)
@@ -43,48 +46,53 @@ def draw_sample(pool: Pool, k: int, size: int, rng: np.random.Generator) -> tupl
     return pool.take(rows)._replace(weight=weight[rows]), rows
 
 
-def refine(pool: Pool, centres: Positions, most: int | None = None) -> tuple[Positions, int]:
-    """Move centres to nearby sites while that helps. Return the centres and the moves made."""
-    centres, made, cost = centres.copy(), 0, np.inf
-    free = pool.allowed.copy()
-    free[centres] = False
-    for _ in range(_ROUNDS):
-        places, lengths = pool.distances(centres, 2)
-        before, cost = cost, weighted_sum(pool.weight, lengths[0])
-        if cost >= before * (1 - _SETTLED):
-            break
-        # Moves keep each row's two centres, whose nearer one bounds its true distance.
-        n, lengths = len(free), lengths.reshape(-1)
-        order = np.argsort(
-            places.reshape(-1).astype(np.min_scalar_type(-len(centres))), kind="stable"
+def drift(pool: Pool, centres: Positions, rng: np.random.Generator) -> Positions:
+    """Better centres, by Lloyd's steps on batches of rows; or the same, if those are not better.
+
+    They land in groups, those nearest to a site first, so that the rest can make up for it.
+    """
+    if pool.points.metric == PRECOMPUTED:
+        return centres
+    n, k = len(pool.cap), len(centres)
+    points = pool.points.take(np.r_[np.arange(n), centres])  # the last k rows are free to move
+    sites = pool.tiles if pool.allowed.all() else as_tiles(points, np.flatnonzero(pool.allowed))
+    copies = np.cumsum(pool.weight)
+    landed = np.full(k, -1)
+    for stage, steps in enumerate(_STEPS):
+        for step in range(steps):
+            draws = np.sort(rng.random(min(n, _BATCH * max(k, 200)))) * copies[-1]
+            pace = min(1.0, 0.3 + (steps - step - 1) / 10)  # short last steps average the batches
+            _lloyd_step(
+                pool, points, np.searchsorted(copies, draws), np.where(landed < 0, pace, 0.0)
+            )
+        moving = np.flatnonzero(landed < 0)
+        (places,), (lengths,) = nearest(points, sites, 1, n + moving)
+        first = np.argsort(lengths, kind="stable")[: -(-len(moving) // (len(_STEPS) - stage))]
+        landed[moving[first]] = sites.rows[places[first]]
+        points.exact[n + moving[first]] = points.exact[landed[moving[first]]]
+        round_off(points, n)
+    # Two centres may land on one site. Sites from the sample's choice make up the number.
+    landed = pd.unique(np.r_[landed, centres])[:k]
+    return landed if pool.cost(landed) < pool.cost(centres) else centres
+
+
+def _lloyd_step(pool: Pool, points: Points, rows: Positions, pace: Floats) -> None:
+    """Move each free point, by its ``pace``, towards the middle of the ``rows`` that it serves."""
+    n, d = len(pool.cap), len(points.origin)
+    tiles = as_tiles(points, spatial_order(points, np.arange(n, len(points.exact))))
+    (places,), (lengths,) = nearest(points, tiles, 1, rows)
+    served = lengths < pool.cap[rows]
+    owner, values = tiles.rows[places[served]], pd.DataFrame(points.exact[rows[served], :d])
+    if points.metric == L1:
+        middle = values.groupby(owner).median()
+    else:  # Weiszfeld's step towards the geometric median, or the mean for squared distances
+        power = points.metric == EUCLIDEAN
+        pull = pd.Series(
+            np.maximum(lengths[served], lengths.mean() / 100 + 1e-300) ** -float(power)
         )
-        ends = np.cumsum(np.bincount(places.reshape(-1) + 1, minlength=len(centres) + 1))
-        for place in range(len(centres)):
-            if made == most:
-                return centres, made
-            links = order[ends[place] : ends[place + 1]]
-            rows, other = links % n, lengths[(links + n) % (2 * n)]
-            if (move := _best_move(pool, rows, lengths[links], other, free)) is not None:
-                free[centres[place]], free[move[0]] = True, False
-                centres[place], lengths[links] = move
-                made += 1
-    return centres, made
-
-
-def _best_move(
-    pool: Pool, rows: Positions, own: np.ndarray, other: np.ndarray, free: np.ndarray
-) -> tuple[int, np.ndarray] | None:
-    """A better site for the centre at distances ``own`` from ``rows``, and its distances."""
-    open_to = np.flatnonzero(free[rows])
-    if not len(open_to):
-        return None
-    if len(open_to) > _CANDIDATES:
-        open_to = open_to[np.argpartition(own[open_to], _CANDIDATES)[:_CANDIDATES]]
-    points, weight, everyone = pool.points.take(rows), pool.weight[rows], np.arange(len(rows))
-    limit = limits(points, other)
-    gains = rough_gains(points, as_tiles(points, open_to), weight, everyone, 0 * limit, limit)
-    # The margin hides the order in which threads added their sums.
-    best = open_to[np.argmax(gains >= gains.max() * (1 - 1e-9), keepdims=True)]
-    new = np.minimum(between(points, everyone, best)[:, 0], pool.cap[rows])
-    now, after = (weighted_sum(weight, np.minimum(each, other)) for each in (own, new))
-    return (rows[best[0]], new) if after < now * (1 - TIE) else None
+        middle = (
+            values.mul(pull, axis=0).groupby(owner).sum().div(pull.groupby(owner).sum(), axis=0)
+        )
+    moved = middle.index.to_numpy()
+    points.exact[moved, :d] += pace[moved - n, None] * (middle.to_numpy() - points.exact[moved, :d])
+    round_off(points, n)

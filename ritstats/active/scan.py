@@ -32,30 +32,41 @@ def pass_work(points: Points, tiles: Tiles, rows: int) -> int:
     return rows * len(tiles.rows) * (points.rough.shape[1] + 2)
 
 
-def nearest(points: Points, tiles: Tiles, count: int) -> tuple[Positions, Floats]:
-    """Each row's ``count`` nearest lanes and the distances, (count, n); -1 and inf past the end."""
-    n = len(points.exact)
-    places, lengths = np.full((count, n), -1), np.full((count, n), np.inf)
-    in_threads(_nearest, pass_work(points, tiles, n) + 2000 * n, points, tiles, places, lengths)
+def nearest(
+    points: Points, tiles: Tiles, count: int, rows: Positions | None = None
+) -> tuple[Positions, Floats]:
+    """The ``count`` nearest lanes of each of ``rows``, by default all, and the distances.
+
+    Both have shape (count, rows), with -1 and inf where there are too few lanes.
+    """
+    rows = np.arange(len(points.exact)) if rows is None else rows
+    places, lengths = np.full((count, len(rows)), -1), np.full((count, len(rows)), np.inf)
+    work = pass_work(points, tiles, len(rows)) + 2000 * len(rows)
+    in_threads(_nearest, work, points, tiles, rows, places, lengths)
     return places, lengths
 
 
 @kernel
 def _nearest(
-    points: Points, tiles: Tiles, places: Positions, lengths: Floats, counter: Positions
+    points: Points,
+    tiles: Tiles,
+    rows: Positions,
+    places: Positions,
+    lengths: Floats,
+    counter: Positions,
 ) -> None:
-    last, n = len(places) - 1, places.shape[1]
+    last = len(places) - 1
     while True:
-        start = claim(counter, 8 * BLOCK)
-        if start >= n:
+        start = claim(counter, 2 * BLOCK)
+        if start >= len(rows):
             break
-        for row in range(start, min(start + 8 * BLOCK, n)):
-            radius = np.inf
-            if row > start and places[last, row - 1] >= 0:
+        for i in range(start, min(start + 2 * BLOCK, len(rows))):
+            row, radius = rows[i], np.inf
+            if i > start and places[last, i - 1] >= 0:
                 # Neighbouring rows are often alike, so the last answer is a good first bound.
                 radius = 0.0
                 for rank in range(last + 1):
-                    radius = max(radius, distance(points, row, tiles.rows[places[rank, row - 1]]))
+                    radius = max(radius, distance(points, row, tiles.rows[places[rank, i - 1]]))
             limit = loosen(points, row, radius)
             for group in range(len(tiles.boxes)):
                 near = tiles_in_reach(points, tiles, group, row, limit)
@@ -67,8 +78,8 @@ def _nearest(
                     while mask:
                         place = t * TILE + lowest_bit(mask)
                         length = distance(points, row, tiles.rows[place])
-                        _insert(tiles.rows, places, lengths, row, place, length)
-                        limit = min(limit, loosen(points, row, lengths[last, row]))
+                        _insert(tiles.rows, places, lengths, i, place, length)
+                        limit = min(limit, loosen(points, row, lengths[last, i]))
                         mask &= (mask - 1) & below(rough, splat(limit))
 
 

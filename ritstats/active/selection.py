@@ -119,7 +119,9 @@ def select(
     method = _resolve_method(method, len(pool.cap), (max_swaps, sample_size) != (None, None))
     request = _Request(k, method, bool(certify) or method == "exact", max_swaps, budget)
     size = _resolve_sample_size(pool, request, objective, sample_size)
+    bound: float | None
     if k >= pool.allowed.sum() and (method != "greedy" or k > pool.allowed.sum()):
+        # Every distinct row is needed, so nothing costs less.
         centres, swaps, bound, size = np.flatnonzero(pool.allowed), 0, np.inf, None
     elif objective == "center":
         centres, swaps, bound = _choose_center(pool, request)
@@ -198,13 +200,11 @@ def _choose_median(pool: Pool, request: _Request) -> tuple[Positions, int, float
 def _choose_sampled(
     pool: Pool, request: _Request, size: int, random_state: Any
 ) -> tuple[Positions, int, int]:
-    sample, rows = sampled.draw_sample(pool, request.k, size, np.random.default_rng(random_state))
+    rng = np.random.default_rng(random_state)
+    sample, rows = sampled.draw_sample(pool, request.k, size, rng)
     chosen, swaps, _ = _choose_median(sample, request)
-    centres, moves = rows[chosen], 0
-    if request.method != "greedy":
-        left = None if request.max_swaps is None else request.max_swaps - swaps
-        centres, moves = sampled.refine(pool, centres, left)
-    return centres, swaps + moves, len(rows)
+    polish = request.method != "greedy" and swaps != request.max_swaps
+    return sampled.drift(pool, rows[chosen], rng) if polish else rows[chosen], swaps, len(rows)
 
 
 def _choose_center(pool: Pool, request: _Request) -> tuple[Positions, int, float | None]:

@@ -35,7 +35,9 @@ def improve(pool: Pool, centres: Positions, most: int | None = None) -> tuple[Po
             left -= _Stream(pool, centres, left).run()
             break
         lists = find_neighbours(pool, lengths[2], pairs)
-        made, finished = swap_on_lists(pool, lists, centres, places[0], *lengths[:2], left)
+        made, finished = swap_on_lists(
+            pool, lists, centres, places[0], lengths[0], lengths[1], left
+        )
         left -= made
         del lists
     return centres, budget - left

@@ -190,7 +190,7 @@ def _ask(learner: ActiveLearner, labels: Floats, counts: list[int]) -> Positions
     """The rows in the order labelled, when ``counts`` are labelled after each round."""
     order = np.arange(counts[0])
     learner.teach(order, labels[order])
-    for size in np.diff(counts):
+    for size in np.diff(counts).tolist():
         rows = learner.query(size)
         learner.teach(rows, labels[rows])
         order = np.append(order, rows)

@@ -1,4 +1,4 @@
-"""Run many independent tasks: in parallel, with a progress bar, and so that a killed run resumes."""
+"""Run many independent tasks: in parallel, with a progress bar, and ready to resume."""
 
 import json
 import os
@@ -30,7 +30,7 @@ def run_tasks(
     Parameters
     ----------
     function : callable
-        Its result must depend on its arguments alone, so a task carries its own seed. It returns
+        Its result must depend on its arguments alone: a task carries its own seed. It returns
         plain columns: numbers, booleans and text.
     tasks : sequence of dict
     folder : str or Path, optional

@@ -73,12 +73,18 @@ def textbook_milp(D, k, labeled):
         [
             [np.ones((1, n)), None, None],
             [None, sparse.csr_array((ones, (row, pair)), (n, len(row))), sparse.eye_array(n)],
-            [sparse.csr_array((-ones, (pair, site)), (len(row), n)), sparse.eye_array(len(row)), None],
+            [
+                sparse.csr_array((-ones, (pair, site)), (len(row), n)),
+                sparse.eye_array(len(row)),
+                None,
+            ],
         ]
     )
     return milp(
         np.r_[np.zeros(n), D[row, site], cap],
-        constraints=LinearConstraint(matrix, np.r_[k, np.ones(n), -np.inf * ones], np.r_[k, np.ones(n), 0 * ones]),
+        constraints=LinearConstraint(
+            matrix, np.r_[k, np.ones(n), -np.inf * ones], np.r_[k, np.ones(n), 0 * ones]
+        ),
         integrality=np.arange(matrix.shape[1]) < n,
         bounds=Bounds(0, 1),
         options={"mip_rel_gap": 1e-9},

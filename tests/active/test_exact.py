@@ -108,4 +108,6 @@ def test_proves_the_published_optima_of_or_library(shared_data, number):
     D, k = read_pmed(shared_data / "pmed" / f"pmed{number}.txt")
     found = select(D, k, method="exact", metric="precomputed", time_limit=None)
     assert found.optimal
-    assert cost(D, found.indices) == pd.read_csv(shared_data / "pmed/optima.csv").optimum[number - 1]
+    assert (
+        cost(D, found.indices) == pd.read_csv(shared_data / "pmed/optima.csv").optimum[number - 1]
+    )

@@ -29,7 +29,9 @@ def test_figure_1_of_the_paper():
 
 
 def test_agrees_with_select_and_names_rows_by_the_index():
-    frame = pd.DataFrame(POOLS["plane"](np.random.default_rng(1), 26), index=list("abcdefghijklmnopqrstuvwxyz"))
+    frame = pd.DataFrame(
+        POOLS["plane"](np.random.default_rng(1), 26), index=list("abcdefghijklmnopqrstuvwxyz")
+    )
     graph, found = BipartiteGraph(frame, [1, 2]), select(frame, 4, [1, 2])
     assert graph.reduction(found.indices) == pytest.approx(found.reduction)
     center = select(frame, 4, [1, 2], objective="center")

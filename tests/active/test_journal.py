@@ -62,6 +62,14 @@ def test_learners_that_share_a_file_keep_each_others_answers(path):
     assert opened(path).labeled.tolist() == list(range(14))
 
 
+def test_known_answers_do_not_undo_a_correction_or_vanish(path):
+    y = [1.0] + [np.nan] * 29
+    opened(path, y=y).teach(0, 2.0, replace=True)
+    assert opened(path, y=y).answers["lower"].tolist() == [2]
+    with pytest.raises(ValueError, match="two different answers for row 0"):
+        opened(path, y=[3.0, *y[1:]])
+
+
 def test_a_process_killed_while_writing_leaves_the_last_state(path):
     opened(path).teach([0, 1], [1.0, 2.0])
     script = """

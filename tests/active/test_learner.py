@@ -21,7 +21,9 @@ BRACKETS = rs.simulate.brackets(Y, [-np.inf, -2, 0, 1, 2, 4, np.inf])
 
 
 def taught(estimator=None, data=X, first=20, answers=Y, **options):
-    learner = ActiveLearner(Ridge() if estimator is None else estimator, data, random_state=0, **options)
+    learner = ActiveLearner(
+        Ridge() if estimator is None else estimator, data, random_state=0, **options
+    )
     return learner.teach(np.arange(first), answers[:first])
 
 

@@ -96,7 +96,8 @@ def test_embeddings_as_arrays_or_as_a_column():
     column = pd.Series(list(vectors), name="text")
     for form in (vectors, np.asfortranarray(vectors), column, column.to_frame()):
         assert rows(form, **options) == expected
-    assert rows(pl.DataFrame({"text": vectors.tolist()}), **options) == expected
+    for cells in (vectors, vectors.tolist()):
+        assert rows(pl.DataFrame({"text": cells}), **options) == expected
 
 
 def test_the_input_is_not_changed():
@@ -137,7 +138,10 @@ def with_value(value):
         ({"metric": "precomputed"}, "square"),
         ({"X": -distances(X), "metric": "precomputed"}, "negative"),
         ({"X": np.exp(-distances(X)), "metric": "precomputed"}, "similarities"),
-        ({"X": [[1, 2], [0, 0], [3, 1]], "metric": "cosine", "standardize": False}, "zero in row 1"),
+        (
+            {"X": [[1, 2], [0, 0], [3, 1]], "metric": "cosine", "standardize": False},
+            "zero in row 1",
+        ),
         ({"method": "exact", "max_swaps": 1}, "do not apply"),
         ({"sample_size": 2}, "sample_size must be a whole number of at least 3"),
         ({"sample_size": 20, "certify": True}, "sample_size=60"),
@@ -174,6 +178,9 @@ def test_a_sampled_search_says_so_and_comes_close(monkeypatch):
     nearest = cdist(data, data[[0, *found.indices]], "cityblock").min(axis=1)
     assert found.cost == pytest.approx(nearest.sum())
     assert found.cost < 1.03 * whole.cost
+    for metric in ("euclidean", "cosine"):
+        whole, found = (select(data, 20, metric=metric, sample_size=size) for size in (None, 400))
+        assert found.cost < 1.05 * whole.cost
     monkeypatch.setattr(sampled, "_MOST_WORK", 1e6)
     assert select(data, 20).sampled
     assert not select(data, 20, sample_size=4000).sampled

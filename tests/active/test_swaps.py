@@ -38,7 +38,9 @@ def test_other_metrics_and_excluded_rows(objective, k):
     X = rng.normal(size=(420, 4))
     assert_no_swap_helps(X, k, [0], objective, "euclidean", exclude=range(200, 420))
     assert_no_swap_helps(X, k, [], objective, "cosine")
-    assert_no_swap_helps(distances(X) * rng.uniform(1, 2, (420, 420)), k, [], objective, "precomputed")
+    assert_no_swap_helps(
+        distances(X) * rng.uniform(1, 2, (420, 420)), k, [], objective, "precomputed"
+    )
 
 
 def test_many_centres_without_room_for_lists(monkeypatch):
@@ -77,7 +79,9 @@ def test_stopping_before_the_last_swap_leaves_one_that_helps(objective, k):
     assert set(select(X, k, max_swaps=0, **options).indices) == set(start.indices)
 
 
-@pytest.mark.parametrize(("kind", "options"), [("normal", {}), ("ties", {}), ("plane", {"sample_size": 500})])
+@pytest.mark.parametrize(
+    ("kind", "options"), [("normal", {}), ("ties", {}), ("plane", {"sample_size": 500})]
+)
 @pytest.mark.parametrize("k", [4, 80])
 def test_the_rows_do_not_depend_on_the_threads(monkeypatch, kind, options, k):
     X, results = POOLS[kind](np.random.default_rng(4), 2000), []

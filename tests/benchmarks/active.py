@@ -99,7 +99,10 @@ def greedy():
         ours, found = timed(lambda X=X, k=k: select(X, k, method="greedy"))
         theirs, rows = timed(lambda X=X, k=k: peer(X, k))
         change = found.cost / cdist(X, X[rows], "cityblock").min(axis=1).sum() - 1
-        print(f"greedy {n}, k={k}: {ours:.3f} s, peer {theirs:.2f} s, {theirs / ours:.0f}x, cost {change:+.2%}")
+        print(
+            f"greedy {n}, k={k}: {ours:.3f} s, peer {theirs:.2f} s, "
+            f"{theirs / ours:.0f}x, cost {change:+.2%}"
+        )
 
 
 def exact(ks=(10, 35, 140)):
@@ -118,18 +121,25 @@ def exact(ks=(10, 35, 140)):
             assert found.optimal
             assert abs(found.cost / optimum - 1) < 1e-7
         ours, theirs = np.array(seconds).T
-        print(f"exact k={k}: {ours.round(2)} s, peer {theirs.round(1)} s, {(theirs / ours).round()}x")
+        print(
+            f"exact k={k}: {ours.round(2)} s, peer {theirs.round(1)} s, {(theirs / ours).round()}x"
+        )
 
 
 def pmed():
     seconds = {}
     for number, optimum in enumerate(pd.read_csv(SHARED_DATA / "pmed/optima.csv").optimum, 1):
         D, k = read_pmed(SHARED_DATA / f"pmed/pmed{number}.txt")
-        seconds[number], found = timed(lambda D=D, k=k: select(D, k, None, "exact", metric="precomputed"), 0.1)
+        seconds[number], found = timed(
+            lambda D=D, k=k: select(D, k, None, "exact", metric="precomputed"), 0.1
+        )
         assert found.optimal
         assert found.cost == optimum
     slowest = max(seconds, key=seconds.get)
-    print(f"pmed: 40 proved in {sum(seconds.values()):.1f} s; pmed{slowest} took {seconds[slowest]:.2f} s")
+    print(
+        f"pmed: 40 proved in {sum(seconds.values()):.1f} s; "
+        f"pmed{slowest} took {seconds[slowest]:.2f} s"
+    )
 
 
 def gap():
@@ -137,11 +147,14 @@ def gap():
         X = make(kind, 20_000)
         plain, _ = timed(lambda X=X: select(X, 200, range(200)), 2)
         certified, found = timed(lambda X=X: select(X, 200, range(200), certify=True), 2)
-        print(f"gap {kind}: {found.gap:.2%} in {certified:.2f} s, {certified / plain:.2f} times {plain:.2f} s")
+        print(
+            f"gap {kind}: {found.gap:.2%} in {certified:.2f} s, "
+            f"{certified / plain:.2f} times {plain:.2f} s"
+        )
 
 
 def in_new_process(code, **environment):
-    setup = "import resource, time, numpy as np, ritstats as rs; rng = np.random.default_rng(0)\n"
+    setup = "import time, numpy as np, ritstats as rs; rng = np.random.default_rng(0)\n"
     subprocess.run([sys.executable, "-c", setup + code], check=True, env=os.environ | environment)
 
 
@@ -151,7 +164,8 @@ def memory():
 start = time.perf_counter()
 found = rs.active.select(rng.normal(size=(100_000, {d})), {k})
 peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
-print(f"100,000 x {d}, k={k}: {{time.perf_counter() - start:.1f}} s, {{peak:.0f}} MB, {{found.sampled = }}")
+seconds = time.perf_counter() - start
+print(f"100,000 x {d}, k={k}: {{seconds:.1f}} s, {{peak:.0f}} MB, {{found.sampled = }}")
 """)
 
 
@@ -168,9 +182,15 @@ def million():
     peer(make("normal", 5000))
     for kind in ("normal", "mixture"):
         X = make(kind, 1_000_000)
-        (ours, found), (theirs, rows) = timed(lambda X=X: select(X, 1000)), timed(lambda X=X: peer(X))
+        (ours, found), (theirs, rows) = (
+            timed(lambda X=X: select(X, 1000)),
+            timed(lambda X=X: peer(X)),
+        )
         change = found.cost / BipartiteGraph(X, rows).total - 1
-        print(f"million {kind}: {ours:.1f} s, peer {theirs:.1f} s, {ours / theirs:.2f} times, cost {change:+.2%}")
+        print(
+            f"million {kind}: {ours:.1f} s, peer {theirs:.1f} s, "
+            f"{ours / theirs:.2f} times, cost {change:+.2%}"
+        )
 
 
 def cold():

@@ -77,7 +77,10 @@ def paper(**options):
             rows = results.frame.query("model == @model and noise == @noise")
             table["all labelled"] = rows.groupby("data")["full_rmse"].mean()
             show(f"Mean RMSE at 20%: {model}, noise {noise}", table, "{:#.4g}")
-            show(f"Excess over random's at 10%: {model}, noise {noise}", results.excess(10, model, noise))
+            show(
+                f"Excess over random's at 10%: {model}, noise {noise}",
+                results.excess(10, model, noise),
+            )
 
 
 def strategies(**options):
@@ -91,7 +94,9 @@ def strategies(**options):
     rng, notes = np.random.default_rng(0), {}
     for name, runs in above.groupby("data", sort=False):
         draws = rng.integers(len(runs), size=(4000, len(runs)))
-        design, random = (np.median(runs[c].to_numpy()[draws], axis=1) for c in ("design", "random"))
+        design, random = (
+            np.median(runs[c].to_numpy()[draws], axis=1) for c in ("design", "random")
+        )
         low, high = np.quantile(design / random, [0.05, 0.95])
         wins = (runs["design"] < runs["random"]).sum()
         notes[name] = {"90% interval": f"{low:.2f} to {high:.2f}", "wins": f"{wins}/{len(runs)}"}

@@ -21,7 +21,13 @@ def results():
 def test_the_protocols_sizes(results):
     frame = results.frame
     # 90 rows are held out, 3 are labelled, and the percentages are of the other 207.
-    assert dict(zip(frame["percent"], frame["labels"], strict=True)) == {0: 3, 2: 7, 4: 11, 5: 13, 6: 15}
+    assert dict(zip(frame["percent"], frame["labels"], strict=True)) == {
+        0: 3,
+        2: 7,
+        4: 11,
+        5: 13,
+        6: 15,
+    }
     assert set(frame.loc[frame["strategy"] == "batch", "percent"]) == {0, 6}
     assert frame.groupby(["model", "noise", "run"])["strategy"].nunique().tolist() == [7] * 8
     start = frame[frame["percent"] == 0].groupby(["model", "run"])["rmse"]
@@ -36,7 +42,9 @@ def test_one_run_by_hand():
         return np.flatnonzero(query.allowed)[: query.k]
 
     data = DATA.drop(columns="g")
-    frame = active_learning(data, models="ridge", strategies={"first": first_rows}, noise=[0, 0.5], runs=1).frame
+    frame = active_learning(
+        data, models="ridge", strategies={"first": first_rows}, noise=[0, 0.5], runs=1
+    ).frame
     Z = ((data - data.mean()) / data.std(ddof=0)).to_numpy()[:, :2]
     pool = np.array([np.abs(Z - row).sum(axis=1).argmin() for row in seen[0].model.matrix])
     test, y = np.setdiff1d(range(300), pool), data["y"].to_numpy()
@@ -101,8 +109,16 @@ def test_more_runs_extend_those_kept(tmp_path):
 @pytest.mark.filterwarnings("ignore:::distributed", "ignore::ResourceWarning")
 def test_on_a_dask_cluster(tmp_path):
     distributed = pytest.importorskip("distributed")
-    cluster = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
-    with distributed.Client(n_workers=1, threads_per_worker=2, **cluster), joblib.parallel_config(backend="dask"):
+    cluster = {
+        "processes": False,
+        "protocol": "tcp",
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with (
+        distributed.Client(n_workers=1, threads_per_worker=2, **cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
         found = active_learning(DATA, runs=3, folder=tmp_path, **QUICK)
     pd.testing.assert_frame_equal(found.frame, active_learning(DATA, runs=3, **QUICK).frame)
 
