@@ -1,48 +1,57 @@
-"""A certificate for the total distance on pools too large to solve exactly."""
+"""A certificate for the total distance on pools too large to solve exactly.
+
+It is the bound of :mod:`.lagrangian` after a few dozen steps, too few to repay sorting the lists.
+"""
 
 import numpy as np
 
-from ..arrays import Positions
+from ..arrays import Floats, Mask, Positions
 from .budget import Budget
 from .greedy import gain_ceilings
-from .lagrangian import Ascent, Relaxation, advance, begin_ascent, climb, relax
-from .neighbours import MOST_PAIRS, count_pairs, find_neighbours
+from .kernels import kernel
+from .lagrangian import advance, begin_ascent
+from .neighbours import MOST_PAIRS, Neighbours, count_pairs, entries, exact_gains, find_neighbours
 from .pool import Pool
 from .scan import limits
 
-_STEPS = 60
-_PATIENCE = 4
+_WORK = 40_000_000  # steps × pairs
+_FEWEST_STEPS, _MOST_STEPS = 30, 300
 
 
 def median_bound(pool: Pool, centres: Positions, budget: Budget) -> float:
     """A number that no choice of as many sites can cost less than."""
     k, cost = len(centres), pool.cost(centres)
-    lengths = pool.distances(centres, 3)[1]
-    pairs = count_pairs(pool, lengths[-1])
-    listed = pairs <= MOST_PAIRS // 2  # sorting them makes a second copy
-    if listed:
-        problem = relax(pool, find_neighbours(pool, lengths[-1], pairs), k)
-    else:
-        none = np.empty(0, np.intp)
-        free = np.flatnonzero(pool.allowed)
-        problem = Relaxation(
-            k, pool.weight, pool.cap, none, none.astype(np.uint32), np.empty(0), free
-        )
-    ascent = begin_ascent(lengths[1], 0.3)
-    for _ in range(_STEPS):
-        if listed:
-            spent = climb(problem, ascent, cost, cost, 1, _PATIENCE)
+    _, second, third = pool.distances(centres, 3)[1]
+    # Good prices seldom pass the distance to the second centre, but may where that is cheap.
+    cap = third if count_pairs(pool, third) * _FEWEST_STEPS < _WORK / 2 else second
+    pairs = count_pairs(pool, cap)
+    lists = find_neighbours(pool, cap, pairs) if pairs <= MOST_PAIRS else None
+    steps = int(np.clip(_WORK // (pairs + 1), _FEWEST_STEPS, _MOST_STEPS))
+    ascent = begin_ascent(second, 0.3)
+    for _ in range(steps):
+        if lists is None:  # a pass over all pairs; overstated gains keep the bound valid
+            gains = np.where(
+                pool.allowed, gain_ceilings(pool, limits(pool.points, ascent.price)), -1
+            )
         else:
-            spent = _streamed_step(pool, problem, ascent, cost)
-        if spent or budget.is_spent():
+            gains = exact_gains(pool, lists, ascent.price)
+        best, chosen = np.argpartition(gains, -k)[-k:], np.zeros(len(gains), bool)
+        chosen[best] = True
+        if lists is None:
+            served = (pool.distances(best, min(k, 8))[1] < ascent.price).sum(axis=0, dtype=float)
+        else:
+            served = _count_serving(lists, chosen, ascent.price)
+        spent = advance(ascent, pool.weight, cap, gains, chosen, served, cost, steps // 12 + 1)
+        if spent or ascent.bound >= cost or budget.is_spent():
             break
     return min(max(ascent.bound, 0.0), cost)
 
 
-def _streamed_step(pool: Pool, problem: Relaxation, ascent: Ascent, cost: float) -> bool:
-    """A step that keeps no lists, and so costs a pass. Overstated gains keep the bound valid."""
-    gains = gain_ceilings(pool, limits(pool.points, ascent.price))
-    best = problem.free[np.argpartition(-gains[problem.free], problem.k - 1)[: problem.k]]
-    chosen = np.isin(np.arange(len(gains)), best)
-    served = (pool.distances(best, min(problem.k, 8))[1] < ascent.price).sum(axis=0, dtype=float)
-    return advance(problem, ascent, gains, chosen, served, cost, _PATIENCE)
+@kernel
+def _count_serving(lists: Neighbours, chosen: Mask, price: Floats) -> Floats:
+    served = np.zeros(len(price))
+    for row in range(len(price)):
+        for e in entries(lists, row):
+            if chosen[lists.site[e]] and lists.length[e] < price[row]:
+                served[row] += 1
+    return served

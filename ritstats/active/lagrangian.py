@@ -53,7 +53,7 @@ class Ascent(NamedTuple):
 
 
 def relax(pool: Pool, lists: Neighbours, k: int) -> Relaxation:
-    """Sort the lists. Capping each row at its list's radius keeps the bound valid."""
+    """The whole problem, from lists that reach each row's cap."""
     start = np.r_[0, np.cumsum(lists.stop - lists.start)]
     site, length = np.empty(start[-1], np.uint32), np.empty(start[-1])
     for begin, end, place in zip(
@@ -62,8 +62,7 @@ def relax(pool: Pool, lists: Neighbours, k: int) -> Relaxation:
         order = lists.length[begin:end].argsort()
         site[place : place + end - begin] = lists.site[begin:end][order]
         length[place : place + end - begin] = lists.length[begin:end][order]
-    cap = np.minimum(pool.cap, lists.radius)
-    return Relaxation(k, pool.weight, cap, start, site, length, np.flatnonzero(pool.allowed))
+    return Relaxation(k, pool.weight, pool.cap, start, site, length, np.flatnonzero(pool.allowed))
 
 
 def begin_ascent(price: Floats, factor: float) -> Ascent:
@@ -86,14 +85,14 @@ def climb(
     ranking = problem.free.copy()
     for _ in range(steps):
         _listed_gains(problem, ascent.price, gains)
-        choose_best(gains, ranking, problem.k, chosen)
+        _choose_best(gains, ranking, problem.k, chosen)
         for row in range(n):
             count, e, stop = 0, np.uintp(problem.start[row]), np.uintp(problem.start[row + 1])
             while e < stop and problem.length[e] < ascent.price[row]:
                 count += chosen[problem.site[e]]
                 e += np.uintp(1)
             served[row] = count
-        if _step(problem, ascent, gains, chosen, served, cost, patience):
+        if advance(ascent, problem.weight, problem.cap, gains, chosen, served, cost, patience):
             return True
         if ascent.numbers[0] >= enough:
             return True
@@ -113,7 +112,7 @@ def _listed_gains(problem: Relaxation, price: Floats, gains: Floats) -> None:
 
 
 @helper
-def choose_best(gains: Floats, ranking: Positions, k: int, chosen: Mask) -> None:
+def _choose_best(gains: Floats, ranking: Positions, k: int, chosen: Mask) -> None:
     """Flag the k sites of ``ranking`` with the largest gains, and move them to its end."""
     partition(gains, ranking, 0, len(ranking), len(ranking) - k)
     for site in range(len(chosen)):
@@ -122,27 +121,31 @@ def choose_best(gains: Floats, ranking: Positions, k: int, chosen: Mask) -> None
         chosen[ranking[place]] = True
 
 
-@helper
-def _step(
-    problem: Relaxation,
+@kernel
+def advance(
     ascent: Ascent,
+    weight: Floats,
+    cap: Floats,
     gains: Floats,
     chosen: Mask,
     served: Floats,
     cost: float,
     patience: int,
 ) -> bool:
-    """Record the bound at the present prices, then move them by Polyak's rule with momentum."""
+    """Record the bound at the present prices, then move them by Polyak's rule with momentum.
+
+    ``served`` counts the ``chosen`` sites within each row's price. True once the climb is over.
+    """
     price, direction, numbers = ascent.price, ascent.direction, ascent.numbers
     averaging = 1.0 if numbers[0] == -np.inf else _AVERAGING
     bound = square = 0.0
     for i in range(len(price)):
-        bound += problem.weight[i] * price[i] - (gains[i] if chosen[i] else 0.0)
+        bound += weight[i] * price[i] - (gains[i] if chosen[i] else 0.0)
         ascent.share[i] += averaging * (chosen[i] - ascent.share[i])
         direction[i] = 1 - served[i] + _MOMENTUM * direction[i]
-        if price[i] >= problem.cap[i] and direction[i] > 0:
+        if price[i] >= cap[i] and direction[i] > 0:
             direction[i] = 0.0
-        square += problem.weight[i] * direction[i] ** 2
+        square += weight[i] * direction[i] ** 2
     numbers[2] += 1
     if bound > numbers[0]:
         numbers[0], numbers[2] = bound, 0
@@ -154,22 +157,8 @@ def _step(
         return True
     size = numbers[1] * (cost - bound) / square
     for i in range(len(price)):
-        price[i] = min(max(price[i] + size * direction[i], 0.0), problem.cap[i])
+        price[i] = min(max(price[i] + size * direction[i], 0.0), cap[i])
     return False
-
-
-@kernel
-def advance(
-    problem: Relaxation,
-    ascent: Ascent,
-    gains: Floats,
-    chosen: Mask,
-    served: Floats,
-    cost: float,
-    patience: int,
-) -> bool:
-    """One step of :func:`climb`, from gains and counts of serving sites found some other way."""
-    return _step(problem, ascent, gains, chosen, served, cost, patience)
 
 
 @kernel

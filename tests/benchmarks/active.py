@@ -93,7 +93,7 @@ def greedy():
         np.subtract(similarity.max(), similarity, out=similarity)
         return FacilityLocationSelection(k, "precomputed", optimizer="lazy").fit(similarity).ranking
 
-    peer(make("normal", 200), 5)
+    fixed, _ = timed(lambda: peer(make("normal", 50), 2), 8)  # it compiles on every call
     for n, k in [(3000, 30), (3000, 600), (10_000, 100)]:
         X = make("mixture", n)
         ours, found = timed(lambda X=X, k=k: select(X, k, method="greedy"))
@@ -101,7 +101,8 @@ def greedy():
         change = found.cost / cdist(X, X[rows], "cityblock").min(axis=1).sum() - 1
         print(
             f"greedy {n}, k={k}: {ours:.3f} s, peer {theirs:.2f} s, "
-            f"{theirs / ours:.0f}x, cost {change:+.2%}"
+            f"{theirs / ours:.0f}x ({(theirs - fixed) / ours:.0f}x without its compiling), "
+            f"cost {change:+.2%}"
         )
 
 
