@@ -23,7 +23,20 @@ _HOMES = {
 __all__ = [*_HOMES, *_MODULES]
 
 if TYPE_CHECKING:
+    from . import active as active
+    from . import datasets as datasets
+    from . import distributions as distributions
+    from . import experiments as experiments
+    from . import losses as losses
+    from . import metrics as metrics
+    from . import simulate as simulate
     from .data.intervals import Intervals as Intervals
+    from .likelihood.bayesian import BayesianRegressor as BayesianRegressor
+    from .likelihood.regressor import LikelihoodRegressor as LikelihoodRegressor
+    from .likelihood.scoring import log_likelihood_scorer as log_likelihood_scorer
+    from .likelihood.turnbull import turnbull as turnbull
+    from .linear.identified import identified_set as identified_set
+    from .linear.regressor import LinearRegressor as LinearRegressor
 
 
 def __getattr__(name: str) -> Any:

@@ -77,7 +77,7 @@ def _format(value: Any, column: str) -> str:
         return "<0.001" if value < 0.001 else f"{value:.3f}"
     if column in ("t", "z"):
         return f"{value:.2f}"
-    return f"{value:.0f}" if 1e5 <= abs(value) < 1e10 else f"{value + 0.0:.5g}"
+    return f"{value:.0f}" if 1e5 <= abs(float(value)) < 1e10 else f"{value + 0.0:.5g}"
 
 
 def tail_labels(level: float) -> list[str]:

@@ -1,4 +1,4 @@
-"""The contract of ``base``, and the data edge beneath it, through the estimators that users call."""
+"""The contract of ``base`` and the data edge beneath it, through the estimators."""
 
 import pickle
 from decimal import Decimal
@@ -234,12 +234,12 @@ def test_awkward_names_stay_names(model, data):
 
 
 def test_names_stay_text_in_html(model, data):
-    data["g"] = data["g"].replace({"b": "<b>&amp;", "c": "from $1 to $2"})
+    data["g"] = data["g"].replace({"b": "b<b>&amp;", "c": "from $1 to $2"})
     html = model(FORMULA).fit(data).summary()._repr_html_()
     reader, text = HTMLParser(), []
     reader.handle_data = text.append
     reader.feed(html)
-    assert "g[T.<b>&amp;]" in "".join(text)
+    assert "g[T.b<b>&amp;]" in "".join(text)
     assert max(piece.count("$") for piece in text) == 1
 
 
@@ -294,6 +294,6 @@ def test_input_is_left_alone_and_the_estimator_displays(model, data):
 
 def test_an_identifier_is_refused_before_it_fills_the_memory(model):
     frame = pd.DataFrame({"id": [f"p{i}" for i in range(50_000)], "y": 1.0})
-    for fit in (lambda: model("y ~ id").fit(frame), lambda: model().fit(frame[["id"]], frame["y"])):
+    for formula in ("y ~ id", "y ~ C(id)", None):
         with pytest.raises(ValueError, match="'id' has 50,000 levels"):
-            fit()
+            model(formula).fit(*([frame] if formula else [frame[["id"]], frame["y"]]))

@@ -172,7 +172,8 @@ def _refuse_ambiguous_marks(column: _Column, groups: list[_Group]) -> None:
 
 def _refuse_mixed_units(column: _Column, groups: list[_Group], m_is_million: bool) -> None:
     examples: dict[frozenset[str], Any] = {}
-    units, currencies = set(), set()
+    units: set[str] = set()
+    currencies: set[str] = set()
     for group in groups:
         own = group.reading.units - ({"m"} if m_is_million else set())
         units |= own

@@ -49,8 +49,10 @@ def _categorical(data: Any, *args: Any, levels: Any = None, **options: Any) -> A
     """formulaic's ``C``, with whole numbers named as such and no value left outside ``levels``."""
     if getattr(data, "dtype", None) == np.float64 and (np.abs(data) < 2**53).all():
         data = data.astype(np.int64) if (data == np.floor(data)).all() else data
+    name = getattr(data, "name", "C()")
+    refuse_oversized(len(data), {name: pd.Series(data).nunique()})
     if levels is not None:
-        level_codes(data, levels, getattr(data, "name", "C()"), describe_rows)
+        level_codes(data, levels, name, describe_rows)
     return C(data, *args, levels=levels, **options)
 
 
@@ -211,7 +213,7 @@ class FormulaDesign(Design):
         if not np.isfinite(matrix).all():
             wrong = ~np.isfinite(matrix)
             terms = list_values(np.array(self.columns)[wrong.any(axis=0)])
-            raise _not_finite(terms, name_rows(wrong.any(axis=1)))
+            raise _not_finite(terms, name_rows(np.asarray(wrong.any(axis=1))))
         return matrix
 
     def _options(self, recipe: Any) -> dict[str, str]:

@@ -49,13 +49,11 @@ def _amount(side: str) -> str:
     )
 
 
-@cache
-def _forms() -> list[tuple[re.Pattern[str], str | None]]:
-    """Each wording, with the closed side that it suggests for the whole column."""
-    low, high, point = _amount("low"), _amount("high"), _amount("point")
+def _wordings(low: str, high: str, point: str) -> list[tuple[str, str | None]]:
+    """Each way to word amounts, with the closed side that it suggests for the whole column."""
     start = f"(?:(?:from|between|{_STRICTLY_ABOVE}|{_AT_LEAST}) ?)?{low}"
     link = r" ?(?:-|to|through|thru|~|\.\.\.?|,? ?but|up to) ?"
-    wordings = [
+    return [
         (f"(?:==? ?)?{point}", None),
         (f"(?:(?:{_AT_LEAST}|from) ?)?{low}{link}{high}", None),
         (f"between {low} ?(?:and|&|-|to) ?{high}", None),
@@ -69,8 +67,18 @@ def _forms() -> list[tuple[re.Pattern[str], str | None]]:
         (rf"(?:{_AT_LEAST})\.? ?{low}", "left"),
         (rf"{low} ?(?:\+|plus|(?:or|and|&) (?:{_MORE}))", "left"),
     ]
+
+
+@cache
+def _forms() -> list[tuple[str, str, str | None]]:
+    """Each wording in outline and in full. Compiling one in full is slow, and few are needed."""
+    amount = "[^#]{0,12}(?:#[#.,' ]*(?:e[-+]?#+)?|inf)[^#]*"
+    outlines, full = _wordings(*[amount] * 3), _wordings(*map(_amount, ("low", "high", "point")))
     tail = rf"(?: ?(?P<last_unit>{_UNIT}))??"
-    return [(re.compile(f"(?:aged? )?{wording}{tail}"), side) for wording, side in wordings]
+    return [
+        (f"(?:aged? )?{outline}[^#]*", f"(?:aged? )?{wording}{tail}", closed)
+        for (outline, _), (wording, closed) in zip(outlines, full, strict=True)
+    ]
 
 
 @dataclass(frozen=True)
@@ -126,8 +134,8 @@ def read_pattern(pattern: str, style: Style, combinations: bool) -> Reading | No
         pattern = re.sub(r"(?<=#) ?/ ?[#.,]*#(?=[^#]*$)", "", pattern)
     if notation := re.fullmatch(rf"([\[(\]]) ?(.*?) ?([\])\[])(?: ?({_UNIT}))?", pattern):
         return _read_notation(notation, style)
-    for form, closed in _forms():
-        if match := form.fullmatch(pattern):
+    for outline, form, closed in _forms():
+        if re.fullmatch(outline, pattern) and (match := re.fullmatch(form, pattern)):
             return _reading(match, style, closed, False)
     return None
 

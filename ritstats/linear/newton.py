@@ -57,7 +57,7 @@ class Rounded:
         at = np.flatnonzero(curved)
         stiffness = self._stiffness(at)
         if roughly and count > 2 * enough:
-            squares = np.broadcast_to(pick(terms.reach, at) ** 2, count)
+            squares = np.broadcast_to(pick(terms.reach, at) ** 2, len(at))
             chosen = draw(importance := stiffness * squares, enough)
             self.known = None
             return terms.gram(at[chosen], importance.sum() / enough / squares[chosen])
@@ -70,10 +70,11 @@ def minimise(parts: Sequence[Terms], theta: Floats, band: float, precision: floa
     """Step until the fit moves by less than ``precision`` bands. Exactness is checked later."""
     rounded = [Rounded.at(terms, theta, band) for terms in parts if len(terms)]
     for _ in range(_MOST_STEPS):
-        force = sum(part.terms.sum_rows(part.pull()) for part in rounded)
+        force = np.sum([part.terms.sum_rows(part.pull()) for part in rounded], axis=0)
         if not force.any():
             break
-        step = _damped_step(sum(part.curvature(precision > 0.01) for part in rounded), force, band)
+        hessian = np.sum([part.curvature(precision > 0.01) for part in rounded], axis=0)
+        step = _damped_step(hessian, force, band)
         moves = [part.terms.rows @ step for part in rounded]
         rates = [-move / part.softness for part, move in zip(rounded, moves, strict=True)]
         for part, move in zip(rounded, moves, strict=True):

@@ -90,6 +90,7 @@ class Objective:
         loss, n = self.settings.loss, len(self.sample)
         rule, _, base = loss.partition("_")
         low: Field
+        signs: tuple[float, ...]
         if rule in ("lm", "in") or loss == "avgl_mae":  # the last is lm plus a constant
             # One term for each end. An upper end is a lower end of the mirrored problem.
             signs, points = (1.0, -1.0), [self.lower, self.upper][:: -1 if rule == "in" else 1]

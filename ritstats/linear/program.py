@@ -38,6 +38,14 @@ def read_solver(solver: Any) -> str | None:
     return solver.upper()
 
 
+def _options(solver: str, size: int) -> dict[str, Any]:
+    if solver != "CLARABEL":
+        return _OPTIONS.get(solver, {})
+    # Its own choice, a threaded blocked factorisation, is slower on systems of this size.
+    method = "qdldl" if size < 400 else "faer"
+    return _OPTIONS[solver] | {"direct_solve_method": method, "max_threads": 1}
+
+
 def solve_program(
     terms: Terms, theta: Floats, unit: float, tolerance: float, solver: str | None
 ) -> tuple[Floats, Floats]:
@@ -111,7 +119,7 @@ def _solve_near(
     problem = cp.Problem(cp.Minimize(cost), [balance])
     with warnings.catch_warnings(), suppress(cp.SolverError):  # the caller checks the answer
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
-        problem.solve(solver=solver, **_OPTIONS.get(solver, {}))
+        problem.solve(solver=solver, **_options(solver, terms.size))
     if force.value is None or not np.isfinite(step := np.atleast_1d(balance.dual_value)).all():
         return None
     return step, start + force.value / per_pull

@@ -155,7 +155,7 @@ def _step_to_plane(
     on_kink = np.zeros(len(terms))
     on_kink[inside] = residual[inside] / reach
     hessian = terms.gram(inside, pick(terms.weight, inside) / reach)
-    step = np.linalg.lstsq(hessian, terms.sum_rows(on_kink), 1e-12)[0]
+    step = np.linalg.lstsq(hessian, terms.sum_rows(on_kink), 1e-12)[0].astype(float)
     miss = np.abs(residual - terms.rows @ step)[inside] / reach
     return step, inside[miss <= within]
 

@@ -129,10 +129,10 @@ class Basis:
     def _triangular_root(self, correlation: Floats, names: Sequence[str]) -> Floats:
         """R with R'R = correlation, after the check of rank."""
         if np.linalg.eigvalsh(correlation)[0] > 1e-6:
-            return np.linalg.cholesky(correlation).T
+            return np.asarray(np.linalg.cholesky(correlation).T, dtype=float)
         # Cross-products square the condition number, so decide on a QR factor of the data.
         p, lead = len(correlation), int(self.intercept)
-        root = np.zeros((0, p + lead))
+        root: Any = np.zeros((0, p + lead))
         for rows in blocks(*self.X.shape):
             block = (self.X[rows] - self.mean) / self.spread
             block = np.column_stack([np.ones((len(block), lead)), block])

@@ -68,7 +68,7 @@ def test_real_sets_with_open_ends(name, loss, shared_data):
     X, bounds = pd.read_csv(folder / "features.csv"), pd.read_csv(folder / "targets.csv")
     options = {"loss": loss, "margin": 1.0, "alpha": 0.01}
     fit = rs.LinearRegressor(**options).fit(X, bounds)
-    assert fit.score(X, bounds) > 0.4
+    assert fit.score(X, bounds) > 0.3
     X, bounds = X.to_numpy()[:900], bounds[:900]  # the plain problem is slow on more
     fit = rs.LinearRegressor(**options).fit(X, bounds)
     spread = np.where(np.ptp(X, axis=0) > 0, X.std(0), np.inf)

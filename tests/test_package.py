@@ -1,0 +1,40 @@
+"""What a fresh process sees: light imports, untouched global state, and the main job."""
+
+import subprocess
+import sys
+
+import pytest
+
+import ritstats as rs
+
+
+def run(*arguments):
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    ("code", "absent"),
+    [
+        ("rs", {"numpy", "pandas", "scipy", "sklearn", "cvxpy", "jax", "numba"}),
+        ("rs.Intervals.parse(['1-2']); rs.losses; rs.simulate", {"sklearn", "cvxpy", "jax"}),
+        ("rs.LinearRegressor().fit([[0], [1]], [0, 1])", {"jax", "numba", "statsmodels", "arviz"}),
+    ],
+)
+def test_each_part_loads_only_its_own_libraries(code, absent):
+    loaded = run("-c", f"import sys, ritstats as rs; {code}; print(*sys.modules)").split()
+    assert not absent.intersection(loaded)
+
+
+def test_every_public_name_loads():
+    assert all(hasattr(rs, name) for name in rs.__all__)
+    assert not hasattr(rs, "LinearRegression")
+
+
+def test_main_prints_both_fits_without_a_warning():
+    output = run("-m", "ritstats")
+    educ = [line.split()[1] for line in output.splitlines() if line.startswith("educ")]
+    assert len(educ) == 2
+    assert educ[0] == "0.19353"  # as R's survreg
+    assert "944 (876 bounded, 68 open above)" in output
