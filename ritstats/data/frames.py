@@ -9,6 +9,7 @@ from pandas.api import types
 
 from ..arrays import Floats
 from .messages import describe_rows, list_values, unknown_columns
+from .wording import tidy
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _TIME_KINDS = {"datetime", "datetime64", "date", "time", "timedelta", "timedelta64", "period"}
@@ -120,10 +121,10 @@ def as_factor(values: Any, name: str) -> pd.Categorical:
         return column.array
     codes, distinct = pd.factorize(column)
     if types.is_numeric_dtype(distinct.dtype):
-        tidy = pd.Categorical(np.asarray(distinct))
+        clean = pd.Categorical(np.asarray(distinct))
     else:
-        tidy = pd.Categorical([(v.strip() or None) if isinstance(v, str) else v for v in distinct])
-    return pd.Categorical.from_codes(np.append(tidy.codes, -1)[codes], tidy.categories)
+        clean = pd.Categorical([(v.strip() or None) if isinstance(v, str) else v for v in distinct])
+    return pd.Categorical.from_codes(np.append(clean.codes, -1)[codes], clean.categories)
 
 
 def refuse_mistyped_factor(column: pd.Series, factor: pd.Categorical, name: Any) -> None:
@@ -145,10 +146,10 @@ def refuse_mistyped_factor(column: pd.Series, factor: pd.Categorical, name: Any)
             "with the right decimal=, thousands= and na_values=, or convert the column with "
             f"pd.to_numeric. {way_out}"
         )
-    twins = levels[levels.str.casefold().duplicated(keep=False)]
+    folded = levels.map(tidy).str.rstrip(".")
+    twins = levels[folded[folded.duplicated(keep=False)].sort_values(kind="stable").index]
     if len(twins):
         raise ValueError(
-            f"Column {name!r} has levels that differ only in letter case: "
-            f"{list_values(sorted(twins, key=str.casefold))}. Unify them, as with .str.lower(). "
-            f"{way_out}"
+            f"Column {name!r} has levels that differ only in letter case, spacing or punctuation: "
+            f"{list_values(twins)}. Unify them, as with .str.lower() or .replace(). {way_out}"
         )

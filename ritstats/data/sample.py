@@ -185,7 +185,8 @@ def read_sample(
     if weight_name in numbers:
         keep &= _check_weight(reader.numbers[weight_name], weight_name, table) > 0
     if not keep.any():
-        raise ValueError("No rows are left to fit: each has a missing value or a weight of zero.")
+        counts = [f"{what} is missing in {at.sum():,}" for what, at in reader.lacking.items()]
+        raise ValueError(f"None of the {len(keep):,} rows is left to fit: {'; '.join(counts[:8])}.")
 
     fields = reader.build(keep, learn=True)
     weight = fields["numbers"].pop(weight_name, None)
