@@ -15,7 +15,8 @@ from .pool import Pool
 from .scan import limits
 
 _WORK = 40_000_000  # steps × pairs
-_FEWEST_STEPS, _MOST_STEPS = 30, 300
+_FEWEST_STEPS, _MOST_STEPS = 20, 600
+_CLOSE = 0.018  # past the steps that are cheap, the climb goes on only while the gap is wider
 
 
 def median_bound(pool: Pool, centres: Positions, budget: Budget) -> float:
@@ -27,8 +28,8 @@ def median_bound(pool: Pool, centres: Positions, budget: Budget) -> float:
     pairs = count_pairs(pool, cap)
     lists = find_neighbours(pool, cap, pairs) if pairs <= MOST_PAIRS else None
     steps = int(np.clip(_WORK // (pairs + 1), _FEWEST_STEPS, _MOST_STEPS))
-    ascent = begin_ascent(second, 0.3)
-    for _ in range(steps):
+    ascent, earlier = begin_ascent(second, 0.3), 0.0
+    for step in range(1, _MOST_STEPS + 1):
         if lists is None:  # a pass over all pairs; overstated gains keep the bound valid
             gains = np.where(
                 pool.allowed, gain_ceilings(pool, limits(pool.points, ascent.price)), -1
@@ -41,9 +42,14 @@ def median_bound(pool: Pool, centres: Positions, budget: Budget) -> float:
             served = (pool.distances(best, min(k, 8))[1] < ascent.price).sum(axis=0, dtype=float)
         else:
             served = _count_serving(lists, chosen, ascent.price)
-        spent = advance(ascent, pool.weight, cap, gains, chosen, served, cost, steps // 12 + 1)
+        spent = advance(ascent, pool.weight, cap, gains, chosen, served, cost, max(steps // 12, 5))
         if spent or ascent.bound >= cost or budget.is_spent():
             break
+        if step % _FEWEST_STEPS == 0:
+            gap = cost - ascent.bound
+            if step >= steps and (gap < _CLOSE * cost or ascent.bound - earlier < gap / 50):
+                break
+            earlier = ascent.bound
     return min(max(ascent.bound, 0.0), cost)
 
 

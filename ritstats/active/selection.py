@@ -34,7 +34,11 @@ class _Request:
     method: str
     certify: bool
     max_swaps: int | None
-    budget: Budget
+    seconds: float
+    branches: int
+
+    def start_proof(self) -> Budget:
+        return Budget(time.monotonic() + self.seconds, self.branches)
 
 
 def select(
@@ -76,8 +80,8 @@ def select(
     standardize : bool
         Give each column mean 0 and variance 1 first. Turn it off for embeddings.
     time_limit : float or None
-        Seconds after which a proof stops, and the best choice and bound so far are returned.
-        Greedy and local search always finish.
+        Seconds that a proof or a bound may take, after which the best choice and bound so far are
+        returned. Greedy and local search, which come first, always finish.
     exclude : boolean mask or positions, optional
         Rows that cannot be labelled. They still count in the cost.
     certify : bool
@@ -105,7 +109,7 @@ def select(
     seconds = np.inf if time_limit in (None, np.inf) else check_number("time_limit", time_limit, 0)
     check_choice("method", method, ["auto", "exact", "local_search", "greedy"])
     check_choice("objective", objective, ["median", "center"])
-    budget = Budget(time.monotonic() + seconds, _AUTO_BRANCHES if method == "auto" else 2**31)
+    branches = _AUTO_BRANCHES if method == "auto" else 2**31
     k = read_count("k", k)
     max_swaps = None if max_swaps is None else read_count("max_swaps", max_swaps, 0)
     features = read_features(X, metric, standardize)
@@ -117,7 +121,7 @@ def select(
     del features  # the pool has its own copy of the points
 
     method = _resolve_method(method, len(pool.cap), (max_swaps, sample_size) != (None, None))
-    request = _Request(k, method, bool(certify) or method == "exact", max_swaps, budget)
+    request = _Request(k, method, bool(certify) or method == "exact", max_swaps, seconds, branches)
     size = _resolve_sample_size(pool, request, objective, sample_size)
     bound: float | None
     if k >= pool.allowed.sum() and (method != "greedy" or k > pool.allowed.sum()):
@@ -191,9 +195,9 @@ def _choose_median(pool: Pool, request: _Request) -> tuple[Positions, int, float
     if request.method != "greedy":
         centres, swaps = improve(pool, centres, request.max_swaps)
     if request.method == "exact":
-        centres, bound = solve_median(pool, centres, request.budget)
+        centres, bound = solve_median(pool, centres, request.start_proof())
     elif request.certify:
-        bound = median_bound(pool, centres, request.budget)
+        bound = median_bound(pool, centres, request.start_proof())
     return centres, swaps, bound
 
 
@@ -213,7 +217,7 @@ def _choose_center(pool: Pool, request: _Request) -> tuple[Positions, int, float
     if request.method != "greedy":
         centres, swaps = center.improve_center(pool, spread, request.max_swaps)
     if request.method == "exact":
-        centres, bound = solve_center(pool, spread, centres, request.budget)
+        centres, bound = solve_center(pool, spread, centres, request.start_proof())
     elif request.certify:
         bound = center.center_bound(pool, spread)[0]
     return centres, swaps, bound

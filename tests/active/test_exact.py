@@ -38,7 +38,7 @@ def test_equals_brute_force(request, objective, handicapped):
     for seed in range(90):
         X, D, k, labeled, options = small_problem(seed)
         best = brute_force(D, k, labeled, objective, options["exclude"])
-        found = select(X, k, labeled, "exact", objective, **options)
+        found = select(X, k, labeled, "exact", objective, time_limit=None, **options)
         assert len(set(found.indices) - {*labeled, *options["exclude"]}) == k
         assert cost(D, [*labeled, *found.indices], objective) == pytest.approx(best, rel=1e-9), seed
         assert found.optimal
