@@ -4,9 +4,9 @@ Run ``python tests/benchmarks/bayesian_nuts.py [linear] [multilevel]`` with pymc
 installed. Each tool runs 4 chains of 1,000 draws on all cores, in a process of its own, and is
 scored by the least bulk ESS of ArviZ over all its parameters, group effects included.
 
-ritstats gets unscaled, correlated columns and its defaults. The peer gets an orthogonal design,
-the plain difference of normal distribution functions, centred group effects (its better choice
-with 50 rows a group) and a compile cache that an earlier process has filled. Its second fit
+ritstats gets unscaled, correlated columns and its defaults. The peer gets an orthogonal design, the
+plain difference of normal distribution functions, group effects centred on the intercept (its best
+form with 50 rows a group) and a compile cache that an earlier process has filled. Its second fit
 reuses the compiled model, and it computes no pointwise log-likelihood.
 """
 
@@ -78,9 +78,10 @@ def run_peer(work, seeds=SEEDS):
     Q = np.linalg.qr(X - X.mean(axis=0))[0] * np.sqrt(ROWS)
     lower, upper = (np.clip((end - 50) / 15, -100, 100) for end in (lower, upper))
     with pm.Model() as model:
-        loc = pm.Normal("intercept", 0, 2.5) + Q @ pm.Normal("beta", 0, 2.5, shape=COLUMNS)
+        level = pm.Normal("intercept", 0, 2.5)
         if work == "multilevel":
-            loc += pm.Normal("effect", 0, pm.HalfNormal("sd", 1), shape=GROUPS)[group]
+            level = pm.Normal("effect", level, pm.HalfNormal("sd", 1), shape=GROUPS)[group]
+        loc = level + Q @ pm.Normal("beta", 0, 2.5, shape=COLUMNS)
         unit = np.sqrt(0.5) / pm.Gamma("scale", 2, 2)
         mass = pt.erf((upper - loc) * unit) - pt.erf((lower - loc) * unit)
         pm.Potential("y", pt.log(mass).sum())

@@ -5,7 +5,7 @@ other rows or a slightly different formula compiles nothing.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from ...arrays import Floats, Positions
 from ..kernel import Bounds, row_terms
 from ..laws import Law
 from .groups import Expansion
-from .linear import Linear, static
+from .linear import STATIC, Linear
 from .model import Covariates, Model, Parameters, Structure
 from .priors import normal
 
@@ -44,9 +44,9 @@ class Density:
         The precision of each row's kernel. Residuals and all sums are float64.
     """
 
-    law: Law = static()
-    dtype: str = static()
-    shapes: tuple[tuple[str, tuple[int, ...]], ...] = static()
+    law: Law = field(metadata=STATIC)
+    dtype: str = field(metadata=STATIC)
+    shapes: tuple[tuple[str, tuple[int, ...]], ...] = field(metadata=STATIC)
     structure: Structure
     covariates: Covariates
     bounds: Bounds
@@ -109,10 +109,10 @@ def _total_and_slopes(
         value = jnp.logaddexp(right, (reference + jnp.log(rate)).astype(dtype))
         share = jnp.exp(right - value)
         slopes = [jnp.where(share > 0, share * slope, 0) for slope in slopes]
-        d_rate = (weight * (1 - share - rate)).sum() / (rate * (1 - rate))
-    d_loc, d_scale = (weight * slope for slope in slopes)
-    d_scale = d_scale if log_scale.shape == loc.shape else d_scale.sum(keepdims=True)
-    return (weight * value).sum(), (d_loc * inverse, d_scale, d_rate)
+        d_rate = weight @ (1 - share - rate) / (rate * (1 - rate))
+    d_loc, d_scale = slopes
+    d_scale = weight * d_scale if log_scale.shape == loc.shape else (weight @ d_scale)[None]
+    return weight @ value, (weight * d_loc * inverse, d_scale, d_rate)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 1))
@@ -160,7 +160,8 @@ def unpadded(parameters: Parameters, model: Model) -> Parameters:
 
 def prepare(model: Model) -> tuple[Density, Positions]:
     """The density of a model, and the coordinates of its points that are not padding."""
-    structure, covariates = model.structure, model.covariates
+    rows, weight = _distinct_rows(model)
+    structure, covariates = model.structure, model.covariates.take(rows)
     k, n = covariates.location.shape
     n_rows = _standard_size(n, 256)
     n_terms = k if "beta_z" not in structure.priors else _round_up(k, 16 if n <= _SMALL else 4)
@@ -177,12 +178,12 @@ def prepare(model: Model) -> tuple[Density, Positions]:
     covariates = covariates._replace(location=_pad(covariates.location, (n_terms, n)))
     # Padding rows have no weight. Being open on both sides, they have finite terms anywhere.
     fills = (-np.inf, np.inf, 0.0, 0.0)
-    bounds = Bounds(*(_pad(p, (n_rows,), f) for p, f in zip(model.bounds, fills, strict=True)))
+    parts = zip(model.bounds.take(rows), fills, strict=True)
+    bounds = Bounds(*(_pad(part, (n_rows,), fill) for part, fill in parts))
     reference = expansion = None
     if model.reference is not None:
-        reference = _pad(
-            model.reference_log_prob(model.target.lower, model.target.upper), (n_rows,)
-        )
+        target = model.target[rows]
+        reference = _pad(model.reference_log_prob(target.lower, target.upper), (n_rows,))
     if model.groups is not None:
         shape = (len(covariates.effects), _standard_size(len(model.groups), 32))
         expansion = Expansion(*(np.zeros((*k, *shape)) for k in (shape[:1], (), (n_terms,))))
@@ -194,10 +195,10 @@ def prepare(model: Model) -> tuple[Density, Positions]:
         model.settings.family.law,
         "float32" if model.weight.sum() <= _MOST_IN_FLOAT32 else "float64",
         shapes,
-        structure,
+        structure.in_float64(),
         jax.tree.map(lambda part: _pad(part, (*part.shape[:-1], n_rows)), covariates),
         bounds,
-        _pad(model.weight, (n_rows,)),
+        _pad(weight, (n_rows,)),
         reference,
         expansion,
     )
@@ -207,6 +208,16 @@ def prepare(model: Model) -> tuple[Density, Positions]:
     if expansion is not None:
         active[density.n_global :].reshape(shape)[:, len(model.groups) :] = False
     return jax.device_put(density), np.flatnonzero(active)
+
+
+def _distinct_rows(model: Model) -> tuple[Positions, Floats]:
+    """One of each set of equal rows, and its weight. Brackets and factors leave few."""
+    parts = [part for part in model.covariates if part is not None]
+    table = np.ascontiguousarray(np.vstack([*parts, *model.bounds, *np.asarray(model.target).T]).T)
+    as_bytes = table.view(f"V{table[0].nbytes}").ravel()
+    _, first, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return first[order], np.bincount(copy_of, model.weight)[order]
 
 
 def with_expansion(density: Density, expansion: Expansion) -> Density:

@@ -45,9 +45,8 @@ class Expansion(NamedTuple):
     def effects(self, parameters: Parameters, noise: Any) -> tuple[Any, Any]:
         """The effects that ``noise`` stands for, and their log prior with the log Jacobian."""
         factor, size = parameters.factor, len(noise)
-        pull = self.linear - jnp.tensordot(parameters.location, self.cross, 1)
-        pull = _times(factor.T, pull)
-        precision = _times(factor.T, _times(factor.T, self.information).swapaxes(0, 1))
+        pull = factor.T @ (self.linear - jnp.tensordot(parameters.location, self.cross, 1))
+        precision = jnp.einsum("ia,ijg,jb->abg", factor, self.information, factor)
         precision += np.eye(size)[:, :, None]
         # Cholesky's method in all groups at once; LAPACK would be called for each in turn.
         columns, solved = [], []
@@ -60,9 +59,4 @@ class Expansion(NamedTuple):
         for j, column in reversed(list(enumerate(columns))):
             z = z.at[j].set((solved[j] + noise[j] - (column * z).sum(axis=0)) / column[j])
             log_density -= (jnp.log(column[j]) + z[j] ** 2 / 2).sum()
-        return _times(factor, z), log_density
-
-
-def _times(matrix: Any, stack: Any) -> Any:
-    """A small matrix times the first axis of ``stack``, in a form that XLA fuses."""
-    return sum(jnp.multiply.outer(matrix[:, j], stack[j]) for j in range(len(stack)))
+        return factor @ z, log_density

@@ -76,7 +76,9 @@ def prior_groups(posterior: Posterior, draws: int, generator: np.random.Generato
     model = posterior.model
     _refuse_oversized(draws, _count_rows(posterior.sample))
     with jax.enable_x64(True):
-        parameters = jax.device_get(_from_priors(model.structure, _key(generator), draws))
+        parameters = jax.device_get(
+            _from_priors(model.structure.in_float64(), _key(generator), draws)
+        )
         q = model.width and np.asarray(model.width.prior.sample(_key(generator), (draws,)))
     if model.groups is not None:
         z = generator.standard_normal((*parameters.factor.shape[:2], len(model.groups)))

@@ -69,7 +69,7 @@ def approximate(model: Model, density: Density, active: Positions) -> Approximat
 def row_slopes(model: Model, parameters: Parameters) -> tuple[Floats, ...]:
     """Each row's location, share of belief that it is right, and unweighted derivatives if so.
 
-    The derivatives are the first in the location and in the log scale, and the second in the former.
+    They are d/dm, d/ds and d²/dm², in the location m and the log scale s.
     """
     loc, log_scale = model.covariates.predictors(parameters)
     value, *slopes = model.settings.family.terms(model.bounds, loc, log_scale)[:4]
@@ -114,8 +114,13 @@ def _expand(model: Model, parameters: Parameters) -> Expansion:
 
 
 def _starts(model: Model) -> Iterator[Parameters]:
-    """Least squares, and a resistant fit too where outliers can make a second mode."""
-    yield _rough_fit(model, resistant=False)
+    """Least squares, or a resistant fit, or both where outliers can make a second mode.
+
+    The mixture can also fit a tight knot of wrong intervals and call all the others wrong. Only
+    the resistant start is sure to lead to the mode in which most are right.
+    """
+    if not model.settings.wrong_intervals:
+        yield _rough_fit(model, resistant=False)
     if model.settings.wrong_intervals or isinstance(model.settings.family.law, StudentT):
         yield _rough_fit(model, resistant=True)
 

@@ -17,11 +17,7 @@ from ...numerics.basis import Basis
 from .priors import Priors, normal
 
 _COLLINEAR = 1e-13  # eigenvalues of the correlation matrix below this are rounding
-
-
-def static() -> Any:
-    """A field that is part of a compiled program, not one of its arguments."""
-    return field(metadata={"static": True})
+STATIC = {"static": True}  # marks a field as part of a compiled program, not an argument of it
 
 
 @dataclass(frozen=True)
@@ -63,7 +59,7 @@ class Linear:
     The site ``"scale"`` enters by its logarithm.
     """
 
-    sites: tuple[str, ...] = static()
+    sites: tuple[str, ...] = field(metadata=STATIC)
     shift: Any
     matrix: Any
 

@@ -33,7 +33,7 @@ def find_mode(potential: Potential, start: Floats, root: Floats, max_steps: int 
     if not np.isfinite(value + gradient.sum()):
         return Mode(start, root, np.inf)
     for _ in range(max_steps):
-        root, hessian = _probe(potential, centre, root)
+        root, hessian = _probe(potential, centre, value, root)
         curvatures, directions = np.linalg.eigh(hessian)
         root = root @ directions / np.sqrt(np.maximum(np.abs(curvatures), _LEAST_CURVATURE))
         slope = gradient @ root
@@ -51,24 +51,30 @@ def find_mode(potential: Potential, start: Floats, root: Floats, max_steps: int 
 
 def hessian_along(potential: Potential, centre: Floats, root: Floats) -> Floats:
     """The Hessian in the coordinates that ``root`` has whitened, by central differences."""
-    changes = np.array([_change(potential, centre, column) for column in root.T]) @ root
+    changes = np.array([_change(potential, centre, column)[1] for column in root.T]) @ root
     return (changes + changes.T) / 2
 
 
-def _change(potential: Potential, centre: Floats, column: Floats) -> Floats:
+def _change(potential: Potential, centre: Floats, column: Floats) -> tuple[float, Floats]:
+    """The mean potential a short way to either side, and the gradient's rate of change."""
     ahead, behind = potential(centre + _PROBE * column), potential(centre - _PROBE * column)
     with np.errstate(all="ignore"):
-        return (ahead[1] - behind[1]) / (2 * _PROBE) + 0 * (ahead[0] + behind[0])
+        return (ahead[0] + behind[0]) / 2, (ahead[1] - behind[1]) / (2 * _PROBE)
 
 
-def _probe(potential: Potential, centre: Floats, root: Floats) -> tuple[Floats, Floats]:
+def _probe(
+    potential: Potential, centre: Floats, value: float, root: Floats
+) -> tuple[Floats, Floats]:
     """Rescale each column until the curvature along it is near 1; return them and the Hessian."""
     columns, changes = [], []
     for column in root.T:
         for attempt in range(100):
-            change = _change(potential, centre, column)
+            around, change = _change(potential, centre, column)
             with np.errstate(all="ignore"):
                 curvature = abs(change @ column)
+            # A long step can land on a plateau, whose gradients say nothing of the well between.
+            if not around - value < 1 + 1e-6 * abs(value):
+                curvature = np.maximum(curvature, 100.0)
             # Where flat ground meets a wall no length is right, so later attempts only shrink.
             if curvature < 10 and (curvature > 0.1 or attempt > 30):
                 break
@@ -85,7 +91,7 @@ def _line_search(
 ) -> tuple[Floats, float, Floats] | None:
     """Halve the step until the potential falls, or double it while it keeps falling."""
     best, length = None, 1.0
-    while 1e-8 < length * np.sqrt(gain) and length < 1e3:
+    while length * np.sqrt(gain) > 1e-8 and length < 1e3:
         new_value, gradient = potential(centre + length * step)
         if new_value < value and np.isfinite(new_value) and np.isfinite(gradient).all():
             fall, value = value - new_value, new_value

@@ -84,6 +84,10 @@ class Structure:
     log_scale: Linear
     group_unit: Any = None
 
+    def in_float64(self) -> "Structure":
+        """A copy for compiled programs. JAX remembers the arrays that it has once cast to float32."""
+        return jax.tree.map(lambda leaf: np.array(leaf, dtype=float), self)
+
     def __call__(self, values: Mapping[str, Any]) -> Parameters:
         """Everything but the group effects."""
         factor = None

@@ -4,7 +4,7 @@ The mode and Hessian usually describe the posterior so well that one short windo
 confirms them. Where they do not, longer windows correct them from the draws and their gradients.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ MAX_DEPTH = 10
 _CHUNK = 100
 _WINDOWS = (60, 100, 200, 400)
 _SETTLED = 1.3  # warm-up ends once no direction's spread is off by more than this factor
-_JITTER = 0.15  # of the step, so that trajectories cannot resonate with a normal posterior
+_JITTER = 0.05  # of the step, so that trajectories cannot resonate with a normal posterior
 
 
 class Frame(NamedTuple):
@@ -229,9 +229,9 @@ class Chains:
         return False
 
     def run(
-        self, gains: Floats, accept: float, label: str, stop: Callable[[Record], bool] | None = None
+        self, gains: Floats, accept: float, label: str, stop_on_divergence: bool = False
     ) -> Record:
-        """One transition for each gain in every chain, or until ``stop`` is true of a chunk."""
+        """One transition for each gain in every chain."""
         moves = np.zeros(self.density.size)
         moves[self.active] = 1
         # Short calls on large data keep the bar moving and let an interrupt through.
@@ -252,7 +252,7 @@ class Chains:
 
             chunks.append(np.array(list(self.pool.map(advance, self.states, self.generators))))
             self.states = [State(*map(np.copy, _unpack(rows[-1]).state)) for rows in chunks[-1]]
-            if stop is not None and stop(_unpack(chunks[-1])):
+            if stop_on_divergence and _unpack(chunks[-1]).diverging.any():
                 break
         return _unpack(np.concatenate(chunks, axis=1))
 

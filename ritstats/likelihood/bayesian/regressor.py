@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from ...data.messages import check_choice, check_number, list_values
 from ...data.sample import Rows, Sample
 from ...summary import Summary
 from .. import predictions
+from ..estimate import LOG_SCALE
 from ..families import get_family
 from ..laws import ExtremeValue, Logistic
 from ..predictive import PredictiveModel
@@ -62,9 +64,9 @@ class BayesianRegressor(PredictiveModel):
     draws, chains : int
         The draws kept in each chain, and the number of chains.
     warmup : int, optional
-        Draws of warm-up in each chain. By default from 60 to 860, as the posterior needs.
+        Draws of warm-up in each chain. By default as many as the posterior needs, from 60.
     target_accept : float, optional
-        By default 0.9, and after a divergence or a high R-hat the run starts again at 0.99.
+        By default 0.9; after a divergence or a high R-hat the run starts again at 0.99.
     n_jobs : int
         Threads; -1 is one for each core. The draws do not depend on it.
     fit_intercept : bool
@@ -167,7 +169,8 @@ class BayesianRegressor(PredictiveModel):
             A known part of the location, on the scale of log y under a log family.
         """
         self._forget_fit()
-        self._check_groups(sandwich=survey_weight is not None or cluster is not None)
+        X = Table.read(X)
+        self._check_groups(X, sandwich=survey_weight is not None or cluster is not None)
         with self._fitting(
             X,
             y,
@@ -184,12 +187,17 @@ class BayesianRegressor(PredictiveModel):
             warnings.warn(trouble, ConvergenceWarning, stacklevel=2)
         return self
 
-    def _check_groups(self, sandwich: bool) -> None:
+    def _check_groups(self, table: Table, sandwich: bool) -> None:
         check_choice("on_new_group", self.on_new_group, ["raise", "population"])
         if isinstance(self.formula, str) and re.search(r"[~+]\s*\([^()]*\|[^()]*\)", self.formula):
             raise ValueError(
                 'Group effects are arguments, not terms: for (1 + x | g), pass group="g" and '
                 're_formula="~ x".'
+            )
+        if isinstance(self.group, list | tuple) and len(self.group) != len(table):
+            raise ValueError(
+                f"group takes one grouping factor: a column's name, or {len(table):,} labels; got "
+                f"{list_values(self.group)}. Put any further factor in the formula."
             )
         if self.group is None and self.re_formula is not None:
             raise ValueError("re_formula needs group=, the column that holds each row's group.")
@@ -212,6 +220,9 @@ class BayesianRegressor(PredictiveModel):
             None if accept is None else check_number("target_accept", accept, 0.1, 0.9999),
             self.n_jobs,
         )
+        sample = replace(
+            sample, X=sample.X.copy()
+        )  # idata_ reads it later; the user may edit theirs
         family = get_family(self.family, self.df)
         settings = Settings(family, scale, bool(self.wrong_intervals), bool(self.estimate_q))
         self.model_ = build_model(sample, settings, Priors(self.priors))
@@ -242,6 +253,17 @@ class BayesianRegressor(PredictiveModel):
         ``exponentiate`` shows exp(coefficient), which under a log family is a ratio of medians.
         """
         return report.summarise(self._posterior, self.data_facts_, read_level(level), exponentiate)
+
+    @property
+    def scale_params_(self) -> pd.Series:
+        """The posterior means of the coefficients of the log scale; empty if the scale is fixed."""
+        posterior = self._posterior
+        draws, columns = posterior.parameters.log_scale, posterior.model.columns.get("scale")
+        if columns is None:
+            return pd.Series(draws.mean(), [LOG_SCALE])[: int("scale" in posterior.variables)]
+        names = [LOG_SCALE] * columns.intercept
+        names += [f"{LOG_SCALE}:{term}" for term in columns.terms[columns.intercept :]]
+        return pd.Series(posterior.variables["scale_beta"].mean(axis=0), names)
 
     @property
     def group_effects_(self) -> pd.DataFrame:

@@ -49,8 +49,8 @@ def troubles(posterior: Posterior) -> list[str]:
     found, r_hat = [], posterior.diagnostics["r_hat"]
     if count := int(posterior.statistics["diverging"].sum()):
         found.append(
-            f"{count:,} of {posterior.n_draws:,} transitions were divergent, so the chains may have "
-            "missed part of the posterior. Give tighter priors, simplify the model, or raise "
+            f"{count:,} of {posterior.n_draws:,} transitions were divergent, so the chains may "
+            "have missed part of the posterior. Give tighter priors, simplify the model, or raise "
             "target_accept towards 1."
         )
     if (high := ~(r_hat <= _HIGH_R_HAT)).any():
@@ -64,7 +64,8 @@ def troubles(posterior: Posterior) -> list[str]:
 def _doubts(posterior: Posterior) -> Iterator[str]:
     r_hat, ess = posterior.diagnostics["r_hat"], posterior.diagnostics["ess"]
     if _DOUBTFUL_R_HAT < r_hat.max() <= _HIGH_R_HAT:
-        yield f"R-hat is above {_DOUBTFUL_R_HAT} for {_names(r_hat > _DOUBTFUL_R_HAT)}. Raise draws."
+        names = _names(r_hat > _DOUBTFUL_R_HAT)
+        yield f"R-hat is above {_DOUBTFUL_R_HAT} for {names}. Raise draws."
     if (few := ess < _LEAST_ESS).any():
         yield f"There are under {_LEAST_ESS} effective draws of {_names(few)}. Raise draws."
     if count := int((posterior.statistics["n_steps"] >= 2**MAX_DEPTH - 1).sum()):
@@ -135,11 +136,13 @@ def left_to_prior(sample: Sample, model: Model) -> list[str]:
     except ValueError:
         basis = Basis(sample.X, sample.weight, design.intercept, design.columns, whiten=False)
         constant = ~basis.transform.any(axis=1)
+        constant[0] |= design.intercept and constant.any()
         values, vectors = np.linalg.eigh(basis.gram(None))
         tied = constant | undetermined_terms(basis, vectors[:, values < 1e-13 * values[-1:]])
         notes.append(
             f"The data cannot tell {list_values(terms[tied])} apart from the other terms: columns "
-            "are constant or collinear, or outnumber the rows. The prior alone divides their effect."
+            "are constant or collinear, or outnumber the rows. The prior alone divides "
+            "their effect."
         )
     found = find_separation(basis, bounds.lower > -np.inf, bounds.upper < np.inf)
     if found is not None and (found.rows.any() or not notes):
@@ -148,12 +151,13 @@ def left_to_prior(sample: Sample, model: Model) -> list[str]:
     if settings.fixed_scale is None:
         if existence.shares_one_threshold(basis, bounds):
             notes.append(
-                "The prior alone decides the scale, and with it the size of every coefficient: each "
-                "row says only whether y is above or below one threshold."
+                "The prior alone decides the scale, and with it the size of every coefficient: "
+                "each row says only whether y is above or below one threshold."
             )
         elif existence.fits_inside(basis, bounds):
             notes.append(
-                "The prior alone keeps the scale from 0: one line or plane fits inside every interval."
+                "The prior alone keeps the scale from 0: one line or plane fits inside every "
+                "interval."
             )
         elif failure == existence.SCALE_EXPLODES:
             notes.append(

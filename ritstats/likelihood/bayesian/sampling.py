@@ -75,7 +75,7 @@ def _draw(chains: Chains, effort: Effort) -> Record:
     chains.warm_up(accept, effort.warmup, thorough=False)
     if effort.target_accept is not None:
         return chains.run(gains, accept, "sampling")
-    record = chains.run(gains, accept, "sampling", stop=lambda chunk: chunk.diverging.any())
+    record = chains.run(gains, accept, "sampling", stop_on_divergence=True)
     free = chains.active[chains.active < chains.density.n_global]
     # Short chains have a high R-hat by chance alone, which a second attempt would not cure.
     limit = 1.02 + 15 / effort.draws
