@@ -12,38 +12,13 @@ from ..data.sample import Sample
 from ..numerics.basis import Basis
 from ..numerics.separation import explain_separation, find_separation
 from ..numerics.stacked import Stacked
-from .constraints import Constraints
 from .repeats import find_repeats
 from .screening import solve
+from .settings import Piece, Settings
 from .terms import Field, Terms, join
 from .ties import break_tie
 
 _OPEN = -1e100  # the target of an open end: never reached, and 0 times it is still 0
-# How much of the squared error of the centre, and of the radius, each interval model's loss holds.
-INTERVAL_MODELS = {"crm": 1.0, "rann": 2.0, "sinn": 0.5}
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The estimator's arguments, checked."""
-
-    loss: str
-    margin: float
-    huber_delta: float
-    l1_ratio: float
-    constraints: Constraints
-    solver: str | None
-
-    def row_losses(self, prediction: Floats, lower: Floats, upper: Floats) -> Floats:
-        """The loss of each row, in the user's units."""
-        options = {"margin": self.margin} if self.loss.startswith("lm") else {}
-        options |= {"delta": self.huber_delta} if self.loss.endswith("huber") else {}
-        return losses.get(self.loss)(prediction, lower, upper, **options)
-
-    def mean_loss(self, prediction: Floats, sample: Sample) -> float:
-        """What the fit minimises, apart from the penalty."""
-        each = self.row_losses(prediction, sample.target.lower, sample.target.upper)
-        return float(each.max() if self.loss == "in" else np.average(each, weights=sample.weight))
 
 
 @dataclass(frozen=True)
@@ -76,7 +51,11 @@ class Objective:
             raise ValueError("There is nothing to fit: no intercept, and every column is zero.")
         self.origin, self.unit = _locate(self.lower, self.upper, design.intercept)
         self.reach = np.sqrt(self.basis.squared_norms() / self.basis.shape[1] + 1e-6)
-        self.data = self._loss_terms(radius)
+        self.data = self._loss_terms(
+            settings.radius_pieces(self.lower)
+            if radius
+            else settings.pieces(self.lower, self.upper, self.unit)
+        )
         self.repeats = find_repeats(self.basis, self.data.rows.copies(self.data.target))
         self.equalities, self.inequalities = self._constraint_terms()
         if settings.loss.startswith("lm"):
@@ -86,40 +65,23 @@ class Objective:
         np.subtract(values, self.origin, out=out)
         out *= sign / self.unit
 
-    def _loss_terms(self, radius: bool) -> Terms:
-        loss, n = self.settings.loss, len(self.sample)
-        rule, _, base = loss.partition("_")
-        low: Field
-        signs: tuple[float, ...]
-        if rule in ("lm", "in") or loss == "avgl_mae":  # the last is lm plus a constant
-            # One term for each end. An upper end is a lower end of the mirrored problem.
-            signs, points = (1.0, -1.0), [self.lower, self.upper][:: -1 if rule == "in" else 1]
-            low, high = 0.0, np.inf if loss in ("lm_squared", "in") else 1.0
-            share, softness = 1.0, 0.5 * (loss == "lm_squared")
-        else:
-            if base == "mse" and rule == "avgl" or loss in INTERVAL_MODELS:  # noqa: RUF021
-                rule, base = "mid", "mse"
-            points = losses.selected_points(rule, self.lower, self.upper)
-            signs, share = (1.0,) * len(points), INTERVAL_MODELS.get(loss, 1 / len(points))
-            high = {"mae": 1.0, "mse": np.inf, "huber": self.settings.huber_delta / self.unit}[base]
-            low, softness = -high, {"mae": 0.0, "mse": 0.5, "huber": 1.0}[base]
-        shares = [share] * len(points)
-        if radius and loss == "rann":  # a predicted radius below 0 crosses the ends by twice that
-            signs, points, shares = (1.0, 1.0), [*points, np.zeros(n)], [share, 4.0]
-            low = np.repeat([-np.inf, 0.0], n)
-        target = np.empty((len(points), n))
-        for sign, values, out in zip(signs, points, target, strict=True):
-            self._scaled(values, sign, out)
-        if rule == "lm" and self.settings.margin:
-            target += self.settings.margin / self.unit
+    def _loss_terms(self, pieces: list[Piece]) -> Terms:
+        n, is_minimax = len(self.sample), self.settings.loss == "in"
+        target = np.empty((len(pieces), n))
+        for piece, out in zip(pieces, target, strict=True):
+            self._scaled(piece.points, piece.sign, out)
         np.maximum(target, _OPEN, out=target)
-        weight: Field = share
-        if len(set(shares)) > 1 or (self.weight is not None and rule != "in"):
-            weight = np.outer(shares, np.ones(n) if self.weight is None else self.weight).ravel()
-        # "in" has one more unknown, the largest error, which bounds the error at every end.
-        rows = Stacked(self.basis, signs, np.zeros((0, self.basis.shape[1] + (rule == "in"))))
-        reach = np.tile(self.reach, len(signs))
-        return Terms(rows, target.ravel(), weight, low, high, softness, reach)
+        signs, _, *fields = zip(*pieces, strict=True)
+        weight, low, high, softness = (
+            f[0] if len(set(f)) == 1 else np.repeat(f, n) for f in fields
+        )
+        if self.weight is not None and not is_minimax:
+            weight = weight * np.tile(self.weight, len(pieces))
+        # "in" has one more unknown: the largest error.
+        rows = Stacked(self.basis, signs, np.zeros((0, self.basis.shape[1] + is_minimax)))
+        return Terms(
+            rows, target.ravel(), weight, low, high, softness, np.tile(self.reach, len(pieces))
+        )
 
     @property
     def copies(self) -> Floats:
@@ -186,10 +148,10 @@ class Objective:
         walls = np.concatenate([-self.inequalities.rows, fixed, -fixed])
         if found := find_separation(self.basis, has_lower, has_upper, within, walls):
             way_out = (
-                "Add rows that have the other end, or close the open ends at the outcome's limits."
-                if self.penalised or found.rows.all() and not (has_lower.any() and has_upper.any())  # noqa: RUF021
-                else "Merge or remove those rows or terms, bound the coefficients with "
-                "constraints=, or add a penalty with alpha=."
+                "Merge or remove those rows or terms, bound the coefficients with constraints=, "
+                "or add a penalty with alpha=."
+                if has_lower.any() and has_upper.any()
+                else "Add rows with the other end, or close the ends at the outcome's limits."
             )
             raise ValueError(f"{explain_separation(self.sample, self.basis, found)} {way_out}")
 

@@ -17,8 +17,9 @@ from ..summary import Summary, wald_table
 from .constraints import read_constraints
 from .deferred import DeferredErrors
 from .inference import bootstrap
-from .objective import INTERVAL_MODELS, Objective, Settings, Solution
+from .objective import Objective, Solution
 from .program import read_solver
+from .settings import INTERVAL_MODELS, Settings
 from .support import Unsupported
 
 
