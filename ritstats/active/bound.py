@@ -45,9 +45,9 @@ def median_bound(pool: Pool, centres: Positions, budget: Budget) -> float:
         spent = advance(ascent, pool.weight, cap, gains, chosen, served, cost, max(steps // 12, 5))
         if spent or ascent.bound >= cost or budget.is_spent():
             break
-        if step % _FEWEST_STEPS == 0:
+        if step % 10 == 0:
             gap = cost - ascent.bound
-            if step >= steps and (gap < _CLOSE * cost or ascent.bound - earlier < gap / 50):
+            if step >= steps and (gap < _CLOSE * cost or ascent.bound - earlier < gap / 200):
                 break
             earlier = ascent.bound
     return min(max(ascent.bound, 0.0), cost)
