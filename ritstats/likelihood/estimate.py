@@ -175,7 +175,7 @@ def maximum_likelihood(
 
     ``previous`` is a penalised fit of the same sample to start from.
     """
-    with parallel_map() if len(sample) > CHUNK_ROWS else nullcontext():
+    with parallel_map(sample.X.size) if len(sample) > CHUNK_ROWS else nullcontext():
         return _estimate(sample, settings, previous)
 
 

@@ -60,9 +60,13 @@ def _least_squares(objective: Objective) -> Floats:
     beta = np.linalg.solve(basis.gram(weight) + np.diag(ridge), basis.sum_rows(weight * centre))
     loc = basis @ beta
     squares = weight @ ((centre - loc) ** 2 + width**2 / 12) + ridge @ beta**2
-    scale = np.sqrt(squares / max(weight.sum(), _EPSILON)) or 1.0
+    # Match the law's own spread and skew, by the quantiles one normal deviation from the middle.
+    low, high = objective.law.quantile(np.array([0.16, 0.84]))
+    scale = np.sqrt(squares / max(weight.sum(), _EPSILON)) / min((high - low) / 2, 2) or 1.0
     if isinstance(objective.law, ExtremeValue):  # its upper tail falls doubly exponentially
-        excess = np.max(bounds.lower - loc)
+        shift = -scale * (low + high) / 2 * basis.intercept
+        beta[: basis.intercept] += shift
+        excess = np.max(bounds.lower - loc) - shift
         scale = max(scale, excess / 4)
         if objective.fixed_log_scale is not None and basis.intercept:
             beta[0] += max(0.0, excess - 4 * np.exp(objective.fixed_log_scale))

@@ -148,7 +148,7 @@ class Objective:
         """Results in row order, so that sums do not depend on the number of threads."""
         if len(self) <= CHUNK_ROWS:
             return [work(self)]
-        with parallel_map() as apply:
+        with parallel_map(self.location.X.size) as apply:
             return list(apply(work, self._chunks))
 
     def _sums(self, theta: Floats) -> tuple[float, Floats, Floats]:

@@ -9,6 +9,7 @@ from threading import Lock
 
 from threadpoolctl import ThreadpoolController
 
+_FEWEST_CELLS = 4_000_000  # smaller fits end too soon for threads to repay their waiting
 _shared_map: ContextVar[Callable | None] = ContextVar("shared_map", default=None)
 _borrowed = Lock()  # two fits that both restored the limit could leave it at 1
 
@@ -19,11 +20,11 @@ def _blas() -> ThreadpoolController:
 
 
 @contextmanager
-def parallel_map() -> Iterator[Callable]:
+def parallel_map(cells: int) -> Iterator[Callable]:
     """A ``map`` on as many threads as BLAS is allowed, with BLAS held to one meanwhile.
 
-    BLAS gains little from threads on thin matrices, and its idle ones spin. Nested calls share
-    the outermost pool.
+    BLAS gains little from threads on thin matrices, and its idle ones spin. ``cells`` is the size
+    of the design. Nested calls share the outermost pool.
     """
     if (shared := _shared_map.get()) is not None:
         yield shared
@@ -34,8 +35,9 @@ def parallel_map() -> Iterator[Callable]:
         return
     try:
         with _blas().limit(limits=1), ThreadPoolExecutor(count) as pool:
-            _shared_map.set(pool.map)
-            yield pool.map
+            apply: Callable = pool.map if cells > _FEWEST_CELLS else map
+            _shared_map.set(apply)
+            yield apply
     finally:
         _shared_map.set(None)
         _borrowed.release()

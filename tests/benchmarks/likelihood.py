@@ -49,7 +49,7 @@ warnings.simplefilter("ignore")
 m = np.fromfile(sys.argv[2])
 m = m[1:].reshape(int(m[0]), -1).T
 df = pd.DataFrame(m, columns=["lo", "hi", *(f"x{j}" for j in range(m.shape[1] - 2))])
-df["lo"] = df["lo"].clip(lower=0)
+df[["lo", "hi"]] = df[["lo", "hi"]].clip(1e-20, 1e20)  # its lognormal fit fails on open ends
 name = {"weibull": "Weibull", "lognormal": "LogNormal", "loglogistic": "LogLogistic"}[sys.argv[1]]
 fitter = getattr(lifelines, name + "AFTFitter")
 fitter().fit_interval_censoring(df.head(1000), "lo", "hi")
@@ -120,6 +120,7 @@ def compare(title, shapes, families, peer="survreg"):
             theirs = run_peer("Rscript", SURVREG, R_NAMES.get(name, name), problems)
         else:
             python = os.environ.get("LIFELINES_PYTHON", sys.executable)
+            # One fit is enough of a peer that takes this long.
             theirs = run_peer(python, LIFELINES, name, problems[:1])
         mine, other = np.median(ours[:, 0]), np.median(theirs[:, 0])
         gap = np.abs(ours[: len(theirs), 1] / theirs[:, 1] - 1).max()

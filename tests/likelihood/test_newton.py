@@ -24,7 +24,8 @@ def test_many_sorted_copies_equal_weights(family, options):
     assert large.llf_ == pytest.approx(small.llf_, rel=1e-12)
 
 
-def test_threads_do_not_change_a_digit():
+def test_threads_do_not_change_a_digit(monkeypatch):
+    monkeypatch.setattr("ritstats.likelihood.threads._FEWEST_CELLS", 0)
     df = survey(70_000)
     with threadpool_limits(1):
         alone = fit(df)
