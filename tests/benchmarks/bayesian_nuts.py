@@ -96,6 +96,13 @@ def run_peer(work, seeds=SEEDS):
     return {"imports": imports, "seconds": seconds, "ess": ess}
 
 
+def fill_caches(work):
+    """The peer's compiled code, and the bytecode of both."""
+    import ritstats.likelihood.bayesian.inference_data  # noqa: F401
+
+    run_peer(work, seeds=())
+
+
 def in_fresh_process(tool, work):
     command = [sys.executable, __file__, "--run", tool, work]
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
@@ -124,7 +131,7 @@ def compare(work):
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--run"]:
-        tools = {"ritstats": run_ritstats, "peer": run_peer, "cache": lambda w: run_peer(w, ())}
+        tools = {"ritstats": run_ritstats, "peer": run_peer, "cache": fill_caches}
         print(json.dumps(tools[sys.argv[2]](sys.argv[3])))
     else:
         for work in sys.argv[1:] or ("linear", "multilevel"):

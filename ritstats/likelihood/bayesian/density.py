@@ -69,7 +69,7 @@ class Density:
 
     def read(self, point: Any) -> tuple[Parameters, Any]:
         """The parameters at a point, and its log prior density."""
-        values, log_prior, slices = {}, 0.0, self.slices
+        values, log_prior, slices = {}, jnp.zeros(()), self.slices
         for site, shape in self.shapes:
             prior, free = self.structure.priors[site], point[slices[site]].reshape(shape)
             transform = biject_to(prior.support)
@@ -217,7 +217,7 @@ def _distinct_rows(model: Model) -> tuple[Positions, Floats]:
     as_bytes = table.view(f"V{table[0].nbytes}").ravel()
     _, first, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
     order = np.argsort(first)
-    return first[order], np.bincount(copy_of, model.weight)[order]
+    return first[order], np.bincount(copy_of, model.weight)[order].astype(float)
 
 
 def with_expansion(density: Density, expansion: Expansion) -> Density:

@@ -55,7 +55,7 @@ class Expansion(NamedTuple):
             columns.append(column)
             solved.append(pull[j] / column[j])
             precision, pull = precision - column * column[:, None], pull - column * solved[j]
-        z, log_density = jnp.zeros_like(noise), 0.0
+        z, log_density = jnp.zeros_like(noise), jnp.zeros(())
         for j, column in reversed(list(enumerate(columns))):
             z = z.at[j].set((solved[j] + noise[j] - (column * z).sum(axis=0)) / column[j])
             log_density -= (jnp.log(column[j]) + z[j] ** 2 / 2).sum()

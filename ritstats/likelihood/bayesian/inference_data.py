@@ -79,7 +79,8 @@ def prior_groups(posterior: Posterior, draws: int, generator: np.random.Generato
         parameters = jax.device_get(
             _from_priors(model.structure.in_float64(), _key(generator), draws)
         )
-        q = model.width and np.asarray(model.width.prior.sample(_key(generator), (draws,)))
+        width = model.width
+        q = None if width is None else np.asarray(width.prior.sample(_key(generator), (draws,)))
     if model.groups is not None:
         z = generator.standard_normal((*parameters.factor.shape[:2], len(model.groups)))
         parameters = parameters._replace(effects=parameters.factor @ z)

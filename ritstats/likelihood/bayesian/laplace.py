@@ -44,7 +44,7 @@ class Approximation:
         def potential(centre: Floats) -> tuple[float, Floats]:
             point = self.point(centre)
             value, gradient, _ = evaluate(self.density, point)
-            return float(value) - lean @ point, (np.asarray(gradient) - lean)[self.free]
+            return float(value) - float(lean @ point), (np.asarray(gradient) - lean)[self.free]
 
         return potential
 
@@ -85,7 +85,7 @@ def _climb(model: Model, density: Density, free: Positions, start: Parameters) -
     mode = Mode(centre, np.eye(len(free)) / np.sqrt(1 + model.weight.sum()), np.inf)
     # The joint mode understates the scale, down to 0 with more columns than rows. Integrating the
     # coefficients out would multiply the density by about the scale, once for each.
-    two_sided = model.weight @ np.isfinite(model.target.width)
+    two_sided = float(model.weight @ np.isfinite(model.target.width))
     by_log = (
         "scale" in density.slices and support_of(density.structure.priors["scale"])[1] == np.inf
     )

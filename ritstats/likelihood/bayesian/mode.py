@@ -45,7 +45,7 @@ def find_mode(potential: Potential, start: Floats, root: Floats, max_steps: int 
         centre, value, gradient = found
     # Eigenvectors are arbitrary where curvatures tie. The triangular root is not, so that one seed
     # gives the same draws in any units.
-    triangle = np.linalg.qr(root.T, mode="r")
+    triangle = np.asarray(np.linalg.qr(root.T, mode="r"))
     return Mode(centre, triangle.T * np.where(np.diag(triangle) < 0, -1, 1), value)
 
 

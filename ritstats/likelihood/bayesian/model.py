@@ -85,7 +85,7 @@ class Structure:
     group_unit: Any = None
 
     def in_float64(self) -> "Structure":
-        """A copy for compiled programs. JAX remembers the arrays that it has once cast to float32."""
+        """A copy for compiled programs. JAX remembers arrays that it once cast to float32."""
         return jax.tree.map(lambda leaf: np.array(leaf, dtype=float), self)
 
     def __call__(self, values: Mapping[str, Any]) -> Parameters:

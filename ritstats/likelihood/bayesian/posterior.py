@@ -16,7 +16,7 @@ from ...progress import progress
 from .diagnostics import diagnose
 from .model import Covariates, Model, Parameters, Settings
 
-_BLOCK_CELLS = 2**15
+_BLOCK_CELLS = 2**16
 DIMENSIONS = {
     "beta": ("term",),
     "scale_beta": ("scale_term",),

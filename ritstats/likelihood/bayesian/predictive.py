@@ -6,16 +6,19 @@ The builders here return work for ``Posterior.over_rows``.
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 from scipy.special import expit, logit
 
 from ...arrays import Floats
 from ...data.intervals import Intervals
-from .. import predictions
+from .. import predictions, traced
 from ..families import Family
 from ..laws import Law
 from ..quantities import Quantity
 from .posterior import Posterior, Work
+
+_WORTH_COMPILING = 5_000_000  # draws times rows
 
 
 def values_of(quantity: Quantity, family: Family) -> Work:
@@ -92,10 +95,16 @@ def _if_right(posterior: Posterior, target: Intervals) -> Work:
     family = posterior.settings.family
     with np.errstate(invalid="ignore"):
         bounds = family.bounds(target.lower, target.upper)
-    impossible = family.impossible(target.upper)
+    impossible, varies = family.impossible(target.upper), "scale" in posterior.model.columns
+    large = posterior.n_draws * len(target) > _WORTH_COMPILING
 
     def work(part: slice, loc: Floats, scale: Any) -> Floats:
-        values = family.log_prob(bounds.take(part), loc, np.log(scale))
+        arguments = (bounds.take(part), loc, np.log(scale if varies else scale[:, :1]))
+        if large and part.stop <= len(target):  # a short last block would compile again
+            with jax.enable_x64(True):
+                values = np.array(traced.log_prob(family, *arguments))
+        else:
+            values = family.log_prob(*arguments)
         values[:, impossible[part]] = -np.inf
         return values
 

@@ -135,7 +135,7 @@ def left_to_prior(sample: Sample, model: Model) -> list[str]:
         basis = Basis(sample.X, sample.weight, design.intercept, design.columns)
     except ValueError:
         basis = Basis(sample.X, sample.weight, design.intercept, design.columns, whiten=False)
-        constant = ~basis.transform.any(axis=1)
+        constant = np.abs(basis.transform).sum(axis=1) == 0
         constant[0] |= design.intercept and constant.any()
         values, vectors = np.linalg.eigh(basis.gram(None))
         tied = constant | undetermined_terms(basis, vectors[:, values < 1e-13 * values[-1:]])

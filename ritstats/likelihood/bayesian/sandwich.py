@@ -58,5 +58,5 @@ def sandwich_map(sample: Sample, model: Model, found: Approximation) -> tuple[Fl
             "cluster or row, as when a level has only one. Merge or remove the term, or model the "
             "clusters with group=."
         )
-    stretch = np.linalg.solve(root.T, (root @ matrix_power(middle, 0.5)).T).T
+    stretch: Any = np.linalg.solve(root.T, (root @ matrix_power(middle, 0.5)).T).T
     return stretch, meat.df if "cluster" in sample.labels else np.inf

@@ -169,6 +169,7 @@ def test_the_sampler_and_the_numpyro_model_have_one_density():
     assert np.ptp(potential + expected) < 1e-3
 
 
+@pytest.mark.slow
 def test_the_model_function_draws_data_and_names_the_coefficients():
     model = fit(made.survey())
     drawn = Predictive(model.model_, num_samples=400)(jax.random.key(0), observed=False)

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
+from ritstats.likelihood.bayesian import predictive
 from tests.likelihood import made
 from tests.likelihood.bayesian.common import draws, fit, fit_arrays
 
@@ -15,7 +16,9 @@ LAWS = {
 }
 
 
-@pytest.fixture(scope="module", params=LAWS)
+@pytest.fixture(
+    scope="module", params=["normal", "lognormal", pytest.param("weibull", marks=pytest.mark.slow)]
+)
 def case(request):
     """A fit to few rows, six new rows, and each draw's law of y in them."""
     df = made.survey(30) if request.param == "normal" else made.positive(made.survey(30))
@@ -82,10 +85,13 @@ def test_frames_hold_the_method_and_the_spread_of_the_draws(case):
     assert_allclose(model.predict_frame(rows, "impute").estimate, model.impute(rows))
 
 
-def test_blocks_of_rows_agree_with_single_rows(case):
+def test_blocks_of_rows_agree_with_single_rows(case, monkeypatch):
     model, rows, _ = case
     many = rows.sample(300, replace=True, random_state=0)
-    assert_allclose(model.log_likelihood(many), model.log_likelihood(rows)[many.index])
+    expected = model.log_likelihood(rows)[many.index]
+    assert_allclose(model.log_likelihood(many), expected)
+    monkeypatch.setattr(predictive, "_WORTH_COMPILING", 0)
+    assert_allclose(model.log_likelihood(many), expected)
 
 
 def test_an_infinite_mean_is_refused_but_the_median_is_not():

@@ -243,6 +243,7 @@ def test_clusters_that_cannot_support_an_error_are_refused(df):
         fit(df, "interval(lo, hi) ~ g", fit_options={"cluster": "g"})
 
 
+@pytest.mark.slow
 def test_a_bounded_prior_bounds_its_coefficient(df):
     model = fit(df, priors={"beta[x]": dist.Uniform(-1.0, 0.5)})
     assert 0.4 < model.params_.x < draws(model, "beta")[:, 1].max() < 0.5
