@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-_MODULES = ("active", "datasets", "distributions", "experiments", "losses", "metrics", "simulate")
+_MODULES = (
+    "active",
+    "datasets",
+    "distributions",
+    "experiments",
+    "losses",
+    "metrics",
+    "simulate",
+    "theory",
+)
 _HOMES = {
     "BayesianRegressor": "likelihood.bayesian",
     "Intervals": "data.intervals",

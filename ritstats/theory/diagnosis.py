@@ -1,0 +1,261 @@
+"""Whether a user's intervals look like the paper's, and so which estimator suits them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from ..arrays import Floats, Mask
+from ..data.intervals import Intervals
+from ..data.messages import check_choice, describe_rows
+from ..data.target import as_intervals
+from ..linear.regressor import LinearRegressor
+from ..summary import Summary
+from .setting import LEVEL, read_level
+
+_LEAST_ROWS = 10
+
+_KINDS = {
+    "random": "random intervals, as in Eq. 3",
+    "clipped": "intervals clipped to a range",
+    "brackets": "fixed brackets",
+    "exact": "exact values",
+    "other": "intervals that do not follow Eq. 3",
+}
+_ADVICE = {
+    "random": "The midpoint is unbiased under Eq. 3, so loss='mid_mse' estimates the mean. LM "
+    "does too unless the noise is skewed, and is far more precise when there is little noise. "
+    "The widths cannot show whether y is as likely anywhere inside its interval, which both need.",
+    "noise-free": "One plane lies inside every interval, as Theorems 4.1 and 4.2 assume. LM suits "
+    "this best, and the likelihood has no maximum.",
+    "skewed": "The noise is skewed, so LM does not estimate the mean. The midpoint is unbiased "
+    "under Eq. 3, so least squares on it does.",
+    "clipped": "Clipping biases the midpoints and the ends, and with them every selection rule. "
+    "It leaves LM unchanged while predictions stay inside the range.",
+    "brackets": "With shared edges LM can rest on an edge and show no effect, and midpoints are "
+    "biased. The likelihood needs only the right family: compare a few by AIC.",
+    "exact": "Every value is exact, so this is ordinary regression.",
+    "other": "The paper's guarantees do not apply. The likelihood serves any interval that was "
+    "chosen without regard to where y lies inside it; identified_set assumes nothing.",
+}
+_ESTIMATORS = {
+    **dict.fromkeys(["random", "noise-free", "clipped"], "LinearRegressor(loss='lm')"),
+    **dict.fromkeys(["skewed", "exact"], "LinearRegressor(loss='mid_mse')"),
+    **dict.fromkeys(["brackets", "other"], "LikelihoodRegressor()"),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    """What ``diagnose`` found.
+
+    Attributes
+    ----------
+    kind : {"random", "clipped", "brackets", "exact", "other"}
+        ``"random"`` means that nothing speaks against Eq. 3.
+    estimator, advice : str
+        The estimator that suits the data, and why.
+    q : float
+        The estimate of the largest width. NaN unless the kind is random or clipped.
+    q_interval : (float, float)
+        Its confidence interval, at 1 - level. Clipping leaves no upper limit.
+    width_p_value : float
+        From Kolmogorov's test that the widths follow Eq. 3.
+    bounds : (float, float)
+        Where the ends pile up; infinite on a side without clipping.
+    shared_edges : float
+        The share of the finite ends that another row has too.
+    noise : {"none", "symmetric", "skewed"} or None
+        About a linear model; given ``X``, for the random kind.
+    counts : dict
+        The rows of each kind.
+    """
+
+    kind: str
+    estimator: str
+    advice: str
+    q: float
+    q_interval: tuple[float, float]
+    width_p_value: float
+    bounds: tuple[float, float]
+    shared_edges: float
+    noise: str | None
+    counts: dict[str, int]
+
+    def _summary(self) -> Summary:
+        rows = ", ".join(f"{count:,} {kind}" for kind, count in self.counts.items() if count)
+        facts = {"Rows": rows, "Looks like": _KINDS[self.kind], "Use": self.estimator}
+        if self.noise:
+            facts["Noise"] = self.noise
+        figures = {
+            "q": self.q,
+            "q, lower limit": self.q_interval[0],
+            "q, upper limit": self.q_interval[1],
+            "p-value of the widths under Eq. 3": self.width_p_value,
+            "share of ends that are shared": self.shared_edges,
+            "clipped below at": self.bounds[0],
+            "clipped above at": self.bounds[1],
+        }
+        table = pd.Series({k: v for k, v in figures.items() if np.isfinite(v)}, dtype=float)
+        return Summary("Diagnosis of the intervals", facts, table.to_frame("value"), [self.advice])
+
+    def __repr__(self) -> str:
+        return repr(self._summary())
+
+    def _repr_html_(self) -> str:
+        return self._summary()._repr_html_()
+
+
+def diagnose(y: Any, X: Any = None, *, level: float = LEVEL, missing: str = "raise") -> Diagnosis:
+    """Ask whether intervals follow Eq. 3, are clipped or are fixed brackets, and what to fit.
+
+    Ends that were rounded are allowed for, if the widest interval spans at least six steps.
+
+    Parameters
+    ----------
+    y : Intervals, array or frame of shape (n, 2), or interval column
+        One row for each independent observation.
+    X : frame or array of shape (n, p), optional
+        Covariates, to ask also whether the noise about a linear model is absent or skewed.
+    level : float
+        The chance that data from Eq. 3 are called something else.
+    missing : {"raise", "drop"}
+        What to do with rows that lack a target or a covariate.
+
+    Returns
+    -------
+    Diagnosis
+
+    Examples
+    --------
+    >>> from ritstats import simulate
+    >>> y = np.linspace(0, 50, 500)
+    >>> found = diagnose(simulate.intervals(y, q=30, bounds=(0, 50), random_state=0))
+    >>> found.kind, found.bounds, round(found.q)
+    ('clipped', (0.0, 50.0), 30)
+    >>> diagnose(simulate.brackets(y, [0, 10, 25, 50])).estimator
+    'LikelihoodRegressor()'
+    """
+    level, given = read_level(level), as_intervals(y)
+    check_choice("missing", missing, ["raise", "drop"])
+    if missing == "raise" and given.missing.any():
+        raise ValueError(
+            f"The target is missing in {describe_rows(given.missing)}. Pass missing='drop' to "
+            "leave those rows out."
+        )
+    target = given[~given.missing]
+    if len(target) < _LEAST_ROWS:
+        raise ValueError(f"A diagnosis needs at least {_LEAST_ROWS} rows; got {len(target)}.")
+    ends = _Ends(target)
+    bounds, step, clipped = (-np.inf, np.inf), 0.0, np.zeros(len(target), bool)
+    if target.exact.all():
+        kind = "exact"
+    elif ends.are_brackets():
+        kind = "brackets"
+    elif not np.isfinite(target.width).all():
+        kind = "other"
+    else:
+        step = ends.step if 6 * ends.step <= target.width.max() else 0.0
+        bounds, clipped = ends.clipping(level / 4)
+        kind = "clipped" if clipped.any() else "random"
+    p_value = _test_widths(target.width, clipped, step)
+    if kind == "random" and p_value < level / 2:
+        kind = "other"
+
+    q, q_interval = np.nan, (np.nan, np.nan)
+    if kind in ("random", "clipped"):
+        widest, power = float(target.width.max()), 1 / (2 * len(target))
+        q = widest * (1 + power)  # unbiased, since (widest / q)^2n is uniform
+        most = (widest + step) / level**power if kind == "random" else np.inf
+        q_interval = widest - 2 * step, most
+    noise = _read_noise(X, given, missing, level) if X is not None and kind == "random" else None
+    case = {"none": "noise-free", "skewed": "skewed"}.get(noise or "", kind)
+    return Diagnosis(
+        kind=kind,
+        estimator=_ESTIMATORS[case],
+        advice=_ADVICE[case],
+        q=q,
+        q_interval=q_interval,
+        width_p_value=p_value,
+        bounds=bounds,
+        shared_edges=ends.shared,
+        noise=noise,
+        counts=given.count_kinds(),
+    )
+
+
+class _Ends:
+    """The ends of the intervals, numbered so that those equal but for float error are the same."""
+
+    def __init__(self, target: Intervals) -> None:
+        self.target = target
+        values, codes = np.unique(np.asarray(target), return_inverse=True)
+        with np.errstate(invalid="ignore"):
+            gaps = np.diff(values)
+            apart = ~(gaps < 8 * np.spacing(np.abs(values[np.isfinite(values)]).max(initial=0)))
+        self.codes = np.append(0, apart.cumsum())[codes].reshape(-1, 2)
+        self.n_edges = int(apart.sum()) + 1
+        counted = np.isfinite(np.asarray(target))
+        counted[:, 1] &= ~target.exact
+        uses = np.bincount(self.codes[counted])
+        self.shared = float(uses[uses > 1].sum() / uses.sum()) if len(uses) else np.nan
+        # Ties inside the range are the sign of rounding; the least gap is then its step.
+        self.step = float(gaps[apart].min()) if (uses[1:-1] > 1).any() else 0.0
+
+    def are_brackets(self) -> bool:
+        """Whether the rows repeat a few intervals, far fewer than rounded ends would form."""
+        pairs = self.codes[~self.target.exact] @ [self.n_edges, 1]
+        pairs, repeats = np.unique(pairs, return_counts=True)
+        lower, upper = np.divmod(pairs, self.n_edges)
+        if (upper[:-1] <= lower[1:]).all():
+            return bool(repeats.mean() >= 1.5)
+        n_edges = len(np.union1d(lower, upper))
+        return bool(repeats.mean() >= 3 and np.median(repeats) > 1 and len(pairs) <= 3 * n_edges)
+
+    def clipping(self, level: float) -> tuple[tuple[float, float], Mask]:
+        """The least and greatest end, where rows pile up on them, and those rows."""
+        low = self._pile(self.target.lower, self.codes, level)
+        high = self._pile(-self.target.upper, -self.codes[:, ::-1], level)
+        least = float(self.target.lower.min()) if low.any() else -np.inf
+        return (least, float(self.target.upper.max()) if high.any() else np.inf), low | high
+
+    def _pile(self, ends: Floats, codes: np.ndarray, level: float) -> Mask:
+        # Under Eq. 3 ends thin out towards the least, so rounding gives it at most its share of
+        # those nearby. Copies of one row are no pile.
+        on_edge = codes[:, 0] == codes[:, 0].min()
+        steps = max(self.target.width.max() / 10 // self.step, 2) if self.step else np.inf
+        reach = (steps + 0.5) * self.step if self.step else 0.0
+        nearby = np.count_nonzero(on_edge | (ends <= ends.min() + reach))
+        p_value = stats.binom.sf(on_edge.sum() - 2, nearby - 1, 1 / (steps + 1))
+        return on_edge & (p_value < level and np.ptp(codes[on_edge, 1]) > 0)
+
+
+def _test_widths(width: Floats, clipped: Mask, step: float) -> float:
+    """Under Eq. 3, the squares of the other widths over the largest are uniform.
+
+    Rounding moves a width by -1 to +2 steps, and each is given the benefit of that. A clipped
+    row's width is unknown, so then only a surplus of narrow intervals can be seen.
+    """
+    widest, n = width.max(), len(width) - 1
+    if not 0 < widest < np.inf:
+        return 0.0
+    others = np.sort(width[~clipped])[:n]
+    rank = np.arange(1, len(others) + 1)
+    distance = (rank / n - ((others + step) / (widest - 2 * step)) ** 2).max(initial=0)
+    if not clipped.any():
+        least = (np.maximum(others - 2 * step, 0) / (widest + step)) ** 2
+        distance = max(distance, (least - (rank - 1) / n).max())
+    return float(stats.kstwo.sf(distance, n))
+
+
+def _read_noise(X: Any, target: Intervals, missing: str, level: float) -> str:
+    if LinearRegressor(missing=missing).fit(X, target).loss_ <= 1e-9 * np.nanmax(target.width):
+        return "none"
+    # The midpoint's own error is symmetric, so its residuals have the third moment of the noise.
+    fit = LinearRegressor(loss="mid_mse", missing=missing).fit(X, target)
+    residuals = target.midpoint - fit.predict(X)
+    residuals = stats.zscore(residuals[~np.isnan(residuals)])
+    influence = residuals**3 - 3 * residuals
+    return "skewed" if stats.ttest_1samp(influence, 0).pvalue < level else "symmetric"
