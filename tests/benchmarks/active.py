@@ -177,10 +177,11 @@ def million():
     from ritstats.active import BipartiteGraph
 
     def peer(X):
-        fit = MiniBatchKMeans(1000, compute_labels=False, random_state=0).fit(X)
+        X = X.astype(np.float32)  # with larger batches, a third faster than its defaults
+        fit = MiniBatchKMeans(1000, batch_size=16384, compute_labels=False, random_state=0).fit(X)
         return pairwise_distances_argmin(fit.cluster_centers_, X)
 
-    peer(make("normal", 5000))
+    peer(make("normal", 3000))
     for kind in ("normal", "mixture"):
         X = make(kind, 1_000_000)
         (ours, found), (theirs, rows) = (
