@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask, Positions
 from ..data.sample import Sample
 from .basis import Basis, blocks
 
@@ -56,3 +56,20 @@ def score_variance(sample: Sample, parts: Sequence[tuple[Basis, Floats]]) -> Mea
         adder = csr_array((np.ones(len(member)), (member, np.arange(len(member)))))
         totals[present] += adder @ scores(rows)
     return Meat(totals.T @ totals, count / (count - 1) * (n - 1) / (n - size), count - 1)
+
+
+def rests_on_one_unit(basis: Basis, unit: Positions) -> Mask:
+    """The coefficients that depend on a direction which a single unit (a cluster, say) informs.
+
+    The fit cancels that unit's score, so its noise is invisible to a sandwich or a bootstrap.
+    ``basis`` must be whitened, and ``unit`` numbers its rows' units from 0.
+    """
+    share = (1.0 if basis.weight is None else basis.weight) / basis.total_weight
+    share = np.broadcast_to(share, len(basis))
+    unseen = np.zeros(len(basis.transform))
+    for candidate in np.flatnonzero(np.bincount(unit, basis.squared_norms() * share) > 1 - 1e-6):
+        rows = np.flatnonzero(unit == candidate)
+        block = basis[rows] * np.sqrt(share[rows, None])
+        _, singular, directions = np.linalg.svd(block, full_matrices=False)
+        unseen += ((basis.transform @ directions[singular > 1 - 1e-6].T) ** 2).sum(axis=1)
+    return unseen > 0.1 * (basis.transform**2).sum(axis=1)
