@@ -80,7 +80,7 @@ def cell_masses(density: Density, knots: Floats, lowers: Floats, widths: Floats)
     fixed = np.append(knots, lowers)
     cuts = np.hstack([np.tile(fixed, (len(width), 1)), knots - width[:, None]])
     lower, lower_weight = _gauss(np.sort(cuts.clip(lowers[0], lowers[-1]), axis=1), 3)
-    lower, width = lower.ravel(), np.repeat(width, lower.shape[1])
+    lower, width = lower.ravel(), np.repeat(width, lower.size // width.size)
     mass = density(lower, width) * (lower_weight * width_weight[:, None]).ravel()
     return np.histogram2d(lower, width, [lowers, widths], weights=mass)[0]
 

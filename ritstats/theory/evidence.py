@@ -55,7 +55,7 @@ def within_error(
     if std_error == 0:
         return exactly(quantity, "=", expected, estimate)
     p_value = 2 * stats.t.sf(abs(estimate - expected) / std_error, df)
-    return Comparison(quantity, "=", *map(float, (expected, estimate, std_error, p_value)))
+    return Comparison(quantity, "=", expected, estimate, std_error, p_value)
 
 
 def binomial(quantity: str, relation: str, expected: float, count: int, n: int) -> Comparison:
@@ -66,14 +66,14 @@ def binomial(quantity: str, relation: str, expected: float, count: int, n: int) 
     below, above = stats.binom.cdf(count, n, expected), stats.binom.sf(count - 1, n, expected)
     p_value = two_sided(below, above) if relation == "=" else above
     std_error = np.sqrt(share * (1 - share) / n)
-    return Comparison(quantity, relation, *map(float, (expected, share, std_error, p_value)))
+    return Comparison(quantity, relation, expected, share, std_error, p_value)
 
 
 def chi_square(quantity: str, statistic: float, df: int, both_tails: bool = False) -> Comparison:
     """A χ² statistic, shown over its degrees of freedom so that 1 is expected."""
     above = stats.chi2.sf(statistic, df)
     p_value = two_sided(special.chdtr(df, statistic), above) if both_tails else above
-    return Comparison(quantity, "=", 1.0, *map(float, (statistic / df, (2 / df) ** 0.5, p_value)))
+    return Comparison(quantity, "=", 1.0, statistic / df, (2 / df) ** 0.5, p_value)
 
 
 def same_cells(quantity: str, counts: np.ndarray, expected: np.ndarray) -> Comparison:
@@ -158,15 +158,15 @@ class Check:
 
     @property
     def expected(self) -> float:
-        return self.comparisons[0].expected
+        return float(self.comparisons[0].expected)
 
     @property
     def estimate(self) -> float:
-        return self.comparisons[0].estimate
+        return float(self.comparisons[0].estimate)
 
     @property
     def std_error(self) -> float:
-        return self.comparisons[0].std_error
+        return float(self.comparisons[0].std_error)
 
     @property
     def passed(self) -> bool:

@@ -40,7 +40,7 @@ def test_the_likelihood_has_no_rows_where_it_has_no_maximum():
 
 def test_a_size_with_no_maximum_shows_nan_and_the_rest_still_count():
     # With little noise, a small sample falls in just the two brackets that meet at 30.
-    sizes, methods = [100, 10_000, 40_000], ["likelihood", "mid_mse"]
+    sizes, methods = [50, 10_000, 40_000], ["likelihood", "mid_mse"]
     study = theory.consistency_study(sizes, methods, "fixed brackets", noise=5, n_repeats=8)
     assert study.error.isna().tolist() == [True] + [False] * 5
     assert study.converges.tolist() == [True] * 3 + [False] * 3
