@@ -224,8 +224,8 @@ def read_level(level: float | None, alpha: float | None = None) -> float:
         if check_number("alpha", alpha, 0, 1, above=True) > 0.5:
             raise ValueError(f"alpha is the error rate, such as 0.05. Did you mean level={alpha}?")
         return 1 - alpha
-    if level is not None and check_number("level", level, 0, 1, above=True) == 1:
-        raise ValueError("level must be below 1, such as 0.95.")
+    if level is not None and not 0.2 < check_number("level", level, 0, 1) < 1:
+        raise ValueError(f"level is the coverage, such as 0.95, not the error rate; got {level}.")
     return 0.95 if level is None else level
 
 

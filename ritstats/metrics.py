@@ -34,6 +34,9 @@ def _read(y: Any, prediction: Any, sample_weight: Any) -> tuple[Intervals, Float
             f"Need one prediction for each of one or more rows; got {len(predicted)} predictions "
             f"for {len(target)} rows."
         )
+    # A limit at infinity is inside an interval that is open on that side.
+    at_open_end = np.isinf(predicted) & ((predicted == target.lower) | (predicted == target.upper))
+    predicted = np.where(at_open_end, np.copysign(1e150, predicted), predicted)
     table = Table(predicted[:, None])
     weight = read_weight(table, 1.0 if sample_weight is None else sample_weight)
     for wrong, fault in [

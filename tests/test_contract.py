@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -178,6 +178,14 @@ def test_bad_targets(model, target, cause):
         ("interval(lo, hi, x) ~ x", lambda d: d, "two columns"),
         ("interval(lo, hi) ~ x | g", lambda d: d, "split by"),
         ("lo + hi ~ x", lambda d: d, "one target"),
+        (FORMULA, lambda d: d.assign(g="a"), "'g' is constant"),
+        ("lo ~ x + `1`", lambda d: d.assign(**{"1": d["k"]}), "Rename it"),
+        ("lo ~ C(g) + `C(g)`", lambda d: d.assign(**{"C(g)": d["k"]}), "Rename it"),
+        (
+            "interval(np.log(w), np.log(k - 8.5)) ~ x",
+            lambda d: d.assign(w=0.1),
+            "has no value in rows",
+        ),
         ("x + k", lambda d: d, "one target"),
     ],
 )
@@ -219,6 +227,52 @@ def test_prediction_rebuilds_the_design(model, data, formula):
         fit.predict(some.drop(columns="x"))
     with pytest.raises(ValueError, match="missing"):
         fit.predict(some.assign(x=np.nan))
+
+
+@pytest.mark.parametrize("term", ["I(x - x.mean())", "I(k > np.median(k))", "C(k > k.mean())"])
+def test_a_term_that_reads_other_rows_cannot_predict(model, data, term):
+    fit = model(f"interval(lo, hi) ~ {term}").fit(data)
+    with pytest.raises(ValueError, match=r"depends on the other rows.*center\(\)"):
+        fit.predict(data.head())
+
+
+def test_rowwise_code_and_logic(model, data):
+    data["flag"] = data["flag"] == 1
+    terms = "I(~flag & (x > 0)) + np.where(x > 1, 1, 0) + x.abs() + g.str.upper()"
+    fit = model(f"interval(lo, hi) ~ {terms}").fit(data)
+    X = data[["g"]].assign(a=~data["flag"] & (data["x"] > 0), b=data["x"] > 1, c=data["x"].abs())
+    assert_allclose(fit.predict(data.head()), model().fit(X, data[["lo", "hi"]]).predict(X.head()))
+
+
+def test_typed_brackets_keep_their_meaning_in_a_subset(model, data):
+    data["t"] = np.random.default_rng(0).choice(["$500k-1m", "1m-2m", "2m-5m", "5m+"], 90)
+    fit, rows = model("interval(t) ~ x").fit(data), (data["t"] > "1").to_numpy()
+    assert fit.score(data[rows]) == fit.score(data[rows], rs.Intervals.parse(data["t"])[rows])
+
+
+def test_codes_for_open_ends(model, data):
+    top = data["hi"] > 2
+    coded = model("interval(lo, hi, na_values=999) ~ x").fit(
+        data.assign(hi=data["hi"].mask(top, 999))
+    )
+    blank = model("interval(lo, hi) ~ x").fit(data.assign(hi=data["hi"].mask(top)))
+    assert_allclose(coded.params_, blank.params_)
+
+
+def test_folds_split_counts_and_number_the_rows_as_given(model, data):
+    table = pd.DataFrame({"g": np.repeat([0, 1], 5), "lo": [20, 30, 40, 50, 60] * 2})
+    counts = np.array([100, 300, 700, 600, 300, 50, 250, 600, 700, 400])
+    options = {"loss": "mid_mse"} if model is rs.LinearRegressor else {}
+    tuned = model("interval(lo, lo + 10) ~ g", alpha=[0.01, 100], **options)
+    assert tuned.fit(table, sample_weight=counts).alpha_ == 0.01
+
+    data.loc[3, "x"], fold = np.nan, np.arange(90) % 3
+    tuned = model(FORMULA, alpha=[0.01, 1], missing="drop")
+    expected = (
+        tuned.set_params(cv=PredefinedSplit(np.delete(fold, 3))).fit(data.drop(3)).cv_results_
+    )
+    for cv in (PredefinedSplit(fold), list(PredefinedSplit(fold).split())):
+        assert_allclose(tuned.set_params(cv=cv).fit(data).cv_results_, expected)
 
 
 def test_awkward_names_stay_names(model, data):

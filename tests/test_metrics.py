@@ -38,6 +38,10 @@ def test_r2_where_a_constant_is_perfect():
     assert metrics.interval_r2([[0, 2], [1, 3]], [0, 4]) == 0
 
 
+def test_an_infinite_prediction_can_be_inside():
+    assert metrics.lm_squared_loss([[8, np.inf], [0, 1]], [np.inf, 3]) == 2
+
+
 def test_touching_brackets_share_no_hit():
     assert metrics.hit_rate([[0, 1], [1, 2]], [1, 1]) == 0.5
     assert metrics.hit_rate(Intervals([0, 1], [1, 2], "both"), [1, 1]) == 1

@@ -72,6 +72,7 @@ def read_brackets(
         _refuse_ambiguous_marks(column, groups)
     m_is_million = any(g.reading.currencies or any(a.power for a in g.amounts) for g in groups)
     _refuse_mixed_units(column, groups, m_is_million)
+    _refuse_doubtful_suffix(column, groups, m_is_million)
 
     # Rows: lower, upper, and the size of each one's last typed digit. Code -1 reads the NaN.
     table = np.full((4, len(column.values) + 1), np.nan)
@@ -88,6 +89,7 @@ def read_brackets(
             "na_values=."
         )
     if dilution is not None:
+        _refuse_titres(column)
         _step_down(column, groups, lower, upper, dilution)
     joined = close_gaps and _close_gaps(*table)
     closed = "right" if dilution else "left" if joined else _closed_side(groups, lower, upper)
@@ -178,26 +180,64 @@ def _refuse_mixed_units(column: _Column, groups: list[_Group], m_is_million: boo
         own = group.reading.units - ({"m"} if m_is_million else set())
         units |= own
         currencies |= group.reading.currencies
-        examples.setdefault(own | group.reading.currencies, column.values[group.members[0]])
-    # "$10 an hour" goes with "$12", but "5%" does not, and "$2b" does not go with "$500k".
-    partial = any(not units <= key for key in examples) and not any("/" in u for u in units)
-    if len(units) > 1 or len(currencies) > 1 or (partial and m_is_million):
+        if (group.digits != ord("0")).any():  # zero is the same in any unit
+            examples.setdefault(own | group.reading.currencies, column.values[group.members[0]])
+    shown = list_values(sorted(examples.values(), key=len, reverse=True))
+    # "0-1" goes with "2-3 hours", but a bare number beside a rate could be on another scale.
+    is_rate = any("/" in unit or unit == "%" for unit in units)
+    on_some_only = any(not units <= key for key in examples)
+    if len(units) > 1 or len(currencies) > 1 or (on_some_only and (is_rate or m_is_million)):
         raise ValueError(
-            f"The column mixes the units {list_values(sorted(units | currencies))}, as in "
-            f"{list_values([text for key, text in examples.items() if key])}. Convert them to one "
-            "unit, or list non-answers in na_values=."
+            f"The column mixes the units {list_values(sorted(units | currencies))} or leaves one "
+            f"out, as in {shown}. Give every value one unit, or list non-answers in na_values=."
         )
+    if units and currencies and not is_rate:
+        raise ValueError(
+            f"Cannot tell whether {list_values(units)} multiplies the amounts in {shown}. Remove "
+            "it, or write k, m, bn, thousand, million or billion."
+        )
+
+
+def _refuse_doubtful_suffix(column: _Column, groups: list[_Group], m_is_million: bool) -> None:
+    """$1-$10K could start at a dollar or at a thousand, unless other rows share their suffix."""
+    doubtful = []
+    for group in groups:
+        low, high = group.reading.low, group.reading.high
+        if low and high and _power(high, m_is_million) and not _power(low, m_is_million):
+            first, last = (to_numbers(group.digits, amount, 0) for amount in (low, high))
+            if ((first > 1) & (first < last)).any():
+                return
+            doubtful += list(group.members[(first == 1) & (last > 1) & high.has_currency])
+    if doubtful:
+        raise ValueError(
+            f"The suffix may or may not apply to the lower end of {column.describe(doubtful)}. "
+            "Write both ends in full, as in '$1-$10,000' or '$1K-$10K'."
+        )
+
+
+def _refuse_titres(column: _Column) -> None:
+    """In 1/40, 1/80, 1/160 it is the second number that varies, so it is no second drug."""
+    parts = pd.Series(column.values[~column.is_number], dtype=object)
+    parts = parts.str.extract(r"([\d.,]+) ?/ ?([\d.,]+)").dropna()
+    if parts[0].nunique() == 1 and parts[1].nunique() > 1:
+        raise ValueError(
+            "These look like titres, not drug combinations: "
+            f"{column.describe(np.flatnonzero(~column.is_number)[parts.index])}. Give their "
+            "bounds as two columns."
+        )
+
+
+def _power(amount: Amount | None, m_is_million: bool) -> int:
+    return 0 if amount is None else 6 if m_is_million and amount.has_m else amount.power
 
 
 def _bounds(group: _Group, m_is_million: bool) -> Floats:
     """Rows: lower, upper, and the size of each one's last typed digit."""
     low, high = group.reading.low, group.reading.high
-    powers: list[Any] = [
-        0 if a is None else 6 if m_is_million and a.has_m else a.power for a in (low, high)
-    ]
+    powers: list[Any] = [_power(amount, m_is_million) for amount in (low, high)]
     if low and high and powers[1] and not powers[0]:
         # In 10-20k the suffix serves both ends; in 500-2k it cannot.
-        shared = to_numbers(group.digits, low, 0) <= to_numbers(group.digits, high, 0)
+        shared = to_numbers(group.digits, low, 0) < to_numbers(group.digits, high, 0)
         powers[0] = np.where(shared, powers[1], 0)
     table = np.full((4, len(group.members)), np.inf)
     table[0] = -np.inf
@@ -244,8 +284,23 @@ def _closed_side(groups: list[_Group], lower: Floats, upper: Floats) -> str | No
     stated = {reading.closed for reading in readings if reading.is_notation}
     if len(stated) == 1:
         return stated.pop()
-    ends = pd.Index(upper[ranges])
-    if not (ends[:1000].isin(lower[ranges][:1000]).any() or ends.isin(lower[ranges]).any()):
+    # "<5" must not hold a 5 that another row has, nor ">10" a 10.
+    needed = set()
+    for group in groups:
+        reading, at = group.reading, group.members
+        if reading.closed == "left" and reading.high and _meet(upper[at], lower):
+            needed.add("left")
+        elif reading.closed == "right" and reading.low and _meet(lower[at], upper):
+            needed.add("right")
+    if needed:
+        return "neither" if len(needed) == 2 else needed.pop()
+    if not _meet(upper[ranges], lower[ranges]):
         return "both"
-    hints = {reading.closed for reading in readings} & {"left", "right"}
-    return hints.pop() if len(hints) == 1 else "right"
+    return "left" if {reading.closed for reading in readings} - {None} == {"left"} else "right"
+
+
+def _meet(ends: Floats, others: Floats) -> bool:
+    """Whether any value is in both. In a long column the first few usually settle it."""
+    ends = ends[~np.isnan(ends)]
+    first = pd.Index(ends[:1000]).isin(others[:1000]).any()
+    return bool(len(ends) and (first or pd.Index(ends).isin(others).any()))

@@ -53,6 +53,8 @@ class Table:
 def _as_matrix(X: Any) -> Floats:
     if issparse(X):
         raise TypeError("Sparse input is not supported. Convert it with X.toarray().")
+    if hasattr(X, "collect"):
+        raise ValueError("X is a lazy frame. Pass X.collect().")
     matrix = np.asanyarray(X)
     if matrix.ndim != 2:
         raise ValueError(
@@ -178,7 +180,9 @@ class ColumnDesign(Design):
                     self.columns.append(str(name))
                     continue
                 levels = self.levels[name] = column.remove_unused_categories().categories
-                baseline = self.has_baseline[name] = spanned and not self.all_levels
+                # A lone level keeps its constant column, so that the fit can name it.
+                baseline = spanned and not self.all_levels and len(levels) > 1
+                self.has_baseline[name] = baseline
                 self.columns += [f"{name}[{'T.' * baseline}{level}]" for level in levels[baseline:]]
                 spanned = True
             refuse_oversized(n_rows, {name: len(each) for name, each in self.levels.items()})
@@ -225,7 +229,8 @@ def read_like_before(frame: pd.DataFrame, names: list[Any], factors: Collection[
 def level_codes(values: Any, levels: Any, name: Any, name_rows: RowNamer) -> Any:
     """Each value's position among ``levels``; a level that is not there is an error."""
     factor = pd.Categorical(values)
-    position = {level: code for code, level in enumerate(levels)}
+    position = {level.strip(): c for c, level in enumerate(levels) if isinstance(level, str)}
+    position |= {level: code for code, level in enumerate(levels)}
     codes = np.array([position.get(level, -1) for level in factor.categories] + [-1])[factor.codes]
     if (unseen := (codes < 0) & (factor.codes >= 0)).any():
         raise ValueError(

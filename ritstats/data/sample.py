@@ -195,6 +195,9 @@ def read_sample(
         weight, weighting = weight / weight.mean(), "survey"
     if not recipe.design.terms:
         raise ValueError("There is nothing to fit: no covariate and no intercept.")
+    if len(set(terms := recipe.design.terms)) < len(terms):
+        twice = list_values({term for term in terms if terms.count(term) > 1})
+        raise ValueError(f"Two terms would both be called {twice}. Rename that column.")
     return Sample(
         **fields,
         recipe=recipe,
@@ -303,7 +306,8 @@ def _make_recipe(
 ) -> Recipe:
     if formula is None and not formulas:
         return Recipe(ColumnDesign(table, bool(intercept), skip), None, {}, missing)
-    from .formula import FormulaDesign, FormulaTarget
+    from .formula_design import FormulaDesign
+    from .formula_target import FormulaTarget
 
     frame = table.need_frame("A formula")
     design: Design

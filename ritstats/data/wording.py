@@ -16,18 +16,19 @@ _LOOKALIKES = str.maketrans(
     | {"≤": "<=", "⩽": "<=", "≦": "<=", "≥": ">=", "⩾": ">=", "≧": ">=", "∞": "inf", "μ": "u"}
 )
 _POWERS = {"k": 3, "thousand": 3, "lakh": 5, "mn": 6, "mil": 6, "million": 6, "crore": 7}
-_POWERS |= {"bn": 9, "billion": 9}
+_POWERS |= {"mio": 6, "bn": 9, "billion": 9, "trillion": 12}
 _CURRENCIES = {"$": "$", "us$": "$", "usd": "$", "dollar": "$", "€": "€", "eur": "€", "euro": "€"}
 _CURRENCIES |= {"£": "£", "gbp": "£", "¥": "¥", "jpy": "¥", "₹": "₹", "inr": "₹", "rs": "₹"}
 _CURRENCIES |= {name: name for name in ("chf", "cad", "aud", "sek", "nok", "dkk", "kr", "r$", "₩")}
 _UNIT_ALIASES = {"yr": "year", "y": "year", "hr": "hour", "h": "hour", "min": "minute"}
 _UNIT_ALIASES |= {"sec": "second", "wk": "week", "mo": "month", "percent": "%", "pct": "%"}
 _UNIT_ALIASES |= {"children": "child", "people": "person", "feet": "foot", "ft": "foot"}
+_UNIT_ALIASES |= {"hourly": "/hour", "weekly": "/week", "monthly": "/month", "annually": "/year"}
 # Only these may stand on some rows and not others: any other word might be a qualifier.
 COMMON_UNITS = {*_UNIT_ALIASES.values(), "day", "time", "kg", "g", "lb", "cm", "mm", "m", "km"}
 COMMON_UNITS |= {"mile", "mg/l", "ug/ml", "employee", "°c", "°f"}
 
-_MORE = "more|over|above|up|upwards?|older|higher|greater|longer|later|beyond"
+_MORE = "more|over|above|up|upwards?|onwards?|older|higher|greater|longer|later|beyond"
 _LESS = "less|under|below|fewer|younger|lower|shorter|earlier"
 _KEYWORDS = f"to|and|or|but|through|thru|plus|than|max|maximum|minimum|{_MORE}|{_LESS}"
 _CURRENCY = "|".join(map(re.escape, sorted(_CURRENCIES, key=len, reverse=True)))
@@ -65,7 +66,7 @@ def _wordings(low: str, high: str, point: str) -> list[tuple[str, str | None]]:
         (f"{high} ?(?:or|and|&) (?:{_LESS})", "right"),
         (rf"(?:{_STRICTLY_ABOVE})\.? ?{low}", "right"),
         (rf"(?:{_AT_LEAST})\.? ?{low}", "left"),
-        (rf"{low} ?(?:\+|plus|(?:or|and|&) (?:{_MORE}))", "left"),
+        (rf"{low} ?(?:\+|plus|onwards?|upwards?|(?:or|and|&) (?:{_MORE}))", "left"),
     ]
 
 
@@ -105,6 +106,7 @@ class Amount:
     n_exponent_digits: int
     exponent_sign: int
     grouped: bool
+    has_currency: bool
     has_m: bool  # metres or millions: the column decides
 
 
@@ -197,5 +199,6 @@ def _read_amount(match: re.Match[str], side: str, style: Style) -> Amount:
         n_exponent_digits=exponent.count("#"),
         exponent_sign=-1 if "-" in exponent else 1,
         grouped=bool(whole.strip("#")),
+        has_currency=bool(match[f"{side}_currency"]),
         has_m=suffix == "m",
     )

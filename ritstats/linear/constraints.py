@@ -93,6 +93,7 @@ def _from_text(text: str, terms: list[str]) -> Iterator[_Row]:
     # Names become placeholders first, longest first, since a level may contain "<=" itself.
     quoted = {f"`{term}`": j for j, term in enumerate(terms)}
     known = quoted | {t: j for j, t in enumerate(terms) if not re.fullmatch(r"[\d.]*", t)}
+    known = {"".join(name.split()): j for name, j in known.items()} | known  # I(x**2) as typed
     names = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
     plain = re.sub(rf"(?<![\w.])(?:{names})(?![\w.])", lambda m: f" _{known[m[0]]}_ ", text)
     plain = re.sub(

@@ -200,6 +200,8 @@ class LinearRegressor(LinearModel):
 
     def _covariance(self) -> tuple[Floats, float]:
         covariance = self.errors_.get()
+        if covariance.gaps:
+            raise Unsupported(f"for {' '.join(covariance.gaps)} summary().table has the others.")
         return covariance.matrix, covariance.df
 
     def summary(self, level: float = 0.95) -> Summary:
@@ -225,7 +227,9 @@ class LinearRegressor(LinearModel):
             table = estimate.to_frame("estimate")
             notes.append(str(reason))
         else:
-            table = wald_table(estimate, self.bse_, covariance.df, level)
+            errors = pd.Series(np.sqrt(np.diag(covariance.matrix)), estimate.index)
+            table = wald_table(estimate, errors, covariance.df, level)
+            notes += [f"No standard errors for {gap}" for gap in covariance.gaps]
             facts["Errors"] = covariance.method
         if self.fixed_brackets_ and not any("LikelihoodRegressor" in note for note in notes):
             notes.append(

@@ -43,7 +43,9 @@ def check_support(objective: Objective, solution: Solution, residual: Floats) ->
     if not data.any_soft:
         _refuse_stuck(objective, np.flatnonzero(np.abs(residual) <= tolerance))
     if data.low == 0 and not objective.penalised:
-        outside = (data.rows.copies(residual) > tolerance).any(axis=0)
+        # Where a margin makes the ends cross, missing both is as costless as missing neither.
+        missed = data.rows.copies(residual) > tolerance
+        outside = missed.any(axis=0) if data.any_soft else missed[0] != missed[1]
         if (count := objective.copies @ outside) <= size:
             raise Unsupported(
                 f"the fit misses only {count:g} of the intervals, too few to measure its noise. "

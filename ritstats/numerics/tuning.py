@@ -1,12 +1,13 @@
 """Choose a penalty by cross-validation."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Positions
+from ..arrays import Floats
 from ..data.messages import check_number
 from ..data.sample import Sample
 from ..progress import progress
@@ -30,11 +31,11 @@ def cross_validate(
     ``path_loss(train, test, alphas)`` yields the mean test loss at each alpha in turn, so that
     each fit can start from the last. ``loss.idxmin()`` is the largest of the best alphas.
     """
-    folds = _folds(sample, cv, random_state)
     losses, sizes = [], []
+    folds = _folds(sample, cv, random_state)
     for train, test in progress(folds, "Cross-validating"):
-        held_out = sample.take(test)
-        losses.append(list(path_loss(sample.take(train), held_out, alphas)))
+        held_out = _weighted_part(sample, test)
+        losses.append(list(path_loss(_weighted_part(sample, train), held_out, alphas)))
         sizes.append(held_out.n_observations)
     with np.errstate(invalid="ignore"):  # an alpha without a fit in some fold has infinite loss
         mean = np.average(losses, axis=0, weights=sizes)
@@ -43,19 +44,44 @@ def cross_validate(
     return pd.DataFrame({"loss": mean, "std_error": error}, index=pd.Index(alphas, name="alpha"))
 
 
-def _folds(sample: Sample, cv: Any, random_state: Any) -> list[tuple[Positions, Positions]]:
-    """``cv`` is a count of shuffled folds, which keep clusters whole, or a splitter."""
-    cluster = sample.cluster
-    if hasattr(cv, "split"):
-        groups = {} if cluster is None else {"groups": cluster}
-        return list(cv.split(sample.X, **groups))
+def _weighted_part(sample: Sample, share: Floats) -> Sample:
+    rows = np.flatnonzero(share)
+    part = sample.take(rows)
+    return part if part.weight is None else replace(part, weight=part.weight * share[rows])
+
+
+def _folds(sample: Sample, cv: Any, random_state: Any) -> list[tuple[Any, Any]]:
+    """For each fold, the share of every row that trains and the share that tests."""
+    cluster, counts = sample.cluster, sample.weight if sample.weighting == "count" else None
+    if hasattr(cv, "split") or isinstance(cv, list | tuple):
+        return _given_folds(sample, cv)
+    # Whole counts are copies of a row, and copies would not all fall in one fold.
+    splits = cluster is None and counts is not None and (counts == np.round(counts)).all()
     unit = np.arange(len(sample)) if cluster is None else cluster
-    n_units = int(unit.max()) + 1
+    n_units = int(sample.n_observations if splits else unit.max() + 1)
     if not isinstance(cv, int | np.integer) or not 2 <= cv <= n_units:
         raise ValueError(
-            "cv must be a scikit-learn splitter, or a number of folds from 2 to the number of "
-            f"{'rows' if cluster is None else 'clusters'} (n_samples = {n_units}); got {cv!r}."
+            "cv must be a scikit-learn splitter, a list of (train, test) positions, or a number of "
+            f"folds from 2 to the number of {'rows' if cluster is None else 'clusters'} "
+            f"(n_samples = {n_units}); got {cv!r}."
         )
     generator = np.random.default_rng(random_state)
+    if splits and counts is not None:
+        drawn = generator.multinomial(counts.astype(np.int64), np.full(cv, 1 / cv))
+        return [(1 - test, test) for test in drawn.T / counts if 0 < test.mean() < 1]
     fold = (generator.permutation(n_units) % cv)[unit]
-    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(cv)]
+    return [(fold != k, fold == k) for k in range(cv)]
+
+
+def _given_folds(sample: Sample, cv: Any) -> list[tuple[Any, Any]]:
+    """The user's folds, which number the rows as given, dropped ones included."""
+    everyone = np.arange(sample.n_given)
+    if hasattr(cv, "split"):
+        cluster = sample.cluster
+        groups = None if cluster is None else np.nan_to_num(sample.spread(cluster * 1.0), nan=-1)
+        cv = cv.split(everyone[:, None], groups=groups)
+    kept = everyone if sample.positions is None else sample.positions
+    folds = [(np.isin(kept, everyone[train]), np.isin(kept, everyone[test])) for train, test in cv]
+    if not (folds := [fold for fold in folds if fold[0].any() and fold[1].any()]):
+        raise ValueError("No fold in cv has rows both to train on and to test on.")
+    return folds

@@ -25,7 +25,7 @@ TYPED = {
     ],
     (60, inf): [
         *["60+", ">60", "60 or more", "60 and up", "over 60", "60+ years", "≥60", "[60, ∞)"],
-        *["60 years or older", "at least 60", "60 plus", "60 or more years"],
+        *["60 years or older", "at least 60", "60 plus", "60 onwards", "60 or more years"],
     ],
     (-5, -2): ["-5 - -2", "−5 to −2", "-5--2", "[-5,-2]", "-$5 to -$2"],
     (0.001, 0.002): ["1e-3 to 2e-3", "1E-3-2E-3", ".001-.002"],
@@ -85,7 +85,19 @@ def test_one_error_lists_every_unreadable_value_with_its_count():
 
 @pytest.mark.parametrize(
     "text",
-    ["10-Jan", "Oct-20", "2020-01-02", "1/2", "20s", "60 onwards", "1-2-3", "#5", "5\0", True],
+    [
+        "10-Jan",
+        "Oct-20",
+        "2020-01-02",
+        "1/2",
+        "20s",
+        "60 or so",
+        "60 ish",
+        "1-2-3",
+        "#5",
+        "5\0",
+        True,
+    ],
 )
 def test_what_is_not_a_bracket_is_never_guessed(text):
     with pytest.raises(ValueError, match="Cannot read"):
@@ -100,12 +112,33 @@ def test_what_is_not_a_bracket_is_never_guessed(text):
         (["$1-2", "€3-4"], "'\\$', '€'"),
         (["$1-2", "3-4%"], "'\\$', '%'"),
         (["$100-500m", "$1-2b"], "'b'"),
+        (["$10-20/hr", "$30k-40k"], "/hour"),
+        (["10-20%", "0.3-0.4"], "%"),
         (["$1-2 a week", "$3-4 a month"], "month.*week"),
     ],
 )
 def test_mixed_units_are_named(values, named):
     with pytest.raises(ValueError, match=f"mixes the units.*{named}"):
         Intervals.parse(values)
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "cause"),
+    [
+        (["$1-$10K", "$10K-$25K"], {}, "may or may not apply"),
+        (["$1B-$5B"], {}, "multiplies"),
+        (["1/40", "1/80"], {"dilution": 2}, "titres"),
+    ],
+)
+def test_doubtful_columns_are_refused(values, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        Intervals.parse(values, **options)
+
+
+def test_the_column_can_settle_a_shared_suffix():
+    assert Intervals.parse(["$1-$10K", "$10-$25K"]).lower[0] == 1000
+    assert list(Intervals.parse(["$1 to $1 million"])) == [(1, 1e6)]
+    assert Intervals.parse(["0", "1-2%"]).upper[1] == 2
 
 
 def test_backward_brackets_are_named():
@@ -157,6 +190,8 @@ def test_dilution():
         (["18-29", "30-44"], "both"),
         (["10-20", "20-30"], "right"),
         (["<10", "10-20", "20+"], "left"),
+        (["<=2", "4", "8", ">8"], "right"),
+        (["<1", "1", "2", ">2"], "neither"),
     ],
 )
 def test_closed_side_follows_the_wording(values, closed):

@@ -139,6 +139,7 @@ def test_real_brackets_stick(shared_data):
     ("kind", "options", "given", "cause"),
     [
         ("noise_free", {}, {}, "misses only 0"),
+        ("plain", {"margin": 9}, {}, "misses only 0"),
         ("plain", {"loss": "in"}, {}, "extreme rows"),
         ("plain", {"alpha": 0.1}, {}, "penalty biases"),
         ("plain", {"constraints": "x0 >= 50"}, {}, "inequality constraint"),
@@ -151,6 +152,35 @@ def test_other_refusals(kind, options, given, cause):
     with pytest.raises(ValueError, match=cause):
         fit.conf_int()
     assert cause in " ".join(fit.summary().notes)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"loss": "lm_squared"}, {"cov_type": "bootstrap", "n_bootstrap": 5}]
+)
+def test_a_coefficient_that_the_tie_rule_chose_has_no_error(options):
+    X, bounds = make_data("plain", 300, 1, seed=0)
+    bounds[:30] = 0, 100
+    fit = rs.LinearRegressor(**options).fit(np.column_stack([X, np.arange(300) < 30]), bounds)
+    assert fit.summary().table["std error"].isna().tolist() == [False, False, True]
+    with pytest.raises(ValueError, match="'x1': the loss is flat"):
+        fit.conf_int()
+
+
+def test_cluster_effects_have_no_clustered_errors_but_the_slope_does():
+    X, bounds = make_data("plain", 200, 1, seed=0)
+    frame = pd.DataFrame({"x": X[:, 0], "g": pd.Categorical(np.arange(200) % 10)})
+    fit = rs.LinearRegressor(loss="mid_mse").fit(frame, bounds, cluster=frame["g"])
+    assert list(fit.summary().table.dropna().index) == ["x"]
+    with pytest.raises(ValueError, match="single cluster"):
+        fit.cov_params()
+
+
+def test_a_narrow_huber_zone_gives_the_errors_of_absolute_loss():
+    X, bounds = make_data("plain", 300, 2, seed=0)
+    huber, mae = (
+        rs.LinearRegressor(loss=f"mid_{b}").fit(X, 1e4 * bounds) for b in ("huber", "mae")
+    )
+    assert_allclose(huber.bse_, mae.bse_, rtol=0.03)
 
 
 def test_an_equality_equals_substituting_it():
