@@ -16,7 +16,7 @@ from ..progress import progress
 from .evidence import Check, exactly
 from .setting import LEVEL, N_REPEATS, read_count
 
-_MOST_DISTANCES = 1e8  # that brute force may look up in one pool
+_MOST_DISTANCES = 2e8  # that brute force may look up in one pool
 _ROUNDING = 1e-7
 
 
