@@ -14,9 +14,9 @@ from ... import __version__
 from ...arrays import Floats, Positions
 from ...data.sample import Rows, Sample
 from ...simulate import intervals
+from .mixture import log_likelihoods
 from .model import Parameters
 from .posterior import DIMENSIONS, Posterior
-from .predictive import log_likelihoods
 
 MOST_CELLS = 2**28  # draws times rows in one array: 2 GiB
 _ATTRIBUTES = {"inference_library": "ritstats", "inference_library_version": __version__}

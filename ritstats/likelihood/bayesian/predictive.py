@@ -1,111 +1,140 @@
-"""The posterior predictive law of y: the family, mixed over the draws.
+"""The prediction methods of a Bayesian fit."""
 
-The builders here return work for ``Posterior.over_rows``.
-"""
-
-from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
-from scipy.special import expit, logit
+import pandas as pd
+from scipy.special import logsumexp
 
 from ...arrays import Floats
-from ...data.intervals import Intervals
-from .. import predictions, traced
-from ..families import Family
-from ..laws import Law
+from ...base import read_level
+from ...data.design import Table
+from ...data.messages import list_values
+from ...data.sample import Rows
+from .. import predictions
+from ..laws import ExtremeValue, Logistic
+from ..predictive import PredictiveModel
 from ..quantities import Quantity
-from .posterior import Posterior, Work
+from . import mixture, report
+from .posterior import Posterior
 
-_WORTH_COMPILING = 5_000_000  # draws times rows
-
-
-def values_of(quantity: Quantity, family: Family) -> Work:
-    """Each draw's value of a quantity."""
-
-    def work(part: slice, loc: Floats, scale: Floats) -> Floats:
-        lower, upper = (e[part] if np.ndim(e) else e for e in (quantity.lower, quantity.upper))
-        return replace(quantity, lower=lower, upper=upper).at(family, loc, scale)
-
-    return work
+_MOST_INTEGRALS = 500  # draws used where each needs a quadrature
 
 
-def quantiles(family: Family, q: Floats) -> Work:
-    """Quantiles of the mixture, as (q, row)."""
-    predictions.quantile(family, 0.0, 1.0, q)  # checks q
+class PosteriorModel(PredictiveModel):
+    """Base of ``BayesianRegressor``: the likelihood fit's predictions, averaged over the draws."""
 
-    def work(part: slice, loc: Floats, scale: Floats) -> Floats:
-        found = [_mixture_quantile(family.law, loc, scale, each) for each in q]
-        return family.to_target(np.reshape(found, (len(q), loc.shape[1])))
+    on_new_group: str
+    _estimate_: Any  # a Posterior
+    _group_column_: str | None
 
-    return work
+    @property
+    def _posterior(self) -> Posterior:
+        self._check_fitted()
+        return self._estimate_
 
+    def predict_quantile(self, X: Any, q: Any, *, offset: Any = None) -> Floats:
+        """The ``q`` quantile of a new y, counting the parameters' uncertainty as well as the noise.
 
-def _mixture_quantile(law: Law, loc: Floats, scale: Floats, q: float) -> Floats:
-    """Newton's method on the nearer tail, inside the bracket of the draws' own quantiles."""
-    each = loc + scale * law.quantile(q)
-    low, high, at = each.min(axis=0), each.max(axis=0), each.mean(axis=0)
-    side, tail, inverse = (1, q, 1 / scale) if q <= 0.5 else (-1, 1 - q, 1 / scale)
-    tolerance, rows = 1e-4 * scale.min(axis=0), np.arange(len(at))
-    for _ in range(200):
-        z = (at[rows] - loc) * inverse
-        with np.errstate(all="ignore"):
-            density = np.exp(law.log_pdf(np, z))
-            outer = density * law.mills(np, z)
-            mass = np.where(np.signbit(z) == (side > 0), outer, 1 - outer).mean(axis=0)
-            step = side * np.log(tail / mass) * mass / (density * inverse).mean(axis=0)
-        below = side * (tail - mass) > 0
-        low[rows[below]], high[rows[~below]] = at[rows[below]], at[rows[~below]]
-        newton = at[rows] + step
-        inside = (newton >= low[rows]) & (newton <= high[rows])
-        at[rows] = np.where(inside, newton, (low[rows] + high[rows]) / 2)
-        # The error after a Newton step is about the square of that step.
-        left = np.where(inside, np.abs(step), 1e4 * (high - low)[rows]) > tolerance[rows]
-        if not left.any():
-            break
-        if not left.all():
-            rows, loc, inverse = rows[left], loc[:, left], inverse[:, left]
-    return at
+        Of shape (n,) for a number, and (n, m) for m numbers.
+        """
+        rows, posterior = self._rows(X, offset), self._posterior
+        work = mixture.quantiles(posterior.settings.family, np.ravel(q).astype(float))
+        found = posterior.over_rows(rows, work).T
+        return rows.spread(found if np.ndim(q) else found[:, 0])
 
+    def predict_frame(
+        self,
+        X: Any,
+        what: str = "median",
+        level: float = 0.95,
+        *,
+        q: float | None = None,
+        lower: Any = None,
+        upper: Any = None,
+        y: Any = None,
+        offset: Any = None,
+    ) -> pd.DataFrame:
+        """A prediction with its posterior standard deviation and credible limits.
 
-def log_likelihoods(posterior: Posterior, target: Intervals, chosen: Any = slice(None)) -> Work:
-    """Each draw's log-probability of each row's interval, allowing that it may be wrong."""
-    right, rate = _if_right(posterior, target), posterior.parameters.wrong_rate
-    if rate is None:
-        return right
-    reference = posterior.model.reference_log_prob(target.lower, target.upper)
-    log_right, log_wrong = np.log1p(-rate[chosen, None]), np.log(rate[chosen, None])
+        For the range of y itself, use ``predict_quantile``.
 
-    def work(part: slice, loc: Floats, scale: Floats) -> Floats:
-        with np.errstate(invalid="ignore"):  # a missing target stays NaN
-            return np.logaddexp(log_right + right(part, loc, scale), log_wrong + reference[part])
+        Parameters
+        ----------
+        X : frame or array of shape (n, p)
+        what : {"median", "quantile", "probability", "impute", "mean", "location", "scale"}
+            The last two are the model's own parameters, for log y under a log family.
+        level : float
+        q, lower, upper, y, offset
+            As for the method of the same name.
 
-    return work
+        Returns
+        -------
+        DataFrame
+            ``estimate``, which is what that method returns, ``std_error``, ``lower`` and ``upper``.
+        """
+        rows, level, posterior = self._rows(X, offset), read_level(level), self._posterior
+        quantity = self._quantity(X, rows, what, q=q, lower=lower, upper=upper, y=y)
+        df = posterior.sandwich_df
+        table = self._reduce(rows, quantity, lambda draws: report.describe(draws, level, df))
+        if what == "median":
+            table[0] = self._predict(rows)
+        elif what == "quantile":
+            work = mixture.quantiles(posterior.settings.family, np.array([quantity.q]))
+            table[0] = posterior.over_rows(rows, work)[0]
+        if what == "probability":
+            table[2:] = np.clip(table[2:], 0, 1)
+        columns = ["estimate", "std_error", "lower", "upper"]
+        return pd.DataFrame(rows.spread(table.T), rows.index, columns)
 
+    def log_likelihood(self, X: Any, y: Any = None, *, offset: Any = None) -> Floats:
+        """Each row's log posterior predictive probability, or density if exact.
 
-def wrong_probabilities(posterior: Posterior, target: Intervals) -> Work:
-    """The posterior probability that each fitted row's interval is wrong."""
-    right, odds = _if_right(posterior, target), logit(posterior.parameters.wrong_rate)[:, None]
-    reference = posterior.model.reference_log_prob(target.lower, target.upper)
-    return lambda part, *law: expit(odds + reference[part] - right(part, *law)).mean(axis=0)
+        NaN where the target is missing.
+        """
+        rows, posterior = self._rows(X, offset), self._posterior
+        target = self._recipe.read_target(Table.read(X), y)
+        target = target if rows.positions is None else target[rows.positions]
+        each = mixture.log_likelihoods(posterior, target)
+        total = posterior.over_rows(rows, lambda *block: logsumexp(each(*block), axis=0))
+        return rows.spread(np.where(target.missing, np.nan, total - np.log(posterior.n_draws)))
 
+    def _predict(self, rows: Rows) -> Floats:
+        posterior = self._posterior
+        return predictions.quantile(posterior.settings.family, *posterior.average(rows), 0.5)
 
-def _if_right(posterior: Posterior, target: Intervals) -> Work:
-    family = posterior.settings.family
-    with np.errstate(invalid="ignore"):
-        bounds = family.bounds(target.lower, target.upper)
-    impossible, varies = family.impossible(target.upper), "scale" in posterior.model.columns
-    large = posterior.n_draws * len(target) > _WORTH_COMPILING
+    def _values(self, X: Any, offset: Any, what: str, **arguments: Any) -> Floats:
+        rows = self._rows(X, offset)
+        quantity = self._quantity(X, rows, what, **arguments)
+        return rows.spread(self._reduce(rows, quantity, lambda draws: draws.mean(axis=0)))
 
-    def work(part: slice, loc: Floats, scale: Any) -> Floats:
-        arguments = (bounds.take(part), loc, np.log(scale if varies else scale[:, :1]))
-        if large and part.stop <= len(target):  # a short last block would compile again
-            with jax.enable_x64(True):
-                values = np.array(traced.log_prob(family, *arguments))
-        else:
-            values = family.log_prob(*arguments)
-        values[:, impossible[part]] = -np.inf
-        return values
+    def _reduce(self, rows: Rows, quantity: Quantity, reduce: Any) -> Floats:
+        """A summary over the draws of each row's quantity."""
+        posterior, family = self._posterior, self._posterior.settings.family
+        inside = quantity.what == "impute" or (
+            quantity.what == "mean" and np.any(quantity.upper < np.inf)
+        )
+        slow = inside and isinstance(family.law, Logistic | ExtremeValue)
+        chosen = slice(None, None, max(posterior.n_draws // _MOST_INTEGRALS, 1) if slow else 1)
+        values = mixture.values_of(quantity, family)
+        found = posterior.over_rows(rows, lambda *block: reduce(values(*block)), chosen)
+        if quantity.what == "impute":  # an average of equal numbers can round away from them
+            mean = found if found.ndim == 1 else found[0]
+            np.clip(mean, quantity.lower, quantity.upper, out=mean)
+        return found
 
-    return work
+    def _read_rows(self, X: Any, **options: Any) -> Rows:
+        """Read the groups too, and refuse new ones unless they are welcome."""
+        groups, name, table = self._posterior.model.groups, self._group_column_, Table.read(X)
+        welcome = self.on_new_group == "population"
+        if name is None or (welcome and (table.frame is None or name not in table.frame)):
+            return super()._read_rows(table, **options)
+        rows = super()._read_rows(table, labels={"group": name}, **options)
+        labels = rows.labels["group"]
+        if not welcome and (new := (groups.get_indexer(labels.categories) < 0)[labels.codes]).any():
+            raise ValueError(
+                f"{name!r} has the new level {list_values(labels[new].unique())} in "
+                f"{rows.name_rows(new)}. To predict for groups that the fit has not seen, call "
+                'set_params(on_new_group="population"); no refit is needed.'
+            )
+        return rows

@@ -9,31 +9,24 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
 
 from ...arrays import Floats
 from ...base import read_level
 from ...data.design import Table
 from ...data.messages import check_choice, check_number, list_values
-from ...data.sample import Rows, Sample
+from ...data.sample import Sample
 from ...summary import Summary
-from .. import predictions
 from ..estimate import LOG_SCALE
 from ..families import get_family
-from ..laws import ExtremeValue, Logistic
-from ..predictive import PredictiveModel
-from ..quantities import Quantity
-from . import predictive, report
+from . import mixture, report
 from .model import Settings, build_model
-from .posterior import Posterior
+from .predictive import PosteriorModel
 from .priors import Priors
 from .sampling import Effort, sample_posterior
 
-_MOST_INTEGRALS = 500  # draws used where each needs a quadrature
 
-
-class BayesianRegressor(PredictiveModel):
+class BayesianRegressor(PosteriorModel):
     """Interval regression by the No-U-Turn sampler, with group effects and wrong intervals.
 
     The model is that of ``LikelihoodRegressor``, with priors. It also has an answer where the
@@ -98,8 +91,6 @@ class BayesianRegressor(PredictiveModel):
     >>> print(f"{fit.params_['educ']:.2f} ({fit.bse_['educ']:.2f})")
     0.19 (0.02)
     """
-
-    _estimate_: Any  # a Posterior
 
     def __init__(
         self,
@@ -232,11 +223,6 @@ class BayesianRegressor(PredictiveModel):
         self.scale_ = scale or float(posterior.variables["scale"].mean())
         self._idata_: Any = None
 
-    @property
-    def _posterior(self) -> Posterior:
-        self._check_fitted()
-        return self._estimate_
-
     def _covariance(self) -> tuple[Floats, float]:
         return np.atleast_2d(np.cov(self._posterior.variables["beta"], rowvar=False)), np.inf
 
@@ -277,9 +263,7 @@ class BayesianRegressor(PredictiveModel):
         """The probability that each row's interval is wrong; NaN for rows left out of the fit."""
         self._variable("wrong_rate", "wrong_intervals=True")
         posterior, sample = self._posterior, self._posterior.sample
-        found = posterior.over_rows(
-            sample, predictive.wrong_probabilities(posterior, sample.target)
-        )
+        found = posterior.over_rows(sample, mixture.wrong_probabilities(posterior, sample.target))
         return pd.Series(sample.spread(found), sample.index, name="wrong_probability")
 
     def _variable(self, name: str, argument: str) -> Floats:
@@ -334,112 +318,6 @@ class BayesianRegressor(PredictiveModel):
 
     def _rng(self, random_state: Any) -> np.random.Generator:
         return np.random.default_rng(self._posterior.seed if random_state is None else random_state)
-
-    def predict_quantile(self, X: Any, q: Any, *, offset: Any = None) -> Floats:
-        """The ``q`` quantile of a new y, counting the parameters' uncertainty as well as the noise.
-
-        Of shape (n,) for a number, and (n, m) for m numbers.
-        """
-        rows, posterior = self._rows(X, offset), self._posterior
-        work = predictive.quantiles(posterior.settings.family, np.ravel(q).astype(float))
-        found = posterior.over_rows(rows, work).T
-        return rows.spread(found if np.ndim(q) else found[:, 0])
-
-    def predict_frame(
-        self,
-        X: Any,
-        what: str = "median",
-        level: float = 0.95,
-        *,
-        q: float | None = None,
-        lower: Any = None,
-        upper: Any = None,
-        y: Any = None,
-        offset: Any = None,
-    ) -> pd.DataFrame:
-        """A prediction with its posterior standard deviation and credible limits.
-
-        For the range of y itself, use ``predict_quantile``.
-
-        Parameters
-        ----------
-        X : frame or array of shape (n, p)
-        what : {"median", "quantile", "probability", "impute", "mean", "location", "scale"}
-            The last two are the model's own parameters, for log y under a log family.
-        level : float
-        q, lower, upper, y, offset
-            As for the method of the same name.
-
-        Returns
-        -------
-        DataFrame
-            ``estimate``, which is what that method returns, ``std_error``, ``lower`` and ``upper``.
-        """
-        rows, level, posterior = self._rows(X, offset), read_level(level), self._posterior
-        quantity = self._quantity(X, rows, what, q=q, lower=lower, upper=upper, y=y)
-        df = posterior.sandwich_df
-        table = self._reduce(rows, quantity, lambda draws: report.describe(draws, level, df))
-        if what == "median":
-            table[0] = self._predict(rows)
-        elif what == "quantile":
-            work = predictive.quantiles(posterior.settings.family, np.array([quantity.q]))
-            table[0] = posterior.over_rows(rows, work)[0]
-        if what == "probability":
-            table[2:] = np.clip(table[2:], 0, 1)
-        columns = ["estimate", "std_error", "lower", "upper"]
-        return pd.DataFrame(rows.spread(table.T), rows.index, columns)
-
-    def log_likelihood(self, X: Any, y: Any = None, *, offset: Any = None) -> Floats:
-        """Each row's log posterior predictive probability, or density if exact.
-
-        NaN where the target is missing.
-        """
-        rows, posterior = self._rows(X, offset), self._posterior
-        target = self._recipe.read_target(Table.read(X), y)
-        target = target if rows.positions is None else target[rows.positions]
-        each = predictive.log_likelihoods(posterior, target)
-        total = posterior.over_rows(rows, lambda *block: logsumexp(each(*block), axis=0))
-        return rows.spread(np.where(target.missing, np.nan, total - np.log(posterior.n_draws)))
-
-    def _predict(self, rows: Rows) -> Floats:
-        posterior = self._posterior
-        return predictions.quantile(posterior.settings.family, *posterior.average(rows), 0.5)
-
-    def _values(self, X: Any, offset: Any, what: str, **arguments: Any) -> Floats:
-        rows = self._rows(X, offset)
-        quantity = self._quantity(X, rows, what, **arguments)
-        return rows.spread(self._reduce(rows, quantity, lambda draws: draws.mean(axis=0)))
-
-    def _reduce(self, rows: Rows, quantity: Quantity, reduce: Any) -> Floats:
-        """A summary over the draws of each row's quantity."""
-        posterior, family = self._posterior, self._posterior.settings.family
-        inside = quantity.what == "impute" or (
-            quantity.what == "mean" and np.any(quantity.upper < np.inf)
-        )
-        slow = inside and isinstance(family.law, Logistic | ExtremeValue)
-        chosen = slice(None, None, max(posterior.n_draws // _MOST_INTEGRALS, 1) if slow else 1)
-        values = predictive.values_of(quantity, family)
-        found = posterior.over_rows(rows, lambda *block: reduce(values(*block)), chosen)
-        if quantity.what == "impute":  # an average of equal numbers can round away from them
-            mean = found if found.ndim == 1 else found[0]
-            np.clip(mean, quantity.lower, quantity.upper, out=mean)
-        return found
-
-    def _read_rows(self, X: Any, **options: Any) -> Rows:
-        """Read the groups too, and refuse new ones unless they are welcome."""
-        groups, name, table = self._posterior.model.groups, self._group_column_, Table.read(X)
-        welcome = self.on_new_group == "population"
-        if name is None or (welcome and (table.frame is None or name not in table.frame)):
-            return super()._read_rows(table, **options)
-        rows = super()._read_rows(table, labels={"group": name}, **options)
-        labels = rows.labels["group"]
-        if not welcome and (new := (groups.get_indexer(labels.categories) < 0)[labels.codes]).any():
-            raise ValueError(
-                f"{name!r} has the new level {list_values(labels[new].unique())} in "
-                f"{rows.name_rows(new)}. To predict for groups that the fit has not seen, call "
-                'set_params(on_new_group="population"); no refit is needed.'
-            )
-        return rows
 
 
 def _count(name: str, value: Any, least: int) -> int:

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
-from ritstats.likelihood.bayesian import predictive
+from ritstats.likelihood.bayesian import mixture
 from tests.likelihood import made
 from tests.likelihood.bayesian.common import draws, fit, fit_arrays
 
@@ -90,7 +90,7 @@ def test_blocks_of_rows_agree_with_single_rows(case, monkeypatch):
     many = rows.sample(300, replace=True, random_state=0)
     expected = model.log_likelihood(rows)[many.index]
     assert_allclose(model.log_likelihood(many), expected)
-    monkeypatch.setattr(predictive, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(mixture, "_WORTH_COMPILING", 0)
     assert_allclose(model.log_likelihood(many), expected)
 
 
