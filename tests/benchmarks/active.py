@@ -6,7 +6,7 @@
 Needs kmedoids and apricot-select, and for ``exact`` and ``pmed`` the folder of reference data
 beside the repository. Every tool is warmed first, and a short call is the least of several.
 
-FasterPAM gets the best of its settings. The one that matters is undocumented: it reads columns,
+FasterPAM gets the best of its settings. The one that matters most: it reads columns,
 so it is about five times faster on the transposed matrix. "plain" is the call without that.
 """
 

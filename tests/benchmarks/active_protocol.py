@@ -70,17 +70,12 @@ def paper(**options):
     counts = results.ranking().astype(str)
     ours, theirs = (counts.iloc[:, part].agg("/".join, axis=1) for part in ([0, 1, 2], [3, 4, 5]))
     show("Table 2: ours (the paper's)", (ours + " (" + theirs + ")").unstack(sort=False))
-    curves = results.curves().set_index(["model", "noise", "percent", "data", "strategy"])
-    for model in results.frame["model"].unique():
-        for noise in (0.0, 0.1):
-            table = curves["rmse"].xs((model, noise, 20)).unstack(sort=False)
-            rows = results.frame.query("model == @model and noise == @noise")
-            table["all labelled"] = rows.groupby("data")["full_rmse"].mean()
-            show(f"Mean RMSE at 20%: {model}, noise {noise}", table, "{:#.4g}")
-            show(
-                f"Excess over random's at 10%: {model}, noise {noise}",
-                results.excess(10, model, noise),
-            )
+    last = results.frame.query("percent == 20")
+    for (model, noise), rows in last.groupby(["model", "noise"], sort=False):
+        table = rows.pivot_table("rmse", "data", "strategy", sort=False)
+        table["all labelled"] = rows.groupby("data")["full_rmse"].mean()
+        show(f"Mean RMSE at 20%: {model}, noise {noise}", table, "{:#.4g}")
+        show(f"Excess at 10%: {model}, noise {noise}", results.excess(10, model, noise))
 
 
 def strategies(**options):
