@@ -78,7 +78,9 @@ def _given_folds(sample: Sample, cv: Any) -> list[tuple[Any, Any]]:
     everyone = np.arange(sample.n_given)
     if hasattr(cv, "split"):
         cluster = sample.cluster
-        groups = None if cluster is None else np.nan_to_num(sample.spread(cluster * 1.0), nan=-1)
+        groups = (
+            None if cluster is None else np.nan_to_num(sample.spread(cluster.astype(float)), nan=-1)
+        )
         cv = cv.split(everyone[:, None], groups=groups)
     kept = everyone if sample.positions is None else sample.positions
     folds = [(np.isin(kept, everyone[train]), np.isin(kept, everyone[test])) for train, test in cv]
