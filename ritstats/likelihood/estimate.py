@@ -13,7 +13,8 @@ from ..numerics.separation import explain_separation, find_separation
 from . import existence, newton
 from .families import Family
 from .limit import Limit, coordinates, take_limit
-from .objective import CHUNK_ROWS, Objective
+from .objective import CHUNK_ROWS, Objective, Point
+from .starts import starting_points
 from .threads import parallel_map
 
 LOG_SCALE = "Log(scale)"
@@ -133,6 +134,11 @@ class Estimate:
 
     def location(self, rows: Rows) -> Floats:
         """The location of new rows. Infinite where a coefficient without a limit bears on it."""
+        loc = self.finite_location(rows)
+        return loc if self.limit is None else loc + self.limit.location(rows.X)
+
+    def finite_location(self, rows: Rows) -> Floats:
+        """The location without what a limit adds to it."""
         X, basis = self._fitted_columns(rows), self.objective.location
         slopes = basis.transform[basis.intercept :] @ self.theta[: basis.shape[1]]
         at_mean = self.origin + self.theta[0] * basis.intercept
@@ -140,7 +146,7 @@ class Estimate:
         far = (np.abs(basis.mean) > 1e3 * basis.spread).any()
         loc = (X - basis.mean) @ slopes if far else X @ slopes - basis.mean @ slopes
         loc += at_mean + rows.numbers.get("offset", 0.0)
-        return loc if self.limit is None else loc + self.limit.location(rows.X)
+        return loc
 
     def scale(self, rows: Rows) -> Floats:
         """The scale of new rows."""
@@ -281,7 +287,17 @@ def _free(objective: Objective) -> Basis:
 def _search(
     sample: Sample, settings: Settings, objective: Objective, start: Floats | None
 ) -> newton.Search:
-    point = newton.starting_point(objective) if start is None else objective.evaluate(start)
+    """The best maximum that any start leads to. The first start decides whether there is one."""
+    first, *others = starting_points(objective) if start is None else [objective.evaluate(start)]
+    best = _climb(sample, settings, objective, first)
+    for point in others:
+        rival = newton.maximise(objective, point, max_steps=50)
+        if rival.status == "converged" and rival.point.value > best.point.value + 1e-6:
+            best = rival
+    return best
+
+
+def _climb(sample: Sample, settings: Settings, objective: Objective, point: Point) -> newton.Search:
     search = newton.maximise(objective, point, max_steps=10)
     if search.status == "converged":
         return search

@@ -10,7 +10,6 @@ from typing import Literal
 import numpy as np
 
 from ..arrays import Floats
-from .laws import ExtremeValue
 from .objective import Objective, Point
 
 _EPSILON = float(np.finfo(float).eps)
@@ -28,53 +27,6 @@ class Search:
     n_steps: int
 
 
-def starting_point(objective: Objective) -> Point:
-    """A fit to a random subsample if there are many rows; else least squares."""
-    n, count = len(objective), len(objective.scale_mean)
-    # With 1,600 rows a parameter, two steps on all the rows reach the maximum.
-    size = int(np.clip(1600 * count, n / 16, n / 4))
-    if size < max(3000, 30 * count):
-        return objective.evaluate(_least_squares(objective))
-    rows = np.sort(np.random.default_rng(0).choice(n, size, replace=False, shuffle=False))
-    part = objective.take(rows)
-    rough = maximise(part, starting_point(part), max_steps=15, rough=True).point
-    point = objective.evaluate(rough.theta)
-    # An outlier that the subsample missed can make its fit a very poor start.
-    if _is_finite(point) and point.value / n > rough.value / size - 1:
-        return point
-    return objective.evaluate(_least_squares(objective))
-
-
-def _least_squares(objective: Objective) -> Floats:
-    """Regress the centres, or the one finite end, on the covariates."""
-    bounds, basis = objective.bounds, objective.location
-    end = bounds.nearer_end()
-    informed = np.isfinite(end)
-    end = np.where(informed, end, 0.0)
-    # A code such as 999999999 for an open end must not drag the start with it.
-    width = np.minimum(bounds.width, 10 * np.abs(end).mean() or np.inf)
-    centre = end + np.where(end == bounds.lower, 0.5, -0.5) * width
-    weight = informed * (1.0 if objective.weight is None else objective.weight)
-    ridge = np.full(basis.shape[1], objective.ridge + 1e-12 * len(objective))
-    ridge[: basis.intercept] = 1e-12
-    beta = np.linalg.solve(basis.gram(weight) + np.diag(ridge), basis.sum_rows(weight * centre))
-    loc = basis @ beta
-    squares = weight @ ((centre - loc) ** 2 + width**2 / 12) + ridge @ beta**2
-    # Match the law's own spread and skew, by the quantiles one normal deviation from the middle.
-    low, high = objective.law.quantile(np.array([0.16, 0.84]))
-    scale = np.sqrt(squares / max(weight.sum(), _EPSILON)) / min((high - low) / 2, 2) or 1.0
-    if isinstance(objective.law, ExtremeValue):  # its upper tail falls doubly exponentially
-        shift = -scale * (low + high) / 2 * basis.intercept
-        beta[: basis.intercept] += shift
-        excess = np.max(bounds.lower - loc) - shift
-        scale = max(scale, excess / 4)
-        if objective.fixed_log_scale is not None and basis.intercept:
-            beta[0] += max(0.0, excess - 4 * np.exp(objective.fixed_log_scale))
-    theta = np.log(scale) * objective.scale_mean
-    theta[: len(beta)] = beta
-    return theta
-
-
 @np.errstate(all="ignore")  # a search without a maximum overflows, and is then stopped
 def maximise(objective: Objective, point: Point, max_steps: int, rough: bool = False) -> Search:
     """Climb from ``point``. Weights should have a mean of 1.
@@ -87,7 +39,7 @@ def maximise(objective: Objective, point: Point, max_steps: int, rough: bool = F
         along = np.zeros_like(along)
     for count in range(max_steps):
         log_scale = objective.typical_log_scale(point.theta)
-        if not _is_finite(point) or abs(log_scale) > 300:
+        if not is_finite(point) or abs(log_scale) > 300:
             return Search(point, "stalled", count)
         unit = np.ones(len(along))
         unit[:k] = np.exp(log_scale)
@@ -176,18 +128,18 @@ def _line_search(
     slack = np.inf if trusted else 100 * _EPSILON * (abs(point.value) + len(objective))
     length = 1.0
     while not (
-        _is_finite(best := at(length)) and best.value - point.value > 1e-4 * length * gain - slack
+        is_finite(best := at(length)) and best.value - point.value > 1e-4 * length * gain - slack
     ):
         length /= 2 if length > 0.1 else 8
         if length < 1e-30:
             return None
     if length == 1 and gain > 10 and best.value - point.value > 0.6 * gain:
         while (
-            length < 1e4 and _is_finite(longer := at(2 * length)) and longer.value > best.value + 1
+            length < 1e4 and is_finite(longer := at(2 * length)) and longer.value > best.value + 1
         ):
             best, length = longer, 2 * length
     return best
 
 
-def _is_finite(point: Point) -> bool:
+def is_finite(point: Point) -> bool:
     return bool(np.isfinite(point.value) and np.isfinite(point.hessian).all())

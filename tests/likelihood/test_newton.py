@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ritstats import LikelihoodRegressor
-from tests.likelihood.made import LAWS, fit, survey
+from tests.likelihood.made import LAWS, fit, minimise, survey
 
 
 @pytest.mark.parametrize("family", LAWS)
@@ -41,6 +42,22 @@ def test_an_outlier_in_the_steep_tail(outlier):
     df.loc[1, ["lo", "hi"]] = outlier
     results = fit(df, family="extreme_value").results_
     assert np.abs(results.model.score(results.params) * results.bse).max() < 1e-7
+
+
+@pytest.mark.parametrize(("n", "share", "df"), [(100, 0.08, 4), (100, 0.1, 1), (20_000, 0.08, 4)])
+def test_student_t_finds_the_maximum_that_ignores_far_outliers(n, share, df):
+    rng, count = np.random.default_rng(0), round(share * n)
+    x = rng.normal(size=n)
+    y = 2 * x + rng.normal(size=n)
+    x[:count], y[:count] = rng.normal(10, 0.2, count), rng.normal(-20, 1, count)
+
+    def loss(p):
+        return -stats.t.logpdf(y, df, p[0] + p[1] * x, np.exp(p[2])).mean()
+
+    model = LikelihoodRegressor(family="student_t", df=df).fit(x[:, None], y)
+    resistant, drawn = (loss(minimise(loss, [0, slope, 0])) for slope in (2, -2))
+    assert resistant < drawn - 0.05
+    assert model.llf_ == pytest.approx(-n * resistant)
 
 
 @pytest.mark.parametrize("noise", [1e-3, 1e-8])
