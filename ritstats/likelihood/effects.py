@@ -1,7 +1,8 @@
 """Average marginal effects: how a prediction moves with each variable of the user's data."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,17 +15,21 @@ from ..data.sample import Rows
 from .estimate import Estimate
 from .quantities import Quantity
 
-_STEP = 1e-5  # of a variable's standard deviation
+_STEP = 1e-5  # of a standard deviation
 _MOST_CODES = 30
+_MOST_REFINEMENTS = 30
+_EPSILON = float(np.finfo(float).eps)
+
+_Encoder = Callable[[Any], Floats]
 
 
 class _Contrast(NamedTuple):
-    """Two versions of a column. A slope divides by their ``gap``; a change of level has none."""
+    """Two versions of the design. A slope divides by their ``gap``; a change of level by 1."""
 
     label: str
-    before: Any
-    after: Any
-    gap: Floats | None = None
+    before: Floats
+    after: Floats
+    gap: Floats | float = 1.0
 
 
 def average_effects(
@@ -38,7 +43,8 @@ def average_effects(
 ) -> tuple[pd.Series, Floats]:
     """Each effect over ``rows``, the complete rows of ``table``, and its gradient in theta.
 
-    A variable moves in every term that holds it, in the location and the scale alike.
+    A variable moves in every term that holds it, in the location and the scale alike. An
+    infinite effect has a gradient of NaN.
     """
     sample, family = estimate.whole_sample, estimate.settings.family
     designs = {"": sample.design, **sample.recipe.extra}
@@ -51,39 +57,52 @@ def average_effects(
     if unknown := [name for name in variables if name not in seen]:
         raise unknown_columns(unknown, seen)
     share = np.full(len(rows), 1 / len(rows)) if weight is None else weight / weight.sum()
-    loc, scale = estimate.location(rows), estimate.scale(rows)
+    matrices = {"": rows.X, **rows.matrices}
+    edges = np.cumsum([matrices[name].shape[1] for name in designs])
+    bases = (estimate.whole_basis, estimate.objective.scale)
+    sizes = np.concatenate([basis.spread for basis in bases if basis is not None])
+    sizes[sizes == 0] = 1.0
+    # Where the value follows the location, an infinite part that does not move cancels.
+    limit = estimate.limit if quantity.follows_location(family) else None
+    locate = estimate.location if limit is None else estimate.finite_location
 
-    def predict(variable: Any, column: Any, factor: Floats) -> tuple[Floats, Floats, Floats]:
-        """With the variable replaced: the locations, the values, and their sum's gradient."""
-        matrices = {"": rows.X, **rows.matrices}
-        for name, design in designs.items():
-            if variable in values[name]:
-                changed = {**values[name], variable: column}
-                matrices[name] = design.encode(changed, len(rows), rows.name_rows)
-        moved = replace(rows, X=matrices.pop(""), matrices=matrices)
-        model = (family, estimate.location(moved), estimate.scale(moved))
-        value = quantity.at(*model)
-        if not np.isfinite(value).all():
-            raise ValueError(
-                f"The effect of {variable!r} has no finite average, because a coefficient is "
-                'infinite. Ask for what="probability", or pass other variables= and rows.'
-            )
-        return model[1], value, factor @ estimate.chain(moved, *quantity.slopes(*model))
+    def encode(variable: Any, column: Any) -> Floats:
+        """All designs side by side, with the variable replaced."""
+        parts = [
+            design.encode({**values[name], variable: column}, len(rows), rows.name_rows)
+            if variable in values[name]
+            else matrices[name]
+            for name, design in designs.items()
+        ]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def predict(matrix: Floats, factor: Floats) -> tuple[Floats, Floats]:
+        """The values, and their sum's gradient."""
+        parts = dict(zip(designs, np.hsplit(matrix, edges[:-1]), strict=True))
+        moved = replace(rows, X=parts.pop(""), matrices=parts)
+        model = (family, locate(moved), estimate.scale(moved))
+        return quantity.at(*model), factor @ estimate.chain(moved, *quantity.slopes(*model))
 
     effects, gradients = {}, []
     for variable in variables:
         coded = max(_count_codes(design, variable) for design in designs.values())
-        for contrast in _contrasts(variable, given[variable], seen[variable], coded):
-            factor = share if contrast.gap is None else share / contrast.gap
-            start_loc, start, start_gradient = predict(variable, contrast.before, factor)
-            end_loc, end, end_gradient = predict(variable, contrast.after, factor)
-            if contrast.gap is not None and _jumps(start_loc, loc, end_loc, scale):
+        encoder = partial(encode, variable)
+        for label, before, after, gap in _contrasts(
+            encoder, sizes, variable, given[variable], seen[variable], coded
+        ):
+            factor = share / gap
+            with np.errstate(invalid="ignore"):
+                start, start_gradient = predict(before, factor)
+                end, end_gradient = predict(after, factor)
+                runaway = 0.0 if limit is None else limit.change((after - before)[:, : edges[0]])
+                effects[label] = effect = factor @ (end - start + runaway)
+                gradients.append(np.where(np.isinf(effect), np.nan, end_gradient - start_gradient))
+            if np.isnan(effect):
                 raise ValueError(
-                    f"The prediction jumps at some values of {variable!r}, so it has no slope. "
-                    "Make the step a column of its own, or name the others in variables=."
+                    f"The effect of {variable!r} has no finite average, because it is infinite or "
+                    'undetermined in some rows. Ask for what="probability", or pass other '
+                    "variables= and rows."
                 )
-            effects[contrast.label] = factor @ (end - start)
-            gradients.append(end_gradient - start_gradient)
     return pd.Series(effects, dtype=float), np.reshape(gradients, (-1, len(estimate.theta)))
 
 
@@ -106,31 +125,71 @@ def _count_codes(design: Design, variable: Any) -> int:
     return max((len(state.get("categories", ())) for state in states), default=0)
 
 
-def _contrasts(variable: Any, column: Any, seen: Any, coded: int) -> Iterator[_Contrast]:
+def _contrasts(
+    encode: _Encoder, sizes: Floats, variable: Any, column: Any, seen: Any, coded: int
+) -> Iterator[_Contrast]:
     """Each level against the first for factors and 0/1 columns; otherwise a small step."""
     if isinstance(seen, pd.Categorical):
         levels = seen.remove_unused_categories().categories
-        every = [
-            pd.Categorical.from_codes(np.full(len(column), j), levels) for j in range(len(levels))
-        ]
-        for level, after in zip(levels[1:], every[1:], strict=True):
-            yield _Contrast(f"{variable}: {level} - {levels[0]}", every[0], after)
+        every = (
+            encode(pd.Categorical.from_codes(np.full(len(column), j), levels))
+            for j in range(len(levels))
+        )
+        first = next(every)
+        for level, after in zip(levels[1:], every, strict=True):
+            yield _Contrast(f"{variable}: {level} - {levels[0]}", first, after)
         return
     distinct = np.unique(seen)
     if distinct.tolist() == [0, 1] or (coded and len(distinct) <= max(coded, _MOST_CODES)):
-        first = np.full(len(column), distinct[0])
+        first = encode(np.full(len(column), distinct[0]))
         for code in distinct[1:]:
             label = f"{variable}: {code:.15g} - {distinct[0]:.15g}"
-            yield _Contrast(label, first, np.full(len(column), code))
+            yield _Contrast(label, first, encode(np.full(len(column), code)))
     elif len(distinct) > 1:
-        # Steps stay inside the range of the data, where splines and logs are defined.
-        step = _STEP * seen.std()
-        before = np.maximum(column - step, min(distinct[0], column.min()))
-        after = np.minimum(column + step, max(distinct[-1], column.max()))
-        yield _Contrast(str(variable), before, after, after - before)
+        yield _along_tangent(encode, sizes, variable, column, seen)
 
 
-def _jumps(before: Floats, at: Floats, after: Floats, scale: Floats) -> bool:
-    finite = np.isfinite(at)
-    bend = np.abs(before[finite] - 2 * at[finite] + after[finite])
-    return bool(finite.any() and (bend > 1e-2 * (scale[finite] + at[finite].std())).any())
+def _along_tangent(
+    encode: _Encoder, sizes: Floats, variable: Any, column: Floats, seen: Floats
+) -> _Contrast:
+    """A step each way along each row's tangent to the design, short where that is steep.
+
+    Each row's secant shrinks until it settles. ``sizes`` are the spreads of the design's columns.
+    """
+    # Steps stay inside the range of the data, where splines and logs are defined.
+    lowest, highest = min(seen.min(), column.min()), max(seen.max(), column.max())
+    at, spread, grain = encode(column), seen.std(), np.spacing(np.abs(column))
+
+    def secant(step: Floats) -> tuple[Floats, Floats]:
+        before, after = np.maximum(column - step, lowest), np.minimum(column + step, highest)
+        return encode(after) - encode(before), (after - before)[:, None]
+
+    step = np.maximum(_STEP * spread, 1e3 * grain)
+    rise, run = secant(step)
+    moving = np.flatnonzero(rise.any(axis=0))
+    slope, level = rise[:, moving] / run, np.abs(at[:, moving])
+    size = sizes[moving]
+    rough = np.ones(len(column), dtype=bool)
+    for _ in range(_MOST_REFINEMENTS):
+        step = np.where(rough, step / 10, step)
+        if (step < grain).any():
+            break
+        rise, run = secant(step)
+        finer = rise[:, moving] / run
+        typical = np.abs(finer) + size / spread
+        rounding = np.minimum(100 * _EPSILON * (level + size) / run, 1e-2 * typical)
+        rough &= (np.abs(finer - slope) > 1e-6 * typical + rounding).any(axis=1)
+        slope[rough] = finer[rough]
+        if not rough.any():
+            break
+    if rough.any():
+        raise ValueError(
+            f"The prediction jumps at some values of {variable!r}, or is infinitely steep, so it "
+            "has no slope. Make that term a column of its own, or name the others in variables=."
+        )
+    step = _STEP / np.abs(slope / size).max(axis=1, initial=1 / spread)
+    step = (column + np.maximum(step, grain)) - column  # exact, however far the origin
+    before, after = at.copy(order="K"), at.copy(order="K")
+    before[:, moving] -= slope * step[:, None]
+    after[:, moving] += slope * step[:, None]
+    return _Contrast(str(variable), before, after, 2 * step)

@@ -46,7 +46,14 @@ class Limit:
     def location(self, X: Floats) -> Floats:
         """What the limit adds to the location of each row: 0, inf, -inf or NaN."""
         rows = coordinates(self.basis, X)
-        tolerance = 1e-7 * np.maximum(np.linalg.norm(rows, axis=1), 1)
+        return self._along(rows, 1e-7 * np.maximum(np.linalg.norm(rows, axis=1), 1))
+
+    def change(self, step: Floats) -> Floats:
+        """What it adds to the change of location when each row's covariates move by ``step``."""
+        rows = step @ self.basis.transform[self.basis.intercept :]
+        return self._along(rows, 1e-5 * np.linalg.norm(rows, axis=1))
+
+    def _along(self, rows: Floats, tolerance: Floats) -> Floats:
         loose = np.linalg.norm(rows @ self.separation.free, axis=1) > tolerance
         return _runaway(loose, rows @ self.separation.direction, tolerance)
 

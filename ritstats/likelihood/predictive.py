@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .. import metrics
 from ..arrays import Floats
 from ..base import LinearModel, read_level
 from ..data.design import Table
@@ -120,6 +121,17 @@ class PredictiveModel(LinearModel):
         values = np.where(family.impossible(target.upper), -np.inf, values)
         return rows.spread(np.where(target.missing, np.nan, values))
 
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> float:
+        """One minus the squared LM loss of the model over that of the best constant.
+
+        On exact rows this is R². With a formula, ``y`` comes from the data.
+        """
+        prediction = self.predict(X, offset=offset)
+        target, prediction, weight = self._scored_rows(X, y, sample_weight, prediction)
+        return metrics.interval_r2(target, prediction, sample_weight=weight)
+
     def _predict(self, rows: Rows) -> Floats:
         return predictions.quantile(*self._model(rows), 0.5)
 
@@ -129,7 +141,8 @@ class PredictiveModel(LinearModel):
         if offset is None and "offset" in self._estimate_.sample.numbers:
             raise ValueError(
                 "The fit had an offset, so predictions need one. Pass offset= (0 for none), or fit "
-                "with the name of a column, which is then read from new data too."
+                "with the name of a column, which is then read from new data too. Scorers and "
+                "searches need the name."
             )
         return self._read_rows(X, numbers={"offset": offset})
 

@@ -45,6 +45,11 @@ class Quantity:
                 return predictions.restricted_mean(family, loc, scale, self.upper)
         return loc if self.what == "location" else scale
 
+    def follows_location(self, family: Family) -> bool:
+        """Whether the value is the location plus a function of the scale."""
+        unbounded = self.what in ("quantile", "mean") and np.all(self.upper == np.inf)
+        return self.what == "location" or bool(unbounded and not family.log)
+
     def slopes(self, family: Family, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
         """The derivatives of ``at`` in the location and in the log scale."""
         if self.what == "probability":

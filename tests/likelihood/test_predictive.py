@@ -96,6 +96,9 @@ def test_offsets_at_prediction():
     assert_allclose(unnamed.predict(df, offset=0), shifted.predict(df))
     with pytest.raises(ValueError, match="predictions need one"):
         unnamed.predict(df)
+    with pytest.raises(ValueError, match="Pass offset="):
+        unnamed.score(df)
+    assert unnamed.score(df, offset=df.w) == named.score(df) != named.score(df, offset=0)
 
 
 @pytest.mark.parametrize(
@@ -152,6 +155,36 @@ def test_marginal_effects_of_transformed_and_coded_variables():
     assert at_one_row == pytest.approx(b["x"] + 2 * b["I(x ** 2)"] * df.x[0], rel=1e-4)
     with pytest.raises(ValueError, match="jumps at some values of 'town'"):
         fit(df, "interval(lo, hi) ~ x + I(1.0 * (town > 7))").marginal_effects()
+
+
+@pytest.mark.parametrize("spread", [1, 3, 8])
+@pytest.mark.parametrize("shift", [0, 0.1])
+def test_marginal_effects_through_the_log_of_a_skewed_variable(spread, shift):
+    df = survey().assign(v=lambda df: np.exp(spread * df.x + 5))
+    df.loc[:9, "v"] = 0 if shift else df.v.min()
+    model = fit(df.assign(shifted=df.v + shift), "interval(lo, hi) ~ np.log(shifted)")
+    expected = model.summary().table.iloc[1, :2] * (1 / (df.v + shift)).mean()
+    if shift:
+        model = fit(df, "interval(lo, hi) ~ np.log(v + 0.1)")
+    assert_allclose(model.marginal_effects().iloc[0, :2], expected, 1e-5)
+
+
+def test_a_kink_has_a_slope_and_a_vertical_tangent_has_none():
+    df = survey()
+    model = fit(df, "interval(lo, hi) ~ I(np.abs(town - 7))")
+    expected = model.coef_[0] * np.sign(df.town - 7).mean()
+    assert model.marginal_effects()["estimate"].item() == pytest.approx(expected, rel=1e-5)
+    with pytest.raises(ValueError, match="infinitely steep"):
+        fit(df, "interval(lo, hi) ~ np.sqrt(town)").marginal_effects()
+
+
+@pytest.mark.parametrize(("level", "runaway"), [("c", np.inf), ("a", -np.inf)])
+def test_marginal_effects_beside_an_infinite_coefficient(level, runaway):
+    df = survey().assign(hi=lambda df: df.hi.mask(df.g == level, np.inf))
+    model = fit(df, on_separation="limit")
+    effects = model.marginal_effects().iloc[:, :2]
+    assert_allclose(effects, model.summary().table.iloc[1:5, :2], 1e-6)
+    assert effects.loc["g: c - a", "estimate"] == runaway
 
 
 def test_residuals_of_exact_rows_are_the_ordinary_ones():
