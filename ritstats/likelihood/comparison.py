@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 from ..arrays import Floats
 from ..data.design import ColumnDesign
 from ..data.sample import Sample
-from ..numerics.basis import Basis
+from ..numerics.basis import Basis, blocks
 from . import predictions
 from .estimate import Estimate, constant_basis, maximum_likelihood, scale_basis
 from .families import FAMILIES, Family, get_family
@@ -64,7 +64,7 @@ def lr_test_columns(estimate: Estimate, columns: Sequence[int]) -> LikelihoodRat
 
 
 def lr_test_terms(estimate: Estimate) -> pd.DataFrame:
-    """Drop each term in turn; a factor goes as a whole."""
+    """Drop each term in turn; a factor goes as a whole, and one inside an interaction stays."""
     design = estimate.whole_sample.design
     terms: dict[str, Sequence[int]] = {}
     if isinstance(design, ColumnDesign):
@@ -75,8 +75,11 @@ def lr_test_terms(estimate: Estimate) -> pd.DataFrame:
             )
             terms[str(name)], start = range(start, start + count), start + count
     else:
-        for term, places in design.spec.term_indices.items():  # type: ignore[attr-defined]
-            terms[str(term)] = [j - design.intercept for j in places if j >= design.intercept]
+        indices = design.spec.term_indices  # type: ignore[attr-defined]
+        for term, places in indices.items():
+            # The test of such a term would depend on the origin or baseline of its partners.
+            if not any(set(term.factors) < set(other.factors) for other in indices):
+                terms[str(term)] = [j - design.intercept for j in places if j >= design.intercept]
     tests = {name: lr_test_columns(estimate, columns) for name, columns in terms.items() if columns}
     return pd.DataFrame(list(tests.values()), index=list(tests), columns=LikelihoodRatio._fields)
 
@@ -115,11 +118,11 @@ def compare_turnbull(estimate: Estimate) -> pd.DataFrame:
     if len(edges) > _MOST_EDGES:
         edges = np.unique(cells.quantile(np.arange(1, _MOST_EDGES) / _MOST_EDGES).upper)
         edges = edges[np.isfinite(edges)]
-    model = (estimate.settings.family, estimate.location(sample), estimate.scale(sample))
-    fitted = [
-        np.average(predictions.probability(*model, -np.inf, edge), weights=sample.weight)
-        for edge in edges
-    ]
+    family, loc, scale = estimate.settings.family, estimate.location(sample), estimate.scale(sample)
+    share, fitted = _weights(sample) / _weights(sample).sum(), np.zeros(len(edges))
+    for rows in blocks(len(sample), 4):  # in pieces that stay in the cache
+        model = (family, loc[rows], scale[rows])
+        fitted += [share[rows] @ predictions.probability(*model, -np.inf, edge) for edge in edges]
     table = pd.DataFrame({"turnbull": cells.cdf(edges), "model": fitted}, pd.Index(edges, name="y"))
     return table.assign(difference=table["model"] - table["turnbull"])
 

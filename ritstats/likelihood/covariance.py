@@ -1,5 +1,6 @@
 """Model-based, robust and clustered covariance of a maximum likelihood estimate."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +10,31 @@ from scipy.linalg import block_diag
 from ..arrays import Floats, Mask
 from ..data.messages import check_choice, list_values
 from ..data.sample import Sample
-from ..numerics.sandwich import score_variance
+from ..numerics.basis import Basis
+from ..numerics.sandwich import rests_on_one_unit, score_variance
 from .estimate import Estimate, constant_basis
 
 _SYNONYMS = {"model": "nonrobust", "robust": "HC1", "cluster": "HC1"}
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """The parameters whose noise a sandwich cannot see, and the note that names them."""
+
+    estimate: Estimate
+    terms: Mask
+    note: str
+
+    def involve(self, gradients: Floats) -> Mask:
+        """Which of the functions with these gradients in theta have no error either."""
+        # In units of the information, so that rounding is told from dependence in any units.
+        size = np.sqrt(np.diag(self.estimate.information))
+        transform, scaled = self.estimate.transform / size, gradients / size
+        transform /= np.maximum(np.linalg.norm(transform, axis=1, keepdims=True), 1e-300)
+        loadings = np.abs(scaled @ np.linalg.pinv(transform)[:, self.terms]).max(axis=1)
+        named = loadings > 1e-4 * np.linalg.norm(scaled, axis=1)
+        # An intercept far from the data can have an error when its own cluster's level has none.
+        return named | _on_one_cluster(self.estimate, gradients)
 
 
 @dataclass(frozen=True)
@@ -24,6 +46,8 @@ class Covariance:
     kind : {"nonrobust", "HC0", "HC1", "cluster"}
     df : float
         Degrees of freedom of t statistics: clusters less one, otherwise infinite.
+    gaps : Gaps or None
+        Set if only some parameters have errors.
     """
 
     kind: str
@@ -31,20 +55,34 @@ class Covariance:
     df: float = np.inf
     found: Floats | None = None
     refusal: str = ""
-
-    @property
-    def matrix(self) -> Floats:
-        if self.found is None:
-            raise ValueError(self.refusal)
-        return self.found
+    gaps: Gaps | None = None
 
     def of(self, gradients: Floats) -> Floats:
         """The covariance of the functions whose gradients in theta are the rows given."""
-        return gradients @ self.matrix @ gradients.T
+        return gradients @ self._matrix_for(gradients) @ gradients.T
 
     def std_errors(self, gradients: Floats) -> Floats:
         """The roots of the diagonal of ``of``, without the rest of it."""
-        return np.sqrt(np.maximum(np.einsum("ij,ij->i", gradients @ self.matrix, gradients), 0))
+        variance = np.einsum("ij,ij->i", gradients @ self._matrix_for(gradients), gradients)
+        return np.sqrt(np.maximum(variance, 0))
+
+    def of_params(self, estimate: Estimate) -> Floats:
+        """The covariance of all parameters, with NaN for those that are infinite or gaps."""
+        if self.found is None:
+            raise ValueError(self.refusal)
+        known = estimate.finite if self.gaps is None else estimate.finite & ~self.gaps.terms
+        matrix = estimate.transform @ self.found @ estimate.transform.T
+        return np.where(np.outer(known, known), matrix, np.nan)
+
+    def _matrix_for(self, gradients: Floats) -> Floats:
+        if self.found is None:
+            raise ValueError(self.refusal)
+        if self.gaps is not None and self.gaps.involve(gradients).any():
+            raise ValueError(
+                f"{self.gaps.note} summary().table has the others. Tests, predictions and marginal "
+                "effects have errors only where they do not involve these terms."
+            )
+        return self.found
 
 
 def read_cov_type(cov_type: Any, sample: Sample) -> str:
@@ -85,29 +123,75 @@ def covariance(estimate: Estimate, kind: str) -> Covariance:
     if kind == "nonrobust":
         return Covariance(kind, "model-based", found=bread)
 
-    sample, objective = estimate.sample, estimate.objective
-    _, d_loc, d_scale = objective.terms(estimate.theta, order=1)
-    parts = [(objective.location, d_loc)]
-    if objective.fixed_log_scale is None:
-        parts.append((objective.scale or constant_basis(sample), d_scale))
+    sample, bases = estimate.sample, _bases(estimate)
+    slopes = estimate.objective.terms(estimate.theta, order=1)[1:]
     try:
-        meat = score_variance(sample, parts)
+        meat = score_variance(sample, list(zip(bases, slopes, strict=False)))
     except ValueError as error:
         return Covariance(kind, "none", refusal=str(error))
-    found = bread @ meat.matrix @ bread * (meat.factor if kind == "HC1" else 1.0)
+    middle = meat.matrix * (meat.factor if kind == "HC1" else 1.0)
+    if sample.cluster is None:
+        middle += _lone_rows_variance(estimate)
+    found, gaps = bread @ middle @ bread, _find_gaps(estimate, middle)
+    if sample.cluster is None:
+        return Covariance(kind, f"robust ({kind})", found=found, gaps=gaps)
+    return Covariance("cluster", f"clustered, t with {meat.df:,} df", meat.df, found, gaps=gaps)
 
-    clustered = "cluster" in sample.labels
-    if (vanishes := _without_variance(estimate, meat.matrix)).any():
-        refusal = (
-            "The data cannot support a sandwich error for "
-            f"{list_values(np.array(estimate.names)[vanishes])}: its scores cancel within each "
-            f"{'cluster' if clustered else 'row'}, as when a level has only one. Merge or remove "
-            "the term, or use model-based errors."
-        )
-        return Covariance(kind, "none", refusal=refusal)
-    if clustered:
-        return Covariance("cluster", f"clustered, t with {meat.df:,} df", meat.df, found)
-    return Covariance(kind, f"robust ({kind})", found=found)
+
+def _bases(estimate: Estimate) -> list[Basis]:
+    """The design of the location and, unless that is fixed, of the log scale."""
+    objective = estimate.objective
+    if objective.fixed_log_scale is not None:
+        return [objective.location]
+    return [objective.location, objective.scale or constant_basis(estimate.sample)]
+
+
+def _lone_rows_variance(estimate: Estimate) -> Floats:
+    """The model's score variance for rows with a coefficient to themselves, whose score is 0."""
+    sample, objective = estimate.sample, estimate.objective
+    weight = np.ones(len(sample)) if sample.weight is None else sample.weight
+    copies = weight if sample.weighting == "count" else np.ones(len(sample))
+    parts = []
+    for basis, curvature in zip(_bases(estimate), (3, 5), strict=False):
+        leverage = basis.squared_norms() * weight / weight.sum()
+        rows = np.flatnonzero((leverage > 1 - 1e-6) & (copies < 2))
+        parts.append(np.zeros((basis.shape[1], basis.shape[1])))
+        if len(rows):
+            variance = -objective.take(rows).terms(estimate.theta, order=2)[curvature]
+            parts[-1] = basis.on_rows(rows).gram(variance * weight[rows] ** 2 / copies[rows])
+    return block_diag(*parts)
+
+
+def _find_gaps(estimate: Estimate, meat: Floats) -> Gaps | None:
+    lone = _on_one_cluster(estimate, estimate.transform)
+    causes = {
+        "they rest on a single cluster": lone,
+        "their scores all vanish, as when a level's rows share one interval": (
+            _without_variance(estimate, meat) & ~lone
+        ),
+    }
+    names = np.array(estimate.names)
+    listed = [f"{list_values(names[at])}: {why}." for why, at in causes.items() if at.any()]
+    if not listed:
+        return None
+    note = " ".join(f"No standard errors for {each}" for each in listed)
+    return Gaps(estimate, np.logical_or(*causes.values()), note)
+
+
+def _on_one_cluster(estimate: Estimate, gradients: Floats) -> Mask:
+    """Which of the functions with these gradients in theta rest on a single cluster."""
+    found, cluster = np.zeros(len(gradients), dtype=bool), estimate.sample.cluster
+    if cluster is None:
+        return found
+    objective, squares = estimate.objective, gradients**2 / np.diag(estimate.information)
+    k = objective.n_location
+    for basis, part in ((objective.location, slice(k)), (objective.scale, slice(k, None))):
+        if basis is not None:
+            twin = copy(basis)
+            twin.transform = gradients[:, part]  # the functions stand in for the coefficients
+            matters = squares[:, part].sum(axis=1) > 1e-2 * squares.sum(axis=1)
+            found |= matters & rests_on_one_unit(twin, cluster)
+    return found
 
 
 def _without_variance(estimate: Estimate, meat: Floats) -> Mask:

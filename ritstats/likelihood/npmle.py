@@ -15,9 +15,9 @@ _TOLERANCE = 1e-10
 def innermost_cells(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The only places that can hold mass: a left end followed at once by a right end.
 
-    Takes and returns closed intervals of integers.
+    Takes and returns closed intervals of small integers.
     """
-    lefts, rights = np.unique(left), np.unique(right)
+    lefts, rights = np.flatnonzero(np.bincount(left)), np.flatnonzero(np.bincount(right))
     next_right = rights[np.searchsorted(rights, lefts)]
     innermost = np.append(next_right[1:] > next_right[:-1], True)
     return lefts[innermost], next_right[innermost]

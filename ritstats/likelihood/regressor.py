@@ -217,9 +217,10 @@ class LikelihoodRegressor(PredictiveModel):
 
     def _covariance(self) -> tuple[Floats, float]:
         estimate, count = self._estimate, len(self._recipe.design.terms)
-        finite = estimate.finite[:count]
-        matrix = self._covariance_.of(estimate.transform[:count])
-        return np.where(np.outer(finite, finite), matrix, np.nan), self._covariance_.df
+        covariance = self._covariance_
+        if covariance.gaps is not None and covariance.gaps.terms[:count].any():
+            raise ValueError(f"{covariance.gaps.note} summary().table has the others.")
+        return covariance.of_params(estimate)[:count, :count], covariance.df
 
     @property
     def scale_params_(self) -> pd.Series:
@@ -255,7 +256,10 @@ class LikelihoodRegressor(PredictiveModel):
         return comparison.lr_test(self._estimate, other._estimate)
 
     def lr_test_terms(self) -> pd.DataFrame:
-        """The likelihood-ratio test for dropping each term, with a factor's levels together."""
+        """The likelihood-ratio test for dropping each term, with a factor's levels together.
+
+        As in R's ``drop1``, a term that is part of an interaction is left out.
+        """
         return comparison.lr_test_terms(self._estimate)
 
     def compare_families(self, families: Sequence[str] | None = None) -> pd.DataFrame:

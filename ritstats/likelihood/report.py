@@ -27,8 +27,9 @@ def summarise(
     if covariance.found is None:
         table, notes = params.to_frame("estimate"), [covariance.refusal]
     else:
-        errors = np.where(estimate.finite, covariance.std_errors(estimate.transform), np.nan)
-        table, notes = wald_table(params, pd.Series(errors, params.index), covariance.df, level), []
+        errors = np.sqrt(np.maximum(np.diag(covariance.of_params(estimate)), 0))
+        table = wald_table(params, pd.Series(errors, params.index), covariance.df, level)
+        notes = [] if covariance.gaps is None else [covariance.gaps.note]
     if exponentiate:
         table = _exponentiated(table, level)
         meaning = ": each slope multiplies the median of y" if family.log else ""
@@ -97,7 +98,7 @@ def _overall_test(estimate: Estimate, covariance: Covariance) -> dict[str, str]:
             statistic, _, pvalue = lr_test_columns(estimate, range(count))
         else:
             theta, df = estimate.theta[slopes], covariance.df
-            inverse = invert_for_test(covariance.matrix[slopes, slopes], df)
+            inverse = invert_for_test(covariance.of(np.eye(len(estimate.theta))[slopes]), df)
             statistic = float(theta @ inverse @ theta)
             name, pvalue = f"Wald chi2({count})", chdtrc(count, statistic)
             if np.isfinite(df):

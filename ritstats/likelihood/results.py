@@ -75,7 +75,24 @@ class IntervalResults(GenericLikelihoodModelResults):
     @property
     def cov_params_default(self) -> Floats:
         estimate = self.model.estimate
-        return self._covariance.of(estimate.transform[estimate.finite])
+        return self._covariance.of_params(estimate)[np.ix_(estimate.finite, estimate.finite)]
+
+    def cov_params(
+        self,
+        r_matrix: Any = None,
+        column: Any = None,
+        scale: Any = None,
+        cov_p: Any = None,
+        other: Any = None,
+    ) -> Any:
+        """statsmodels' covariance, NaN for a term without an error; its contrasts are refused."""
+        if r_matrix is None or cov_p is not None or column is not None:
+            return super().cov_params(r_matrix, column, scale, cov_p, other)
+        estimate = self.model.estimate
+        for side in (r_matrix, other):
+            if side is not None:
+                self._covariance.of(np.atleast_2d(side) @ estimate.transform[estimate.finite])
+        return super().cov_params(r_matrix, None, scale, np.nan_to_num(self.cov_params()), other)
 
     def wald_test(
         self,

@@ -72,7 +72,7 @@ def test_copies_within_a_cluster_add_no_information():
 def test_errors_that_clusters_cannot_support_are_refused():
     for formula, cluster, message in [
         ("interval(lo, hi) ~ x", np.zeros(200), "at least two clusters"),
-        ("interval(lo, hi) ~ g", "g", "scores cancel within each cluster"),
+        ("interval(lo, hi) ~ g", "g", "rest on a single cluster"),
     ]:
         model = fit(DF, formula, {"cluster": cluster})
         assert message in " ".join(model.summary().notes)
@@ -84,6 +84,93 @@ def test_errors_that_clusters_cannot_support_are_refused():
     for test in (few.results_.wald_test, few.results_.f_test):
         with pytest.raises(ValueError, match="3 restrictions needs more than 3 clusters"):
             test(np.eye(6)[1:4])
+
+
+@pytest.mark.parametrize("weights", [{}, {"survey_weight": "w"}])
+@pytest.mark.parametrize("family", LAWS)
+def test_a_row_with_its_own_coefficient_gets_the_models_variance(family, weights):
+    row = DF.index[DF.hi - DF.lo < 2][0]
+    df, formula = DF.assign(own=DF.index == row), "interval(lo, hi) ~ x + z + g + own"
+    robust = fit(df, formula, weights, family=family, cov_type="HC0")
+    assert robust.bse_["own"] == pytest.approx(fit(df, formula, family=family).bse_["own"], rel=0.1)
+    # With the scale known, the row plays no part in the other terms or their errors.
+    known = {"family": family, "cov_type": "HC0", "fixed_scale": 1}
+    others = fit(df.drop(row), made.FORMULA, weights, **known).bse_
+    assert_allclose(fit(df, formula, weights, **known).bse_[others.index], others, 1e-6)
+
+
+def test_a_row_with_its_own_scale_gets_the_models_variance():
+    df = DF.assign(own=DF.index == 0)
+    df.loc[0, ["lo", "hi"]] = 30.0
+    robust, model = (
+        fit(df, scale_formula="~ own", cov_type=kind).results_.bse["Log(scale):own"]
+        for kind in ("HC0", "nonrobust")
+    )
+    assert robust == pytest.approx(model, rel=0.1)
+
+
+def test_cluster_fixed_effects_leave_the_slope_its_error():
+    df = DF.assign(y=DF.x + DF.w)
+    model = fit(df, "y ~ x + C(town)", {"cluster": "town"}, cov_type="HC0")
+    x = df.x - df.groupby("town").x.transform("mean")
+    error = np.linalg.norm((x * model.residuals()).groupby(df.town).sum()) / (x @ x)
+    summary, results = model.summary(), model.results_
+    assert summary.table["std error"].dropna().index.tolist() == ["x", "Log(scale)"]
+    assert "single cluster" in summary.notes[0]
+    assert_allclose(results.bse, summary.table["std error"])
+    found = [
+        results.bse["x"],
+        results.t_test("x = 1").sd.item(),
+        model.params_["x"] / np.sqrt(results.wald_test("x = 0").statistic),
+        model.marginal_effects(variables="x")["std error"].item(),
+    ]
+    assert_allclose(found, error, 1e-6)
+    for refused in (
+        lambda: model.bse_,
+        model.cov_params,
+        model.conf_int,
+        model.marginal_effects,
+        lambda: model.predict_frame(df),
+        lambda: results.t_test(np.eye(17)[3]),
+        lambda: results.wald_test(np.eye(17)[1:3]),
+    ):
+        with pytest.raises(ValueError, match=r"C\(town\)\[T.1\].*summary\(\).table"):
+            refused()
+
+
+@pytest.mark.parametrize("alone", [True, False])
+def test_one_treated_cluster(alone):
+    df = DF.assign(t=(DF.town == 0) == alone, x=DF.x + 2000)
+    model = fit(df, "interval(lo, hi) ~ x + t", {"cluster": "town"})
+    errors = model.summary().table["std error"]
+    assert errors.index[errors.isna()].tolist() == ["t"]
+    with pytest.raises(ValueError, match="'t': they rest on a single cluster"):
+        model.predict_frame(df[df.town == 0])
+    if alone:
+        assert model.predict_frame(df[df.town > 0])["std_error"].between(0.02, 0.5).all()
+
+
+def test_a_scale_term_on_one_cluster_leaves_the_coefficients_their_errors():
+    model = fit(DF.assign(t=DF.town == 0), fit_options={"cluster": "town"}, scale_formula="~ t")
+    assert np.isnan(model.results_.bse["Log(scale):t"])
+    assert_allclose(model.bse_, fit(DF, fit_options={"cluster": "town"}).bse_, 0.2)
+
+
+def test_a_level_whose_rows_share_one_interval_has_no_robust_error():
+    df = DF.assign(lo=DF.lo.mask(DF.g == "c", 1), hi=DF.hi.mask(DF.g == "c", 2))
+    summary = fit(df, "interval(lo, hi) ~ 0 + g", cov_type="robust").summary()
+    assert summary.table["std error"].isna().tolist() == [False, False, True, False]
+    assert "scores all vanish" in summary.notes[0]
+
+
+def test_terms_inside_an_interaction_are_not_tested():
+    near, far = (
+        fit(DF.assign(x=DF.x + origin), "interval(lo, hi) ~ x * g + z").lr_test_terms()
+        for origin in (0, 100)
+    )
+    assert list(near.index) == ["z", "x:g"]
+    assert_allclose(near, far, 1e-6)
+    assert list(fit(DF, "interval(lo, hi) ~ x * z * w").lr_test_terms().index) == ["x:z:w"]
 
 
 @pytest.mark.parametrize("unit", [1, 1e12])
@@ -163,6 +250,14 @@ def test_turnbull_exposes_the_wrong_family():
     df = positive(survey(3000))
     right, wrong = (fit(df, family=name).compare_turnbull() for name in ("lognormal", "normal"))
     assert right["difference"].abs().max() < 0.03 < 0.1 < wrong["difference"].abs().max()
+
+
+def test_the_comparison_with_turnbull_averages_over_all_rows():
+    df = survey(25_000)
+    model = fit(df, fit_options={"sample_weight": "w"})
+    table = model.compare_turnbull()
+    below = stats.norm.cdf(table.index.to_numpy()[:, None], model.predict(df), model.scale_)
+    assert_allclose(table["model"], np.average(below, axis=1, weights=df.w), 1e-9)
 
 
 def test_exponentiated_summary():
