@@ -52,7 +52,9 @@ def maximise(first: np.ndarray, last: np.ndarray, weight: np.ndarray) -> tuple[n
         step = np.concatenate([[0.0], np.clip(goal, 0, cdf[-1]) - cdf[1:-1], [0.0]])
         change = (step[last] - step[first]) / probability
         for length in 0.5 ** np.arange(10):
-            if change.min() * length > -1 + 1e-6 and share @ np.log1p(length * change) > 0:
+            feasible = change.min() * length > -1 + 1e-6
+            # Not a dot product: waking BLAS's threads each round costs more than the sum.
+            if feasible and np.sum(share * np.log1p(length * change)) > 0:
                 cdf += length * step
                 break
         mass = np.maximum(np.diff(cdf), 0.0)

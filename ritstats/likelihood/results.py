@@ -110,7 +110,8 @@ class IntervalResults(GenericLikelihoodModelResults):
 
     def _restricted_covariance(self, restrictions: Any) -> Floats:
         # statsmodels keeps its parser of restrictions private, but t_test asks for this matrix.
-        estimate, probe, seen = self.model.estimate, copy(self), []
+        estimate, seen = self.model.estimate, []
+        probe: Any = copy(self)
 
         def record(r_matrix: Floats, **options: Any) -> Floats:
             seen.append(self._covariance.of(r_matrix @ estimate.transform[estimate.finite]))

@@ -82,7 +82,7 @@ def _least_squares(objective: Objective, centre: Floats, width: Floats, weight: 
         scale = max(scale, excess / 4)
         if objective.fixed_log_scale is not None and basis.intercept:
             beta[0] += max(0.0, excess - 4 * np.exp(objective.fixed_log_scale))
-    return _as_theta(objective, beta, scale)
+    return _as_theta(objective, beta, float(scale))
 
 
 def _trimmed_squares(objective: Objective, centre: Floats, width: Floats, weight: Floats) -> Floats:
@@ -110,7 +110,7 @@ def _trimmed_squares(objective: Objective, centre: Floats, width: Floats, weight
         )
         distance = (centre - basis @ beta) ** 2
     scale = np.sqrt(median(distance + width**2 / 12)) / objective.law.quantile(0.75)
-    return _as_theta(objective, beta, scale or 1.0)
+    return _as_theta(objective, beta, float(scale) or 1.0)
 
 
 def _as_theta(objective: Objective, beta: Floats, scale: float) -> Floats:
