@@ -17,21 +17,21 @@ _MOST_COPIED = 2**22  # cells of X: 32 MiB
 class DeferredErrors:
     """Holds a fit's rows until its errors are needed, or until it is pickled.
 
-    Small covariates are copied. Large ones may be the user's own array, so a fingerprint guards
-    against errors computed from data that have since been overwritten.
+    Small covariates are copied. Large ones may be the user's own array, so the ``fitted`` values
+    guard against errors computed from data that have since been overwritten.
     """
 
-    def __init__(self, objective: Objective, solution: Solution) -> None:
+    def __init__(self, objective: Objective, solution: Solution, fitted: Floats) -> None:
         self._pending: tuple[Objective, Solution] | None = (objective, solution)
         self._outcome: Covariance | str = ""
-        self._fingerprint = None
+        self._fitted: Floats | None = None
         if objective.penalised:
             self.settle(lambda: sandwich(objective, solution))  # refuses at once
         elif objective.basis.X.size <= _MOST_COPIED:
             objective.basis.X = objective.basis.X.copy(order="K")
             objective.sample = replace(objective.sample, X=objective.basis.X)
         else:
-            self._fingerprint = _fingerprint(objective.basis.X)
+            self._fitted = fitted
 
     def settle(self, compute: Callable[[], Covariance]) -> None:
         """Keep what ``compute`` returns, or its refusal, and let go of the rows."""
@@ -39,7 +39,7 @@ class DeferredErrors:
             self._outcome = compute()
         except Unsupported as reason:
             self._outcome = reason.cause
-        self._pending = None
+        self._pending = self._fitted = None
 
     def _settle_pending(self) -> None:
         if self._pending is None:
@@ -47,9 +47,10 @@ class DeferredErrors:
         objective, solution = self._pending
 
         def compute() -> Covariance:
-            if self._fingerprint is not None:
-                now, size = _fingerprint(objective.basis.X), objective.basis.spread
-                if not (np.abs(now - self._fingerprint) <= 1e-6 * size + 1e-12 * np.abs(now)).all():
+            if self._fitted is not None:
+                lead, params = int(objective.basis.intercept), solution.params
+                now = objective.basis.X @ params[lead:] + params[:lead].sum()
+                if not np.allclose(now, self._fitted, rtol=1e-9, atol=1e-6 * objective.unit):
                     raise Unsupported("X was changed in place after the fit. Fit again.")
             return sandwich(objective, solution)
 
@@ -65,7 +66,3 @@ class DeferredErrors:
     def __getstate__(self) -> dict[str, Any]:
         self._settle_pending()  # so that a saved model holds none of the user's rows
         return vars(self)
-
-
-def _fingerprint(X: Floats) -> Floats:
-    return np.linspace(1, 2, len(X)) @ X

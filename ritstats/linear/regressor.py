@@ -154,13 +154,14 @@ class LinearRegressor(LinearModel):
         objective, solution = path[chosen]
         self._store_coefficients(solution.params)
         self.alpha_, self.unique_ = float(alphas[chosen]), solution.is_unique
-        self.loss_ = settings.mean_loss(self._predict(sample), sample)
+        fitted = self._predict(sample)
+        self.loss_ = settings.mean_loss(fitted, sample)
         self.settings_, self.fixed_brackets_ = settings, _has_fixed_brackets(sample)
         if self.loss in INTERVAL_MODELS:
             free = replace(settings, constraints=read_constraints(None, terms))
             radius = Objective(sample, free, objective.penalised, radius=True).solve(self.alpha_)
             self.radius_params_ = pd.Series(radius.params, terms)
-        self.errors_ = DeferredErrors(objective, solution)
+        self.errors_ = DeferredErrors(objective, solution, fitted)
         if self.cov_type == "bootstrap":
             count, seed = int(self.n_bootstrap), self.random_state
             self.errors_.settle(lambda: bootstrap(objective, solution, self.alpha_, count, seed))

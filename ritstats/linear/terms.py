@@ -104,11 +104,19 @@ class Terms:
 
     def contradicts(self, residual: Floats, pull: Floats, tolerance: float) -> Mask:
         """The terms whose residual has left the piece of the loss that their pull belongs to."""
-        (at_low, at_high), tolerance = self.kinks, tolerance * np.maximum(self.reach, 1)
-        below, above = residual + tolerance, residual - tolerance
-        wrong = (below < at_low) & (pull > self.low) | (above > at_high) & (pull < self.high)
+        at_low, at_high = self.kinks
+        wrong = (residual < at_low) & (pull > self.low) | (residual > at_high) & (pull < self.high)
         if self.any_soft:
-            wrong |= (below < at_high) & (pull >= self.high) | (above > at_low) & (pull <= self.low)
+            wrong |= (residual < at_high) & (pull >= self.high)
+            wrong |= (residual > at_low) & (pull <= self.low)
+        # Forgive those within rounding of the kink that ends their piece. Long rows round more.
+        at = np.flatnonzero(wrong)
+        found, own = residual[at], pull[at]
+        at_low, at_high = pick(at_low, at), pick(at_high, at)
+        least = np.where(own >= pick(self.high, at), at_high, at_low)
+        most = np.where(own <= pick(self.low, at), at_low, at_high)
+        miss = np.maximum(least - found, found - most)
+        wrong[at] = miss > tolerance * np.maximum(pick(self.reach, at), 1)
         return wrong
 
     def sum_rows(self, pull: Floats) -> Floats:

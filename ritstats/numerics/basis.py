@@ -209,8 +209,9 @@ class Basis:
         """|z|² for each row. If whitened, its ratio to ``total_weight`` is the row's leverage."""
         norms = np.empty(len(self))
         for rows in blocks(*self.shape):
-            block = self[rows]
-            np.einsum("ij,ij->i", block, block, out=norms[rows])
+            block = self._map[1:].T @ self._shifted(rows).T  # transposed, for long inner loops
+            block += self._map[0][:, None]
+            np.einsum("ji,ji->i", block, block, out=norms[rows])
         return norms
 
 
