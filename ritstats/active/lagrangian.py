@@ -18,6 +18,8 @@ from .pool import Pool
 
 _MOMENTUM = 0.7
 _AVERAGING = 0.05
+_EPSILON = 2.0**-52
+_NEGLIGIBLE = 1e-10  # of the cost: proofs are to nine digits
 
 
 class Relaxation(NamedTuple):
@@ -138,14 +140,19 @@ def advance(
     """
     price, direction, numbers = ascent.price, ascent.direction, ascent.numbers
     averaging = 1.0 if numbers[0] == -np.inf else _AVERAGING
-    bound = square = 0.0
+    bound = square = priced = 0.0
     for i in range(len(price)):
         bound += weight[i] * price[i] - (gains[i] if chosen[i] else 0.0)
+        priced += weight[i] * price[i]
         ascent.share[i] += averaging * (chosen[i] - ascent.share[i])
         direction[i] = 1 - served[i] + _MOMENTUM * direction[i]
         if price[i] >= cap[i] and direction[i] > 0:
             direction[i] = 0.0
         square += weight[i] * direction[i] ** 2
+    # A row that is very far from the rest has a huge price, whose rounding must not pass for proof.
+    rounding = len(price) * _EPSILON * (2 * priced - bound)
+    if rounding > _NEGLIGIBLE * cost:
+        bound -= rounding
     numbers[2] += 1
     if bound > numbers[0]:
         numbers[0], numbers[2] = bound, 0

@@ -111,3 +111,12 @@ def test_proves_the_published_optima_of_or_library(shared_data, number):
     assert (
         cost(D, found.indices) == pd.read_csv(shared_data / "pmed/optima.csv").optimum[number - 1]
     )
+
+
+def test_rounding_at_a_distant_row_does_not_pass_for_a_bound():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(12, 2))
+        X[0] = 10.0 ** rng.integers(12, 18)  # as a code for "not known" might be
+        found = select(X, 2, method="greedy", standardize=False, certify=True)
+        assert found.lower_bound <= brute_force(distances(X), 2, []) * (1 + 1e-9), seed
