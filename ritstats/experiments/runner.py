@@ -4,11 +4,13 @@ import json
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
 import joblib
+import numpy as np
 import pandas as pd
 
 from .. import __version__
@@ -35,7 +37,8 @@ def run_tasks(
     tasks : sequence of dict
     folder : str or Path, optional
         Each result is kept there as soon as it arrives, under a hash of the function, the
-        task and the version of ritstats. Tasks with a kept result are not run again.
+        task and the version of ritstats. Tasks with a kept result are not run again. A function
+        counts by its code, with the global numbers, text, arrays and functions that it names.
     n_jobs : int, optional
         As in joblib. Inside ``joblib.parallel_config(backend="dask")`` the tasks run on that
         cluster, whose workers need no access to ``folder``.
@@ -85,23 +88,44 @@ def _name(function: Callable[..., Any], task: Mapping[str, Any]) -> str:
     return joblib.hash([FORMAT_VERSION, __version__, _described(function), _described(dict(task))])
 
 
-def _described(value: Any) -> Any:
+def _described(value: Any, within: tuple[FunctionType, ...] = ()) -> Any:
     """``value`` in a form that pickles alike in every session, and changes when the value does."""
+    describe = partial(_described, within=within)
     if isinstance(value, pd.DataFrame):
         return [repr(list(value.columns)), pd.util.hash_pandas_object(value).to_numpy().tobytes()]
     if isinstance(value, dict):
-        return [(key, _described(item)) for key, item in value.items()]
+        return [(key, describe(item)) for key, item in value.items()]
     if isinstance(value, list | tuple):
-        return [_described(item) for item in value]
+        return [describe(item) for item in value]
     if isinstance(value, CodeType):
-        return [value.co_code, value.co_names, _described(value.co_consts)]
+        return [value.co_code, value.co_names, describe(value.co_consts)]
+    if isinstance(value, partial):
+        return describe([value.func, value.args, value.keywords])
     if isinstance(value, FunctionType):  # by its code, since a notebook may redefine it
+        if value in within:
+            return value.__qualname__
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        inner = [item for item in cells if item is not value]
-        return [value.__qualname__, _described([value.__code__, value.__defaults__, inner])]
+        parts = [value.__code__, value.__defaults__, value.__kwdefaults__, cells, _globals(value)]
+        return [value.__qualname__, _described(parts, (*within, value))]
     if hasattr(value, "get_params") and not isinstance(value, type):
-        return [type(value).__qualname__, _described(value.get_params(deep=False))]
+        return [type(value).__qualname__, describe(value.get_params(deep=False))]
     return value
+
+
+def _globals(function: FunctionType) -> dict[str, Any]:
+    """The numbers, text, arrays and functions of its own module that a function names."""
+    names, waiting = set[str](), [function.__code__]
+    while waiting:
+        code = waiting.pop()
+        names.update(code.co_names)
+        waiting += [item for item in code.co_consts if isinstance(item, CodeType)]
+    found = {name: function.__globals__.get(name) for name in sorted(names)}
+    return {
+        name: item
+        for name, item in found.items()
+        if isinstance(item, int | float | str | np.generic | np.ndarray)
+        or (isinstance(item, FunctionType) and item.__module__ == function.__module__)
+    }
 
 
 def _write(path: Path, frame: pd.DataFrame) -> None:

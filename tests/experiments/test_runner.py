@@ -1,3 +1,5 @@
+from functools import partial
+
 import joblib
 import numpy as np
 import pandas as pd
@@ -44,6 +46,12 @@ def times(factor):
     return lambda x: factor * x
 
 
+def from_notebook(source):
+    names = {"__name__": "__main__"}
+    exec(source, names)
+    return names["f"]
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -52,6 +60,10 @@ def times(factor):
         lambda a: {"ridge": Ridge(alpha=a)},
         lambda a: [lambda x: x + 1, lambda x: x + 2][a - 1],
         times,
+        lambda a: from_notebook(f"def f(x, *, power={a}): return x**power"),
+        lambda a: from_notebook(f"POWER = {a}\ndef f(x): return [v**POWER for v in x]"),
+        lambda a: from_notebook(f"def g(x): return f(x - {a})\ndef f(x): return x and g(x)"),
+        lambda a: partial(from_notebook(f"def f(x, y): return x + {a}"), y=0),
     ],
 )
 def test_a_result_is_reused_only_for_the_same_task(tmp_path, make):
