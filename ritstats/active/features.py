@@ -1,4 +1,4 @@
-"""The user's rows as checked points, and the user's ways of naming rows as masks."""
+"""The user's rows as checked points."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Mask, Positions
+from ..arrays import Floats
 from ..data.design import ColumnDesign, Table
 from ..data.frames import as_frame
-from ..data.messages import check_choice, list_values
+from ..data.messages import check_choice
 from .points import EUCLIDEAN, L1, PRECOMPUTED, SQUARED, Points, as_points
 
 METRICS = {
@@ -31,7 +31,12 @@ class Features:
 
     points: Points
     unit: float
-    index: pd.Index
+    rows: Table  # without columns
+
+    @property
+    def index(self) -> pd.Index:
+        """The frame's index, or positions for an array."""
+        return index_of(self.rows)
 
 
 def read_features(X: Any, metric: str, standardize: bool) -> Features:
@@ -51,7 +56,8 @@ def read_features(X: Any, metric: str, standardize: bool) -> Features:
         exponent = np.frexp(max(values.max(), -values.min()))[1]
         if abs(exponent) > 24:
             values, unit = np.ldexp(values, 1 - exponent), float(np.ldexp(1.0, exponent - 1))
-    return Features(as_points(values, kind), unit, index_of(table))
+    rows = np.empty((len(table), 0)) if table.frame is None else pd.DataFrame(index=index_of(table))
+    return Features(as_points(values, kind), unit, Table(rows))
 
 
 def read_table(X: Any, spread: bool = True) -> Table:
@@ -160,42 +166,6 @@ def _checked_distances(matrix: Floats, table: Table) -> Floats:
         matrix = np.maximum(matrix, 0)
         np.fill_diagonal(matrix, 0)
     return matrix
-
-
-def read_positions(rows: Any, n: int, name: str) -> Positions:
-    """Positions in 0 to n - 1, in the order given, from positions or a boolean mask."""
-    if rows is None:
-        return np.empty(0, np.intp)
-    given = np.atleast_1d(sorted(rows) if isinstance(rows, set | frozenset) else rows)
-    if given.dtype == object:
-        given = np.array(given.tolist())
-    if given.dtype == bool:
-        if given.shape != (n,):
-            raise ValueError(f"As a mask, {name} needs shape ({n},); got {given.shape}.")
-        return np.flatnonzero(given)
-    if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
-        raise ValueError(
-            f"{name} must be a boolean mask or whole-number positions in X; got "
-            f"{list_values(given.ravel(), 3)}. For index labels use X.index.get_indexer(labels)."
-        )
-    if (outside := (given < 0) | (given >= n)).any():
-        raise ValueError(
-            f"{name} has {list_values(given[outside])}, but the positions in X are 0 to {n - 1}. "
-            "For index labels use X.index.get_indexer(labels)."
-        )
-    if len(given) == n > 2 and given.max() <= 1:
-        raise ValueError(
-            f"{name} has a 0 or 1 for every row, which would mean rows 0 and 1. If it is a mask, "
-            "convert it with .astype(bool)."
-        )
-    return given.astype(np.intp)
-
-
-def read_mask(rows: Any, n: int, name: str) -> Mask:
-    """The same rows as a mask."""
-    mask = np.zeros(n, bool)
-    mask[read_positions(rows, n, name)] = True
-    return mask
 
 
 def read_count(name: str, value: Any, lowest: int = 1) -> int:

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Mask, Positions
-from .features import read_features, read_mask
+from .features import read_features
 from .pool import nearest_among
+from .rows import read_mask
 
 
 class BipartiteGraph:
@@ -50,7 +51,7 @@ class BipartiteGraph:
         n = len(self._features.index)
         self.labeled, self.nearest = np.zeros(n, bool), np.full(n, -1)
         self.uncertainty = np.full(n, np.inf)
-        self._label(read_mask(labeled, n, "labeled"))
+        self._label(read_mask(labeled, self._features.rows, "labeled"))
 
     def _label(self, rows: Mask) -> None:
         if not rows.any():
@@ -75,7 +76,7 @@ class BipartiteGraph:
     def with_labels(self, rows: Any) -> "BipartiteGraph":
         """A new graph in which ``rows``, positions or a mask, are labelled too."""
         graph = copy(self)
-        graph._label(read_mask(rows, len(self.labeled), "rows"))
+        graph._label(read_mask(rows, self._features.rows, "rows"))
         return graph
 
     def reduction(self, rows: Any) -> float:

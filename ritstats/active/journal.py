@@ -8,12 +8,14 @@ remove an answer.
 import json
 import sqlite3
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+
+from .identity import is_same_pool
 
 FORMAT_VERSION = 1
 _APPLICATION = 0x52495453  # "RITS", in the header field that SQLite keeps for this
@@ -95,18 +97,28 @@ def read_file(path: Path) -> tuple[dict[str, Any], list[Entry]]:
         return _contents(database)
 
 
-def merge_file(path: Path, settings: dict[str, Any], entries: list[Entry]) -> list[Entry]:
-    """Store the settings, add the entries that the file lacks, and return all that it holds."""
+def merge_file(
+    path: Path, settings: dict[str, Any], entries: list[Entry], proposed: Sequence[Entry] = ()
+) -> list[Entry]:
+    """Store the settings, add the entries that the file lacks, and return all that it holds.
+
+    The ``proposed`` entries were decided in the light of ``entries``. They are added too, unless
+    another learner has since written about one of their rows.
+    """
     with _transaction(path, write=True) as database:
         stored, held = _contents(database)
-        if stored.get("pool", settings["pool"]) != settings["pool"]:
+        if not is_same_pool(stored, settings):
             raise ValueError(
                 f"{path} holds the answers for other rows: X has changed in its values, its "
                 "columns or the order of its rows. Pass the original X, or start another file and "
-                "teach it from rs.active.read_answers(path). The file was left as it is."
+                "teach it from rs.active.read_answers(path), whose positions and labels are those "
+                "of the original X. The file was left as it is."
             )
-        known = {entry.id for entry in held}
+        known, seen = {entry.id for entry in held}, {entry.id for entry in entries}
         new = [entry for entry in entries if entry.id not in known]
+        touched = {entry.position for entry in held if entry.id not in seen}
+        if touched.isdisjoint(entry.position for entry in proposed):
+            new += proposed
         changed = [
             (name, json.dumps(value))
             for name, value in settings.items()

@@ -1,21 +1,24 @@
 """The labelling loop: ask, answer, refit, and keep every answer."""
 
-import hashlib
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Positions
+from ..arrays import Floats, Mask, Positions
 from ..data.intervals import Intervals
 from ..data.messages import check_choice
 from ..data.target import as_intervals
-from .features import METRICS, check_available, read_count, read_positions
+from .features import METRICS, check_available, read_count
 from .graph import BipartiteGraph
+from .identity import identify
 from .journal import Entry, merge_file, new_id, read_file
 from .model import PoolModel
+from .rows import check_order, read_answers_for, read_positions
 from .strategies import STRATEGIES, Query, Strategy
 
 
@@ -74,7 +77,6 @@ class ActiveLearner:
         check_choice("metric", metric, [name for name in METRICS if name != "precomputed"])
         self.strategy, self.metric, self.standardize = strategy, metric, bool(standardize)
         self._model = PoolModel(estimator, X)
-        self._fingerprint = _fingerprint(self._model.matrix)
         self._seed = int(np.random.default_rng(random_state).integers(2**63))
         self._entries: list[Entry] = []
         self._fitted: tuple[int, Any] | None = None
@@ -93,6 +95,7 @@ class ActiveLearner:
                 f"y has {len(known):,} rows and X has {len(self._model.index):,}. Give one for "
                 "each, missing where there is no answer, or use teach(rows, answers)."
             )
+        check_order(y, self._model.table, "y")
         # A resumed learner has seen these before, and may since have replaced some.
         seen = {(entry.position, entry.lower, entry.upper) for entry in self._entries}
         rows = np.flatnonzero(~known.missing)
@@ -122,18 +125,23 @@ class ActiveLearner:
         """
         choose, k = _resolve(self.strategy if strategy is None else strategy), read_count("k", k)
         self._sync()
+        while True:
+            rows = self._choose(choose, k)
+            if self._record("asked", rows):
+                return rows
+
+    def _choose(self, choose: Strategy, k: int) -> Positions:
         allowed = np.ones(len(self._model.index), bool)
         allowed[np.concatenate([self.labeled, self.pending, self.skipped])] = False
         check_available(k, int(allowed.sum()))
         rng = np.random.default_rng([self._seed, len(self._entries)])
         state = *self._answered(), self.pending, allowed.copy(), self._model
         chosen = choose(Query(k, *state, rng, self.metric, self.standardize))
-        rows = read_positions(chosen, len(allowed), "The strategy's choice")
+        rows = read_positions(chosen, self._model.table, "The strategy's choice")
         if len(rows) != k or len(set(rows)) != k or not allowed[rows].all():
             raise ValueError(
                 f"The strategy must return {k} distinct rows that query.allowed marks."
             )
-        self._record("asked", rows)
         return rows
 
     def teach(self, rows: Any, answers: Any, *, replace: bool = False) -> Self:
@@ -143,12 +151,17 @@ class ActiveLearner:
         ----------
         rows : positions, mask or Selection
         answers : numbers, Intervals, or an array or frame of shape (len(rows), 2)
-            Paired with ``rows`` in order. One row may have a number or a tuple (lower, upper).
+            Paired with ``rows`` in order. A list may mix numbers and pairs (lower, upper), and
+            one row needs no list.
         replace : bool
             Allow an answer that differs from the row's earlier one. The file keeps both.
         """
+        if isinstance(rows, set | frozenset):
+            raise ValueError(
+                "A set has no order in which to pair the answers. Give a list of rows."
+            )
         rows, name_rows = self._read(rows), self._model.table.name_rows
-        given = _read_answers(answers, rows, self._model.index)
+        given = read_answers_for(rows, answers, self._model.table)
         if given.missing.any():
             raise ValueError(
                 f"The answer is missing for {name_rows(rows[given.missing])}, so none was "
@@ -156,17 +169,22 @@ class ActiveLearner:
             )
         with suppress(OSError, ValueError):  # reported below, once the answers are safe in memory
             self._sync()
+        while True:
+            new = self._new_answers(rows, given, replace)
+            if self._record("answered", rows[new], given[new]):
+                return self
+
+    def _new_answers(self, rows: Positions, given: Intervals, replace: bool) -> Mask:
         held = {row: (entry.lower, entry.upper) for row, entry in self._latest("answered").items()}
         pairs = list(zip(rows.tolist(), given, strict=True))
         earlier = {} if replace else dict(held)
         if clashes := [row for row, ends in pairs if earlier.setdefault(row, ends) != ends]:
+            named = self._model.table.name_rows(np.unique(clashes))
             raise ValueError(
-                f"There are two different answers for {name_rows(np.unique(clashes))}, so none "
-                "was recorded. Give one a row, with replace=True to correct an earlier one."
+                f"There are two different answers for {named}, so none was recorded. Give one a "
+                "row, with replace=True to correct an earlier one."
             )
-        new = np.array([held.get(row) != ends for row, ends in pairs], bool)
-        self._record("answered", rows[new], given[new])
-        return self
+        return np.array([held.get(row) != ends for row, ends in pairs], bool)
 
     def skip(self, rows: Any) -> Self:
         """Never ask for these rows. Others near them may be asked in their place."""
@@ -183,8 +201,7 @@ class ActiveLearner:
                 f"There is an answer for {self._model.table.name_rows(answered)}, which is never "
                 "discarded. To correct it, use teach(rows, answers, replace=True)."
             )
-        self._record(kind, rows)
-        return self
+        return self if self._record(kind, rows) else self._set_aside(kind, rows)
 
     @property
     def labeled(self) -> Positions:
@@ -219,7 +236,7 @@ class ActiveLearner:
 
     @estimator.setter
     def estimator(self, estimator: Any) -> None:
-        self._model, self._fitted = PoolModel(estimator, self._model.given.data), None
+        self._model, self._fitted = PoolModel(estimator, self._model.table.data), None
 
     @property
     def model(self) -> Any:
@@ -233,7 +250,7 @@ class ActiveLearner:
 
     def predict(self, X: Any = None) -> Floats:
         """The model's predictions for ``X``, by default for the whole pool."""
-        return self.model.predict(self._model.new_covariates(self._model.given if X is None else X))
+        return self.model.predict(self._model.new_covariates(self._model.table if X is None else X))
 
     def __repr__(self) -> str:
         return (
@@ -242,7 +259,7 @@ class ActiveLearner:
         )
 
     def _read(self, rows: Any) -> Positions:
-        return read_positions(getattr(rows, "indices", rows), len(self._model.index), "rows")
+        return read_positions(rows, self._model.table, "rows")
 
     def _latest(self, kind: str) -> dict[int, Entry]:
         """The rows whose last entry is of this kind. Only another answer supersedes an answer."""
@@ -259,29 +276,39 @@ class ActiveLearner:
         ends = np.array([(entry.lower, entry.upper) for entry in entries], float).reshape(-1, 2)
         return np.array([entry.position for entry in entries], np.intp), Intervals(*ends.T)
 
-    def _record(self, kind: str, rows: Positions, answers: Intervals | None = None) -> None:
+    def _record(self, kind: str, rows: Positions, answers: Intervals | None = None) -> bool:
+        """Add entries. False, and none added, if another learner just wrote about these rows."""
         batch, labels = new_id(), self._model.index[rows].tolist()
         ends = [(None, None)] * len(rows) if answers is None else list(answers)
-        self._entries += [
+        new = [
             Entry(f"{batch}-{place}", kind, row, str(labels[place]), *ends[place])
             for place, row in enumerate(rows.tolist())
         ]
         try:
-            self._sync()
+            self._sync(new)
         except (OSError, ValueError) as error:
+            if kind != "asked":  # the caller never receives those rows, so they are not pending
+                self._entries += new
             raise type(error)(
                 f"{error} The learner still holds everything in memory: call save(path) once "
                 "there is a path that works."
             ) from error
+        return not new or self._entries[-1].id == new[-1].id
+
+    @cached_property
+    def _identity(self) -> dict[str, str]:
+        return identify(self._model.table, self._model.matrix)
 
     def _settings(self) -> dict[str, Any]:
         name = self.strategy if isinstance(self.strategy, str) else None
         options = {"strategy": name, "metric": self.metric, "standardize": self.standardize}
-        return {"pool": self._fingerprint, "seed": self._seed, **options}
+        return {**self._identity, "seed": self._seed, **options}
 
-    def _sync(self) -> None:
-        if self.state_file is not None:
-            self._entries = merge_file(self.state_file, self._settings(), self._entries)
+    def _sync(self, proposed: Sequence[Entry] = ()) -> None:
+        if self.state_file is None:
+            self._entries += proposed
+        else:
+            self._entries = merge_file(self.state_file, self._settings(), self._entries, proposed)
 
 
 def _resolve(strategy: str | Strategy) -> Strategy:
@@ -289,29 +316,3 @@ def _resolve(strategy: str | Strategy) -> Strategy:
         return strategy
     check_choice("strategy", strategy, STRATEGIES)
     return STRATEGIES[strategy]
-
-
-def _read_answers(answers: Any, rows: Positions, index: pd.Index) -> Intervals:
-    if np.isscalar(answers) or isinstance(answers, pd.Interval):
-        answers = pd.Series([answers])
-    elif len(rows) == 1 and isinstance(answers, tuple) and len(answers) == 2:
-        answers = [answers]  # one row's (lower, upper)
-    given = as_intervals(answers)
-    if len(given) != len(rows):
-        raise ValueError(f"There are {len(rows):,} rows but {len(given):,} answers.")
-    if isinstance(answers, pd.Series | pd.DataFrame):
-        own, labels = answers.index, index[rows]
-        shuffled = not own.equals(labels) and set(own) == set(labels)
-        if shuffled and not own.equals(pd.RangeIndex(len(own))):
-            raise ValueError(
-                "The answers are indexed by these rows but in another order, and they are paired "
-                "in order. Pass answers.loc[X.index[rows]]."
-            )
-    return given
-
-
-def _fingerprint(matrix: Floats) -> str:
-    """Names the pool's values and the order of its rows, whatever the order of its columns."""
-    columns = (np.ascontiguousarray(column + 0.0, "<f8") for column in matrix.T)
-    digests = sorted(hashlib.sha256(column.data).digest() for column in columns)
-    return hashlib.sha256(b"".join(digests)).hexdigest()

@@ -31,7 +31,11 @@ class PoolModel:
         parts = [estimator, *estimator.get_params().values()]
         self.estimator = estimator
         self.takes_intervals = any(isinstance(part, IntervalRegressor) for part in parts)
-        self.targets = _target_columns(getattr(estimator, "formula", None))
+        pipeline = any(hasattr(part, "steps") for part in parts)
+        # A wrapper such as a grid search hands the frame on to the estimator with the formula.
+        formulas = (getattr(part, "formula", None) for part in parts)
+        self.formula = None if pipeline else next(filter(None, formulas), None)
+        self.targets = _target_columns(self.formula)
         given = read_table(X, spread=False)
         self.given_answers = None
         if self.targets:
@@ -39,15 +43,13 @@ class PoolModel:
             if set(self.targets) <= set(frame.columns):
                 self.given_answers = frame[self.targets]
             given = Table(frame.drop(columns=self.targets, errors="ignore"))
-        # Copies, so that later edits to the user's data cannot move rows under their answers.
-        self.given = Table(given.data.copy())
-        self.table = read_table(self.given.data)
+        # A copy, so that later edits to the user's data cannot move rows under their answers.
+        self.table = read_table(given.data.copy())
         self.matrix, self.index = as_matrix(self.table), index_of(self.table)
         # A pipeline or a ritstats estimator encodes text itself; the rest need indicators.
-        encodes = self.takes_intervals or any(hasattr(part, "steps") for part in parts)
-        frame = self.given.frame
+        frame = self.table.frame
         plain = frame is None or all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
-        self.encodes = encodes or plain
+        self.encodes = self.takes_intervals or pipeline or plain
 
     @cached_property
     def standardized(self) -> Floats:
@@ -58,12 +60,12 @@ class PoolModel:
         """Rows of the pool, as the estimator takes them."""
         if not self.encodes:
             return self.matrix[rows]
-        return self.given.data[rows] if self.given.frame is None else self.given.frame.iloc[rows]
+        return self.table.data[rows] if self.table.frame is None else self.table.frame.iloc[rows]
 
     def new_covariates(self, X: Any) -> Any:
         """Other rows, as the estimator takes them."""
         if self.encodes:
-            return read_table(X, spread=False).data
+            return read_table(X).data
         return as_matrix(read_table(X), like=self.table)
 
     def fit(self, rows: Positions, answers: Intervals) -> Any:
@@ -107,7 +109,7 @@ class PoolModel:
         features, X = self.matrix, self.covariates(np.arange(n))
         if self.targets:
             frame = self._with_answers(X, Intervals(np.zeros(n), np.zeros(n)))
-            features = read_sample(frame, formula=last.formula).X
+            features = read_sample(frame, formula=self.formula).X
         elif len(getattr(last, "steps", ())) > 1:
             features, last = clone(last[:-1]).fit_transform(X), last[-1]
             features = as_matrix(read_table(getattr(features, "toarray", lambda: features)()))

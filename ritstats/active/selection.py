@@ -13,10 +13,11 @@ from .bound import median_bound
 from .budget import Budget
 from .cover import solve_center
 from .exact import solve_median
-from .features import check_available, read_count, read_features, read_mask
+from .features import check_available, read_count, read_features
 from .greedy import greedy
 from .pool import Pool, build_pool, weighted_sum
 from .result import Selection
+from .rows import read_mask
 from .swaps import improve
 
 AUTO_EXACT_ROWS = 300
@@ -113,8 +114,8 @@ def select(
     k = read_count("k", k)
     max_swaps = None if max_swaps is None else read_count("max_swaps", max_swaps, 0)
     features = read_features(X, metric, standardize)
-    done = read_mask(labeled, len(features.index), "labeled")
-    allowed = ~done & ~read_mask(exclude, len(done), "exclude")
+    done = read_mask(labeled, features.rows, "labeled")
+    allowed = ~done & ~read_mask(exclude, features.rows, "exclude")
     check_available(k, int(allowed.sum()))
     pool = build_pool(features.points, done, allowed)
     index, unit = features.index, features.unit

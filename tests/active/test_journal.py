@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
-from ritstats.active import ActiveLearner, read_answers
+from ritstats.active import STRATEGIES, ActiveLearner, read_answers
 
 POOL = pd.DataFrame({"x": np.arange(30) / 7, "g": list("abc") * 10}, index=range(100, 130))
 ANSWERS = [[0.1 + 0.2, 0.1 + 0.2], [-np.inf, 1e-300], [2, np.inf], [-np.inf, np.inf]]
@@ -144,3 +144,54 @@ def test_missing_paths(path):
     with pytest.raises(OSError, match="folder exists"):
         opened(path / "labels.db")
     assert not path.exists()
+
+
+def test_rows_that_look_alike_cannot_change_places(path, tmp_path):
+    twins = pd.DataFrame({"x": [1, 1, 2, 2]}, index=list("pqrs"))
+    opened(path, twins).teach(0, 1.0)
+    with pytest.raises(ValueError, match="answers for other rows"):
+        opened(path, twins.iloc[[1, 0, 2, 3]])
+    assert opened(path, twins.reset_index(drop=True)).labeled.tolist() == [0]
+
+    names, other = pd.DataFrame({"name": list("abcd")}), tmp_path / "names.db"
+    opened(other, names).teach(0, 1.0)
+    with pytest.raises(ValueError, match="answers for other rows"):
+        opened(other, pd.DataFrame({"name": list("dcba")}))
+    assert opened(other, names.astype("category")).labeled.tolist() == [0]
+
+
+def test_learners_that_choose_at_once_ask_for_different_rows(path):
+    first, second, theirs = opened(path), opened(path), []
+
+    def overtaken(query):
+        if not theirs:
+            theirs.extend(second.query(5))
+        return STRATEGIES["graph"](query)
+
+    ours = first.query(5, strategy=overtaken)
+    assert len({*ours, *theirs}) == len(opened(path).pending) == 10
+
+
+def test_of_two_answers_given_at_once_the_second_is_refused(path, monkeypatch):
+    first, second = opened(path), opened(path)
+
+    def overtaken():  # it runs between the check for an earlier answer and the write
+        monkeypatch.undo()
+        second.teach(0, 2.0)
+        return "id"
+
+    monkeypatch.setattr("ritstats.active.learner.new_id", overtaken)
+    with pytest.raises(ValueError, match="two different answers for row 0"):
+        first.teach(0, 1.0)
+    assert read_answers(path, history=True)["lower"].tolist() == [2]
+
+
+def test_a_query_that_is_not_written_leaves_nothing_pending(path):
+    def spoiling(query):
+        path.write_text("something else" * 100)
+        return [0]
+
+    learner = opened(path)
+    with pytest.raises(ValueError, match="not a saved learner"):
+        learner.query(strategy=spoiling)
+    assert len(learner.pending) == 0

@@ -6,6 +6,7 @@ from scipy.stats import zscore
 from sklearn.base import BaseEstimator
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
@@ -204,3 +205,59 @@ def test_bad_input_changes_nothing(action, message):
 def test_swapped_arguments():
     with pytest.raises(TypeError, match="pool comes second"):
         ActiveLearner(X, Ridge())
+
+
+def test_a_list_may_mix_exact_and_interval_answers():
+    answers = [1.5, (2, 3), pd.Interval(4, 5), (6, None)]
+    learner = ActiveLearner(Ridge(), X).teach(range(4), answers).teach(4, np.array(7.0))
+    learner.teach((known := {1: (2, 3), 0: 1.5}).keys(), known.values())
+    learner.teach([5], {"upper": [9], "lower": [8]})
+    expected = [[1.5, 1.5], [2, 3], [4, 5], [6, np.inf], [7, 7], [8, 9]]
+    assert learner.answers.to_numpy().tolist() == expected
+
+
+SHUFFLED = pd.DataFrame(X).sample(frac=1, random_state=0)
+BY_LABEL = pd.Series(Y)
+
+
+@pytest.mark.parametrize(
+    ("action", "message"),
+    [
+        (lambda it: ActiveLearner(Ridge(), SHUFFLED, BY_LABEL), "index of y .* another order"),
+        (lambda it: it.teach([3, 4], BY_LABEL[[3, 4]]), r"y.iloc\[rows\]"),
+        (lambda it: it.teach([3, 4], pd.Series({4: 1.0, 3: 2.0})), "another order"),
+        (lambda it: it.teach(SHUFFLED.index[:2], [1, 2]), "pandas Index"),
+        (lambda it: it.skip(BY_LABEL > 2), "another order"),
+        (lambda it: it.teach({40, 3, 17}, [1, 2, 3]), "set has no order"),
+        (lambda it: it.teach([3, 4], {4: 1.0, 3: 2.0}), "give them as a list"),
+        (lambda it: it.teach([3, 4], (np.array([1, 2]), np.array([5, 6]))), "rs.Intervals"),
+        (lambda it: it.teach(3, None), "missing for row 3"),
+    ],
+)
+def test_answers_that_could_belong_to_other_rows_are_refused(action, message):
+    learner = ActiveLearner(Ridge(), SHUFFLED)
+    with pytest.raises(ValueError, match=message):
+        action(learner)
+    assert len(learner.labeled) == len(learner.skipped) == 0
+
+
+def test_answers_that_follow_a_shuffled_frame_are_taken():
+    y = BY_LABEL.loc[SHUFFLED.index]
+    learner = ActiveLearner(Ridge(), SHUFFLED, y.where(y > 5)).teach([3, 4], y.iloc[[3, 4]])
+    learner.teach([1, 0], y.iloc[[1, 0]].reset_index(drop=True)).teach(y < -3, y[y < -3])
+    assert learner.answers["lower"].tolist() == Y[learner.answers.index].tolist()
+
+
+def test_a_column_of_vectors_reaches_any_estimator():
+    column = pd.DataFrame({"v": list(X)})
+    for estimator in (Ridge(), make_pipeline(StandardScaler(), Ridge()), rs.LinearRegressor()):
+        expected = taught(estimator).predict()
+        assert taught(estimator, column).predict(column) == pytest.approx(expected)
+
+
+def test_a_formula_inside_a_wrapper():
+    inner = rs.LinearRegressor("y ~ a + g")
+    search = GridSearchCV(inner, {"alpha": [0]}, cv=2)
+    wrapped, bare = (taught(each, FRAME, strategy="design") for each in (search, inner))
+    assert wrapped.predict() == pytest.approx(bare.predict())
+    assert wrapped.query(3).tolist() == bare.query(3).tolist()

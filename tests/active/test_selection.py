@@ -184,3 +184,16 @@ def test_a_sampled_search_says_so_and_comes_close(monkeypatch):
     monkeypatch.setattr(sampled, "_MOST_WORK", 1e6)
     assert select(data, 20).sampled
     assert not select(data, 20, sample_size=4000).sampled
+
+
+def test_labels_of_a_shuffled_frame_are_not_taken_for_positions():
+    frame = pd.DataFrame(X).sample(frac=1, random_state=0)
+    first = select(frame, 2)
+    with pytest.raises(ValueError, match=r"pandas Index.*get_indexer"):
+        select(frame, 2, first.labels)
+    with pytest.raises(ValueError, match="another order"):
+        select(frame, 2, pd.Series(X[:, 0] > 1))
+    assert rows(frame, labeled=first) == rows(frame, labeled=first.indices)
+    assert rows(X, labeled=pd.Index([3, 1])) == rows(X, labeled=[3, 1])
+    mask = frame[0] > 1
+    assert rows(frame, labeled=mask) == rows(frame.to_numpy(), labeled=mask)

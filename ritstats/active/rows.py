@@ -1,0 +1,141 @@
+"""The user's ways of naming rows and giving answers, checked so that none lands on another row."""
+
+from collections.abc import Mapping, Set, ValuesView
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Mask, Positions
+from ..data.design import Table
+from ..data.intervals import Intervals
+from ..data.messages import list_values
+from ..data.target import as_intervals
+from .features import index_of
+from .result import Selection
+
+_BY_LABEL = "For index labels use X.index.get_indexer(labels)."
+_REORDERED = (
+    "The index of {} names the same rows but in another order. To pair them by that index, reorder "
+    "it with .loc; to pair them in order, pass .to_numpy()."
+)
+
+
+def read_positions(rows: Any, table: Table, name: str) -> Positions:
+    """Positions in the table, in the order given, from positions or a boolean mask."""
+    if rows is None:
+        return np.empty(0, np.intp)
+    if isinstance(rows, Selection):
+        rows = rows.indices
+    n, given = len(table), np.atleast_1d(list(rows) if isinstance(rows, Set) else rows)
+    if given.dtype == object:
+        given = np.array(given.tolist())
+    if given.dtype == bool:
+        if given.shape != (n,):
+            raise ValueError(f"As a mask, {name} needs shape ({n},); got {given.shape}.")
+        check_order(rows, table, name)
+        return np.flatnonzero(given)
+    if given.ndim != 1:
+        raise ValueError(f"{name} must be one flat list of positions; got shape {given.shape}.")
+    if given.size and given.dtype.kind not in "iu":
+        raise ValueError(
+            f"{name} must be a boolean mask or whole-number positions in X; got "
+            f"{list_values(given, 3)}. {_BY_LABEL}"
+        )
+    if (outside := (given < 0) | (given >= n)).any():
+        raise ValueError(
+            f"{name} has {list_values(given[outside])}, but the positions in X are 0 to {n - 1}. "
+            f"{_BY_LABEL}"
+        )
+    if len(given) == n > 2 and given.max() <= 1:
+        raise ValueError(
+            f"{name} has a 0 or 1 for every row, which would mean rows 0 and 1. If it is a mask, "
+            "convert it with .astype(bool)."
+        )
+    positions = given.astype(np.intp)
+    if isinstance(rows, pd.Index) and _are_labels_of_other_rows(positions, table):
+        raise ValueError(
+            f"{name} is a pandas Index, and its values name other rows of X as labels than as "
+            f"positions. {_BY_LABEL} If they are positions, pass .to_numpy()."
+        )
+    return positions
+
+
+def read_mask(rows: Any, table: Table, name: str) -> Mask:
+    """The same rows as a mask."""
+    mask = np.zeros(len(table), bool)
+    mask[read_positions(rows, table, name)] = True
+    return mask
+
+
+def _are_labels_of_other_rows(positions: Positions, table: Table) -> bool:
+    numbers, index = pd.Index(positions), index_of(table)
+    return not numbers.equals(index[positions]) and bool(numbers.isin(index.to_flat_index()).all())
+
+
+def check_order(values: Any, table: Table, name: str) -> None:
+    """Refuse pandas values with the frame's labels in another order, which pair in two ways."""
+    indexed = table.frame is not None and isinstance(values, pd.Series | pd.DataFrame)
+    if indexed and _is_reordered(values.index, index_of(table)):
+        raise ValueError(_REORDERED.format(name))
+
+
+def _is_reordered(own: pd.Index, labels: pd.Index) -> bool:
+    return not own.equals(labels) and set(own) == set(labels)
+
+
+def read_answers_for(rows: Positions, answers: Any, table: Table) -> Intervals:
+    """One answer for each of ``rows``, in their order."""
+    given = as_intervals(_as_target(answers, len(rows)))
+    if len(given) != len(rows):
+        raise ValueError(f"There are {len(rows):,} rows but {len(given):,} answers.")
+    own = answers.index if isinstance(answers, pd.Series | pd.DataFrame) else None
+    if own is not None and not own.equals(pd.RangeIndex(len(own))):
+        labels = index_of(table)[rows]
+        if _is_reordered(own, labels) or (
+            not own.equals(labels) and _is_reordered(own, pd.Index(rows))
+        ):
+            raise ValueError(_REORDERED.format("answers"))
+        if own.equals(pd.Index(rows)) and _are_labels_of_other_rows(rows, table):
+            raise ValueError(
+                "The index of answers holds the positions of these rows, which are the labels of "
+                "other rows in X, as after y[rows] or y.loc[rows]. Use y.iloc[rows]; or, if the "
+                "answers are right and in order, pass answers.to_numpy()."
+            )
+    return given
+
+
+def _as_target(answers: Any, count: int) -> Any:
+    """Answers as a person lists them, in a form that is read as a target."""
+    if isinstance(answers, Set) or (
+        isinstance(answers, Mapping) and set(answers) != {"lower", "upper"}
+    ):
+        raise ValueError(
+            "Answers are paired with rows in order, so give them as a list. For a dict by "
+            "position, use teach(answers.keys(), answers.values())."
+        )
+    if isinstance(answers, Mapping):
+        return {end: pd.Series(answers[end]) for end in ("lower", "upper")}
+    if isinstance(answers, ValuesView):
+        answers = list(answers)
+    elif not pd.api.types.is_list_like(answers):
+        answers = [np.asarray(answers).item()]
+    elif isinstance(answers, tuple) and len(answers) == 2:
+        if count == 1 and not any(map(pd.api.types.is_list_like, answers)):
+            answers = [answers]  # one row's (lower, upper)
+        elif all(np.ndim(end) and not isinstance(end, tuple | list) for end in answers):
+            raise ValueError(
+                "A tuple of two arrays could be the two bounds or two answers. For bounds, pass "
+                "rs.Intervals(lower, upper)."
+            )
+    if isinstance(answers, list) and any(
+        isinstance(each, tuple | list | pd.Interval) for each in answers
+    ):
+        return [_as_pair(each) for each in answers]
+    return answers
+
+
+def _as_pair(answer: Any) -> Any:
+    if isinstance(answer, pd.Interval):
+        return answer.left, answer.right
+    return answer if pd.api.types.is_list_like(answer) else (answer, answer)
