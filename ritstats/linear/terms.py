@@ -131,6 +131,11 @@ class Terms:
 
     def gram(self, positions: Positions, factor: Field) -> Floats:
         """The sum of factor · row row' over ``positions``; ``factor`` has a value for each."""
+        basis = getattr(self.rows, "basis", None)
+        if basis is not None and len(positions) > len(basis) / 2 and basis.shape[1] == self.size:
+            # So many rows are cheaper to weight in place than to gather. Signs square away.
+            factor = np.broadcast_to(factor, len(positions))
+            return basis.gram(np.bincount(positions % len(basis), factor, len(basis)))
         total, root = np.zeros((self.size, self.size)), np.sqrt(factor)
         for part in blocks(len(positions), self.size):
             block = self.gather(positions[part])
