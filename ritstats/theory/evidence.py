@@ -107,7 +107,7 @@ class Tally:
         # Squares about each chunk's own mean, which do not cancel when the mean is large.
         centred = values - total / n
         shift = total / n - self.total / max(self.n, 1)
-        self.squares += float(centred @ centred) + shift**2 * n * self.n / (n + self.n)
+        self.squares += float(np.square(centred).sum()) + shift**2 * n * self.n / (n + self.n)
         self.n, self.total = self.n + n, self.total + total
         self.largest = float(np.maximum(self.largest, values.max()))
 

@@ -1,8 +1,8 @@
-"""Time rs.theory, and print the studies that docs/theory.md quotes.
+"""Time rs.theory, and print the studies that the docs quote.
 
 Run from the repository's root:
 
-    python -m tests.benchmarks.theory [verify] [memory] [diagnose] [bound] [consistency]
+    python -m tests.benchmarks.theory [memory] [verify] [diagnose] [bound] [consistency]
 """
 
 import os
@@ -71,6 +71,7 @@ def consistency():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (verify, memory, diagnose, bound, consistency)}
-    for name in sys.argv[1:] or parts:
+    parts = {part.__name__: part for part in (memory, verify, diagnose, bound, consistency)}
+    # Always in this order: a child's peak memory counts this process's, which later parts raise.
+    for name in sorted(sys.argv[1:] or parts, key=list(parts).index):
         parts[name]()
