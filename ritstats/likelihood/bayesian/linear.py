@@ -16,7 +16,7 @@ from ...data.design import Design
 from ...numerics.basis import Basis
 from .priors import Priors, normal
 
-_COLLINEAR = 1e-13  # eigenvalues of the correlation matrix below this are rounding
+COLLINEAR = 1e-13  # eigenvalues of the correlation matrix below this are rounding
 STATIC = {"static": True}  # marks a field as part of a compiled program, not an argument of it
 
 
@@ -134,4 +134,4 @@ def build_linear(
 def _inverse_root(gram: Floats) -> Floats:
     """Whitens the columns, so that the default prior does not depend on how they are coded."""
     values, vectors = np.linalg.eigh(gram)
-    return vectors / np.sqrt(np.where(values > _COLLINEAR * len(gram), values, 1.0)) @ vectors.T
+    return vectors / np.sqrt(np.where(values > COLLINEAR * len(gram), values, 1.0)) @ vectors.T

@@ -21,6 +21,8 @@ from .largest_width import LargestWidth
 from .linear import Columns, Linear, build_linear
 from .priors import BREADTH, Priors, default_reference, default_scale, normal, target_size
 
+_FLOAT32_REACH = 1e5  # standard deviations from 0, where float32 resolves a hundredth of one
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -121,6 +123,13 @@ class Model:
 
     def __call__(self, observed: bool = True) -> None:
         """Sample the sites and score the rows. With ``observed=False``, draw ``y`` instead."""
+        mean, spread = self.size
+        far = np.abs(mean + self.offset).max() > _FLOAT32_REACH * spread
+        if far and jnp.result_type(float) == np.float32:
+            raise ValueError(
+                "The target lies too far from 0, for its spread, to be held in float32. Call "
+                "numpyro.enable_x64() before you use model_, or subtract a constant from it."
+            )
         priors = self.structure.priors
         parameters = self.structure(
             {site: numpyro.sample(site, prior.to_event()) for site, prior in priors.items()}

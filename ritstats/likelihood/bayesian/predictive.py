@@ -131,7 +131,13 @@ class PosteriorModel(PredictiveModel):
             return super()._read_rows(table, **options)
         rows = super()._read_rows(table, labels={"group": name}, **options)
         labels = rows.labels["group"]
-        if not welcome and (new := (groups.get_indexer(labels.categories) < 0)[labels.codes]).any():
+        unseen = groups.get_indexer(labels.categories) < 0
+        if (retyped := unseen & labels.categories.astype(str).isin(groups.astype(str))).any():
+            raise ValueError(
+                f"{name!r} has {list_values(labels.categories[retyped])}, which the fit saw as "
+                f"{groups.inferred_type} values. Give the column the type that it had then."
+            )
+        if not welcome and (new := unseen[labels.codes]).any():
             raise ValueError(
                 f"{name!r} has the new level {list_values(labels[new].unique())} in "
                 f"{rows.name_rows(new)}. To predict for groups that the fit has not seen, call "

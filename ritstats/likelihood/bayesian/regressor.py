@@ -211,9 +211,8 @@ class BayesianRegressor(PosteriorModel):
             None if accept is None else check_number("target_accept", accept, 0.1, 0.9999),
             self.n_jobs,
         )
-        sample = replace(
-            sample, X=sample.X.copy()
-        )  # idata_ reads it later; the user may edit theirs
+        # idata_ reads the rows later, and by then the user may have edited theirs.
+        sample = replace(sample, X=sample.X.copy())
         family = get_family(self.family, self.df)
         settings = Settings(family, scale, bool(self.wrong_intervals), bool(self.estimate_q))
         self.model_ = build_model(sample, settings, Priors(self.priors))

@@ -17,6 +17,8 @@ from ..estimate import LOG_SCALE, Settings, maximum_likelihood
 from .model import Model
 from .nuts import MAX_DEPTH
 from .posterior import Posterior
+from .priors import support_of
+from .sandwich import needs_sandwich
 
 _HIGH_R_HAT, _DOUBTFUL_R_HAT, _LEAST_ESS = 1.05, 1.01, 400
 _ROW_NAMES = {
@@ -72,6 +74,13 @@ def _doubts(posterior: Posterior) -> Iterator[str]:
         yield f"{count:,} trajectories were cut at their greatest length, which slows mixing."
 
 
+def _on_floor(posterior: Posterior) -> bool:
+    prior = posterior.model.structure.priors.get("scale")
+    if prior is None or "scale" in posterior.model.given:
+        return False
+    return bool(np.median(posterior.variables["scale"]) < 1.1 * support_of(prior)[0])
+
+
 def _names(chosen: pd.Series) -> str:
     return list_values([_row_name(*key) for key in chosen.index[chosen]])
 
@@ -87,6 +96,11 @@ def summarise(
     model, settings, (chains, draws) = posterior.model, posterior.settings, posterior.shape
     shown = {name: each for name, each in posterior.variables.items() if name != "group_effect"}
     notes = [*troubles(posterior), *_doubts(posterior), *left_to_prior(posterior.sample, model)]
+    if _on_floor(posterior) and not any("scale from 0" in note for note in notes):
+        notes.append(
+            "The noise is too faint for the default prior, whose floor sets the scale and "
+            'inflates every error. Give priors["scale"].'
+        )
     df = posterior.sandwich_df
     table = np.hstack([describe(each.reshape(len(each), -1), level, df) for each in shown.values()])
     if exponentiate:
@@ -117,6 +131,8 @@ def summarise(
     )
     if df is not None:
         facts["Spread"] = "sandwich" if np.isinf(df) else f"clustered sandwich, t with {df:,} df"
+    elif needs_sandwich(posterior.sample):
+        notes.append("No row has a score, so the spread is not corrected by a sandwich.")
     notes.append("Estimates and errors are posterior means and standard deviations.")
     return Summary("Bayesian interval regression", facts, frame, notes)
 

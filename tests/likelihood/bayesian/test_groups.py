@@ -57,6 +57,14 @@ def test_intercepts_and_slopes_are_recovered(data, model):
     assert model.sample_prior_predictive(5).prior["group_effect"].shape == (1, 5, 20, 2)
 
 
+def test_a_known_group_in_another_type_is_not_taken_for_a_new_one(data):
+    df = data[0].assign(school=pd.factorize(data[0].school)[0])
+    model = fit(df, FORMULA, group="school", on_new_group="population")
+    assert_allclose(model.predict(df.astype({"school": float})), model.predict(df))
+    with pytest.raises(ValueError, match="'school' has '0', which the fit saw as integer values"):
+        model.predict(df[:3].astype({"school": str}))
+
+
 def test_the_origin_and_unit_of_a_varying_slope_do_not_matter(data, model):
     moved = data[0].assign(x=1e6 + 1e3 * data[0].x)
     other = fit(moved, FORMULA, group="school", re_formula="~ x")

@@ -28,6 +28,12 @@ def test_exact_rows_without_noise():
     assert "The prior alone keeps the scale from 0" in notes(model)
 
 
+def test_noise_under_the_floor_of_the_prior_is_reported():
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    model = fit_arrays(x[:, None], 1e6 * x + 1e-3 * noise)
+    assert "too faint for the default prior" in notes(model)
+
+
 def test_every_row_shares_one_threshold():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(250, 1))

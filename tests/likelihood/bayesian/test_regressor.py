@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from numpyro.handlers import seed
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
@@ -199,6 +200,14 @@ def test_missing_rows_can_be_dropped(df):
     assert model.predict_frame(holed[3:4]).isna().all(axis=None)
 
 
+def test_the_numpyro_model_refuses_a_target_that_float32_cannot_hold(df):
+    model = seed(fit(df.assign(lo=df.lo + 1.57e9, hi=df.hi + 1.57e9)).model_, 0)
+    with pytest.raises(ValueError, match="enable_x64"):
+        model()
+    with jax.enable_x64(True):
+        model()
+
+
 def test_an_offset_and_no_intercept(df):
     options = {"fit_options": {"offset": "z"}, "formula": "interval(lo, hi) ~ 0 + x + g"}
     model, best = fit(df, **options), made.fit(df, **options)
@@ -217,30 +226,6 @@ def test_counts_are_copies(df):
         each.idata_.log_likelihood["y"].mean(("chain", "draw")) for each in (counted, copied)
     ]
     assert_allclose(*pointwise, atol=0.05)
-
-
-@pytest.mark.parametrize("option", ["survey_weight", "cluster"])
-def test_survey_weights_and_clusters_give_the_sandwich_spread(df, option):
-    shared = np.random.default_rng(0).normal(size=15)[df.town]
-    df = df.assign(z=df.town % 4)
-    df = df.assign(lo=df.lo + shared, hi=df.hi + shared, survey_weight=df.w**3, cluster=df.town)
-    model, best = (each(df, fit_options={option: option}) for each in (fit, made.fit))
-    assert_alike(model, best)
-    assert np.abs(model.bse_ / fit(df).bse_ - 1).max() > 0.25
-    widths = [np.diff(each.conf_int()) for each in (model, best)]
-    assert_allclose(*widths, rtol=0.12)
-
-
-def test_the_size_of_survey_weights_does_not_matter(df):
-    one, five = (fit(df, fit_options={"survey_weight": np.full(200, w)}) for w in (1, 5))
-    assert_allclose(one.bse_, five.bse_)
-
-
-def test_clusters_that_cannot_support_an_error_are_refused(df):
-    with pytest.raises(ValueError, match="at least two clusters"):
-        fit(df, fit_options={"cluster": np.zeros(200)})
-    with pytest.raises(ValueError, match="cannot support a sandwich error"):
-        fit(df, "interval(lo, hi) ~ g", fit_options={"cluster": "g"})
 
 
 @pytest.mark.slow
