@@ -13,7 +13,8 @@ import numpy as np
 
 from ..arrays import Floats
 from .newton import Rounded, minimise
-from .terms import Terms, pick
+from .polish import polish
+from .terms import Terms
 
 _FARTHEST = 1e4  # residuals, in units, beyond which a cost would only spoil the solver's scaling
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -54,39 +55,24 @@ def solve_program(
     if solver == "HIGHS" and terms.any_soft:
         solver = "CLARABEL"  # HiGHS's quadratic solver can loop without end on these
     for _ in range(12):
+        reached, is_capped = theta, False
         if answer := _solve_near(terms, terms.residual(theta), unit, solver):
-            found, pull = _polish(terms, theta + unit * answer[0], answer[1], unit, tolerance)
-            if _is_optimal(terms, found, pull, tolerance):
-                return found, pull
+            reached, is_capped = theta + unit * answer[0], np.abs(answer[0]).max() > _FARTHEST / 2
+            if found := polish(terms, reached, answer[1], unit, tolerance):
+                return found
         # Badly scaled terms can defeat a solver. Move closer, which scales them better.
         for band in (100 * unit, 10 * unit, unit, unit / 10):
             theta = minimise([terms], theta, band, 1e-7)
-        unit = max(band, 10 * tolerance)
-        found, pull = _polish(terms, theta, Rounded.at(terms, theta, band).pull(), unit, tolerance)
-        if _is_optimal(terms, found, pull, tolerance):
-            return found, pull
+        if found := polish(terms, theta, Rounded.at(terms, theta, band).pull(), band, tolerance):
+            return found
+        if is_capped:  # the optimum is farther than the costs could show
+            theta, unit = reached, unit * 100
+        else:
+            unit = max(band, 10 * tolerance)
     raise ValueError(
         f"The solver {solver} did not reach an exact optimum. Try another solver=, such as 'HIGHS' "
         "or 'CLARABEL', a less extreme alpha or weights, or remove nearly collinear columns."
     )
-
-
-def _is_optimal(terms: Terms, theta: Floats, pull: Floats, tolerance: float) -> bool:
-    """Check the optimality conditions, rather than take the solver's word."""
-    residual = terms.residual(theta)
-    if terms.contradicts(residual, pull, tolerance).any():
-        return False
-    pull = np.where(terms.softness > 0, terms.pull(residual), pull)
-    imbalance = terms.sum_rows(pull)
-    allowed = 1e-7 * np.abs(pull * terms.weight).max()
-    allowed += 100 * tolerance * np.max(terms.weight / np.where(terms.softness, terms.softness, 1))
-    if np.abs(imbalance).max() <= allowed:
-        return True
-    # The terms on their kinks may take up the rest, as far as their limits let them.
-    free = np.flatnonzero((terms.softness == 0) & (pull > terms.low) & (pull < terms.high))
-    forces = terms.rows[free].T * pick(terms.weight, free)
-    pull[free] -= np.linalg.lstsq(forces, imbalance, 1e-12)[0]
-    return bool(np.abs(terms.sum_rows(pull.clip(terms.low, terms.high))).max() <= allowed)
 
 
 def _solve_near(
@@ -123,33 +109,3 @@ def _solve_near(
     if force.value is None or not np.isfinite(step := np.atleast_1d(balance.dual_value)).all():
         return None
     return step, start + force.value / per_pull
-
-
-def _polish(
-    terms: Terms, theta: Floats, pull: Floats, unit: float, tolerance: float
-) -> tuple[Floats, Floats]:
-    """Remove the solver's tolerance: put each term on its piece, and solve for theta on those."""
-    hard = np.broadcast_to(terms.softness == 0, len(terms))
-    residual = terms.residual(theta)
-    to_low, to_high = pull - terms.low, terms.high - pull
-    on_kink = hard & (np.minimum(to_low, to_high) > np.maximum(np.abs(residual) / unit, 1e-9))
-    pull = np.where(on_kink, pull, np.where(to_low < to_high, terms.low, terms.high))
-    on_kink |= hard & np.isinf(pull)
-    pull = np.where(np.isinf(pull), 0, pull)
-    if not terms.any_soft and np.abs(residual[on_kink]).max(initial=0) < tolerance / 100:
-        return theta, pull
-    free = np.eye(terms.size)
-    if on_kink.any():
-        left, singular, right = np.linalg.svd(terms.rows[on_kink], on_kink.sum() < terms.size)
-        rank = int((singular > 1e-10 * singular[0]).sum())
-        theta = theta + residual[on_kink] @ left[:, :rank] / singular[:rank] @ right[:rank]
-        free = right[rank:].T
-    for _ in range(5 * terms.any_soft):
-        pull = np.where(hard, pull, terms.pull(terms.residual(theta)))
-        curved = np.flatnonzero(~hard & (pull > terms.low) & (pull < terms.high))
-        stiffness = pick(terms.weight, curved) / pick(terms.softness, curved)
-        hessian = free.T @ terms.gram(curved, stiffness) @ free
-        theta = theta + free @ np.linalg.lstsq(hessian, terms.sum_rows(pull) @ free, 1e-13)[0]
-        if not (terms.contradicts(terms.residual(theta), pull, tolerance) & ~hard).any():
-            break
-    return theta, pull

@@ -10,7 +10,7 @@ import pandas as pd
 from .. import losses
 from ..arrays import Floats
 from ..base import LinearModel, read_level
-from ..data.messages import check_choice, check_number
+from ..data.messages import check_choice, check_number, read_count
 from ..data.sample import Sample
 from ..numerics.tuning import cross_validate, read_alphas
 from ..summary import Summary, wald_table
@@ -129,7 +129,7 @@ class LinearRegressor(LinearModel):
             raise ValueError("'lm_01' is not convex and serves evaluation only. Fit with 'lm'.")
         check_choice("loss", self.loss, [name for name in losses.NAMES if name != "lm_01"])
         check_choice("cov_type", self.cov_type, ["sandwich", "bootstrap"])
-        check_number("n_bootstrap", self.n_bootstrap, 2)
+        read_count("n_bootstrap", self.n_bootstrap, 2)
         if check_number("margin", self.margin, 0) and not self.loss.startswith("lm"):
             raise ValueError(f"margin applies to 'lm' and 'lm_squared', not to {self.loss!r}.")
         return Settings(

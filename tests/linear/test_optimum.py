@@ -92,6 +92,25 @@ def test_a_useless_first_guess_costs_only_time(loss, monkeypatch):
     assert_optimal(*make_data("plain", 500, 3, seed=2), loss=loss)
 
 
+def test_a_sloppy_solver_is_polished_to_the_same_answer(monkeypatch):
+    X, bounds = make_data("plain", 400, 4, seed=0)
+    model, solve_near = rs.LinearRegressor(alpha=0.01, l1_ratio=0.5), program._solve_near
+    expected = model.fit(X, bounds).params_
+    monkeypatch.setattr(program, "_solve_near", lambda *a: [x + 1e-4 for x in solve_near(*a)])
+    monkeypatch.setattr(program, "minimise", None)  # no second try
+    assert_allclose(model.fit(X, bounds).params_, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("alpha", [1e-7, 0.06, 800])
+def test_extreme_ridge_on_tied_rows_does_not_depend_on_their_order(alpha):
+    X, bounds = make_data("tied", 20_000, 9, seed=401)
+    bounds += (X @ np.random.default_rng(0).normal(size=9) * 1e4)[:, None]
+    model = rs.LinearRegressor(alpha=alpha, l1_ratio=0)
+    assert_allclose(
+        model.fit(X, bounds).predict(X), model.fit(X[::-1], bounds[::-1]).predict(X), atol=1e-6
+    )
+
+
 def test_a_wrong_answer_from_the_solver_is_never_returned(monkeypatch):
     def wrong(terms, *_):
         return np.ones(terms.size), np.zeros(len(terms))
