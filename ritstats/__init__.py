@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from . import losses as losses
     from . import metrics as metrics
     from . import simulate as simulate
+    from . import theory as theory
     from .data.intervals import Intervals as Intervals
     from .likelihood.bayesian import BayesianRegressor as BayesianRegressor
     from .likelihood.regressor import LikelihoodRegressor as LikelihoodRegressor

@@ -151,6 +151,7 @@ def test_rank_deficiency_names_the_columns(model, data):
         (["1-2"] * 5, "Intervals.parse"),
         ([[0, 1]] * 4 + [[1]], "differ in length"),
         (None, "requires y"),
+        (pd.DataFrame({"y_hi": [1] * 5, "y_lo": None}), "lower bound first"),
     ],
 )
 def test_bad_targets(model, target, cause):

@@ -168,13 +168,6 @@ def _checked_distances(matrix: Floats, table: Table) -> Floats:
     return matrix
 
 
-def read_count(name: str, value: Any, lowest: int = 1) -> int:
-    """A whole number of at least ``lowest``."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < lowest:
-        raise ValueError(f"{name} must be a whole number of at least {lowest}; got {value!r}.")
-    return int(value)
-
-
 def check_available(k: int, available: int) -> None:
     """Refuse to choose more rows than there are."""
     if k > available:

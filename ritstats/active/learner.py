@@ -11,9 +11,9 @@ import pandas as pd
 
 from ..arrays import Floats, Mask, Positions
 from ..data.intervals import Intervals
-from ..data.messages import check_choice
+from ..data.messages import check_choice, read_count
 from ..data.target import as_intervals
-from .features import METRICS, check_available, read_count
+from .features import METRICS, check_available
 from .graph import BipartiteGraph
 from .identity import identify
 from .journal import Entry, merge_file, new_id, read_file

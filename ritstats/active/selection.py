@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Positions
-from ..data.messages import check_choice, check_number
+from ..data.messages import check_choice, check_number, read_count
 from . import center, sampled
 from .bound import median_bound
 from .budget import Budget
 from .cover import solve_center
 from .exact import solve_median
-from .features import check_available, read_count, read_features
+from .features import check_available, read_features
 from .greedy import greedy
 from .pool import Pool, build_pool, weighted_sum
 from .result import Selection

@@ -53,3 +53,11 @@ def check_number(
     limits += [f"at most {high:g}"] if high < np.inf else []
     wanted = ", ".join(["a finite number", *limits])
     raise ValueError(f"{name} must be {wanted}; got {value!r}.")
+
+
+def read_count(name: str, value: Any, least: int = 1) -> int:
+    """Return a whole number of at least ``least``, which may be written as 1e8."""
+    is_number = isinstance(value, int | float | np.integer | np.floating)
+    if isinstance(value, bool) or not (is_number and float(value).is_integer() and value >= least):
+        raise ValueError(f"{name} must be a whole number of at least {least}; got {value!r}.")
+    return int(value)

@@ -1,5 +1,6 @@
 """Every accepted form of a target, as ``Intervals``."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,10 @@ from pandas.api.types import infer_dtype
 from .frames import as_floats, as_frame, as_series
 from .intervals import Intervals
 from .messages import describe_rows
+
+_LOWER, _UPPER = (
+    rf"(?<![a-z])({words})(?![a-z])" for words in ("lo|low|lower|min", "hi|high|upper|max")
+)
 
 
 def as_intervals(target: Any) -> Intervals:
@@ -27,6 +32,9 @@ def as_intervals(target: Any) -> Intervals:
             "The target must have shape (n, 2), with the lower and upper bounds as columns, or "
             f"(n,) for exact values; got shape {table.shape}.{hint}"
         )
+    names = [str(name).lower() for name in getattr(table, "columns", [])]
+    if len(names) == 2 and re.search(_UPPER, names[0]) and re.search(_LOWER, names[1]):
+        raise ValueError(f"The target's columns are {names}. Put the lower bound first.")
     columns = [c for _, c in table.items()] if isinstance(table, pd.DataFrame) else list(table.T)
     return Intervals(*columns) if len(columns) == 2 else as_intervals(columns[0])
 

@@ -12,12 +12,12 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from .. import datasets
 from ..active import STRATEGIES, ActiveLearner
-from ..active.features import as_matrix, read_count, read_table, standardized
+from ..active.features import as_matrix, read_table, standardized
 from ..active.model import PoolModel
 from ..arrays import Floats, Positions
 from ..data.frames import as_floats
 from ..data.intervals import Intervals
-from ..data.messages import check_choice, check_number
+from ..data.messages import check_choice, check_number, read_count
 from .active_results import ActiveResults
 from .runner import run_tasks
 

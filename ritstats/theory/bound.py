@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.optimize import Bounds
 
 from ..arrays import Floats
-from ..data.messages import check_number
+from ..data.messages import check_number, read_count
 from ..linear.regressor import LinearRegressor
 from ..progress import progress
 from .closed_forms import excess_lm_risk, excess_per_coefficient
@@ -22,7 +22,6 @@ from .setting import (
     Q,
     Setting,
     documented,
-    read_count,
     read_grid,
     read_level,
     read_probability,

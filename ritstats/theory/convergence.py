@@ -9,7 +9,7 @@ import pandas as pd
 from .. import losses, simulate
 from ..arrays import Floats
 from ..data.intervals import Intervals
-from ..data.messages import check_choice
+from ..data.messages import check_choice, read_count
 from ..linear.regressor import LinearRegressor
 from ..progress import progress
 from .bound import fit_rate
@@ -20,7 +20,6 @@ from .setting import (
     Q,
     Setting,
     documented,
-    read_count,
     read_grid,
     read_level,
     read_setting,

@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import losses
 from ..arrays import Floats
+from ..data.messages import read_count
 from ..linear.regressor import LinearRegressor
 from .closed_forms import lm_limit_under_skew, lm_risk, miss_chance, most_misses, under_skew
 from .evidence import Check, Comparison, Tally, exactly, tally, within_error
@@ -16,7 +17,6 @@ from .setting import (
     Q,
     Setting,
     documented,
-    read_count,
     read_draws,
     read_level,
     read_setting,

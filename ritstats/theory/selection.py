@@ -10,11 +10,11 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ..arrays import Floats, Positions
-from ..data.messages import check_number
+from ..data.messages import check_number, read_count
 from ..linear.regressor import LinearRegressor
 from ..progress import progress
 from .evidence import Check, exactly
-from .setting import LEVEL, N_REPEATS, read_count
+from .setting import LEVEL, N_REPEATS
 
 _MOST_DISTANCES = 2e8  # that brute force may look up in one pool
 _ROUNDING = 1e-7

@@ -12,7 +12,7 @@ from .. import simulate
 from ..arrays import Floats
 from ..data.frames import as_floats
 from ..data.intervals import Intervals
-from ..data.messages import check_choice, check_number, describe_rows
+from ..data.messages import check_choice, check_number, describe_rows, read_count
 from .closed_forms import miss_chance
 
 Q, LABEL_RANGE, N_DRAWS, N_REPEATS, LEVEL = 30.0, (0.0, 50.0), 1_000_000, 30, 0.01
@@ -144,13 +144,6 @@ def _cumulative(labels: Any, edges: Floats) -> Floats:
             f"{describe_rows(outside)}. Leave those out, or widen label_range."
         )
     return np.append(0.0, np.histogram(values, edges)[0].cumsum())
-
-
-def read_count(name: str, value: Any, least: int = 1) -> int:
-    """A whole number, which may be written as 1e8."""
-    if isinstance(value, bool) or not check_number(name, value, least).is_integer():
-        raise ValueError(f"{name} must be a whole number; got {value!r}.")
-    return int(value)
 
 
 def read_draws(n_draws: Any) -> int:

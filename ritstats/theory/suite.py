@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.messages import read_count
 from ..progress import progress
 from . import bound, generation, risks, selection
 from .evidence import Check, judge
@@ -15,7 +16,6 @@ from .setting import (
     N_REPEATS,
     Q,
     documented,
-    read_count,
     read_draws,
     read_level,
     read_setting,
