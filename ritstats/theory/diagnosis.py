@@ -30,6 +30,8 @@ _ADVICE = {
     "The widths cannot show whether y is as likely anywhere inside its interval, which both need.",
     "noise-free": "One plane lies inside every interval, as Theorems 4.1 and 4.2 assume. LM suits "
     "this best, and the likelihood has no maximum.",
+    "symmetric": "There is noise, and no sign of skew. Least squares on the midpoint estimates the "
+    "mean even if a skew went unseen. LM needs symmetry, and is more precise under little noise.",
     "skewed": "The noise is skewed, so LM does not estimate the mean. The midpoint is unbiased "
     "under Eq. 3, so least squares on it does.",
     "clipped": "Clipping biases the midpoints and the ends, and with them every selection rule. "
@@ -42,7 +44,7 @@ _ADVICE = {
 }
 _ESTIMATORS = {
     **dict.fromkeys(["random", "noise-free", "clipped"], "LinearRegressor(loss='lm')"),
-    **dict.fromkeys(["skewed", "exact"], "LinearRegressor(loss='mid_mse')"),
+    **dict.fromkeys(["symmetric", "skewed", "exact"], "LinearRegressor(loss='mid_mse')"),
     **dict.fromkeys(["brackets", "other"], "LikelihoodRegressor()"),
 }
 
@@ -116,7 +118,7 @@ def diagnose(y: Any, X: Any = None, *, level: float = LEVEL, missing: str = "rai
     Parameters
     ----------
     y : Intervals, array or frame of shape (n, 2), or interval column
-        One row for each independent observation.
+        One row for each independent observation. Rows open at both ends are only counted.
     X : frame or array of shape (n, p), optional
         Covariates, to ask also whether the noise about a linear model is absent or skewed.
     level : float
@@ -145,9 +147,12 @@ def diagnose(y: Any, X: Any = None, *, level: float = LEVEL, missing: str = "rai
             f"The target is missing in {describe_rows(given.missing)}. Pass missing='drop' to "
             "leave those rows out."
         )
-    target = given[~given.missing]
+    informative = np.isfinite(given.lower) | np.isfinite(given.upper)
+    target = given[informative]
     if len(target) < _LEAST_ROWS:
-        raise ValueError(f"A diagnosis needs at least {_LEAST_ROWS} rows; got {len(target)}.")
+        raise ValueError(
+            f"A diagnosis needs at least {_LEAST_ROWS} rows; got {len(target)} with a finite end."
+        )
     ends = _Ends(target)
     bounds, step, clipped = (-np.inf, np.inf), 0.0, np.zeros(len(target), bool)
     if target.exact.all():
@@ -161,8 +166,11 @@ def diagnose(y: Any, X: Any = None, *, level: float = LEVEL, missing: str = "rai
         bounds, clipped = ends.clipping(level / 4)
         kind = "clipped" if clipped.any() else "random"
     p_value = _test_widths(target.width, clipped, step)
-    if kind == "random" and p_value < level / 2:
-        kind = "other"
+    # Answers to one threshold each reach one end of the range. Clipping spares some rows, or
+    # leaves some with the whole range.
+    one_threshold = clipped.all() and target.width.max() < bounds[1] - bounds[0] < np.inf
+    if kind in ("random", "clipped") and (p_value < level / 2 or one_threshold):
+        kind, bounds = "other", (-np.inf, np.inf)
 
     q, q_interval = np.nan, (np.nan, np.nan)
     if kind in ("random", "clipped"):
@@ -171,7 +179,7 @@ def diagnose(y: Any, X: Any = None, *, level: float = LEVEL, missing: str = "rai
         most = (widest + step) / level**power if kind == "random" else np.inf
         q_interval = widest - 2 * step, most
     noise = _read_noise(X, given, missing, level) if X is not None and kind == "random" else None
-    case = {"none": "noise-free", "skewed": "skewed"}.get(noise or "", kind)
+    case = "noise-free" if noise == "none" else noise or kind
     return Diagnosis(
         kind=kind,
         estimator=_ESTIMATORS[case],
@@ -236,7 +244,8 @@ def _test_widths(width: Floats, clipped: Mask, step: float) -> float:
     """Under Eq. 3, the squares of the other widths over the largest are uniform.
 
     Rounding moves a width by -1 to +2 steps, and each is given the benefit of that. A clipped
-    row's width is unknown, so then only a surplus of narrow intervals can be seen.
+    row's width is unknown, so each tail is then tested in the way that clipping cannot cause:
+    too many narrow rows among all, and too many wide ones among those that it spared.
     """
     widest, n = width.max(), len(width) - 1
     if not 0 < widest < np.inf:
@@ -244,17 +253,20 @@ def _test_widths(width: Floats, clipped: Mask, step: float) -> float:
     others = np.sort(width[~clipped])[:n]
     rank = np.arange(1, len(others) + 1)
     distance = (rank / n - ((others + step) / (widest - 2 * step)) ** 2).max(initial=0)
-    if not clipped.any():
-        least = (np.maximum(others - 2 * step, 0) / (widest + step)) ** 2
-        distance = max(distance, (least - (rank - 1) / n).max())
-    return float(stats.kstwo.sf(distance, n))
+    p_value, spared = stats.kstwo.sf(distance, n), np.sort(width[~clipped])
+    if (m := len(spared) - 1) > 0 and spared[-1] > 0:
+        least = (np.maximum(spared[:-1] - 2 * step, 0) / (spared[-1] + step)) ** 2
+        p_value = min(p_value, stats.kstwo.sf((least - np.arange(m) / m).max(), m))
+    return float(p_value)
 
 
 def _read_noise(X: Any, target: Intervals, missing: str, level: float) -> str:
-    if LinearRegressor(missing=missing).fit(X, target).loss_ <= 1e-9 * np.nanmax(target.width):
+    bounded = np.isfinite(target.width)
+    if LinearRegressor(missing=missing).fit(X, target).loss_ <= 1e-9 * target.width[bounded].max():
         return "none"
+    target = as_intervals(np.where(bounded[:, None], np.asarray(target), np.nan))
     # The midpoint's own error is symmetric, so its residuals have the third moment of the noise.
-    fit = LinearRegressor(loss="mid_mse", missing=missing).fit(X, target)
+    fit = LinearRegressor(loss="mid_mse", missing="drop").fit(X, target)
     residuals = target.midpoint - fit.predict(X)
     residuals = stats.zscore(residuals[~np.isnan(residuals)])
     influence = residuals**3 - 3 * residuals

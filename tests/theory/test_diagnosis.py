@@ -35,7 +35,7 @@ WRITINGS = {
 @pytest.mark.parametrize("writing", WRITINGS)
 def test_it_tells_the_three_kinds_apart_at_500_rows(kind, writing):
     found = [diagnose(WRITINGS[writing](np.asarray(draw(kind, s)))).kind for s in range(SEEDS)]
-    allowed = stats.binom.ppf(0.999, SEEDS, 0.01) if kind == "random" else 0
+    allowed = stats.binom.ppf(0.999, SEEDS, 0.01) if kind != "brackets" else 0
     assert SEEDS - found.count(kind) <= allowed
 
 
@@ -82,7 +82,7 @@ def test_a_repeated_row_is_not_clipping():
     ("noise", "verdict", "loss"),
     [
         (stats.uniform(0, 1e-300), "none", "'lm'"),
-        (stats.t(6, scale=8), "symmetric", "'lm'"),
+        (stats.t(6, scale=8), "symmetric", "'mid_mse'"),
         (stats.expon(scale=10), "skewed", "'mid_mse'"),
     ],
 )
@@ -105,7 +105,30 @@ def test_each_form_of_target_and_each_kind_of_row():
     assert diagnose(y).kind == "exact"
     assert diagnose(np.c_[y, np.where(y > 40, np.inf, y)]).kind == "other"
     assert diagnose(np.c_[y, np.full(60, np.inf)]).kind == "other"
-    assert diagnose([[-np.inf, np.inf]] * 20).estimator == "LikelihoodRegressor()"
+
+
+def test_a_row_without_information_changes_nothing():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 50, (501, 1))
+    ends = np.array(simulate.intervals(X[:, 0] + rng.normal(0, 8, 501), 30, None, rng))
+    ends[0] = -np.inf, np.inf
+    found, without = diagnose(ends, X), diagnose(ends[1:], X[1:])
+    assert (found.kind, found.q, found.noise) == ("random", without.q, "symmetric")
+    with pytest.raises(ValueError, match="got 0 with a finite end"):
+        diagnose([[-np.inf, np.inf]] * 20)
+
+
+def test_a_pile_at_the_edge_is_not_enough_for_clipped():
+    rng = np.random.default_rng(0)
+    y, threshold = rng.uniform(0, 50, (2, 500))
+    width = rng.exponential(8, 500)
+    for ends in (
+        np.c_[y - 5, y + 5],
+        np.c_[y - width / 2, y + width / 2],
+        np.c_[np.where(y < threshold, 0, threshold), np.where(y < threshold, threshold, 50)],
+    ):
+        found = diagnose(ends.clip(0, 50))
+        assert (found.kind, found.estimator) == ("other", "LikelihoodRegressor()")
 
 
 def test_real_data(shared_data):
