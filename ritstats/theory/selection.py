@@ -79,7 +79,7 @@ def _pools(
 
 def theorem_5_1(
     n: int = 500,
-    n_labeled: int = 3,
+    n_labeled: int | None = None,
     n_features: int = 4,
     *,
     noise: float = 1.0,
@@ -96,10 +96,11 @@ def theorem_5_1(
     ----------
     n : int
         The rows in a pool.
-    n_labeled : int
+    n_labeled : int, optional
         The labels that a fit passes through exactly. At most ``n_features``, since with more
-        that fit would be the truth.
+        that fit would be the truth. By default 3, or 2 for two features.
     n_features : int
+        At least 2.
     noise : float
         The standard deviation of the labels in the second fit, and their shift in the third.
     n_repeats : int
@@ -112,7 +113,8 @@ def theorem_5_1(
     >>> check.estimate <= check.expected == 1, check.passed
     (True, True)
     """
-    p, few = read_count("n_features", n_features), read_count("n_labeled", n_labeled, 2)
+    p = read_count("n_features", n_features, 2)
+    few = min(3, p) if n_labeled is None else read_count("n_labeled", n_labeled, 2)
     if few > p:
         raise ValueError(
             f"With {few} labels a model of {p} features that fits them exactly is the truth, and "

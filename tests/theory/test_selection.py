@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from ritstats import active, theory
 from tests.theory.faults import failures, wrap
@@ -23,6 +24,12 @@ def test_theorem_5_1_is_nearly_tight():
     check = theory.theorem_5_1(n_repeats=5)
     assert check.passed
     assert 0.8 < check.estimate <= 1
+
+
+def test_theorem_5_1_takes_as_few_as_two_features():
+    assert theory.theorem_5_1(n_features=2, n_repeats=3).passed
+    with pytest.raises(ValueError, match=r"n_features .* at least 2"):
+        theory.theorem_5_1(n_features=1)
 
 
 def test_theorem_5_1_rejects_euclidean_distances(monkeypatch):
