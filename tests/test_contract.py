@@ -314,9 +314,10 @@ def test_weights_and_clusters_by_name_are_not_covariates(model, data):
         ({"survey_weight": [1, 2]}, "2 rows"),
         ({"sample_weight": "w", "survey_weight": "w"}, "not both"),
         ({"cluster": [None, *range(89)]}, "'cluster' in row 0"),
+        ({"cluster": "school"}, "'school' in row 0"),
     ]:
         with pytest.raises(ValueError, match=cause):
-            model(FORMULA).fit(data, **given)
+            model(FORMULA).fit(data.assign(school=[None, *range(89)]), **given)
 
 
 def test_search_and_pipelines_take_intervals(model, data):

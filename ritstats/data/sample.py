@@ -243,7 +243,9 @@ class _Reader:
         self.lacking: dict[str, Mask] = {}
         for name, design in self.designs.items():
             self.lacking |= design.find_missing(self.values[name], table.name_rows)
-        self.lacking |= recipe.design.find_missing({**self.numbers, **self.labels}, table.name_rows)
+        given, read = {**numbers, **labels}, {**self.numbers, **self.labels}
+        by_own_name = {given[n] if isinstance(given[n], str) else n: read[n] for n in read}
+        self.lacking |= recipe.design.find_missing(by_own_name, table.name_rows)
 
     def complete_rows(self) -> Mask:
         if self.lacking and self.missing == "raise":
