@@ -89,7 +89,7 @@ def _name(function: Callable[..., Any], task: Mapping[str, Any]) -> str:
 
 
 def _described(value: Any, within: tuple[FunctionType, ...] = ()) -> Any:
-    """``value`` in a form that pickles alike in every session, and changes when the value does."""
+    """``value`` in a form that pickles alike in every process, and changes when the value does."""
     describe = partial(_described, within=within)
     if isinstance(value, pd.DataFrame):
         return [repr(list(value.columns)), pd.util.hash_pandas_object(value).to_numpy().tobytes()]
