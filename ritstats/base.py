@@ -92,11 +92,15 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
             self.n_features_in_ = len(variables)
             if table.frame is not None and all(isinstance(name, str) for name in variables):
                 self.feature_names_in_ = np.array(variables, dtype=object)
-            self.data_facts_ = _describe(sample, self.formula)
+            self.data_facts_ = _describe(sample, self._as_modelled(sample.target), self.formula)
             yield sample
         except BaseException:
             self._forget_fit()
             raise
+
+    def _as_modelled(self, target: Intervals) -> Intervals:
+        """The target as the model reads it, for the summary's count of each kind of row."""
+        return target
 
     def _forget_fit(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_") or name == "_recipe"]:
@@ -229,9 +233,9 @@ def read_level(level: float | None, alpha: float | None = None) -> float:
     return 0.95 if level is None else level
 
 
-def _describe(sample: Sample, formula: str | None) -> dict[str, str]:
+def _describe(sample: Sample, target: Intervals, formula: str | None) -> dict[str, str]:
     """What every summary says of the data."""
-    kinds = [f"{count:,} {kind}" for kind, count in sample.target.count_kinds().items() if count]
+    kinds = [f"{count:,} {kind}" for kind, count in target.count_kinds().items() if count]
     facts = {} if formula is None else {"Formula": " ".join(formula.split())}
     facts["Rows"] = f"{len(sample):,} ({', '.join(kinds)})"
     reasons = {"with missing values": sample.n_missing, "with weight 0": sample.n_weightless}

@@ -75,6 +75,8 @@ def _format(value: Any, column: str) -> str:
         return ""
     if column == "p":
         return "<0.001" if value < 0.001 else f"{value:.3f}"
+    if column == "R-hat":
+        return f"{value:.3f}"
     if column in ("t", "z"):
         return f"{value:.2f}"
     return f"{value:.0f}" if 1e5 <= abs(float(value)) < 1e10 else f"{value + 0.0:.5g}"

@@ -15,6 +15,7 @@ from ..data.sample import Rows
 from . import predictions
 from .covariance import Covariance
 from .estimate import Estimate
+from .families import get_family
 from .quantities import Quantity, with_errors
 
 _ARGUMENTS = {
@@ -38,6 +39,13 @@ class PredictiveModel(LinearModel):
     _estimate_: Estimate
     _covariance_: Covariance
     _offset_column_: str | None
+    family: str
+    df: float | None
+
+    def _as_modelled(self, target: Intervals) -> Intervals:
+        if not get_family(self.family, self.df).log:
+            return target
+        return Intervals(np.where(target.lower > 0, target.lower, -np.inf), target.upper)
 
     def predict(self, X: Any, *, offset: Any = None) -> Floats:
         """The median of y in its own units, of shape (n,). It is the mean under a symmetric family.

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
-from ..data.intervals import Intervals
 from ..data.messages import list_values
 from ..summary import Summary, tail_labels, wald_table
 from .comparison import lr_test_columns
@@ -52,7 +51,6 @@ def summarise(
     )
     facts = {
         **data_facts,
-        **_rows_under_log(estimate),
         "Family": str(family),
         "Scale": scale + " (fixed)" * (settings.fixed_scale is not None),
         likelihood: f"{estimate.llf:.3f} (AIC {estimate.aic:.2f}, BIC {estimate.bic:.2f})",
@@ -65,16 +63,6 @@ def summarise(
         facts["Standard errors"] = covariance.description
         facts |= _overall_test(estimate, covariance)
     return Summary("Interval regression by maximum likelihood", facts, table, notes)
-
-
-def _rows_under_log(estimate: Estimate) -> dict[str, str]:
-    """Count the kinds of row again, as a log family opens a lower bound of 0 or less."""
-    if not estimate.settings.family.log:
-        return {}
-    target = estimate.whole_sample.target
-    opened = Intervals(np.where(target.lower > 0, target.lower, -np.inf), target.upper)
-    counts = ", ".join(f"{n:,} {kind}" for kind, n in opened.count_kinds().items() if n)
-    return {"Rows": f"{len(target):,} ({counts})"}
 
 
 def _exponentiated(table: pd.DataFrame, level: float) -> pd.DataFrame:
