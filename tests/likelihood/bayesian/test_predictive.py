@@ -99,7 +99,7 @@ def test_an_infinite_mean_is_refused_but_the_median_is_not():
     X = rng.normal(size=(100, 1))
     y = np.ceil(np.exp(X[:, 0] + 1.5 * rng.logistic(size=100)))
     model = fit_arrays(X, np.c_[y - 1, y], family="loglogistic")
-    assert model.summary().facts["Rows"].endswith("(100 bounded)")
+    assert model.summary().facts["Rows"].endswith(f"bounded, {(y == 1).sum()} open below)")
     with pytest.raises(ValueError, match="no finite mean"):
         model.predict_mean(X[:3])
     assert np.isfinite(model.predict(X)).all()
