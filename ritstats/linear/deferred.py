@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Floats
 from .inference import Covariance, sandwich
-from .objective import Objective, Solution
+from .objective import Objective, Solution, linear_predictor
 from .support import Unsupported
 
 _MOST_COPIED = 2**22  # cells of X: 32 MiB
@@ -48,8 +48,7 @@ class DeferredErrors:
 
         def compute() -> Covariance:
             if self._fitted is not None:
-                lead, params = int(objective.basis.intercept), solution.params
-                now = objective.basis.X @ params[lead:] + params[:lead].sum()
+                now = linear_predictor(objective.basis.X, solution.params)
                 if not np.allclose(now, self._fitted, rtol=1e-9, atol=1e-6 * objective.unit):
                     raise Unsupported("X was changed in place after the fit. Fit again.")
             return sandwich(objective, solution)

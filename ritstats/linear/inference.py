@@ -135,7 +135,7 @@ def _kernel_width(objective: Objective, gaps: Floats, weight: Floats) -> float:
     # The median gap, leaving out the ends that the fit passes through by construction.
     level = 0.5 + 0.5 * min(1 / per_coefficient, 0.9)
     typical = np.quantile(nearest[has_end], level, weights=weight[has_end], method="inverted_cdf")
-    # The factor is set by simulation, for coverage from 20 to 1,000 rows a coefficient.
+    # The factor is set by simulation, for coverage from 20 to 500 rows a coefficient.
     return float(1.7 * typical * per_coefficient ** (-1 / 3))
 
 

@@ -30,6 +30,12 @@ class Solution:
     is_unique: bool
 
 
+def linear_predictor(X: Floats, params: Floats) -> Floats:
+    """The fitted values of coefficients in the design's order, with or without an intercept."""
+    lead = len(params) - X.shape[1]
+    return X @ params[lead:] + params[:lead].sum()
+
+
 class Objective:
     """The problem on one sample, ready to be solved at any penalty.
 

@@ -17,7 +17,7 @@ from ..summary import Summary, wald_table
 from .constraints import read_constraints
 from .deferred import DeferredErrors
 from .inference import bootstrap
-from .objective import Objective, Solution
+from .objective import Objective, Solution, linear_predictor
 from .program import read_solver
 from .settings import INTERVAL_MODELS, Settings
 from .support import Unsupported
@@ -171,8 +171,7 @@ class LinearRegressor(LinearModel):
             done = 0
             try:
                 for _, solution in _follow_path(train, settings, alphas):
-                    self._store_coefficients(solution.params)
-                    yield settings.mean_loss(self._predict(test), test)
+                    yield settings.mean_loss(linear_predictor(test.X, solution.params), test)
                     done += 1
             except ValueError:
                 if alphas[done]:
@@ -190,8 +189,7 @@ class LinearRegressor(LinearModel):
         if self.settings_.loss == "in":
             radius = np.full(len(rows), self.loss_)
         elif self.settings_.loss in INTERVAL_MODELS:
-            params, lead = self.radius_params_.to_numpy(), int(self._recipe.design.intercept)
-            radius = np.maximum(rows.X @ params[lead:] + params[:lead].sum(), 0)
+            radius = np.maximum(linear_predictor(rows.X, self.radius_params_.to_numpy()), 0)
         else:
             raise ValueError(
                 f"The loss {self.settings_.loss!r} predicts a point. 'crm', 'rann', 'sinn' and "

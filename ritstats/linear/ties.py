@@ -62,7 +62,6 @@ def break_tie(
     if np.abs(move).max() > 1000 * tolerance:
         return theta + move, False
     touching = sign * (room <= 10 * tolerance)
-    stays = not null_space(rows, touching != 0, free).shape[1]
-    return theta + move, stays and cone_direction(
-        rows, touching, free, rows.sum_rows(touching)
-    ) is None
+    if null_space(rows, touching != 0, free).shape[1]:
+        return theta + move, False
+    return theta + move, cone_direction(rows, touching, free, rows.sum_rows(touching)) is None
