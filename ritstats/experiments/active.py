@@ -1,6 +1,6 @@
 """The protocol of "A Graph-Based Approach for Active Learning in Regression"."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,9 @@ from ..active.model import PoolModel
 from ..arrays import Floats, Positions
 from ..data.frames import as_floats
 from ..data.intervals import Intervals
-from ..data.messages import check_choice, check_number, read_count
+from ..data.messages import check_number, read_count
 from .active_results import ActiveResults
+from .arguments import named
 from .runner import run_tasks
 
 PAPER_SETS = ("housing", "concrete", "yacht", "pm10", "redwine", "whitewine")
@@ -87,15 +88,15 @@ def active_learning(
     if read_count("rounds", rounds) * _ROUND_PERCENT > 100:
         raise ValueError(f"Each round labels 2%, so rounds can be 50 at most; got {rounds}.")
     shared = {
-        "models": _named(models, "models", MODELS, MODELS.__getitem__),
-        "strategies": _named(strategies, "strategies", STRATEGIES, str),
+        "models": named(models, "models", MODELS, MODELS.__getitem__),
+        "strategies": named(strategies, "strategies", STRATEGIES, str),
         "noises": [check_number("noise", each, 0) for each in np.atleast_1d(noise).tolist()],
         "rounds": rounds,
         "seed": read_count("random_state", random_state, 0),
     }
     runs = read_count("runs", runs)
     data = {"data": data} if hasattr(data, "columns") else data
-    frames = _named(data, "data", datasets.NAMES, lambda name: datasets.load(name).dropna())
+    frames = named(data, "data", datasets.NAMES, lambda name: datasets.load(name).dropna())
     tables = {name: _read_data(name, frame) for name, frame in frames.items()}
     tasks = [
         {"name": name, "X": X, "y": y, "run": run, **shared}
@@ -103,18 +104,6 @@ def active_learning(
         for run in range(runs)
     ]
     return ActiveResults(run_tasks(_run, tasks, folder=folder, n_jobs=n_jobs, label="Runs"))
-
-
-def _named(given: Any, what: str, known: Any, look_up: Callable[[str], Any]) -> dict[str, Any]:
-    """A dict from a dict, a name or a list of names."""
-    if not isinstance(given, Mapping):
-        names = [given] if isinstance(given, str) or not np.iterable(given) else list(given)
-        for name in names:
-            check_choice(f"Unless it is a dict, each of {what}", name, known)
-        given = {name: look_up(name) for name in names}
-    if not given:
-        raise ValueError(f"{what} is empty.")
-    return dict(given)
 
 
 def _read_data(name: str, frame: Any) -> tuple[Floats, Floats]:

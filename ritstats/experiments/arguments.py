@@ -1,0 +1,43 @@
+"""Arguments that the experiments share: things given by name, and covariates of any kind."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Positions
+from ..data.frames import as_frame
+from ..data.messages import check_choice
+
+
+def named(given: Any, what: str, known: Any, look_up: Callable[[str], Any]) -> dict[str, Any]:
+    """A dict from a dict, a name or a list of names."""
+    if not isinstance(given, Mapping):
+        names = [given] if isinstance(given, str) or not np.iterable(given) else list(given)
+        for name in names:
+            check_choice(f"Unless it is a dict, each of {what}", name, known)
+        given = {name: look_up(name) for name in names}
+    if not given:
+        raise ValueError(f"{what} is empty.")
+    return dict(given)
+
+
+def as_rows(X: Any) -> Any:
+    """``X`` as a pandas object or an array, whatever its rows hold."""
+    if isinstance(X, pd.Series | np.ndarray):
+        return X
+    if hasattr(X, "toarray"):
+        raise TypeError("Sparse input is not supported. Convert it with X.toarray().")
+    if (frame := as_frame(X)) is not None:
+        return frame
+    try:
+        rows = np.asarray(X)
+    except ValueError:  # images of unequal sizes
+        return pd.Series(list(X)).to_numpy()
+    return rows.astype(object) if rows.dtype.kind == "U" else rows
+
+
+def take(X: Any, rows: Positions) -> Any:
+    """Some rows of what ``as_rows`` returned, by position."""
+    return X[rows] if isinstance(X, np.ndarray) else X.iloc[rows]
