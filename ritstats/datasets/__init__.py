@@ -2,10 +2,12 @@
 
 ``anes_income()`` works offline. The ten tabular sets of the two papers are downloaded on first
 use, or read from the folder that the environment variable ``RITSTATS_DATA`` names. Each is a data
-frame with the target as its last column.
+frame with the target as its last column. ``agedb(folder)`` and ``imdb_wiki(folder)`` list the
+photographs in your own copy of those face-age sets.
 """
 
 from .anes import anes_income
+from .faces import agedb, imdb_wiki
 from .tabular import (
     NAMES,
     abalone,
@@ -24,11 +26,13 @@ from .tabular import (
 __all__ = [
     "NAMES",
     "abalone",
+    "agedb",
     "airfoil",
     "anes_income",
     "auto_mpg",
     "concrete",
     "housing",
+    "imdb_wiki",
     "load",
     "pm10",
     "power_plant",
