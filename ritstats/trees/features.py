@@ -1,0 +1,109 @@
+"""The columns that a tree splits on, and its rules in the user's own names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats
+from ..data.sample import Sample
+
+
+@dataclass(frozen=True)
+class _Variable:
+    """A number, or a factor with the design's indicator of each level; -1 marks the baseline."""
+
+    name: str
+    columns: list[int]
+    levels: tuple[str, ...] = ()
+    ordered: bool = False
+
+    @property
+    def is_ranked(self) -> bool:
+        """Whether one column of level numbers serves for all its splits."""
+        return self.ordered or len(self.levels) <= 2
+
+
+class Features:
+    """Recodes a design matrix so that no split depends on which level is the baseline.
+
+    An ordered factor becomes its level's number. Any other gets an indicator for every level.
+    """
+
+    def __init__(self, sample: Sample) -> None:
+        names = sample.design.columns
+        factors = list(_factors(sample))
+        taken = {column for factor in factors for column in factor.columns}
+        numbers = [_Variable(name, [j]) for j, name in enumerate(names) if j not in taken]
+        self.variables = sorted(numbers + factors, key=lambda variable: max(variable.columns))
+        # For each feature: its variable's position, and the level that it indicates or -1.
+        self.sources = [
+            (position, level)
+            for position, variable in enumerate(self.variables)
+            for level in ([-1] if variable.is_ranked else range(len(variable.levels)))
+        ]
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def matrix(self, X: Floats) -> Floats:
+        """The features of rows of the design, in C order."""
+        if not any(variable.levels for variable in self.variables):
+            return np.ascontiguousarray(X)
+        parts = []
+        for variable in self.variables:
+            if not variable.levels:
+                parts.append(X[:, variable.columns])
+                continue
+            columns = np.array(variable.columns)
+            indicators = np.where(columns >= 0, X[:, columns], 0)
+            indicators[:, columns < 0] = 1 - indicators.sum(axis=1, keepdims=True)
+            parts.append(indicators.argmax(axis=1) if variable.is_ranked else indicators)
+        return np.ascontiguousarray(np.column_stack(parts), dtype=float)
+
+    def shares(self, gains: Floats) -> pd.Series:
+        """Each variable's share of gains that are given by feature; zeros if there is no gain."""
+        positions = np.array([position for position, _ in self.sources], np.intp)
+        totals = np.bincount(positions, gains, len(self.variables))
+        names = [variable.name for variable in self.variables]
+        return pd.Series(totals / (totals.sum() or 1.0), names, name="importance")
+
+    def rules(self, feature: int, threshold: float, gap: float) -> tuple[str, str]:
+        """What holds in the left and in the right child of a split."""
+        position, level = self.sources[feature]
+        name, levels = self.variables[position].name, self.variables[position].levels
+        if level >= 0:
+            return f"{name} != {levels[level]}", f"{name} = {levels[level]}"
+        if len(levels) == 2:
+            return f"{name} = {levels[0]}", f"{name} = {levels[1]}"
+        shown = levels[int(threshold)] if levels else _round_within(threshold, gap / 20)
+        return f"{name} <= {shown}", f"{name} > {shown}"
+
+
+def _round_within(number: float, error: float) -> str:
+    """The fewest digits that stay this close, so that a rule as printed sorts the rows alike."""
+    if abs(number) <= error:
+        return "0"
+    close = (float(f"{number:.{digits}g}") for digits in range(1, 18))
+    return repr(next(c for c in close if abs(c - number) <= error)).removesuffix(".0")
+
+
+def _factors(sample: Sample) -> Iterator[_Variable]:
+    """The factors that enter the design as plain indicators."""
+    design: Any = sample.design
+    if hasattr(design, "spec"):
+        states = {name: state for name, (_, state) in design.spec.encoder_state.items()}
+        known = {name: s["categories"] for name, s in states.items() if "categories" in s}
+    else:
+        known = design.levels
+    position = {name: j for j, name in enumerate(design.columns)}
+    for name, levels in known.items():
+        columns = [
+            position.get(f"{name}[T.{level}]", position.get(f"{name}[{level}]", -1))
+            for level in levels
+        ]
+        if columns.count(-1) <= 1 and max(columns) >= 0:
+            ordered = name in sample.factors and bool(sample.factors[name].ordered)
+            yield _Variable(str(name), columns, tuple(map(str, levels)), ordered)

@@ -1,0 +1,57 @@
+"""What the tree and the forest share."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats
+from ..base import IntervalRegressor
+from ..data.messages import check_choice, check_number, read_count
+from ..data.sample import Sample
+from .features import Features
+from .growing import Grower, Settings
+
+_ANY_DEPTH = 2**31 - 1
+
+
+class TreeModel(IntervalRegressor):
+    """Base of ``TreeRegressor`` and ``ForestRegressor``."""
+
+    fit_intercept = True  # every leaf is one
+    loss: str
+    margin: float
+    max_depth: int | None
+    min_samples_leaf: int
+    n_jobs: int | None
+    random_state: Any
+    importances_: pd.Series
+
+    def _prepare(self, sample: Sample) -> tuple[Grower, Floats, Floats]:
+        """The sorted rows, their weights, and what each counts for in ``min_samples_leaf``."""
+        check_choice("loss", self.loss, ["lm", "lm_squared"])
+        depth = _ANY_DEPTH if self.max_depth is None else read_count("max_depth", self.max_depth, 0)
+        self.settings_ = Settings(
+            loss=self.loss,
+            margin=check_number("margin", self.margin, 0),
+            max_depth=min(depth, _ANY_DEPTH),
+            min_samples_leaf=read_count("min_samples_leaf", self.min_samples_leaf),
+        )
+        self._features_ = Features(sample)
+        weight = np.ones(len(sample)) if sample.weight is None else sample.weight
+        sizes = np.maximum(weight, 1) if sample.weighting == "count" else np.ones(len(sample))
+        return (
+            Grower(self._features_.matrix(sample.X), sample.target, self.settings_),
+            weight,
+            sizes,
+        )
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """``importances_`` as an array, for scikit-learn's tools."""
+        self._check_fitted()
+        return self.importances_.to_numpy(copy=True)
+
+    def _describe_loss(self, what: str, value: float) -> str:
+        margin = f", margin {self.settings_.margin:g}" if self.settings_.margin else ""
+        return f"{self.settings_.loss}{margin} ({what} {value:.6g})"
