@@ -93,6 +93,10 @@ class Design(ABC):
         """The coefficients' names, with the intercept first."""
         return ["Intercept"] * self.intercept + self.columns
 
+    def variables_by_term(self) -> list[list[Any]]:
+        """The variables that each term reads."""
+        return [[name] for name in self.variables]
+
     @abstractmethod
     def read(self, table: Table) -> Columns | Floats:
         """The variables in all rows, missing values included."""

@@ -69,6 +69,9 @@ class FormulaDesign(Design):
         self.logical = logical_variables(side)
         self.unrepeatable: list[str] = []  # terms whose value in a row depends on other rows
 
+    def variables_by_term(self) -> list[list[Any]]:
+        return [variables_of([term], self.variables) for term in self.side]
+
     def read(self, table: Table) -> Columns:
         frame = table.need_frame("A formula")
         if self.spec is not None:

@@ -12,6 +12,7 @@ from ..arrays import Floats
 from ..data.design import ColumnDesign
 from ..data.sample import Sample
 from ..numerics.basis import Basis, blocks
+from ..progress import progress
 from . import predictions
 from .estimate import Estimate, constant_basis, maximum_likelihood, scale_basis
 from .families import FAMILIES, Family, get_family
@@ -80,7 +81,8 @@ def lr_test_terms(estimate: Estimate) -> pd.DataFrame:
             # The test of such a term would depend on the origin or baseline of its partners.
             if not any(set(term.factors) < set(other.factors) for other in indices):
                 terms[str(term)] = [j - design.intercept for j in places if j >= design.intercept]
-    tests = {name: lr_test_columns(estimate, columns) for name, columns in terms.items() if columns}
+    tested = progress([name for name, columns in terms.items() if columns], "Dropping terms")
+    tests = {name: lr_test_columns(estimate, terms[name]) for name in tested}
     return pd.DataFrame(list(tests.values()), index=list(tests), columns=LikelihoodRatio._fields)
 
 
@@ -95,7 +97,7 @@ def compare_families(estimate: Estimate, families: Sequence[str | Family] | None
     if families is None and ("offset" in sample.numbers or estimate.settings.fixed_scale):
         chosen = [family for family in chosen if family.log == own.log]  # these have units
     rows = {}
-    for family in chosen:
+    for family in progress(chosen, "Fitting families"):
         label = family.name if [f.name for f in chosen].count(family.name) == 1 else str(family)
         try:
             settings = replace(estimate.settings, family=family)

@@ -12,6 +12,7 @@ from ..arrays import Floats
 from ..data.design import Columns, Design, Table, take_rows
 from ..data.messages import unknown_columns
 from ..data.sample import Rows
+from ..progress import progress
 from .estimate import Estimate
 from .quantities import Quantity
 
@@ -20,7 +21,7 @@ _MOST_CODES = 30
 _MOST_REFINEMENTS = 30
 _EPSILON = float(np.finfo(float).eps)
 
-_Encoder = Callable[[Any], Floats]
+_Encoder = Callable[..., Floats]
 
 
 class _Contrast(NamedTuple):
@@ -28,7 +29,7 @@ class _Contrast(NamedTuple):
 
     label: str
     before: Floats
-    after: Floats
+    after: Floats  # the next contrast may overwrite it
     gap: Floats | float = 1.0
 
 
@@ -66,12 +67,14 @@ def average_effects(
     limit = estimate.limit if quantity.follows_location(family) else None
     locate = estimate.location if limit is None else estimate.finite_location
 
-    def encode(variable: Any, column: Any) -> Floats:
-        """All designs side by side, with the variable replaced."""
+    def encode(variable: Any, column: Any, one_row: bool = False) -> Floats:
+        """All designs side by side, with the variable replaced: in each row, or in copies of one."""
+        count = len(column)
+        at: Any = np.zeros(count, dtype=np.intp) if one_row else slice(None)
         parts = [
-            design.encode({**values[name], variable: column}, len(rows), rows.name_rows)
+            design.encode({**take_rows(values[name], at), variable: column}, count, rows.name_rows)
             if variable in values[name]
-            else matrices[name]
+            else matrices[name][at]
             for name, design in designs.items()
         ]
         return parts[0] if len(parts) == 1 else np.hstack(parts)
@@ -81,18 +84,21 @@ def average_effects(
         parts = dict(zip(designs, np.hsplit(matrix, edges[:-1]), strict=True))
         moved = replace(rows, X=parts.pop(""), matrices=parts)
         model = (family, locate(moved), estimate.scale(moved))
-        return quantity.at(*model), factor @ estimate.chain(moved, *quantity.slopes(*model))
+        slopes = (factor * slope for slope in quantity.slopes(*model))
+        return quantity.at(*model), estimate.chain_total(moved, *slopes)
 
     effects, gradients = {}, []
-    for variable in variables:
+    for variable in progress(variables, "Marginal effects"):
         coded = max(_count_codes(design, variable) for design in designs.values())
-        encoder = partial(encode, variable)
+        alone = all(_stands_alone(design, variable) for design in designs.values())
+        encoder, start = partial(encode, variable), None
         for label, before, after, gap in _contrasts(
-            encoder, sizes, variable, given[variable], seen[variable], coded
+            encoder, sizes, variable, given[variable], seen[variable], coded, alone
         ):
             factor = share / gap
             with np.errstate(invalid="ignore"):
-                start, start_gradient = predict(before, factor)
+                if start is None:
+                    start, start_gradient = predict(before, factor)
                 end, end_gradient = predict(after, factor)
                 runaway = 0.0 if limit is None else limit.change((after - before)[:, : edges[0]])
                 effects[label] = effect = factor @ (end - start + runaway)
@@ -125,28 +131,36 @@ def _count_codes(design: Design, variable: Any) -> int:
     return max((len(state.get("categories", ())) for state in states), default=0)
 
 
+def _stands_alone(design: Design, variable: Any) -> bool:
+    """Whether every term that holds the variable holds no other."""
+    return all(used == [variable] for used in design.variables_by_term() if variable in used)
+
+
 def _contrasts(
-    encode: _Encoder, sizes: Floats, variable: Any, column: Any, seen: Any, coded: int
+    encode: _Encoder, sizes: Floats, variable: Any, column: Any, seen: Any, coded: int, alone: bool
 ) -> Iterator[_Contrast]:
     """Each level against the first for factors and 0/1 columns; otherwise a small step."""
     if isinstance(seen, pd.Categorical):
-        levels = seen.remove_unused_categories().categories
-        every = (
-            encode(pd.Categorical.from_codes(np.full(len(column), j), levels))
-            for j in range(len(levels))
-        )
-        first = next(every)
-        for level, after in zip(levels[1:], every, strict=True):
-            yield _Contrast(f"{variable}: {level} - {levels[0]}", first, after)
-        return
-    distinct = np.unique(seen)
-    if distinct.tolist() == [0, 1] or (coded and len(distinct) <= max(coded, _MOST_CODES)):
-        first = encode(np.full(len(column), distinct[0]))
-        for code in distinct[1:]:
-            label = f"{variable}: {code:.15g} - {distinct[0]:.15g}"
-            yield _Contrast(label, first, encode(np.full(len(column), code)))
-    elif len(distinct) > 1:
-        yield _along_tangent(encode, sizes, variable, column, seen)
+        names = seen.remove_unused_categories().categories
+        levels = pd.Categorical(names, names)
+    else:
+        levels = np.unique(seen)
+        if not (levels.tolist() == [0, 1] or (coded and len(levels) <= max(coded, _MOST_CODES))):
+            if len(levels) > 1:
+                yield _along_tangent(encode, sizes, variable, column, seen)
+            return
+        names = [f"{code:.15g}" for code in levels]
+    first = encode(levels[np.zeros(len(column), dtype=np.intp)])
+    after, patterns = (
+        (first.copy(order="K"), encode(levels, one_row=True)) if alone else (first, None)
+    )
+    for j in progress(range(1, len(levels)), f"Levels of {variable}"):
+        if patterns is None:
+            after = encode(levels[np.full(len(column), j)])
+        else:  # all rows change alike, and mostly in two columns
+            changed = patterns[j] != patterns[j - 1]
+            after[:, changed] = patterns[j, changed]
+        yield _Contrast(f"{variable}: {names[j]} - {names[0]}", first, after)
 
 
 def _along_tangent(

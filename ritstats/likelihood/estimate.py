@@ -142,9 +142,7 @@ class Estimate:
         X, basis = self._fitted_columns(rows), self.objective.location
         slopes = basis.transform[basis.intercept :] @ self.theta[: basis.shape[1]]
         at_mean = self.origin + self.theta[0] * basis.intercept
-        # Centring first keeps the digits of a column that is far from its origin.
-        far = (np.abs(basis.mean) > 1e3 * basis.spread).any()
-        loc = (X - basis.mean) @ slopes if far else X @ slopes - basis.mean @ slopes
+        loc = (X - basis.mean) @ slopes if _is_far(basis) else X @ slopes - basis.mean @ slopes
         loc += at_mean + rows.numbers.get("offset", 0.0)
         return loc
 
@@ -164,6 +162,15 @@ class Estimate:
         location = coordinates(self.objective.location, self._fitted_columns(rows))
         return np.hstack([location * d_loc[:, None], design * d_log_scale[:, None]])
 
+    def chain_total(self, rows: Rows, d_loc: Floats, d_log_scale: Floats) -> Floats:
+        """The sum of ``chain`` over the rows, in time linear in the columns."""
+        location = _total(self.objective.location, self._fitted_columns(rows), d_loc)
+        if self.objective.scale is not None:
+            return np.append(
+                location, _total(self.objective.scale, rows.matrices["scale"], d_log_scale)
+            )
+        return np.append(location, [d_log_scale.sum()] * (len(self.theta) - len(location)))
+
     def _fitted_columns(self, rows: Rows) -> Floats:
         if self.limit is None or rows is self.sample:
             return rows.X
@@ -172,6 +179,21 @@ class Estimate:
     def scores(self, theta: Floats) -> Floats:
         """The gradient of each fitted row's log-likelihood, unweighted."""
         return self.chain(self.sample, *self.objective.terms(theta, order=1)[1:])
+
+
+def _is_far(basis: Basis) -> bool:
+    """Whether a column is so far from its origin that it must be centred to keep its digits."""
+    return bool((np.abs(basis.mean) > 1e3 * basis.spread).any())
+
+
+def _total(basis: Basis, X: Floats, weight: Floats) -> Floats:
+    """``weight @ coordinates(basis, X)``."""
+    centred = (
+        weight @ (X - basis.mean) if _is_far(basis) else weight @ X - weight.sum() * basis.mean
+    )
+    total = centred @ basis.transform[basis.intercept :]
+    total[: basis.intercept] = weight.sum()
+    return total
 
 
 def maximum_likelihood(

@@ -144,6 +144,16 @@ def test_marginal_effects_pass_through_every_term_and_the_scale(model):
     assert_allclose(effects["std error"], np.sqrt(np.diag(slopes @ covariance @ slopes.T)), 1e-5)
 
 
+@pytest.mark.parametrize("terms", ["x + C(town, contr.sum)", "x * C(town)", "C(town):g + g"])
+def test_marginal_effects_of_levels_are_changes_in_the_mean_prediction(terms):
+    df = survey(1000)
+    model = fit(df, f"interval(lo, hi) ~ {terms}", family="lognormal")
+    rows = df.head(5)  # fewer than there are levels
+    means = np.array([model.predict(rows.assign(town=town)).mean() for town in np.unique(df.town)])
+    effects = model.marginal_effects(rows, variables="town")
+    assert_allclose(effects["estimate"], means[1:] - means[0], 1e-8)
+
+
 def test_marginal_effects_of_transformed_and_coded_variables():
     df = survey().assign(flag=lambda df: df.town > 7)
     model = fit(df, "interval(lo, hi) ~ x + I(x**2) + bs(z, df=4) + C(w) + flag")
