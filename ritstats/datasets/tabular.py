@@ -5,13 +5,12 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from ..data.messages import check_choice
+from ..extras import require
 
 _UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases/"
 _read_spaced = partial(pd.read_csv, sep=r"\s+", header=None, na_values="?")
@@ -22,7 +21,7 @@ _WINE = (
 
 
 def _read_workbook(path: Path) -> pd.DataFrame:
-    _require("python_calamine")
+    require("python_calamine", "datasets")
     return pd.read_excel(path, engine="calamine")
 
 
@@ -138,18 +137,8 @@ def load(name: str) -> pd.DataFrame:
     return source.read(path).set_axis(names, axis=1)[ordered]
 
 
-def _require(module: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f"This data set needs {module}, from the datasets extra. In the ritstats folder, run: "
-            'pip install ".[datasets]"'
-        ) from error
-
-
 def _download(source: _Source) -> Path:
-    pooch = _require("pooch")
+    pooch = require("pooch", "datasets")
     fetched = pooch.retrieve(
         source.url,
         known_hash=None if source.member else source.sha256,

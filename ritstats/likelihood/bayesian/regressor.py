@@ -4,7 +4,6 @@ import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ...arrays import Floats
 from ...base import read_level
 from ...data.design import Table
-from ...data.messages import check_choice, check_number, list_values
+from ...data.messages import check_choice, check_number, list_values, read_count
 from ...data.sample import Sample
 from ...summary import Summary
 from ..estimate import LOG_SCALE
@@ -205,9 +204,9 @@ class BayesianRegressor(PosteriorModel):
             if self.scale_formula is not None:
                 raise ValueError("Give fixed_scale or scale_formula, not both.")
         effort = Effort(
-            _count("draws", self.draws, 4),
-            _count("chains", self.chains, 1),
-            None if self.warmup is None else _count("warmup", self.warmup, 0),
+            read_count("draws", self.draws, 4),
+            read_count("chains", self.chains, 1),
+            None if self.warmup is None else read_count("warmup", self.warmup, 0),
             None if accept is None else check_number("target_accept", accept, 0.1, 0.9999),
             self.n_jobs,
         )
@@ -285,13 +284,15 @@ class BayesianRegressor(PosteriorModel):
         """A new container like ``idata_``, with one in ``thin`` of the draws."""
         from .inference_data import add_groups, fitted_groups
 
-        return add_groups(None, fitted_groups(self._posterior, _count("thin", thin, 1)))
+        return add_groups(None, fitted_groups(self._posterior, read_count("thin", thin, 1)))
 
     def sample_prior_predictive(self, draws: int = 500, random_state: Any = None) -> Any:
         """Add the groups ``prior`` and ``prior_predictive`` to ``idata_``, and return it."""
         from .inference_data import add_groups, prior_groups
 
-        groups = prior_groups(self._posterior, _count("draws", draws, 1), self._rng(random_state))
+        groups = prior_groups(
+            self._posterior, read_count("draws", draws, 1), self._rng(random_state)
+        )
         return add_groups(self.idata_, groups)
 
     def sample_posterior_predictive(
@@ -317,9 +318,3 @@ class BayesianRegressor(PosteriorModel):
 
     def _rng(self, random_state: Any) -> np.random.Generator:
         return np.random.default_rng(self._posterior.seed if random_state is None else random_state)
-
-
-def _count(name: str, value: Any, least: int) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}.")
-    return int(value)
