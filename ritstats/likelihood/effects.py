@@ -68,7 +68,7 @@ def average_effects(
     locate = estimate.location if limit is None else estimate.finite_location
 
     def encode(variable: Any, column: Any, one_row: bool = False) -> Floats:
-        """All designs side by side, with the variable replaced: in each row, or in copies of one."""
+        """All designs side by side with the variable replaced, in each row or in copies of one."""
         count = len(column)
         at: Any = np.zeros(count, dtype=np.intp) if one_row else slice(None)
         parts = [

@@ -147,6 +147,7 @@ def test_marginal_effects_pass_through_every_term_and_the_scale(model):
 @pytest.mark.parametrize("terms", ["x + C(town, contr.sum)", "x * C(town)", "C(town):g + g"])
 def test_marginal_effects_of_levels_are_changes_in_the_mean_prediction(terms):
     df = survey(1000)
+    df[["lo", "hi"]] = np.exp(df[["lo", "hi"]])
     model = fit(df, f"interval(lo, hi) ~ {terms}", family="lognormal")
     rows = df.head(5)  # fewer than there are levels
     means = np.array([model.predict(rows.assign(town=town)).mean() for town in np.unique(df.town)])
