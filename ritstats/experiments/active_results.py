@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.messages import list_values
+from .arguments import having
 
 _BASELINES = ("random", "greedy", "qbc", "emcm")
 _PLACES = ("first", "second", "other")
@@ -58,7 +59,7 @@ class ActiveResults:
         linear model and clean labels.
         """
         rows = self._only(model=model, noise=noise)
-        own = _having(rows, "strategy", strategy)
+        own = having(rows, "strategy", strategy)
         rivals = rows[rows["strategy"].isin(set(_BASELINES) - {strategy})]
         pairs = own[own["percent"].isin(_PAPER_PERCENTS)].merge(
             rivals, on=["data", "percent", "run"]
@@ -98,7 +99,7 @@ class ActiveResults:
         table = above.pivot_table("above", "data", "strategy", "median", sort=False)
         if relative_to is None:
             return table
-        _having(rows, "strategy", relative_to)
+        having(rows, "strategy", relative_to)
         return table.div(table[relative_to].where(table[relative_to] > 0), axis=0)
 
     def plot(
@@ -127,7 +128,7 @@ class ActiveResults:
     def _only(self, **wanted: Any) -> pd.DataFrame:
         rows = self.frame
         for column, value in wanted.items():
-            rows = _having(rows, column, rows[column].iloc[0] if value is None else value)
+            rows = having(rows, column, rows[column].iloc[0] if value is None else value)
         return rows
 
     def __repr__(self) -> str:
@@ -135,10 +136,3 @@ class ActiveResults:
         for column in ("data", "model", "noise", "strategy"):
             lines.append(f"{column + ':':<10}{list_values(self.frame[column].unique(), 12)}")
         return "\n".join(lines)
-
-
-def _having(rows: pd.DataFrame, column: str, value: Any) -> pd.DataFrame:
-    if not (found := rows[column] == value).any():
-        ran = list_values(rows[column].unique(), 20)
-        raise ValueError(f"There are no results for {column} {value!r}; there are for {ran}.")
-    return rows[found]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..arrays import Positions
 from ..data.frames import as_frame
-from ..data.messages import check_choice
+from ..data.messages import check_choice, list_values
 
 
 def named(given: Any, what: str, known: Any, look_up: Callable[[str], Any]) -> dict[str, Any]:
@@ -41,3 +41,19 @@ def as_rows(X: Any) -> Any:
 def take(X: Any, rows: Positions) -> Any:
     """Some rows of what ``as_rows`` returned, by position."""
     return X[rows] if isinstance(X, np.ndarray) else X.iloc[rows]
+
+
+def listed(given: Any, what: str, distinct: bool = True) -> list[Any]:
+    """A list from one value or several."""
+    several = isinstance(given, list | tuple | set | range | np.ndarray | pd.Series | pd.Index)
+    if not (values := list(given) if several else [given]):
+        raise ValueError(f"{what} is empty.")
+    return list(dict.fromkeys(values)) if distinct else values
+
+
+def having(rows: pd.DataFrame, column: str, value: Any) -> pd.DataFrame:
+    """The results with that value in that column, which must be some."""
+    if not (found := rows[column] == value).any():
+        ran = list_values(rows[column].unique(), 20)
+        raise ValueError(f"There are no results for {column} {value!r}; there are for {ran}.")
+    return rows[found]

@@ -1,0 +1,155 @@
+"""The input of a comparison: one target, one set of rows, and what each model is shown."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..base import IntervalRegressor
+from ..data.design import Table
+from ..data.frames import as_frame, select_columns
+from ..data.intervals import Intervals
+from ..data.messages import describe_rows
+from ..data.sample import Sample, read_sample
+from ..data.target import as_intervals
+from .arguments import as_rows
+from .estimators import formula_of, layers
+
+
+@dataclass(frozen=True)
+class Cases:
+    """The rows on which every model is fitted and scored.
+
+    Attributes
+    ----------
+    sample : Sample
+        Their target, weights and clusters, and where they stand in the data. It has no covariates.
+    inputs : dict
+        For each model, its ``X`` with all the rows given.
+    """
+
+    sample: Sample
+    inputs: Mapping[str, Any]
+
+
+def read_cases(data: Any, y: Any, models: Mapping[str, Any], options: Mapping[str, Any]) -> Cases:
+    """Check the data. ``options`` holds the weights and clusters, as ``fit`` takes them."""
+    if isinstance(data, tuple) and len(data) == 2 and y is None:
+        data, y = data
+    X = as_rows(data)
+    if not np.ndim(X):
+        raise ValueError(f"data must be a frame or a pair (X, y); got {data!r}.")
+    target, ends = _read_target(X, y, models)
+    spent = [value for value in options.values() if isinstance(value, str)]
+    inputs = {name: _shown(model, X, ends, spent) for name, model in models.items()}
+    dropping = all(_missing_rule(model) == "drop" for model in models.values())
+    columns = {key: _column(X, key, value) for key, value in options.items()}
+    labels = {"cluster": columns.pop("cluster")}
+    bare = pd.DataFrame(index=range(len(X)) if isinstance(X, np.ndarray) else X.index)
+    rule = "drop" if dropping else "raise"
+    try:
+        sample = read_sample(bare, target, missing=rule, labels=labels, **columns)
+    except ValueError as error:
+        raise ValueError(str(error).replace('"drop" to', '"drop" to every model to')) from None
+    keep = np.ones(len(X), dtype=bool)
+    for name, model in models.items():
+        keep &= _complete_rows(name, model, inputs[name], target)
+    kept = np.flatnonzero(keep if sample.positions is None else keep[sample.positions])
+    if not len(kept):
+        raise ValueError("No row is complete in the variables of every model.")
+    return Cases(sample.take(kept), inputs)
+
+
+def _read_target(X: Any, y: Any, models: Mapping[str, Any]) -> tuple[Intervals, list[Any]]:
+    """The target on which all models agree, and the columns that hold it."""
+    targets, columns = {}, []
+    if y is not None:
+        if isinstance(y, str):
+            raise ValueError(f"y must be the target itself, such as data[{y!r}], not a name.")
+        targets["y"] = as_intervals(y)
+        if len(targets["y"]) != len(X):
+            raise ValueError(f"X has {len(X):,} rows, but y has {len(targets['y']):,}.")
+        columns += _copied_columns(X, y)
+    for name, model in models.items():
+        if formula := formula_of(model):
+            from ..data.formula_target import FormulaTarget
+
+            frame = Table(X).need_frame(f"The formula of {name!r}")
+            left = FormulaTarget(formula, frame)
+            targets[f"the target of {name!r}"] = left.read(frame)
+            columns += left.variables
+    if not targets:
+        raise ValueError(
+            "There is no target. Pass (X, y) as the data, or give the models formulas such as "
+            '"interval(lo, hi) ~ x".'
+        )
+    (first, target), *others = targets.items()
+    for other, rival in others:
+        same = np.isclose(np.array(target), np.array(rival), rtol=1e-12, atol=0, equal_nan=True)
+        if not same.all():
+            raise ValueError(
+                f"Losses are comparable on one target only, but {other} differs from {first} in "
+                f"{describe_rows(~same.all(axis=1))}. To model log y, keep the target as it is and "
+                'choose a family such as "lognormal".'
+            )
+    return target, columns
+
+
+def _shown(model: Any, X: Any, ends: list[Any], spent: list[str]) -> Any:
+    """``X`` without the target's, weights' and clusters' columns, where all would be covariates."""
+    if not isinstance(X, pd.DataFrame):
+        return X
+    if not (formula := formula_of(model)):
+        return X.drop(columns=ends + spent, errors="ignore")
+    from ..data.formula_design import FormulaDesign
+
+    every, meant = (
+        FormulaDesign(formula, X, True, skip).variables for skip in (ends, ends + spent)
+    )
+    groups = [getattr(each, "group", None) for _, each in layers(model)]
+    kept = meant + [group for group in groups if isinstance(group, str)]
+    return X.drop(columns=[name for name in every if name not in kept])
+
+
+def _copied_columns(X: Any, y: Any) -> list[Any]:
+    """The columns of X that were also given as y, as in ``compare(df, y=df[["lo", "hi"]])``."""
+    given = y.to_frame() if isinstance(y, pd.Series) else as_frame(y)
+    if given is None or not isinstance(X, pd.DataFrame):
+        return []
+    return [name for name in given if name in X and X[name].equals(given[name].set_axis(X.index))]
+
+
+def _column(X: Any, argument: str, value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    frame = Table(X).need_frame(f"{argument}={value!r}")
+    return select_columns(frame, [value])[value]
+
+
+def _missing_rule(model: Any) -> Any:
+    rules = [each.missing for _, each in layers(model) if isinstance(each, IntervalRegressor)]
+    return rules[-1] if rules else "raise"
+
+
+def _complete_rows(name: str, model: Any, X: Any, target: Intervals) -> Any:
+    """The rows that a model can use. Reading them all here lets an error name the user's rows."""
+    stack = [each for _, each in layers(model)]
+    inner = next((each for each in stack[::-1] if isinstance(each, IntervalRegressor)), None)
+    if inner is None or any(hasattr(each, "steps") for each in stack):
+        return True
+    if hasattr(inner, "backbone"):  # it may read images or text
+        return True
+    formula = formula_of(model)
+    try:
+        sample = read_sample(
+            X,
+            None if formula else target,
+            formula=formula,
+            missing=inner.missing,
+            formulas={"scale": getattr(inner, "scale_formula", None)},
+        )
+    except ValueError as error:
+        raise ValueError(f"The model {name!r} cannot read the data. {error}") from None
+    return ~np.isnan(sample.spread(np.zeros(len(sample))))

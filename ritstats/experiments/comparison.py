@@ -1,0 +1,225 @@
+"""Compare models by cross-validation, on intervals alone."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import losses
+from ..arrays import Floats
+from ..data.intervals import Intervals
+from ..data.messages import check_choice
+from ..data.sample import Sample
+from ..numerics.tuning import _folds
+from . import estimators
+from .arguments import named, take
+from .cases import read_cases
+from .comparison_table import tabulate
+from .runner import run_tasks
+
+METRICS = ("lm_squared", "lm", "hit_rate", "log_likelihood")
+
+
+def compare(
+    data: Any,
+    models: Any,
+    *,
+    y: Any = None,
+    metrics: Any = METRICS,
+    reference: str | None = None,
+    cv: Any = 5,
+    sample_weight: Any = None,
+    survey_weight: Any = None,
+    cluster: Any = None,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+    folder: str | Path | None = None,
+) -> pd.DataFrame:
+    """Cross-validate models on the same folds, and score them against the held-out intervals.
+
+    No true labels are needed. All models are fitted and scored on the same rows: where they have
+    ``missing="drop"``, a row that one of them lacks is left out for all.
+
+    Parameters
+    ----------
+    data : frame or (X, y)
+        A frame serves models with formulas, which must share one target. A model without a
+        formula then gets all columns but those of the target, the weights and the clusters.
+    models : dict or list of estimators
+        Pipelines and searches work too. An estimator from another library is given the ends as
+        two columns, and where it predicts both, their centre counts.
+    y : target, optional
+        Another way to pass ``(X, y)``.
+    metrics : list of names, or dict of names and functions
+        ``"hit_rate"``, ``"log_likelihood"`` (for the models that have one), any name in
+        ``rs.losses``, or a function ``loss(prediction, lower, upper)`` with one value a row.
+    reference : str, optional
+        The model from which differences are taken. By default, the best under each metric.
+    cv : int, scikit-learn splitter, or list of (train, test) positions
+        A number makes shuffled folds that keep clusters whole. A row that is tested more than
+        once counts once, with its mean loss.
+    sample_weight, survey_weight, cluster : array or column name, optional
+        As in ``fit``. They enter the fits, the means and the standard errors.
+    random_state : int, Generator or None
+        For the folds.
+    n_jobs, folder
+        As in :func:`run_tasks`.
+
+    Returns
+    -------
+    DataFrame
+        One row for each ``metric`` and ``model``, the best first: the held-out mean ``estimate``
+        with its ``std_error``, the ``difference`` from the ``reference`` model with its own paired
+        ``difference_std_error``, and ``n_rows``. A model that fails on a fold gets no estimate,
+        since the other folds may be easier: ``failed_folds`` counts them, ``error`` says why,
+        and there is a warning.
+
+    Notes
+    -----
+    Standard errors come from the spread of the rows' losses, or of the clusters' (Bayle et al.
+    2020). Those of differences are multiplied by √2, because the folds share training rows.
+
+    Examples
+    --------
+    >>> import ritstats as rs
+    >>> models = {
+    ...     "educ": rs.LikelihoodRegressor("interval(income_lo, income_hi) ~ educ"),
+    ...     "age": rs.LikelihoodRegressor("interval(income_lo, income_hi) ~ age"),
+    ... }
+    >>> table = compare(rs.datasets.anes_income(), models, metrics=["log_likelihood"])
+    >>> table[["model", "estimate", "difference", "difference_std_error"]].round(3)
+      model  estimate  difference  difference_std_error
+    0  educ    -3.021       0.000                 0.000
+    1   age    -3.103      -0.082                 0.018
+    """
+    models = _read_models(models)
+    known = dict.fromkeys([*METRICS, *losses.NAMES])
+    metrics = named(metrics, "metrics", known, str)
+    for metric in metrics.values():
+        if not callable(metric):
+            check_choice("Unless it is a function, each of metrics", metric, known)
+    if reference is not None:
+        check_choice("reference", reference, models)
+    options = {"sample_weight": sample_weight, "survey_weight": survey_weight, "cluster": cluster}
+    cases = read_cases(data, y, models, options)
+    sample = cases.sample
+    for metric in metrics.values():
+        if metric in losses.NAMES:
+            ends = sample.target.lower, sample.target.upper
+            losses.refuse_open_ends(metric, *ends, sample.name_rows)
+    folds = _read_folds(sample, cv, random_state)
+    tasks = [
+        {
+            "place": place,
+            "fold": fold,
+            "model": model,
+            "X": cases.inputs[name],
+            "train": _fold_part(sample, train),
+            "test": _fold_part(sample, test),
+            "options": _fit_options(name, model, sample, train),
+            "metrics": list(metrics.values()),
+        }
+        for place, (name, model) in enumerate(models.items())
+        for fold, (train, test) in enumerate(folds)
+    ]
+    scored = run_tasks(_score_fold, tasks, folder=folder, n_jobs=n_jobs, label="Folds")
+    by_model = dict(zip(models, (part for _, part in scored.groupby("place")), strict=True))
+    return tabulate(by_model, sample, [test for _, test in folds], metrics, reference)
+
+
+def _read_models(models: Any) -> dict[str, Any]:
+    if not isinstance(models, Mapping):
+        given = list(models) if isinstance(models, list | tuple) else [models]
+        names = [" ".join(repr(model).split()) for model in given]
+        counts = Counter(names)
+        names = [f"{name} #{i + 1}" if counts[name] > 1 else name for i, name in enumerate(names)]
+        models = dict(zip(names, given, strict=True))
+    if not models:
+        raise ValueError("models is empty.")
+    for name, model in models.items():
+        estimators.check_estimator(name, model)
+    return {str(name): model for name, model in models.items()}
+
+
+def _read_folds(sample: Sample, cv: Any, random_state: Any) -> list[tuple[Floats, Floats]]:
+    """For each fold, the share of every row that trains and the share that tests."""
+    cv = list(cv) if hasattr(cv, "__next__") else cv
+    folds = [(1.0 * train, 1.0 * test) for train, test in _folds(sample, cv, random_state)]
+    for train, test in folds:
+        if (both := train + test > 1.5).any():
+            raise ValueError(f"A fold in cv both trains and tests on {sample.name_rows(both)}.")
+    return folds
+
+
+def _fold_part(sample: Sample, share: Floats) -> dict[str, Any]:
+    at = np.flatnonzero(share)
+    return {"rows": np.asarray(sample.positions)[at], "target": sample.target[at]}
+
+
+def _fit_options(name: str, model: Any, sample: Sample, share: Floats) -> dict[str, Any]:
+    """The training rows' weights and clusters, by the keywords that this model takes."""
+    options, rows = {}, share > 0
+    if sample.weight is not None:
+        keyword = estimators.fit_keyword(model, "sample_weight")
+        if sample.weighting == "survey":
+            keyword = estimators.fit_keyword(model, "survey_weight") or keyword
+        if keyword is None:
+            raise ValueError(f"The model {name!r} takes no weights. Leave it or them out.")
+        options[keyword] = (sample.weight * share)[rows]
+    # A multilevel model has its own account of the clusters.
+    grouped = any(getattr(each, "group", None) is not None for _, each in estimators.layers(model))
+    keyword = None if grouped else estimators.fit_keyword(model, "cluster")
+    if keyword and sample.cluster is not None:
+        options[keyword] = sample.cluster[rows]
+    return options
+
+
+def _score_fold(
+    place: int,
+    fold: int,
+    model: Any,
+    X: Any,
+    train: dict[str, Any],
+    test: dict[str, Any],
+    options: dict[str, Any],
+    metrics: list[Any],
+) -> pd.DataFrame:
+    """Each test row's value of each metric that the model has, or one row with the error."""
+    key = {"place": place, "fold": fold}
+    held_out, target, stage = take(X, test["rows"]), test["target"], "Fitting"
+    try:
+        fit = estimators.fitted(model, take(X, train["rows"]), train["target"], options)
+        stage = "Predicting"
+        prediction = estimators.predictions(fit, held_out)
+        estimators.refuse_nan(prediction, test["rows"])
+        likelihood = None
+        if "log_likelihood" in metrics:
+            likelihood = estimators.log_likelihoods(fit, held_out, target)
+        if likelihood is not None:
+            estimators.refuse_nan(likelihood, test["rows"], "log-likelihood")
+    except estimators.NO_ANSWER as error:
+        return pd.DataFrame([key | {"error": f"{stage} fold {fold + 1}: {error}"}])
+    values = {
+        f"metric {j}": likelihood if each == "log_likelihood" else _values(each, prediction, target)
+        for j, each in enumerate(metrics)
+    }
+    values = {column: each for column, each in values.items() if each is not None}
+    return pd.DataFrame(key | {"error": [""] * len(target)} | values)
+
+
+def _values(metric: str | Callable[..., Any], prediction: Floats, target: Intervals) -> Floats:
+    # An infinite prediction is a limit, which lies inside an interval that is open on its side.
+    prediction = np.clip(prediction, -1e150, 1e150)
+    if metric == "hit_rate":
+        return 1.0 * target.contains(prediction)
+    loss = metric if callable(metric) else losses.get(metric)
+    values = np.asarray(loss(prediction, target.lower, target.upper), dtype=float)
+    if values.shape != prediction.shape or np.isnan(values).any():
+        raise ValueError(
+            "A metric must return one number, never NaN, for each row, as those in rs.losses do; "
+            f"{getattr(loss, '__name__', loss)} does not."
+        )
+    return values

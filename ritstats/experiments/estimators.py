@@ -1,0 +1,85 @@
+"""Fit and query the user's estimators alike, whether ours, wrapped or from elsewhere."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from ..arrays import Floats
+from ..base import IntervalRegressor
+from ..data.intervals import Intervals
+from ..data.messages import describe_rows
+
+# What a fit without an answer raises. Anything else is a fault of the setup, and stops the run.
+NO_ANSWER = (ValueError, ArithmeticError)
+
+
+def layers(model: Any) -> Iterator[tuple[str, Any]]:
+    """The model and those inside it, each with the prefix that its parameters take."""
+    prefix = ""
+    while model is not None:
+        yield prefix, model
+        if hasattr(model, "steps"):
+            prefix, model = f"{prefix}{model.steps[-1][0]}__", model.steps[-1][1]
+        else:
+            prefix, model = f"{prefix}estimator__", getattr(model, "estimator", None)
+
+
+def formula_of(model: Any) -> str | None:
+    """The formula of the model, or of the one that it wraps."""
+    return next(filter(None, (getattr(each, "formula", None) for _, each in layers(model))), None)
+
+
+def check_estimator(name: Any, model: Any) -> None:
+    """Refuse what cannot be cloned and fitted, before any work is done."""
+    if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):
+        raise ValueError(
+            f"The model {name!r} must be an estimator, such as rs.LinearRegressor() or "
+            f'rs.LikelihoodRegressor("interval(lo, hi) ~ x"); got {model!r}.'
+        )
+
+
+def fit_keyword(model: Any, argument: str) -> str | None:
+    """The keyword by which ``model.fit`` hands ``argument`` on, or None if nothing takes it."""
+    prefix = ""
+    for _, each in layers(model):
+        if has_fit_parameter(each, argument):
+            return prefix + argument
+        if hasattr(each, "steps"):
+            prefix += f"{each.steps[-1][0]}__"
+    return None
+
+
+def fitted(model: Any, X: Any, target: Intervals, options: Mapping[str, Any]) -> Any:
+    """A fitted copy. A formula reads its own target from ``X``."""
+    if formula_of(model):
+        return clone(model).fit(X, **options)
+    if isinstance(model, IntervalRegressor):
+        return clone(model).fit(X, target, **options)
+    return clone(model).fit(X, target.lower if target.exact.all() else np.array(target), **options)
+
+
+def predictions(fit: Any, X: Any) -> Floats:
+    """One value a row: the centre, where the model predicts both ends."""
+    values = np.asarray(fit.predict(X), dtype=float)
+    if values.shape not in [(len(X),), (len(X), 1), (len(X), 2)]:
+        raise ValueError(f"It predicts an array of shape {values.shape} for {len(X):,} rows.")
+    return values.reshape(len(X), -1).mean(axis=1)
+
+
+def refuse_nan(values: Floats, rows: Any, what: str = "prediction") -> None:
+    """Raise where a value is missing. ``rows`` holds the positions by which the user knows them."""
+    if (wrong := np.isnan(values)).any():
+        raise ValueError(f"The {what} is NaN in {describe_rows(np.sort(rows[wrong]))}.")
+
+
+def log_likelihoods(fit: Any, X: Any, target: Intervals) -> Floats | None:
+    """Each row's log-likelihood, or None for a model that has none."""
+    while hasattr(fit, "steps") or hasattr(fit, "best_estimator_"):
+        if hasattr(fit, "steps"):
+            X, fit = fit[:-1].transform(X) if len(fit) > 1 else X, fit[-1]
+        else:
+            fit = fit.best_estimator_
+    return fit.log_likelihood(X, target) if hasattr(fit, "log_likelihood") else None

@@ -1,0 +1,75 @@
+import pandas as pd
+import pytest
+
+from ritstats.experiments import IntervalResults, findings, paper_figures
+from ritstats.experiments import __main__ as command
+from ritstats.experiments.page import page_text
+
+
+def echo(data=None):
+    """Results whose means are the paper's, with errors that double on a fifth of the rows."""
+    rows = paper_figures().query("table >= 8").drop_duplicates(["data", "model", "method", "q"])
+    rows = rows if data is None else rows[rows["data"].isin(data)]
+    frame = pd.concat(
+        rows.assign(intervals=kind, repeat=repeat, fraction=1.0, n_train=100, error="")
+        for kind in ("plain", "clipped")
+        for repeat in range(2)
+    )
+    frame = frame[(frame["q"] > 0) | (frame["intervals"] == "plain")]
+    frame.loc[frame["q"] == 0, "intervals"] = "exact"
+    fewer = frame.query("model == 'mlp' and method in ['lm', 'supervised']")
+    fewer = fewer.assign(fraction=0.2, n_train=20, mse=2 * fewer["mse"])
+    return pd.concat([frame, fewer], ignore_index=True)
+
+
+def test_the_papers_own_figures_reproduce():
+    results = IntervalResults(echo())
+    counts = findings.claims(results).set_index(["claim", "source"])
+    assert counts.loc["LM has the least error of the 14 methods (MLP)"].eq(12).all(axis=None)
+    assert counts.loc["The LM MLP beats both kinds of MMIT"].eq(10).all(axis=None)
+    assert counts.loc["LM's error rises with q (linear)", "paper"].tolist() == [
+        5,
+        6,
+    ]  # not Concrete
+    assert findings.levels(results).to_numpy() == pytest.approx(1)
+    assert len(set(findings.lead(results, "mlp").values())) == 1
+
+
+def test_the_verdicts_and_tables_follow_the_results():
+    frame = echo(["abalone", "housing"])
+    is_lm = frame["method"] == "lm"
+    frame.loc[is_lm & (frame["intervals"] == "plain") & (frame["model"] == "mlp"), "mse"] *= 3
+    frame.loc[is_lm & (frame["model"] == "linear"), "mse"] *= 2
+    failed = frame.query("data == 'housing' and method == 'sinn' and model == 'mlp'").index[0]
+    frame.loc[failed, ["mse", "error"]] = float("nan"), "diverged"
+    text = page_text(IntervalResults(frame))
+
+    def table(heading):
+        return next(block for block in text.split("\n\n") if block.startswith(f"| {heading}"))
+
+    assert "AVGL_MAE beats AVGL_MSE | 4/4 | 4/4 | 4/4" in table("Reproduces with both")
+    assert "14 methods (MLP) | 4/4 | 0/3 | 4/4" in table("Reproduces with clipped intervals only")
+    assert "14 methods (linear) | 4/4 | 0/4 | 0/4" in table("Does not reproduce")
+    assert "| MLP, LM | 3.00 | 1.00 |" in table("Within a factor")
+    assert table("Higher than").splitlines()[2:] == ["| linear, LM | 2.00 | 2.00 |"]
+    assert "fits failed (housing mlp sinn)" in " ".join(text.split())
+    paper, plain = table("data | q | source").splitlines()[2:4]
+    assert paper.startswith("| abalone | 30 | paper | 4.57 (0.50) | 65.33 (2.09) |")
+    assert paper.endswith("| **4.66** (0.49) |")
+    assert "| **5.45** (0.00) |" in plain
+    assert plain.endswith("| 13.98 (0.00) |")
+
+
+def test_the_command_writes_the_page_and_its_figure(tmp_path, monkeypatch):
+    def study(data, fractions=None, **options):
+        assert (options["repeats"], options["folder"]) == (2, "kept")
+        frame = echo(data)
+        return IntervalResults(frame[(frame["fraction"] < 1) == bool(fractions)])
+
+    monkeypatch.setattr(command, "interval_targets", study)
+    page = tmp_path / "docs" / "page.md"
+    command.main([str(page), "--data", "airfoil", "--repeats", "2", "--folder", "kept"])
+    assert "| airfoil | 30 | plain | 33.44 | 16.72 |" in page.read_text()
+    assert (tmp_path / "docs/figures/paper-figure-2.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(SystemExit):
+        command.main([str(tmp_path)])
