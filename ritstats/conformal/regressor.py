@@ -1,0 +1,355 @@
+"""The conformal estimator."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import column_or_1d
+
+from ..arrays import Floats
+from ..base import IntervalRegressor, read_level
+from ..data.intervals import Intervals, as_bounds
+from ..data.messages import check_choice, check_number
+from ..data.sample import Recipe, Rows, Sample, read_sample
+from ..summary import Summary
+from . import wrapped
+from .calibration import Calibration, widen
+from .split import Inputs, Units, factor_columns
+
+# Quantile bands are scored at these levels, so that the calibration rows need not be kept. Any
+# other level starts from the nearest, and has the same guarantee.
+_BAND_LEVELS = np.array([0.5, 0.8, 0.9, 0.95, 0.99])
+_BAND_QUANTILES = (1 + np.outer(_BAND_LEVELS, [-1, 1])) / 2
+
+
+class UnboundedIntervalWarning(UserWarning):
+    """The calibration rows cannot bound one side of a prediction interval."""
+
+
+class ConformalRegressor(IntervalRegressor):
+    """Prediction intervals for y around any estimator, calibrated on interval labels alone.
+
+    Some rows are held out of the fit. A band [a, b] is scored on each by a - lower and upper - b,
+    and each side is widened by its own ceil((n + 1)(1 + level) / 2)-th smallest score (Liu, de
+    Paula and Tamer, 2025). A new row from the same population is then covered with probability at
+    least ``level``, even if the model is wrong and however the intervals arose around y.
+
+    Parameters
+    ----------
+    estimator : estimator, optional
+        A ritstats estimator, with or without a formula, or a pipeline or search that ends in one.
+        Any other regressor is fitted to the midpoints, and to the finite end of an open interval.
+        By default ``LinearRegressor()``.
+    prefit : bool
+        The estimator is fitted already, on other rows, and all rows given to ``fit`` calibrate it.
+    calibration_fraction : float, optional
+        The share of the rows, or clusters, held out. By default a quarter, raised to the 19 that
+        level 0.9 needs if that leaves as many to fit.
+    band : {"auto", "quantile", "point"}
+        Start from the estimator's ``predict_quantile``, so that widths follow its spread, or from
+        its ``predict``. "auto" takes quantiles where there are any.
+    bounds : (float, float), optional
+        The least and the greatest possible y, None for no limit. They close open ends.
+    random_state : int, Generator or None
+        For the split.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted one.
+    band_ : str
+        "quantile" or "point".
+    calibration_rows_ : array
+        The positions of the rows that calibrated.
+
+    Examples
+    --------
+    >>> import ritstats as rs
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(4000, 1))
+    >>> y = 2 * X[:, 0] + rng.normal(size=4000)
+    >>> labels = rs.simulate.intervals(y[:2000], q=1, random_state=0)
+    >>> fit = ConformalRegressor(rs.LinearRegressor()).fit(X[:2000], labels)
+    >>> lower, upper = fit.predict_interval(X[2000:], level=0.9).T
+    >>> bool(np.mean((lower <= y[2000:]) & (y[2000:] <= upper)) > 0.9)
+    True
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        prefit: bool = False,
+        calibration_fraction: float | None = None,
+        band: str = "auto",
+        bounds: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.prefit = prefit
+        self.calibration_fraction = calibration_fraction
+        self.band = band
+        self.bounds = bounds
+        self.random_state = random_state
+
+    def __sklearn_clone__(self) -> Self:
+        """A copy that keeps a prefit estimator fitted."""
+        copy = super().__sklearn_clone__()
+        copy.estimator = self.estimator if self.prefit else copy.estimator
+        return copy
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        survey_weight: Any = None,
+        cluster: Any = None,
+        **fit_params: Any,
+    ) -> Self:
+        """Fit the estimator on some rows and calibrate it on the rest.
+
+        Parameters
+        ----------
+        X, y
+            As the estimator takes them: ``fit(data)`` if it has a formula.
+        sample_weight : array or column name, optional
+            Whole counts of identical rows. The copies are split one by one.
+        survey_weight : array or column name, optional
+            Sampling weights. Coverage then holds in the population that they describe.
+        cluster : array or column name, optional
+            Groups of dependent rows. They stay whole, and coverage holds in new clusters.
+        **fit_params
+            Passed as they are to the estimator's ``fit``, so name an offset by its column.
+        """
+        given = {"sample_weight": sample_weight, "survey_weight": survey_weight, "cluster": cluster}
+        self._forget_fit()
+        if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+            y = column_or_1d(y, warn=True)
+        try:
+            self._fit_given(X, y, {n: v for n, v in given.items() if v is not None}, fit_params)
+        except BaseException:
+            self._forget_fit()
+            raise
+        return self
+
+    def _read_estimator(self) -> Any:
+        if self.estimator is None and not self.prefit:
+            from ..linear.regressor import LinearRegressor
+
+            return LinearRegressor()
+        if isinstance(self.estimator, type) or not hasattr(self.estimator, "predict"):
+            raise TypeError(
+                'estimator must be a regressor, such as rs.LinearRegressor("interval(lo, hi) ~ x"); '
+                f"got {self.estimator!r}."
+            )
+        return self.estimator if self.prefit else clone(self.estimator)
+
+    def _fit_given(self, X: Any, y: Any, given: dict[str, Any], fit_params: dict[str, Any]) -> None:
+        check_choice("band", self.band, ["auto", "quantile", "point"])
+        fraction = self.calibration_fraction
+        if fraction is not None and not 0 < check_number("calibration_fraction", fraction) < 1:
+            raise ValueError(f"calibration_fraction must lie between 0 and 1; got {fraction!r}.")
+        if self.prefit and (fit_params or fraction is not None):
+            unused = ", ".join(fit_params) or "calibration_fraction"
+            raise ValueError(f"With prefit=True nothing is fitted, so {unused} has no use.")
+        self.estimator_ = estimator = self._read_estimator()
+        self.bounds_, formula = as_bounds(self.bounds), wrapped.formula_of(estimator)
+        inputs = Inputs.read(X)
+        table, model = inputs.table, wrapped.interval_model(estimator)
+        if not len(table):
+            raise ValueError("There are no rows to fit.")
+        self._recipe = _target_reader(table, y, formula, model)
+        target = self._recipe.read_target(table, y)
+        units = Units.read(table, target, given, getattr(model, "missing", None))
+        if (outside := (target.upper < self.bounds_[0]) | (target.lower > self.bounds_[1])).any():
+            raise ValueError(
+                f"The interval lies outside the bounds {self.bounds_} in "
+                f"{table.name_rows(outside)}. Widen the bounds, or correct those rows."
+            )
+        # Without a formula, columns that play another part must not pass for covariates.
+        self._skipped_ = [] if formula else [v for v in given.values() if isinstance(v, str)]
+        inputs = Inputs.read(self._covariates(inputs.data))
+        held = units.weight
+        with _rows_named_as_given(estimator, inputs, y):
+            if not self.prefit:
+                factors = factor_columns(inputs.frame, formula)
+                held = units.hold_out(fraction, self.random_state, factors)
+                self._fit_estimator(inputs, target, units, units.weight - held, given, fit_params)
+            self._calibrate(inputs, target, units, held)
+        for name in ("n_features_in_", "feature_names_in_"):
+            if hasattr(estimator, name):
+                setattr(self, name, getattr(estimator, name))
+
+    def _fit_estimator(
+        self,
+        inputs: Inputs,
+        target: Intervals,
+        units: Units,
+        weight: Floats,
+        given: dict[str, Any],
+        fit_params: dict[str, Any],
+    ) -> None:
+        estimator, rows = self.estimator_, weight > 0
+        labels: Any = target
+        if wrapped.interval_model(estimator) is None:
+            labels = wrapped.stand_in_values(target)
+            rows &= ~np.isnan(labels)
+        data = [inputs.take(rows), labels[rows]]
+        columns = {"sample_weight": weight, "survey_weight": weight, "cluster": units.cluster}
+        options = {name: columns[name][rows] for name in given}  # type: ignore[index]
+        if wrapped.formula_of(estimator):
+            named = {name: value for name, value in given.items() if isinstance(value, str)}
+            data = [data[0].copy(deep=False)]
+            if "sample_weight" in named:
+                data[0][named["sample_weight"]] = options["sample_weight"]
+            options |= named
+        estimator.fit(*data, **wrapped.route(estimator, options), **fit_params)
+
+    def _calibrate(self, inputs: Inputs, target: Intervals, units: Units, held: Floats) -> None:
+        self.band_, rows = "point", np.flatnonzero(held)
+        if not len(rows):
+            raise ValueError("No row is left to calibrate on. Give more rows.")
+        X, bands = inputs.take(held > 0), None
+        if self.band != "point":
+            try:
+                bands = wrapped.predict_quantiles(self.estimator_, X, _BAND_QUANTILES.ravel())
+                self.band_ = "quantile"
+            except (AttributeError, ValueError) as reason:
+                if self.band == "quantile" and not isinstance(reason, NotFittedError):
+                    raise ValueError(f"band='quantile' needs quantiles. {reason}") from reason
+        bands = self._band(X, 0) if bands is None else bands
+        usable = ~np.isnan(bands).any(axis=1)
+        if not usable.all() and self._recipe.missing != "drop":
+            where = inputs.table.name_rows(rows[~usable])
+            raise ValueError(f"The estimator predicts NaN in {where}. Leave those rows out.")
+        self.calibration_rows_ = rows = rows[usable]
+        lower, upper = (np.clip(end[rows], *self.bounds_) for end in (target.lower, target.upper))
+        self._calibrations_ = [
+            Calibration.of(band, lower, upper, held[rows], units.heaviest)
+            for band in np.hsplit(bands[usable], bands.shape[1] // 2)
+        ]
+        held = np.bincount(rows, held[rows], len(held))
+        kinds = ", ".join(f"{n:,} {kind}" for kind, n in target[rows].count_kinds().items() if n)
+        self._held_out_ = f"{units.count(held):,} {units.name}"
+        self.data_facts_ = {"Calibrated on": f"{self._held_out_} ({kinds})"}
+
+    def _covariates(self, X: Any) -> Any:
+        frame = Inputs.read(X).frame if self._skipped_ else None
+        return X if frame is None else frame.drop(columns=self._skipped_, errors="ignore")
+
+    def _band(self, X: Any, which: int) -> Floats:
+        if self.band_ == "quantile":
+            return wrapped.predict_quantiles(self.estimator_, X, _BAND_QUANTILES[which])
+        return np.repeat(wrapped.predict_point(self.estimator_, X)[:, None], 2, axis=1)
+
+    def _nearest_band(self, level: float) -> int:
+        distance = np.abs(np.log((1 - _BAND_LEVELS) / (1 - level)))
+        return int(distance.argmin()) if self.band_ == "quantile" else 0
+
+    def predict(self, X: Any) -> Floats:
+        """The estimator's own predictions, of shape (n,)."""
+        self._check_fitted()
+        return wrapped.predict_point(self.estimator_, self._covariates(X))
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
+        """Limits of shape (n, 2) that hold a new y with probability at least ``level``.
+
+        Each side fails with probability at most (1 - level) / 2. One that the calibration rows
+        cannot bound is infinite, with a warning that says why, or else it is the end of ``bounds``.
+        """
+        self._check_fitted()
+        which = self._nearest_band(level := read_level(level))
+        if reason := self._why_unbounded(level):
+            warnings.warn(reason, UnboundedIntervalWarning, stacklevel=2)
+        widening = self._calibrations_[which].widening(level)
+        return widen(self._band(self._covariates(X), which), widening, self.bounds_)
+
+    def _why_unbounded(self, level: float) -> str:
+        calibration = self._calibrations_[self._nearest_band(level)]
+        unbounded = (calibration.widening(level) == np.inf) & np.isinf(self.bounds_)
+        if not unbounded.any():
+            return ""
+        if level > (highest := calibration.highest_level) + 1e-9:
+            return (
+                f"The interval at level {level:g} is unbounded: the {self._held_out_} held out "
+                f"support a level of at most {np.floor(1000 * highest + 1e-6) / 1000:g}. Lower the "
+                "level, or calibrate on more, as by raising calibration_fraction."
+            )
+        sides = [("lower", "below", calibration.below), ("upper", "above", calibration.above)]
+        causes = [
+            f"The {end} limit is infinite: {side.open_share:.1%} of the calibration rows are open "
+            f"{direction}, too many for level {level:g}."
+            for (end, direction, side), infinite in zip(sides, unbounded, strict=True)
+            if infinite
+        ]
+        return " ".join([*causes, "Give bounds=(lowest, highest) for y, or lower the level."])
+
+    def summary(self, level: float = 0.9) -> Summary:
+        """What calibrated the estimator, and how far its band is widened at several levels."""
+        self._check_fitted()
+        levels = sorted({0.5, 0.8, 0.9, 0.95, level := read_level(level)})
+        table = pd.DataFrame(
+            [self._calibrations_[self._nearest_band(each)].widening(each) for each in levels],
+            [f"{100 * each:.6g}%" for each in levels],
+            ["added below", "added above"],
+        )
+        model = wrapped.interval_model(self.estimator_) or self.estimator_
+        band = "the estimator's quantiles" if self.band_ == "quantile" else "the point prediction"
+        facts = {"Estimator": type(model).__name__ + ", prefit" * bool(self.prefit)}
+        facts |= self.data_facts_ | {"Band": band}
+        if np.isfinite(self.bounds_).any():
+            facts["Bounds"] = "{:g} to {:g}".format(*self.bounds_)
+        notes = ["Coverage is on average over new rows like these, not for each row."]
+        notes += filter(None, [self._why_unbounded(level)])
+        return Summary("Conformal prediction intervals", facts, table, notes)
+
+    def _scored_rows(
+        self, X: Any, y: Any, sample_weight: Any, prediction: Floats | None = None
+    ) -> tuple[Intervals, Floats, Floats | None]:
+        prediction = self.predict(X) if prediction is None else prediction
+        return super()._scored_rows(Inputs.read(X).table, y, sample_weight, prediction)
+
+    def _fit(self, sample: Sample) -> None:
+        raise NotImplementedError("The wrapped estimator reads the covariates.")
+
+    def _predict(self, rows: Rows) -> Floats:
+        raise NotImplementedError("The wrapped estimator reads the covariates.")
+
+
+def _target_reader(table: Any, y: Any, formula: str | None, model: Any) -> Recipe:
+    """A recipe for the target alone. The estimator has its own for the covariates."""
+    target = None
+    if formula is not None:
+        from ..data.formula_target import FormulaTarget
+
+        if y is not None:
+            raise ValueError("The formula names the target, so call fit(data) without y.")
+        # A fitted estimator knows the typed brackets beside which new ones are to be read.
+        target = getattr(getattr(model, "_recipe", None), "target", None)
+        target = target or FormulaTarget(formula, table.need_frame("A formula"))
+    no_design: Any = None
+    return Recipe(no_design, target, {}, getattr(model, "missing", "raise"))
+
+
+@contextmanager
+def _rows_named_as_given(estimator: Any, inputs: Inputs, y: Any) -> Iterator[None]:
+    """The estimator sees a part of the rows, so the positions in its errors are not the user's."""
+    try:
+        yield
+    except ValueError as error:
+        if not any(word in str(error) for word in (" in row ", " in rows ")):
+            raise
+        if isinstance(estimator, IntervalRegressor) and not hasattr(estimator, "backbone"):
+            try:
+                read_sample(inputs.data, y, formula=estimator.formula, missing=estimator.missing)
+            except ValueError as in_all_rows:
+                raise in_all_rows from None
+        error.add_note("Positions count the rows of one part of the split. Index labels are yours.")
+        raise

@@ -1,0 +1,82 @@
+"""What to give an estimator of any kind, and how to get a band from it."""
+
+from collections.abc import Iterator
+from inspect import signature
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from ..arrays import Floats
+from ..base import IntervalRegressor
+from ..data.frames import as_floats
+from ..data.intervals import Intervals
+
+
+def _layers(estimator: Any) -> Iterator[Any]:
+    """The estimator, and those inside it that a pipeline or a search ends in."""
+    while estimator is not None:
+        yield estimator
+        if isinstance(estimator, Pipeline):
+            estimator = estimator[-1]
+        elif isinstance(estimator, IntervalRegressor):
+            return
+        elif hasattr(estimator, "best_estimator_"):
+            estimator = estimator.best_estimator_
+        else:
+            estimator = vars(estimator).get("estimator")
+
+
+def interval_model(estimator: Any) -> IntervalRegressor | None:
+    """The ritstats estimator that receives the target, if there is one."""
+    *_, last = _layers(estimator)
+    return last if isinstance(last, IntervalRegressor) else None
+
+
+def formula_of(estimator: Any) -> str | None:
+    """The formula that names the target, if there is one."""
+    return getattr(interval_model(estimator), "formula", None)
+
+
+def stand_in_values(target: Intervals) -> Floats:
+    """For a regressor of plain numbers: the midpoint, or the only finite end, or else NaN."""
+    lower, upper = (np.where(np.isinf(end), np.nan, end) for end in (target.lower, target.upper))
+    return np.where(np.isnan(target.midpoint), np.fmax(lower, upper), target.midpoint)
+
+
+def route(estimator: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """Weights and clusters under the names that the estimator's ``fit`` takes them by."""
+    prefix = ""
+    for layer in _layers(estimator):
+        prefix += f"{layer.steps[-1][0]}__" if isinstance(layer, Pipeline) else ""
+        accepted = signature(layer.fit).parameters
+        if "sample_weight" in accepted:
+            break
+    routed = {}
+    for name, value in given.items():
+        if name == "cluster" and name not in accepted:
+            continue  # the split has honoured them
+        if name not in accepted and "sample_weight" not in accepted:
+            raise ValueError(
+                f"{type(layer).__name__}.fit takes no weights. Use an estimator that does, or fit "
+                f"it on other rows and pass prefit=True: then {name} weighs the calibration alone."
+            )
+        routed[prefix + (name if name in accepted else "sample_weight")] = value
+    return routed
+
+
+def predict_point(estimator: Any, X: Any) -> Floats:
+    """The estimator's predictions, one a row."""
+    prediction = np.asarray(estimator.predict(X))
+    column = prediction[:, 0] if prediction.shape[1:] == (1,) else prediction
+    return as_floats(column, "The estimator's prediction")
+
+
+def predict_quantiles(estimator: Any, X: Any, q: Floats) -> Floats:
+    """The (n, len(q)) quantiles. An AttributeError or ValueError says that it has none."""
+    for layer in _layers(estimator):
+        if isinstance(layer, Pipeline) and len(layer) > 1:
+            X = layer[:-1].transform(X)
+        elif hasattr(layer, "predict_quantile"):
+            break
+    return np.asarray(layer.predict_quantile(X, q), float)
