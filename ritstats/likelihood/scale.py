@@ -1,0 +1,39 @@
+"""The scale of standardised rows, kept finite where the data alone would not."""
+
+import numpy as np
+from scipy.optimize import minimize
+
+from ..arrays import Floats
+from .families import Family
+from .kernel import Bounds
+
+LEAST_LOG_SCALE = float(np.log(1e-3))
+_PRIOR_MEAN, _PRIOR_PRECISION = float(np.log(0.5)), 0.5
+
+
+def log_scale_prior(log_scale: float) -> tuple[float, float]:
+    """Log density and slope of a weak prior, which decides only where the data set no scale."""
+    slope = -_PRIOR_PRECISION * (log_scale - _PRIOR_MEAN)
+    return 0.5 * slope * (log_scale - _PRIOR_MEAN), slope
+
+
+def step_log_scale(log_scale: float, weight: Floats, slopes: Floats, curvatures: Floats) -> float:
+    """One Newton step, from the first and second derivatives of each row's log-likelihood."""
+    slope = weight @ slopes + log_scale_prior(log_scale)[1]
+    information = abs(weight @ curvatures) + _PRIOR_PRECISION
+    return float(max(log_scale + np.clip(slope / information, -0.5, 0.5), LEAST_LOG_SCALE))
+
+
+def fit_constant(family: Family, ends: Bounds, weight: Floats) -> tuple[float, float]:
+    """The location and log scale of rows that share both."""
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        value, d_loc, d_scale = np.array(family.terms(ends, *point, order=1)) @ weight
+        prior, slope = log_scale_prior(point[1])
+        return -(value + prior) / total, -np.array([d_loc, d_scale + slope]) / total
+
+    total, limits = weight.sum(), [(None, None), (LEAST_LOG_SCALE, None)]
+    # A scale as wide as the farthest row starts every row at a finite log-likelihood.
+    farthest = np.maximum(ends.lower, -ends.upper).max(initial=1.0)
+    loc, log_scale = minimize(loss, [0.0, np.log(farthest)], jac=True, bounds=limits).x
+    return float(loc), float(log_scale)

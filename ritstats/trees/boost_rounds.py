@@ -1,0 +1,123 @@
+"""Gradient boosting of the interval likelihood, on standardised arrays."""
+
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from ..extras import require
+from ..likelihood.families import Family
+from ..likelihood.kernel import Bounds
+from ..likelihood.scale import fit_constant, step_log_scale
+from ..numerics.crossfit import Folds
+from ..progress import progress
+
+_PATIENCE, _LONGEST = 2.0, 200.0  # in rounds times the learning rate
+_LEAST_GAIN = 2e-3  # per unit of information; about 0.4% of the squared error
+
+
+@dataclass(frozen=True)
+class Boosted:
+    """One sum of trees a fold, held as the outputs of a single XGBoost model.
+
+    Attributes
+    ----------
+    model : bytes
+        In XGBoost's own format, which later versions of it can read, unlike its pickles.
+    start : float
+        The location before the first round.
+    held_out : array
+        The location of each held-out row.
+    path : array
+        The mean held-out log-likelihood after 0, 1, 2, ... rounds.
+    """
+
+    model: bytes
+    n_rounds: int
+    start: float
+    log_scale: float
+    held_out: Floats
+    path: Floats
+
+    def predict(self, X: Floats, n_threads: int) -> Floats:
+        """The mean location over the folds."""
+        if not (self.n_rounds and len(X)):
+            return np.full(len(X), self.start)
+        each = self._booster(n_threads).inplace_predict(_with_a_column(X), predict_type="margin")
+        return self.start + each.mean(axis=1, dtype=float)
+
+    def gains(self, n_features: int) -> Floats:
+        """The total gain of the splits on each column."""
+        found = self._booster(1).get_score(importance_type="total_gain") if self.n_rounds else {}
+        return np.array([found.get(f"f{j}", 0.0) for j in range(n_features)])
+
+    def _booster(self, n_threads: int) -> Any:
+        xgboost = require("xgboost", "boosting")
+        return xgboost.Booster({"nthread": n_threads}, model_file=bytearray(self.model))
+
+
+def tree_settings(
+    learning_rate: float, max_depth: int, n_threads: int, generator: np.random.Generator
+) -> dict[str, Any]:
+    """XGBoost's parameters. Weights and penalties count exact rows, and steps are in spreads."""
+    return {
+        "eta": learning_rate,
+        "max_depth": max_depth,
+        "min_child_weight": 1.0,
+        "lambda": 2.0,
+        "max_delta_step": 2.0,
+        "subsample": 0.6,
+        "colsample_bynode": 0.5,
+        "nthread": n_threads,
+        "seed": int(generator.integers(2**31)),
+    }
+
+
+def boost(
+    X: Floats,
+    ends: Bounds,
+    family: Family,
+    folds: Folds,
+    settings: dict[str, Any],
+) -> Boosted:
+    """Grow all folds' trees in step, until the pooled held-out likelihood stops rising.
+
+    The scale follows the held-out rows. On the training rows it would shrink to 0 as soon as the
+    trees passed through every interval.
+    """
+    xgboost = require("xgboost", "boosting")
+    data = xgboost.QuantileDMatrix(_with_a_column(X), nthread=settings["nthread"])
+    fixed = {"num_target": len(folds.train), "base_score": 0.0, "disable_default_eval_metric": 1}
+    booster = xgboost.Booster(settings | fixed, [data])
+    start, log_scale = fit_constant(family, ends.take(folds.row), folds.weight)
+    loc = np.full(folds.train.shape, start)
+    patience, path = int(np.ceil(_PATIENCE / settings["eta"])), []
+    best, mark = (-np.inf, 0, log_scale, folds.held_out(loc)), (-np.inf, 0)
+    for done in progress(count(), "Boosting"):
+        value, d_loc, d_scale, curvature, _, dd_scale = family.terms(ends, loc, log_scale)
+        path.append(np.average(folds.held_out(value), weights=folds.weight))
+        if path[-1] > best[0]:
+            best = path[-1], done, log_scale, folds.held_out(loc)
+        # In these units an exact row under the normal law weighs 1, whatever the scale.
+        variance = np.exp(2 * log_scale)
+        information = np.maximum(-curvature * variance, 1e-3)
+        typical = np.average(folds.held_out(information), weights=folds.weight)
+        if path[-1] > mark[0] + _LEAST_GAIN * typical:
+            mark = path[-1], done
+        if done - mark[1] >= patience or done * settings["eta"] >= _LONGEST:
+            break
+        gradient, hessian = -d_loc * variance * folds.train, information * folds.train
+        booster.boost(data, done, grad=gradient.T, hess=hessian.T)
+        loc = start + booster.predict(data, output_margin=True, validate_features=False).T
+        log_scale = step_log_scale(
+            log_scale, folds.weight, folds.held_out(d_scale), folds.held_out(dd_scale)
+        )
+    _, n_rounds, log_scale, held_out = best
+    model = bytes(booster[: max(n_rounds, 1)].save_raw())
+    return Boosted(model, n_rounds, start, log_scale, held_out, np.array(path))
+
+
+def _with_a_column(X: Floats) -> Floats:
+    return X if X.shape[1] else np.zeros((len(X), 1))

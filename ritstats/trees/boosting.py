@@ -1,0 +1,138 @@
+"""Boosted trees for an interval outcome."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import effective_n_jobs
+
+from ..arrays import Floats
+from ..data.messages import check_number, read_count
+from ..data.sample import Rows, Sample
+from ..extras import require
+from ..likelihood.families import get_family
+from ..likelihood.outcome import LatentModel, read_outcome
+from ..numerics.crossfit import draw_folds
+from ..numerics.ranks import Ranks
+from ..summary import Summary
+from .boost_rounds import boost, tree_settings
+from .features import Features
+
+
+class BoostedRegressor(LatentModel):
+    """Gradient-boosted trees that maximise the interval likelihood. Needs the boosting extra.
+
+    Five sums of trees are grown by XGBoost, each without a fifth of the rows, and averaged. The
+    held-out intervals set the scale and the number of rounds, so there is nothing to tune.
+
+    Parameters
+    ----------
+    formula : str, optional
+        Such as ``"interval(lo, hi) ~ ."``. Without it, call ``fit(X, y)``.
+    family : str
+        Any family of ``LikelihoodRegressor``. The default is on the real line.
+    df : float, optional
+        The degrees of freedom of ``"student_t"``.
+    bounds : "auto", (float, float) or None
+        The range of y, which no prediction leaves. "auto" takes the least and the greatest end
+        where rows pile up on them. None, for the pair or for one side, is no limit.
+    learning_rate : float
+        The share of each tree that is kept. A smaller one takes more rounds.
+    max_depth : int
+        The most splits between a tree's root and a leaf.
+    missing : {"raise", "drop"}
+        What to do with rows that lack a target or a covariate.
+    n_jobs : int
+        Threads; -1 is every core.
+    random_state : int, Generator or None
+
+    Attributes
+    ----------
+    scale_ : float
+        The family's scale about held-out predictions, for log y under a log family.
+    n_rounds_ : int
+        The number of trees in each sum.
+    history_ : Series
+        The mean held-out log-likelihood after each round.
+    importances_ : Series
+        Each covariate's share of the gain from all splits.
+    bounds_ : (float, float)
+
+    Examples
+    --------
+    >>> import ritstats as rs
+    >>> X = np.random.default_rng(0).uniform(-2, 2, (300, 2))
+    >>> y = X[:, 0] ** 2 + np.random.default_rng(1).normal(0, 0.5, 300)
+    >>> fit = BoostedRegressor().fit(X, rs.simulate.intervals(y, q=2, random_state=0))
+    >>> fit.importances_.idxmax(), fit.predict([[0.0, 0], [1.4, 0]]).round().tolist()
+    ('x0', [0.0, 2.0])
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        family: str = "normal",
+        df: float | None = None,
+        bounds: Any = "auto",
+        learning_rate: float = 0.08,
+        max_depth: int = 5,
+        missing: str = "raise",
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+    ) -> None:
+        self.formula = formula
+        self.family = family
+        self.df = df
+        self.bounds = bounds
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.missing = missing
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _fit(self, sample: Sample) -> None:
+        require("xgboost", "boosting")
+        generator = np.random.default_rng(self.random_state)
+        settings = tree_settings(
+            check_number("learning_rate", self.learning_rate, 0.001, 1),
+            read_count("max_depth", self.max_depth),
+            effective_n_jobs(self.n_jobs),
+            generator,
+        )
+        self._family_ = family = get_family(self.family, self.df)
+        folds = draw_folds(sample, generator)
+        self._outcome_ = outcome = read_outcome(sample, family, self.bounds)
+        self._features_ = Features(sample)
+        X = self._features_.matrix(sample.X)
+        self._ranks_ = Ranks(X)
+        ends = outcome.latent(sample.target)
+        self._trees_ = trees = boost(self._ranks_(X), ends, family, folds, settings)
+        self.scale_ = outcome.spread * float(np.exp(trees.log_scale))
+        self.n_rounds_ = trees.n_rounds
+        self.history_ = pd.Series(trees.path, name="log_likelihood").rename_axis("round")
+        self.importances_ = self._features_.shares(trees.gains(X.shape[1]))
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """``importances_`` as an array, for scikit-learn's tools."""
+        self._check_fitted()
+        return self.importances_.to_numpy(copy=True)
+
+    def _location_scale(self, rows: Rows) -> tuple[Floats, Floats]:
+        X = self._ranks_(self._features_.matrix(rows.X))
+        loc = self._trees_.predict(X, effective_n_jobs(self.n_jobs))
+        return loc, np.full(len(loc), np.exp(self._trees_.log_scale))
+
+    def summary(self) -> Summary:
+        """The scale, the rounds, the held-out log-likelihood, and the covariates by importance."""
+        self._check_fitted()
+        facts = self.data_facts_ | {
+            "Family": str(self._family_),
+            **self._outcome_.describe_range(),
+            "Scale": f"{self.scale_:.5g}",
+            "Rounds": f"{self.n_rounds_:,}",
+            "Log-likelihood": f"{self.history_[self.n_rounds_]:.4f} a held-out row",
+        }
+        table = self.importances_.sort_values(ascending=False, kind="stable").to_frame()
+        return Summary("Boosted trees by interval likelihood", facts, table)
