@@ -1,5 +1,6 @@
 """Read a column of typed brackets: the decisions that need the whole column."""
 
+import re
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -13,6 +14,8 @@ from .messages import check_number, describe_rows, list_values
 from .wording import COMMON_UNITS, Amount, Reading, Style, StyleError, read_pattern, tidy
 
 _MOST_LISTED = 50
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_DATE = rf"\d-{_MONTH}\b|\b{_MONTH}-\d|\d{{4}}-\d\d-\d\d|\d/\d+/\d\d"
 
 
 @dataclass(frozen=True)
@@ -138,12 +141,15 @@ def _read_groups(column: _Column, absent: set[str], style: Style, mic: bool) -> 
         if strange and group.reading.low is group.reading.high:
             unreadable += list(group.members)
     if unreadable:
-        combined = any("/" in column.values[member] for member in unreadable[:1000])
+        shown = "\n".join(column.values[unreadable[:1000]])
+        hint = ""
+        if re.search(_DATE, shown, re.IGNORECASE):
+            hint = " A spreadsheet may have turned brackets such as 1-2 into dates."
+        elif re.search(r"\d ?/ ?\d", shown) and not mic:
+            hint = " For a dilution test, pass dilution=2."
         raise ValueError(
             f"Cannot read these as brackets (with their counts): {column.describe(unreadable)}. "
-            "List non-answers in na_values=, or correct them."
-            + " For a dilution test, pass dilution=2."
-            * (combined and not mic)
+            f"List non-answers in na_values=, or correct them.{hint}"
         )
     if misfits:
         raise ValueError(

@@ -12,6 +12,8 @@ from .messages import describe_rows, list_values, unknown_columns
 from .wording import tidy
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+# What spreadsheets, Stata and people put where a number is missing.
+_NO_VALUE = r"[-–—?*.]+|\.[a-z]|#[a-z/0]+[!?]?|n[./]?a\.?|nan|null"
 _TIME_KINDS = {"datetime", "datetime64", "date", "time", "timedelta", "timedelta64", "period"}
 
 
@@ -139,7 +141,8 @@ def refuse_mistyped_factor(column: pd.Series, factor: pd.Categorical, name: Any)
     numeric = levels.str.fullmatch("[-+−$€£]* ?[0-9][0-9.,' \u00a0\u202f]* ?[%€]?").to_numpy(bool)
     # A handful of numbered levels beside an "other" is an ordinary factor.
     measured = levels[numeric].str.contains("[0-9][.,][0-9]").sum() > 2 or numeric.sum() > 15
-    if measured and numeric.mean() >= 0.7:
+    marks = levels[~numeric].str.fullmatch(_NO_VALUE, case=False)
+    if (measured and numeric.mean() >= 0.7) or (numeric.any() and len(marks) and marks.all()):
         odd = levels[~numeric] if not numeric.all() else levels
         raise ValueError(
             f"Column {name!r} is text but looks numeric; it has {list_values(odd)}. Read the file "
@@ -150,6 +153,7 @@ def refuse_mistyped_factor(column: pd.Series, factor: pd.Categorical, name: Any)
     twins = levels[folded[folded.duplicated(keep=False)].sort_values(kind="stable").index]
     if len(twins):
         raise ValueError(
-            f"Column {name!r} has levels that differ only in letter case, spacing or punctuation: "
-            f"{list_values(twins)}. Unify them, as with .str.lower() or .replace(). {way_out}"
+            f"Column {name!r} has levels that differ only in encoding, letter case, spacing or "
+            f"punctuation: {list_values(twins)}. Unify them, as with .str.lower() or .replace(). "
+            f"{way_out}"
         )

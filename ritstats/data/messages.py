@@ -1,5 +1,6 @@
 """How error messages name rows and values."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -30,8 +31,13 @@ def describe_rows(rows: Any, index: pd.Index | None = None) -> str:
 def unknown_columns(names: Sequence[Any], columns: Iterable[Any]) -> ValueError:
     """The error for columns that a frame lacks, with the likely misspellings."""
     known = [str(column) for column in columns]
-    close = [match for name in names for match in get_close_matches(str(name), known, 1)]
+    folded = {column.casefold(): column for column in known}
+    close = [folded[m] for n in names for m in get_close_matches(str(n).casefold(), folded, 1)]
     hint = f"Did you mean {list_values(close)}?" if close else f"It has {list_values(known, 20)}."
+    if len(known) == 1 and (mark := re.search("[;,|\t]", known[0])):
+        hint = f"Its only column is {known[0]!r}. Read the file with sep={mark[0]!r}."
+    elif not close and any(column.startswith("Unnamed: 1") for column in known):
+        hint += " If the file has lines above its header, read it with skiprows=."
     return ValueError(f"The data have no column {list_values(names)}. {hint}")
 
 
