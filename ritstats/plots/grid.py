@@ -1,0 +1,144 @@
+"""Rows to predict at: one covariate moves, and the others stay at typical values."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from ..arrays import Floats
+from ..data.messages import list_values, unknown_columns
+from ..likelihood.effects import _count_codes
+from .canvas import name_ticks, plain, set_scale, short
+from .models import Model
+from .observed import Observed, weighted_quantile
+
+_POINTS = 200
+_MOST_CURVES = 7
+_MOST_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """The horizontal axis: each row's place on it, and the levels if it is a factor."""
+
+    name: Any
+    places: Floats
+    levels: pd.Index | None = None
+
+    @classmethod
+    def read(cls, rows: Observed, name: Any) -> "Covariate":
+        column = rows.column(name)
+        if isinstance(column, np.ndarray):
+            return cls(name, np.where(np.isfinite(column), column, np.nan))
+        column = column.remove_unused_categories()
+        return cls(name, np.where(column.codes < 0, np.nan, column.codes), column.categories)
+
+    def label(self, ax: Axes, log: bool = False) -> None:
+        ax.set_xlabel(plain(self.name))
+        if self.levels is None:
+            set_scale(ax, "x", log)
+        else:
+            name_ticks(ax.xaxis, list(self.levels))
+            ax.set_xlim(-0.6, len(self.levels) - 0.4)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """For each curve, the rows to predict at. ``discrete`` places have nothing between them."""
+
+    places: Floats
+    discrete: bool
+    curves: dict[str, Any]
+    note: str
+
+
+def variables_of(models: Collection[Model], rows: Observed) -> list[Any]:
+    """The columns that the models read, but for a grouping factor."""
+    names: list[Any] = []
+    for model in models:
+        named = model.designs and isinstance(rows.X, pd.DataFrame)
+        own = [name for design in model.designs for name in design.variables]
+        names += own if named and set(own) <= set(rows.names) else rows.names
+        names += filter(None, [getattr(model.estimator, "_offset_column_", None)])
+    return list(dict.fromkeys(names))
+
+
+def make_grid(
+    models: Collection[Model], rows: Observed, x: Covariate, by: Any, at: Mapping[Any, Any] | None
+) -> Grid:
+    """Move ``x`` over its range, once for each value of ``by``."""
+    at = {rows.name_of(name): value for name, value in (at or {}).items()}
+    by, variables = rows.name_of(by), variables_of(models, rows)
+    groups = [model.group for model in models if model.group]
+    for name in [x.name, *[by] * (by is not None), *at]:
+        if name not in rows.names:
+            raise unknown_columns([name], rows.names)
+        if name not in variables + groups:
+            raise ValueError(f"The fit does not use {name!r}; it uses {list_values(variables)}.")
+    if by is not None and by == x.name:
+        raise ValueError(f"by and x are both {by!r}. Choose another column for one of them.")
+    if listed := [n for n, v in at.items() if n not in (by, x.name) and np.ndim(v)]:
+        raise ValueError(f"at= has several values of {listed[0]!r}. Pass by={listed[0]!r} too.")
+
+    designs = [design for model in models for design in model.designs]
+    discrete = x.levels is not None or any(_count_codes(d, x.name) for d in designs)
+    if x.levels is not None:
+        wanted = np.atleast_1d(np.array(at.get(x.name, x.levels), dtype=object))
+        if ((places := x.levels.get_indexer(wanted)) < 0).any():
+            raise ValueError(f"{x.name!r} has no level {list_values(wanted[places < 0])}.")
+    elif x.name in at:
+        places = np.sort(np.atleast_1d(at[x.name]).astype(float))
+    else:
+        places = np.unique(x.places)
+        discrete |= len(places) <= 2
+        places = places if discrete else np.linspace(places[0], places[-1], _POINTS)
+    values = places if x.levels is None else x.levels[places]
+    held = {name: _typical(rows, name) for name in variables if name not in (x.name, by, *at)}
+    chosen = {name: value for name, value in at.items() if name not in (x.name, by)}
+
+    def build(extra: dict[Any, Any]) -> Any:
+        columns = held | chosen | extra | {x.name: values}
+        frame = pd.DataFrame({name: columns[name] for name in rows.names if name in columns})
+        return frame if isinstance(rows.X, pd.DataFrame) else frame.to_numpy()
+
+    curves = {"": build({})} if by is None else {}
+    for value in () if by is None else np.atleast_1d(at[by]) if by in at else _levels(rows, by):
+        curves[f"{by} = {short(value)}"] = build({by: value})
+    new = [f"a new {g}" for g in groups if g not in (*variables, x.name, by, *at)]
+    return Grid(places.astype(float), discrete, curves, _describe(chosen, held, new[:1]))
+
+
+def _typical(rows: Observed, name: Any) -> Any:
+    """The weighted median, as a value that occurs, or the commonest level."""
+    column = rows.column(name)
+    known = ~pd.isna(column)
+    if isinstance(column, np.ndarray):
+        return float(weighted_quantile(column[known], 0.5, rows.weight[known]))
+    return column.categories[np.bincount(column.codes[known], rows.weight[known]).argmax()]
+
+
+def _levels(rows: Observed, name: Any) -> Any:
+    """The values that get a curve each: all of a few, or else a low, a middle and a high one."""
+    column = rows.column(name)
+    known = ~pd.isna(column)
+    if isinstance(column, np.ndarray):
+        if len(distinct := np.unique(column[known])) <= 4:
+            return distinct
+        return np.unique(weighted_quantile(column[known], [0.1, 0.5, 0.9], rows.weight[known]))
+    if len(levels := column.remove_unused_categories().categories) > _MOST_CURVES:
+        raise ValueError(
+            f"{name!r} has {len(levels):,} levels, too many for a curve each. Choose some, as in "
+            f"at={{{name!r}: {list(levels[:2])}}}."
+        )
+    return levels
+
+
+def _describe(chosen: dict[Any, Any], held: dict[Any, Any], new: list[str]) -> str:
+    many = len(chosen) + len(held) > _MOST_NAMED and len(held) > 1
+    named = chosen if many else chosen | held
+    parts = [f"{name} = {short(value)}" for name, value in named.items()]
+    parts += [f"typical values of {len(held):,} other columns"] * many + new
+    return f"at {', '.join(parts)}" if parts else ""

@@ -1,0 +1,112 @@
+"""The outcome's distribution over all rows: as observed, and as a fit would have it."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from sklearn.utils import _safe_indexing
+
+from ..arrays import Floats
+from ..likelihood.turnbull import Turnbull, turnbull
+from .canvas import GREY, INK, ORANGE, add_legend, get_axes, plain, series_style, set_scale
+from .marks import arrowheads, evenly_spaced, fit_limits
+from .models import Model, read_models
+from .observed import Observed, evenly_by_weight, read_observed
+
+_MOST_ROWS = 2000
+_MOST_CELLS = 2000
+_POINTS = 120
+
+
+def distribution(
+    fit: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    survival: bool = False,
+    log: bool | None = None,
+    sample_weight: Any = None,
+    survey_weight: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the fitted distribution of the outcome over Turnbull's, which assumes no family.
+
+    Turnbull's estimate is a chain of boxes, as the data do not say where in a cell its mass lies.
+    A fit's curve is its average over the rows, and should pass through the corners where the boxes
+    meet. That assumes that the brackets offered do not depend on the covariates.
+
+    Parameters
+    ----------
+    fit : probabilistic estimator, list or dict of them, formula, or None
+        A formula or None draws Turnbull's estimate alone.
+    X, y, log, sample_weight, survey_weight, ax
+        As for :func:`intervals`.
+    survival : bool
+        Draw the share above each value, not below it.
+
+    Examples
+    --------
+    >>> import ritstats as rs
+    >>> df, formula = rs.datasets.anes_income(), "interval(income_lo, income_hi) ~ educ"
+    >>> fits = {f: rs.LikelihoodRegressor(formula, family=f).fit(df) for f in ["normal", "weibull"]}
+    >>> rs.plots.distribution(fits, df).get_xlabel()
+    'income'
+    """
+    formula = fit if isinstance(fit, str) else None
+    models = {} if fit is None or formula else read_models(fit)
+    for model in models.values():
+        model.need_law("A fitted distribution", "Use rs.plots.calibration.")
+    rows = read_observed(models.values(), X, y, sample_weight, survey_weight, formula)
+    for model in models.values():
+        rows = rows.without(np.isnan(model.predict(rows.X)))
+    log = bool(models) and all(model.log for model in models.values()) if log is None else log
+    if log and (rows.target.upper <= 0).any():
+        raise ValueError("Some intervals end at 0 or below, so pass log=False.")
+    estimate = turnbull(rows.target, rows.weight)
+
+    ax = get_axes(ax)
+    set_scale(ax, "x", log)
+    _draw_turnbull(ax, estimate, survival)
+    grid = evenly_spaced(np.array(ax.get_xlim()), log, _POINTS)
+    for j, (name, model) in enumerate(models.items()):
+        cdf = _average_cdf(model, rows, grid)
+        style = {"linewidth": 1.8, "label": plain(name), "gid": "curve", **series_style(j)}
+        ax.plot(grid, 1 - cdf if survival else cdf, **style)
+    ax.set(xlabel=plain(rows.outcome), ylim=(-0.02, 1.02))
+    ax.set_ylabel(f"share of outcomes {'above' if survival else 'below'}")
+    add_legend(ax, rows.notes())
+    return ax
+
+
+def _draw_turnbull(ax: Axes, estimate: Turnbull, survival: bool) -> None:
+    lower, upper, after = estimate.lower, estimate.upper, np.cumsum(estimate.probability)
+    if ax.get_xscale() == "log":
+        lower = np.where(lower > 0, lower, -np.inf)
+    if len(after) > _MOST_CELLS:  # merge cells that are lower than a pixel
+        last = np.unique(
+            np.append(evenly_by_weight(estimate.probability, _MOST_CELLS), len(after) - 1)
+        )
+        lower, upper, after = lower[np.append(0, last[:-1] + 1)], upper[last], after[last]
+    before = np.append(0, after[:-1])
+    before, after = (1 - before, 1 - after) if survival else (before, after)
+    far = fit_limits(ax, [lower, upper], "x")
+    x = np.clip(np.column_stack([lower, lower, upper, upper]), *far).ravel()
+    late = np.column_stack([before, before, before, after]).ravel()
+    early = np.column_stack([before, after, after, after]).ravel()
+    style = {"facecolor": (GREY, 0.22), "edgecolor": INK, "linewidth": 0.7}
+    ax.fill_between(x, late, early, label="Turnbull's estimate", gid="turnbull", **style)
+    for rows, high in ((lower == -np.inf, False), (upper == np.inf, True)):
+        arrowheads(ax, (before + after)[rows] / 2, high, "x", color=ORANGE, s=90)
+    if np.isinf(upper - lower).any():
+        marker = ">" if upper[-1] == np.inf else "<"
+        ax.plot([], [], marker, color=ORANGE, markersize=5, label="open end")
+
+
+def _average_cdf(model: Model, rows: Observed, grid: Floats) -> Floats:
+    """Over many rows, the average is taken at even steps of their predictions."""
+    chosen, weight = np.arange(len(rows)), rows.weight
+    if len(rows) > _MOST_ROWS:
+        order = np.argsort(model.predict(rows.X), kind="stable")
+        chosen, weight = order[evenly_by_weight(weight[order], _MOST_ROWS)], np.ones(_MOST_ROWS)
+    probability = model.law(_safe_indexing(rows.X, chosen), len(grid))
+    return np.array([np.average(probability(-np.inf, y), weights=weight) for y in grid])

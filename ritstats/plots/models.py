@@ -1,0 +1,197 @@
+"""Fitted models of any kind, behind the few questions that a plot asks of them."""
+
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from ..arrays import Floats
+from ..base import LinearModel
+from ..data.design import Design
+from ..likelihood.families import Family
+from ..likelihood.quantities import Quantity
+from ..summary import wald_limits
+
+_MOST_CELLS = 4_000_000  # posterior draws times the probabilities that a plot needs
+_FEWEST_DRAWS = 20
+
+
+@dataclass(frozen=True)
+class Model:
+    """A fitted estimator, with the steps of a pipeline that come before it."""
+
+    estimator: Any
+    steps: Any = None
+
+    @classmethod
+    def read(cls, fit: Any) -> "Model":
+        """Accept an estimator, a pipeline or a finished search."""
+        fit = getattr(fit, "best_estimator_", fit)
+        if isinstance(fit, type) or not (hasattr(fit, "fit") and hasattr(fit, "get_params")):
+            raise TypeError(
+                f"The first argument must be a fitted estimator; got {type(fit).__name__}."
+            )
+        if isinstance(fit, Pipeline):
+            return replace(cls.read(fit[-1]), steps=fit[:-1] if len(fit) > 1 else None)
+        check_is_fitted(fit)
+        return cls(fit)
+
+    @property
+    def kind(self) -> str:
+        """The estimator's class, for messages."""
+        return type(self.estimator).__name__
+
+    @property
+    def name(self) -> str:
+        """A name for a legend, where the user gave none."""
+        kind = self.kind.removesuffix("Regressor")
+        detail = getattr(self.estimator, "family" if self.has_law else "loss", None)
+        return f"{kind} ({detail})" if isinstance(detail, str) else kind
+
+    @property
+    def recipe(self) -> Any:
+        """How the estimator reads its data; None for one from another library."""
+        return getattr(self.estimator, "_recipe", None)
+
+    @property
+    def designs(self) -> list[Design]:
+        """The designs that read the user's own columns."""
+        if self.recipe is None or self.steps is not None:
+            return []
+        return [self.recipe.design, *self.recipe.extra.values()]
+
+    @property
+    def family(self) -> Family | None:
+        has_methods = hasattr(self.estimator, "predict_probability")
+        return getattr(self.estimator, "_family_", None) if has_methods else None
+
+    @property
+    def has_law(self) -> bool:
+        """Whether it predicts a distribution, and not a point alone."""
+        return self.family is not None
+
+    @property
+    def log(self) -> bool:
+        """Whether the model is for log y."""
+        return self.family is not None and self.family.log
+
+    @property
+    def posterior(self) -> Any:
+        """The draws of a Bayesian fit, or None."""
+        return getattr(self.estimator, "_posterior", None)
+
+    @property
+    def group(self) -> str | None:
+        """The column that holds the groups of a multilevel fit."""
+        return getattr(self.estimator, "_group_column_", None)
+
+    @property
+    def has_unnamed_offset(self) -> bool:
+        sample = getattr(getattr(self.estimator, "_estimate_", None), "sample", None)
+        return "offset" in getattr(sample, "numbers", ()) and not self.estimator._offset_column_
+
+    def need_law(self, purpose: str, way_out: str) -> None:
+        if not self.has_law:
+            raise ValueError(
+                f"{purpose} needs a fit that predicts a distribution, such as LikelihoodRegressor, "
+                f"but this {self.kind} predicts a point. {way_out}"
+            )
+
+    def call(self, method: str, X: Any, *arguments: Any, **options: Any) -> Any:
+        """A prediction method's result for the user's rows."""
+        X = X if self.steps is None else self.steps.transform(X)
+        return getattr(self.estimator, method)(X, *arguments, **options)
+
+    def predict(self, X: Any) -> Floats:
+        return np.ravel(self.call("predict", X)).astype(float)
+
+    def law(self, X: Any, n_uses: int) -> Callable[[Any, Any], Floats]:
+        """A function from two ends to each complete row's P(lower < y <= upper).
+
+        The rows pass through the model once. A Bayesian fit keeps as many draws as ``n_uses``
+        calls can afford, which is more than a plot can tell from all of them.
+        """
+        rows, estimator, posterior = self.call("_rows", X, None), self.estimator, self.posterior
+        if posterior is None:
+            value = estimator._distribution(rows).value
+        else:
+            draws = max(_MOST_CELLS // (len(rows) * n_uses), _FEWEST_DRAWS)
+            light = copy(estimator)
+            step = max(posterior.n_draws // draws, 1)
+            light._estimate_ = take_draws(posterior, slice(None, None, step))
+            value = partial(light._reduce, rows, reduce=partial(np.mean, axis=0))
+
+        def probability(lower: Any, upper: Any) -> Floats:
+            lower, upper = np.broadcast_to(lower, len(rows)), np.broadcast_to(upper, len(rows))
+            return value(Quantity("probability", lower=lower, upper=upper))
+
+        return probability
+
+    def for_new_groups(self) -> "Model":
+        """A multilevel fit that predicts for a new group where the column is absent."""
+        if self.group is None:
+            return self
+        return replace(self, estimator=copy(self.estimator).set_params(on_new_group="population"))
+
+    def outcome_range(self, X: Any, level: float) -> tuple[Floats, str] | None:
+        """The (n, 2) range that should hold y, with its name; None if the model gives none."""
+        if self.has_law:
+            ends = self.call("predict_quantile", X, [(1 - level) / 2, (1 + level) / 2])
+            return ends, f"middle {100 * level:g}% of outcomes"
+        if self.kind == "ConformalRegressor":
+            ends = np.asarray(self.call("predict_interval", X, level=level), dtype=float)
+            return ends, f"{100 * level:g}% prediction interval"
+        return None
+
+    def with_limits(self, X: Any, what: str, level: float, **arguments: Any) -> pd.DataFrame:
+        """``estimate``, ``lower`` and ``upper`` of a prediction; NaN where it has no error."""
+        if self.has_law:
+            estimate = self.call("_values", X, None, what, **arguments)
+        else:
+            if given := [f"{name}=" for name, value in arguments.items() if value is not None]:
+                self.need_law(given[0], "Leave it out.")
+            if what != "median":
+                self.need_law(f"what={what!r}", "Leave it out.")
+            estimate = self.predict(X)
+        table = pd.DataFrame({"estimate": estimate, "lower": np.nan, "upper": np.nan})
+        if not isinstance(self.estimator, LinearModel):
+            return table
+        try:
+            if self.has_law:
+                return self.call("predict_frame", X, what, level, **arguments)[table.columns]
+            covariance, df = self.estimator._covariance()
+        except ValueError:  # the legend says that there are no errors, and summary() says why
+            return table
+        rows = self.call("_read_rows", X).X
+        rows = np.c_[np.ones(len(rows)), rows] if self.recipe.design.intercept else rows
+        error = np.sqrt(np.maximum(np.einsum("ij,ij->i", rows @ covariance, rows), 0))
+        table["lower"], table["upper"] = wald_limits(estimate, error, df, level)
+        return table
+
+
+def take_draws(posterior: Any, draws: Any) -> Any:
+    """A posterior with only some of its draws, for predictions."""
+    import jax
+
+    kept = jax.tree.map(lambda part: part[draws], posterior.parameters)
+    return replace(posterior, parameters=kept, q=None)
+
+
+def read_models(fits: Any) -> dict[str, Model]:
+    """One fit, a list or a dict of them, by the name that a legend shows."""
+    if isinstance(fits, Mapping):
+        models = {str(name): Model.read(fit) for name, fit in fits.items()}
+    else:
+        listed = [Model.read(fit) for fit in (fits if isinstance(fits, list | tuple) else [fits])]
+        models = {model.name: model for model in listed}
+        if len(models) < len(listed):
+            models = {f"{place}: {model.name}": model for place, model in enumerate(listed, 1)}
+    if not models:
+        raise ValueError("There is no fit to draw: the list or dict is empty.")
+    return models

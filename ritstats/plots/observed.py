@@ -1,0 +1,217 @@
+"""The rows that a plot shows: covariates, intervals and weights, with the user's names."""
+
+import ast
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import _safe_indexing
+
+from ..arrays import Floats, Positions
+from ..data.design import Table
+from ..data.formula_target import FormulaTarget
+from ..data.frames import as_covariate, as_frame, select_columns
+from ..data.intervals import Intervals
+from ..data.sample import read_weight
+from ..data.target import as_intervals
+from .models import Model
+
+_ENDS = "lo|low|lower|min|left|from|start|hi|high|upper|max|right|to|end|l|u"
+_END_WORD = re.compile(rf" ?\(({_ENDS})\)$|[ _.]({_ENDS})\b|\b({_ENDS})([ _.]|$)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Rows of positive weight that lack nothing.
+
+    Attributes
+    ----------
+    X : frame, array or list
+        As the models read it.
+    counts : bool
+        Whether the weights are whole counts, so that each stands for copies of its row.
+    n_lacking : int
+        Rows left out for a missing value.
+    """
+
+    X: Any
+    target: Intervals
+    weight: Floats
+    counts: bool
+    outcome: str
+    n_lacking: int = 0
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def take(self, rows: Positions) -> "Observed":
+        X = _safe_indexing(self.X, rows)
+        return replace(self, X=X, target=self.target[rows], weight=self.weight[rows])
+
+    def without(self, lacking: Any) -> "Observed":
+        """Leave out rows that lack a value, and count them."""
+        if lacking.all():
+            raise ValueError("There is nothing to draw: every row lacks a value.")
+        if not lacking.any():
+            return self
+        kept = self.take(np.flatnonzero(~lacking))
+        return replace(kept, n_lacking=self.n_lacking + int(lacking.sum()))
+
+    @property
+    def names(self) -> list[Any]:
+        """The columns' names, which for an array are x0, x1, and so on."""
+        if isinstance(self.X, pd.DataFrame):
+            return list(self.X.columns)
+        return [f"x{j}" for j in range(self.X.shape[1])] if np.ndim(self.X) == 2 else []
+
+    def name_of(self, column: Any) -> Any:
+        """A column's name, given that or, in an array, its position."""
+        by_place = isinstance(column, int | np.integer) and not isinstance(self.X, pd.DataFrame)
+        return f"x{column}" if by_place else column
+
+    def column(self, name: Any) -> Floats | pd.Categorical:
+        """One covariate, as numbers or a factor."""
+        if not self.names:
+            raise ValueError("These inputs have no columns. Leave x= out, to use the predictions.")
+        frame = self.X
+        if not isinstance(frame, pd.DataFrame):
+            frame = pd.DataFrame(frame, columns=self.names, copy=False)
+        return as_covariate(select_columns(frame, [name])[name], name)
+
+    def choose(self, most: int, generator: np.random.Generator) -> tuple[Positions, Floats]:
+        """Up to ``most`` rows that stand for all, with their weights. Counts become copies."""
+        size = self.weight.sum() if self.counts else len(self)
+        if size <= most and not self.counts:
+            return np.arange(len(self)), self.weight
+        if size <= most:
+            return np.repeat(np.arange(len(self)), self.weight.astype(int)), np.ones(int(size))
+        order = generator.permutation(len(self))
+        return order[evenly_by_weight(self.weight[order], most)], np.ones(most)
+
+    def notes(self, n_drawn: int | None = None) -> list[str]:
+        """What a legend must say of the rows that are not drawn."""
+        size = int(self.weight.sum()) if self.counts else len(self)
+        notes = [f"incomplete rows left out: {self.n_lacking:,}"] if self.n_lacking else []
+        if n_drawn is not None and n_drawn < size:
+            notes.insert(0, f"a random {n_drawn:,} of {size:,} rows")
+        return notes
+
+
+def evenly_by_weight(weight: Floats, size: int) -> Positions:
+    """A systematic sample, in which each row's chance follows its weight."""
+    total = np.cumsum(weight)
+    return np.searchsorted(total, (np.arange(size) + 0.5) * total[-1] / size)
+
+
+def weighted_quantile(values: Floats, q: Any, weight: Floats) -> Floats:
+    """Quantiles that are among the values, so that a factor's codes stay valid."""
+    return np.quantile(values, q, weights=weight, method="inverted_cdf")
+
+
+def read_observed(
+    models: Collection[Model],
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    survey_weight: Any,
+    formula: str | None = None,
+    need_target: bool = True,
+) -> Observed:
+    """Read the data as ``score`` does. Without a model, ``formula`` may name the target."""
+    if any(model.has_unnamed_offset for model in models):
+        raise ValueError("A plot reads the offset from the data, so fit with offset='its column'.")
+    frame = as_frame(X)
+    X = frame if frame is not None else _as_rows(X)
+    if not np.ndim(X):
+        raise TypeError(f"The second argument must be the data, as given to fit; got {X!r}.")
+    table = Table(X if frame is not None else np.empty((len(X), 0)))
+    readers = [m.recipe.target for m in models if m.recipe is not None and m.recipe.target]
+    if formula is not None:
+        readers = [FormulaTarget(formula, table.need_frame("A formula"))]
+    if not need_target:
+        target = Intervals(np.zeros(len(X)), np.zeros(len(X)))
+    elif y is not None:
+        target = as_intervals(y)
+    elif readers:
+        target = _shared_target(readers, table.need_frame("A formula"))
+    else:
+        raise ValueError("There is no formula to name the intervals, so pass them as y after X.")
+    if len(target) != len(X):
+        raise ValueError(f"y has {len(target):,} rows, but X has {len(X):,}.")
+    weight = _read_weight(models, table, sample_weight, survey_weight)
+    counts = survey_weight is None and not np.any(np.nan_to_num(weight) % 1)
+    outcome = outcome_name(readers[0] if y is None and readers else y)
+    rows = Observed(X, target, weight, counts, outcome)
+    rows = rows if (weight != 0).all() else rows.take(np.flatnonzero(weight != 0))
+    return rows.without(rows.target.missing | np.isnan(rows.weight))
+
+
+def _as_rows(X: Any) -> Any:
+    """An array or, for texts, paths and images of several sizes, a Series."""
+    if isinstance(X, list | tuple) and len({np.shape(row) for row in X}) > 1:
+        return pd.Series(list(X))
+    return X if isinstance(X, pd.Series) else np.asarray(X)
+
+
+def _shared_target(readers: list[FormulaTarget], frame: pd.DataFrame) -> Intervals:
+    first, *others = {reader.code: reader for reader in readers}.values()
+    target = first.read(frame)
+    for other in others:
+        if not np.array_equal(other.read(frame), target, equal_nan=True):
+            raise ValueError(
+                f"The fits have different outcomes, {first.code} and {other.code}, so they cannot "
+                "share an axis. Draw them apart, or pass the intervals to show as y."
+            )
+    return target
+
+
+def _read_weight(models: Collection[Model], table: Table, counts: Any, survey: Any) -> Floats:
+    if counts is not None and survey is not None:
+        raise ValueError("Give sample_weight or survey_weight, not both.")
+    if survey is not None:
+        return read_weight(table, survey, "survey_weight")
+    if counts is not None:
+        return read_weight(table, counts)
+    for model in models:
+        if kind := getattr(model.estimator, "data_facts_", {}).get("Weights"):
+            name = "survey_weight" if kind == "survey" else "sample_weight"
+            raise ValueError(
+                f"The fit had weights, so the plot needs them too. Pass {name}= as you did to fit, "
+                f"or {name}=1 if these rows have none."
+            )
+    return np.ones(len(table))
+
+
+def outcome_name(source: Any) -> str:
+    """What to call the outcome, from a formula's target or from y: "income" for its two ends."""
+    if isinstance(source, FormulaTarget):
+        names = [source.code]
+        if not source.is_name and source.code.startswith("interval("):
+            names = _arguments(source.code)
+    elif (frame := as_frame(source)) is not None:
+        names = [name for name in frame.columns if isinstance(name, str)]
+    else:
+        names = [name] if isinstance(name := getattr(source, "name", None), str) else []
+    if len(names) == 2:
+        stems = {_without_end(name) for name in names}
+        names = list(stems) if len(stems) == 1 else [" to ".join(names)]
+    return names[0] if names and names[0] else "outcome"
+
+
+def _arguments(code: str) -> list[str]:
+    """The positional arguments of a call, as written."""
+    quoted = re.sub("`([^`]*)`", lambda name: repr(name[1]), code)
+    call: Any = ast.parse(quoted, mode="eval").body
+    if not isinstance(call, ast.Call):
+        return [code]
+    return [str(a.value) if isinstance(a, ast.Constant) else ast.unparse(a) for a in call.args[:2]]
+
+
+def _without_end(name: str) -> str:
+    """The name that both ends share, such as log(income) for np.log(income_lo)."""
+    if call := re.fullmatch(r"(?:np\.)?([\w.]+)\((.*)\)", name):
+        return f"{call[1]}({_without_end(call[2]) or 'outcome'})"
+    return _END_WORD.sub("", name)

@@ -1,0 +1,101 @@
+"""What holds for every plot of a fit."""
+
+import io
+import re
+from html import unescape
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from sklearn.exceptions import NotFittedError
+
+import ritstats as rs
+
+from .drawn import FORMULA, legend
+
+PLOTS = {
+    "intervals": {"x": "age"},
+    "effect": {"x": "age"},
+    "distribution": {},
+    "residuals": {},
+    "qq": {},
+    "calibration": {},
+}
+
+
+def rendered(ax):
+    """Each piece of text in the picture. Mathtext would come out letter by letter."""
+    with mpl.rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(file := io.StringIO(), format="svg")
+    return [unescape(text).strip() for text in re.findall(r">([^<>]+)</text>", file.getvalue())]
+
+
+@pytest.mark.parametrize("name", PLOTS)
+def test_it_draws_on_the_given_axes_and_touches_nothing_else(anes, lognormal, name):
+    settings, ax = dict.copy(mpl.rcParams), Figure().subplots()
+    assert getattr(rs.plots, name)(lognormal, anes, ax=ax, **PLOTS[name]) is ax
+    assert ax.get_xlabel()
+    assert any("income" in text for text in rendered(ax))
+    assert ax.spines["top"].get_visible()
+    assert not plt.get_fignums()
+    assert dict.copy(mpl.rcParams) == settings
+
+
+@pytest.mark.parametrize("name", PLOTS)
+def test_bad_input_is_refused_before_a_figure_opens(anes, name):
+    plot, model = getattr(rs.plots, name), rs.LikelihoodRegressor(FORMULA)
+    with pytest.raises(NotFittedError):
+        plot(model, anes, **PLOTS[name])
+    with pytest.raises(TypeError, match="first argument must be a fitted estimator"):
+        plot(anes, model, **PLOTS[name])
+    with pytest.raises(ValueError, match=r"had weights.*survey_weight=1"):
+        plot(model.fit(anes, survey_weight="count"), anes, **PLOTS[name])
+    assert not plt.get_fignums()
+
+
+def test_names_stay_as_typed(anes):
+    levels = {"left": "$25,000 to $49,999", "right": r"_a \$ $\frac$", "none": "<b>^"}
+    rows = pd.DataFrame({"_in $ or $": anes["party"].map(levels), "_age": anes["age"]})
+    y = anes[["income_lo", "income_hi"]].set_axis(["$ per $ (low)", "$ per $ (high)"], axis=1)
+    fit = rs.LikelihoodRegressor().fit(rows, y)
+
+    shown = rendered(rs.plots.intervals({"_one": fit, "$2$": fit}, rows, y, x="_in $ or $"))
+    assert {*levels.values(), "_in $ or $", "$ per $", "_one", "$2$"} <= set(shown)
+    assert set(fit.params_.index[1:]) <= set(rendered(rs.plots.coefficients(fit)))
+    ax = rs.plots.effect(fit, rows, x="_age", by="_in $ or $")
+    assert all(label.startswith("_in") for label in legend(ax))
+    ax.legend(loc="upper left")  # as a user would, to move it
+    assert {f"_in $ or $ = {level}" for level in levels.values()} <= set(rendered(ax))
+
+
+@pytest.mark.parametrize(
+    ("target", "name"),
+    [
+        ("interval(`wage low`, `wage high`)", "wage"),
+        ("interval(np.log(pay_lo), np.log(pay_hi))", "log(pay)"),
+        ("interval(pay_lo / 1000, pay_hi / 1000)", "pay / 1000"),
+        ("interval(lo, hi)", "outcome"),
+        ("interval(lo, pay_hi, na_values=999)", "lo to pay_hi"),
+        ("interval(typed, na_values=['$'])", "typed"),
+        ("np.sqrt(lo)", "np.sqrt(lo)"),
+    ],
+)
+def test_the_outcome_is_named_from_the_formula(target, name):
+    rows = pd.DataFrame({"x": [0, 1], "typed": ["1-2", "3-4"]})
+    rows[["lo", "pay_lo", "wage low"]], rows[["hi", "pay_hi", "wage high"]] = 1.0, 2.0
+    assert rs.plots.intervals(f"{target} ~ x", rows).get_ylabel() == name
+
+
+def test_ticks_are_in_the_user_s_units():
+    y = 1e6 + np.array([[0, 2], [3, 5]])
+    assert "1,000,003" in rendered(rs.plots.intervals(None, [[0], [1]], y))
+    assert "0.02" in rendered(rs.plots.intervals(None, [[0], [1]], [[0, 0.01], [0.1, 1]], log=True))
+
+
+def test_fits_of_different_outcomes_do_not_share_an_axis(anes, linear):
+    other = rs.LinearRegressor("income ~ age", loss="mid_mse").fit(anes)
+    with pytest.raises(ValueError, match="different outcomes"):
+        rs.plots.intervals([linear, other], anes, x="age")
