@@ -146,7 +146,7 @@ class ConformalRegressor(IntervalRegressor):
             return LinearRegressor()
         if isinstance(self.estimator, type) or not hasattr(self.estimator, "predict"):
             raise TypeError(
-                'estimator must be a regressor, such as rs.LinearRegressor("interval(lo, hi) ~ x"); '
+                'estimator must be a regressor, such as rs.LinearRegressor("y ~ x"); '
                 f"got {self.estimator!r}."
             )
         return self.estimator if self.prefit else clone(self.estimator)

@@ -91,7 +91,7 @@ class Grower:
         arguments = (
             *(nodes, state, order.reshape(n_features, n), ends, self.edges, rows),
             np.array(sizes, float),
-            *(np.empty(2 * n + 2, KNOT), np.empty(n // 32 + 2, np.int64), np.empty(n)),
+            *(np.empty(2 * n + 2, KNOT), np.empty(n // 32 + 2, np.int64), np.zeros(n)),
             *(np.empty(n_rows, np.uint8), np.empty(2 * n, np.int64), np.arange(n_features)),
             *(settings.loss == "lm_squared", settings.max_depth, float(settings.min_samples_leaf)),
             *(alpha * total, n_tried or n_features, _KEYS_PER_STEP),

@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ..active.kernels import helper, kernel
@@ -52,6 +54,21 @@ def _bit_counter(instruction: str) -> Any:
 
 
 _trailing_zeros, _leading_zeros = _bit_counter("cttz"), _bit_counter("ctlz")
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to load ``array[index]`` into the cache."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # to read, keep close, data
+        shape = ir.FunctionType(ir.VoidType(), [address.type, *(flag.type for flag in flags)])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [address, *flags])
+
+    return types.void(array, types.int64), build
 
 
 @helper
@@ -175,6 +192,11 @@ def _sweep(
     for done in range(count):
         position = first + done * step
         key = keys[np.uint64(position)]
+        if count - done > 16:  # the rows and knots of a large node do not fit in the cache
+            _prefetch(rows, keys[np.uint64(position + 16 * step)] & _ROW)
+            soon = rows[np.uint64(keys[np.uint64(position + 8 * step)] & _ROW)]
+            _prefetch(knots, soon.low)
+            _prefetch(knots, soon.high)
         row = rows[np.uint64(key & _ROW)]
         low, high, weight = np.int64(row.low), np.int64(row.high), row.weight
         knots[np.uint64(low)].jump -= sign * weight
@@ -215,10 +237,13 @@ def _sweep(
 
 @helper
 def _rows_to_fill(keys: Array, first: int, step: int, sizes: Array, wanted: float) -> int:
-    """How many rows from ``first`` on make up the smallest leaf."""
+    """How many rows from ``first`` on make up the smallest leaf, which parts no equal values."""
     count, size = 0, 0.0
     while size < wanted:
         size += sizes[keys[first + count * step] & _ROW]
+        count += 1
+    rank = keys[first + (count - 1) * step] >> HALF
+    while count < len(keys) and keys[np.uint64(first + count * step)] >> HALF == rank:
         count += 1
     return count
 
@@ -325,7 +350,9 @@ def grow_nodes(
             tried += 1
             first = _rows_to_fill(keys, np.int64(0), np.int64(1), sizes, min_leaf) - 1
             last = n - _rows_to_fill(keys, n - 1, np.int64(-1), sizes, min_leaf)
-            for cut in range(n):
+            if first >= last:
+                continue
+            for cut in range(first, last):
                 costs[np.uint64(cut)] = 0.0
             for side in range(2):
                 origin, count = (n - 1, n - 1 - first) if side else (0, last)

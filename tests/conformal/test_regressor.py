@@ -189,7 +189,7 @@ def test_missing_values_follow_the_estimator(data):
     with pytest.raises(ValueError, match="'x' in rows 100, 200"):
         rs.ConformalRegressor(rs.LinearRegressor(FORMULA)).fit(data)
     data.loc[:30, ["lo", "hi"]], data.loc[50:70, "x"] = np.nan, np.nan
-    with pytest.raises(ValueError, match='target in rows 0, 1.*missing="drop"'):
+    with pytest.raises(ValueError, match=r'target in rows 0, 1.*missing="drop"'):
         rs.ConformalRegressor(rs.LinearRegressor(FORMULA)).fit(data)
     fit = rs.ConformalRegressor(rs.LinearRegressor(FORMULA, missing="drop")).fit(data)
     assert data.loc[fit.calibration_rows_].notna().all(axis=None)
