@@ -3,11 +3,13 @@
 ``anes_income()`` works offline. The ten tabular sets of the two papers are downloaded on first
 use, or read from the folder that the environment variable ``RITSTATS_DATA`` names. Each is a data
 frame with the target as its last column. ``agedb(folder)`` and ``imdb_wiki(folder)`` list the
-photographs in your own copy of those face-age sets.
+photographs in your own copy of those face-age sets, and ``stsb`` reads the STS Benchmark's
+sentence pairs.
 """
 
 from .anes import anes_income
 from .faces import agedb, imdb_wiki
+from .stsb import stsb
 from .tabular import (
     NAMES,
     abalone,
@@ -37,6 +39,7 @@ __all__ = [
     "pm10",
     "power_plant",
     "redwine",
+    "stsb",
     "whitewine",
     "yacht",
 ]

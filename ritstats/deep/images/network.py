@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..backbone import Mode
+from ..mlp import Perceptron
 from .augment import augment
 from .operations import convolve, max_pool
 
@@ -132,12 +133,11 @@ class ImageNetwork(eqx.Module):
     """Augmentation, the trunk and a linear head."""
 
     trunk: Trunk
-    weight: jax.Array
-    bias: jax.Array
+    head: Perceptron
     augmentations: tuple[str, ...] = eqx.field(static=True)
 
     def __call__(self, images: jax.Array, state: State, mode: Mode) -> tuple[jax.Array, State]:
         if mode.training and self.augmentations:
             images = augment(images, self.augmentations, mode.key)
         features, state = self.trunk(images, state, mode)
-        return features @ self.weight + self.bias, state
+        return self.head(features, state, mode._replace(dtype=jnp.float32))

@@ -15,30 +15,38 @@ _convolve = partial(lax.conv_general_dilated, dimension_numbers=("NHWC", "HWIO",
 _SMALL_SIDE = 8
 
 
+@partial(jax.jit, static_argnums=2)  # layers of one shape are then traced once
 def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Apply a kernel of shape (k, k, inputs, outputs), k odd, with k // 2 zeros on every side."""
-    if jax.default_backend() != "cpu":
-        return native_convolution(x, kernel, stride)
-    if len(kernel) == 1 or min(x.shape[1:3]) < _SMALL_SIDE:
-        return _matrix_product(x, kernel, stride)
-    return _forward_convolutions(x, kernel, stride)
+    small = len(kernel) == 1 or min(x.shape[1:3]) < _SMALL_SIDE
+    arranged = _matrix_product if small else _forward_convolutions
+    return lax.platform_dependent(
+        x,
+        kernel,
+        cpu=lambda x, kernel: arranged(x, kernel, stride),
+        default=partial(native_convolution, stride=stride),
+    )
 
 
 def max_pool(x: jax.Array) -> jax.Array:
     """The maximum of each 3 × 3 window, at stride 2."""
-    if jax.default_backend() != "cpu":
-        return native_max_pool(x)
-    return reduce(lambda a, b: jnp.where(a >= b, a, b), _shifted_views(x, 3, 2, -jnp.inf))
+    return lax.platform_dependent(x, cpu=_largest_view, default=native_max_pool)
 
 
 def native_convolution(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     pad = len(kernel) // 2
-    return _convolve(x, kernel, (stride, stride), [(pad, pad)] * 2)
+    # Left to itself, a GPU would round float32 to 10 bits.
+    precision = "highest" if x.dtype == jnp.float32 else None
+    return _convolve(x, kernel, (stride, stride), [(pad, pad)] * 2, precision=precision)
 
 
 def native_max_pool(x: jax.Array) -> jax.Array:
     padding = ((0, 0), (1, 1), (1, 1), (0, 0))
     return lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), padding)
+
+
+def _largest_view(x: jax.Array) -> jax.Array:
+    return reduce(lambda a, b: jnp.where(a >= b, a, b), _shifted_views(x, 3, 2, -jnp.inf))
 
 
 def _shifted_views(x: jax.Array, size: int, stride: int, fill: float = 0.0) -> list[jax.Array]:

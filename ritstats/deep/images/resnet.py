@@ -9,13 +9,13 @@ import numpy as np
 
 from ...data.messages import check_choice, check_number, read_count
 from ..backbone import Backbone, Defaults, Items, Network, PyTree
+from ..mlp import Perceptron
 from .augment import AUGMENTATIONS
 from .network import BLOCKS_BY_STAGE, ImageNetwork, State, Trunk
 from .source import Images, ImageSource
 from .weights import IMAGENET_MODELS, pretrained_trunk, random_trunk
 
 _SMALLEST_SIDE, _LARGEST_SIDE = 64, 224
-_HEAD_RATE = 3.0
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class ResNet(Backbone):
             raise ValueError(f"depth must be 18 or 50; got {self.depth!r}.")
         if not isinstance(self.pretrained, bool | str | os.PathLike):
             raise ValueError(
-                f"pretrained must be True, False, a model's name or a folder; got {self.pretrained!r}."
+                f"pretrained must be True, False, a name or a folder; got {self.pretrained!r}."
             )
         if self.frozen and not self.pretrained:
             raise ValueError("frozen=True would keep random weights. Use it with pretrained=True.")
@@ -106,9 +106,11 @@ class ResNet(Backbone):
     def build(
         self, example: PyTree, n_outputs: int, key: jax.Array, *, weights: bool = True
     ) -> tuple[Network, PyTree]:
+        if self.frozen:
+            return Perceptron(example.shape[1], (), n_outputs, key), None
         trunk, state = self._trunk(key, weights)
-        weight = jax.device_put(np.zeros((trunk.n_features, n_outputs), np.float32))
-        return ImageNetwork(trunk, weight, weight[0], _read_augmentations(self.augment)), state
+        head = Perceptron(trunk.n_features, (), n_outputs, key)
+        return ImageNetwork(trunk, head, _read_augmentations(self.augment)), state
 
     def _trunk(self, key: jax.Array | None, weights: bool) -> tuple[Trunk, State]:
         if not weights:

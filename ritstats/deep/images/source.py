@@ -1,9 +1,8 @@
 """The user's images as batches: checked before training, and decoded when they are needed."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 from joblib import cpu_count
@@ -13,10 +12,8 @@ from ...progress import progress
 from ..backbone import Items, Source
 from .pixels import READ_ERRORS, Range, decode, is_path, resize, to_rgb
 
-Result = TypeVar("Result")
-
 _RESIDENT_BYTES = 2**30
-_CHECKED_AT_ONCE = 512
+_CHUNK = 512
 _MOST_NAMED = 5
 _MOST_SOUGHT = 100
 _THREADED_SIDE = 96  # smaller images spend their time in Python, where threads only contend
@@ -30,44 +27,72 @@ class Images:
         self.column = _only_column(items)
         self.name_rows = items.name_rows
         self.pixel_range = pixel_range
-        self.float_white = 1.0 if pixel_range else _float_white(self.column)
-
-    def read(self, row: int, size: tuple[int, int]) -> np.ndarray:
-        """One image in 8 bits, at this height and width."""
-        # Twice the size, because the JPEG decoder's own reduction is coarser than resizing.
-        pixels, _ = decode(self.column[row], 2 * max(size))
-        return resize(to_rgb(pixels, self.pixel_range, self.float_white), size)
+        self.float_white = _float_white(self.column)
 
     def survey(self) -> tuple[float, float]:
         """Read every image once, so that no bad one stops a long fit. Gives the median size."""
-        n, brightest = len(self.column), 0
-        sizes = np.empty((n, 2), np.int32)
+        n = len(self.column)
+        sizes, peaks = np.empty((n, 2), np.int32), np.empty(n, np.uint8)
 
         def measure(row: int) -> int:
-            pixels, sizes[row] = decode(self.column[row], 1)
+            pixels, size = decode(self.column[row], 1)
             peak = to_rgb(pixels, self.pixel_range, self.float_white).max()
-            return peak if pixels.itemsize > 1 else 255  # 8-bit images have nothing to lose
+            sizes[row] = size
+            peaks[row] = peak if pixels.itemsize > 1 else 255  # 8 bits have nothing to lose
+            return max(size)
 
-        faults: dict[int, Exception] = {}
-        for start in progress(range(0, n, _CHECKED_AT_ONCE), "Checking images"):
-            rows = range(start, min(start + _CHECKED_AT_ONCE, n))
-            threaded = start == 0 or sizes[:_CHECKED_AT_ONCE].mean() >= _THREADED_SIDE
-            brightest = max([brightest, *_attempt(measure, rows, faults, threaded)])
-            if len(faults) >= _MOST_SOUGHT:
-                raise self.refusal(faults, rows.stop)
-        if faults:
-            raise self.refusal(faults, n)
-        if brightest < _DIM and self.pixel_range is None:
+        self._for_each(measure, range(n), "Checking images")
+        if peaks.max() < _DIM and self.pixel_range is None:
             raise ValueError(
-                f"The brightest pixel of all the images is at {brightest / 255:.0%} of white, so "
+                f"The brightest pixel of all the images is at {peaks.max() / 255:.0%} of white, so "
                 "most detail would be lost. Give the values of black and white, such as "
                 "ResNet(pixel_range=(0, 4095)) for 12-bit images that are stored in 16 bits."
             )
         height, width = np.median(sizes, axis=0)
         return height, width
 
-    def refusal(self, faults: dict[int, Exception], n_tried: int) -> ValueError:
-        """The error that names the images which could not be read."""
+    def stack(self, rows: Positions, size: tuple[int, int]) -> np.ndarray:
+        """These rows as uint8, of shape (rows, height, width, 3)."""
+        column = self.column
+        if column.dtype == np.uint8 and column.shape[1:] == (*size, 3) and not self.pixel_range:
+            return np.asarray(column[rows])
+        distinct, copies = np.unique(rows, return_inverse=True)
+        repeats = len(distinct) < len(rows)
+        place = {row: i for i, row in enumerate((distinct if repeats else rows).tolist())}
+        batch = np.empty((len(place), *size, 3), np.uint8)
+
+        def fill(row: int) -> int:
+            # Twice the size, because the JPEG decoder's own reduction is coarser than resizing.
+            pixels, full_size = decode(column[row], 2 * max(size))
+            batch[place[row]] = resize(to_rgb(pixels, self.pixel_range, self.float_white), size)
+            return max(*size, *full_size)
+
+        self._for_each(fill, list(place), "Reading images")
+        return batch[copies] if repeats else batch
+
+    def _for_each(self, job: Callable[[int], int], rows: Sequence[int], label: str) -> None:
+        """Run ``job``, which returns an image's longer side, and name all the rows that fail."""
+        faults: dict[int, str] = {}
+
+        def attempt(row: int) -> int:
+            try:
+                return job(row)
+            except READ_ERRORS as fault:
+                faults[row] = getattr(fault, "strerror", None) or str(fault)
+                return 0
+
+        starts, n_tried = range(1, len(rows), _CHUNK), 1
+        threaded = attempt(rows[0]) >= _THREADED_SIDE
+        with ThreadPoolExecutor(cpu_count()) as pool:  # Pillow works without the GIL
+            for start in progress(starts, label) if len(starts) > 1 else starts:
+                sides = list((pool.map if threaded else map)(attempt, rows[start : start + _CHUNK]))
+                n_tried, threaded = n_tried + len(sides), sum(sides) >= _THREADED_SIDE * len(sides)
+                if len(faults) >= _MOST_SOUGHT:
+                    break
+        if faults:
+            raise ValueError(self._describe(faults, n_tried))
+
+    def _describe(self, faults: dict[int, str], n_tried: int) -> str:
         rows = sorted(faults)
         among = "" if n_tried == len(self.column) else f" of the {n_tried:,} tried"
         lines = [
@@ -75,16 +100,14 @@ class Images:
             f"{self.name_rows(np.array(rows))}. Repair or leave out those rows."
         ]
         for row in rows[:_MOST_NAMED]:
-            item, reason = self.column[row], getattr(faults[row], "strerror", None) or faults[row]
-            label = os.path.abspath(item) if is_path(item) else self.name_rows(np.array([row]))
-            lines.append(f"  {label}: {reason}")
-        error = ValueError("\n".join(lines))
-        error.__cause__ = faults[rows[0]]
-        return error
+            item = self.column[row]
+            label = os.fspath(item) if is_path(item) else self.name_rows(np.array([row]))
+            lines.append(f"  {label}: {faults[row]}")
+        return "\n".join(lines)
 
 
 class ImageSource(Source):
-    """Batches of uint8 RGB images of one size. Up to 1 GiB of them stay on the device."""
+    """Batches of uint8 RGB images of one size. Up to 1 GiB of them may stay on the device."""
 
     def __init__(self, images: Images, size: tuple[int, int]) -> None:
         self.images, self.size = images, size
@@ -94,45 +117,14 @@ class ImageSource(Source):
         return len(self.images.column)
 
     def load(self, rows: Positions) -> np.ndarray:
-        column, shape = self.images.column, (*self.size, 3)
-        if column.dtype == np.uint8 and column.shape[1:] == shape and not self.images.pixel_range:
-            return np.asarray(column[rows])
-        batch = np.empty((len(rows), *shape), np.uint8)
-        distinct, first, copies = np.unique(rows, return_index=True, return_inverse=True)
-
-        def fill(row: int) -> None:
-            batch[first[np.searchsorted(distinct, row)]] = self.images.read(row, self.size)
-
-        faults: dict[int, Exception] = {}
-        _attempt(fill, distinct.tolist(), faults, max(self.size) >= _THREADED_SIDE)
-        if faults:
-            raise self.images.refusal(faults, len(distinct))
-        return batch if len(distinct) == len(rows) else batch[first[copies]]
-
-
-def _attempt(
-    job: Callable[[int], Result], rows: Iterable[int], faults: dict[int, Exception], threaded: bool
-) -> list[Result | int]:
-    """Run ``job`` on each row. Where an image cannot be read, note why and give 0."""
-
-    def guarded(row: int) -> Result | int:
-        try:
-            return job(row)
-        except READ_ERRORS as fault:
-            faults[row] = fault.with_traceback(None)  # whose frames would hold the pixels
-            return 0
-
-    if not threaded:
-        return list(map(guarded, rows))
-    with ThreadPoolExecutor(cpu_count()) as pool:  # Pillow decodes and resizes without the GIL
-        return list(pool.map(guarded, rows))
+        return self.images.stack(rows, self.size)
 
 
 def _only_column(items: Items) -> np.ndarray:
     if len(items.columns) != 1:
         raise ValueError(
-            f"ResNet takes one image a row, but X has {len(items.columns)} columns. Give the "
-            'column of paths or images alone, or name it in a formula: "interval(lo, hi) ~ path".'
+            f"ResNet takes one image a row, but X has {len(items.columns)} columns. Give a list "
+            'of images or paths, or name their column in a formula: "interval(lo, hi) ~ path".'
         )
     column = items.columns[0]
     if column.ndim == 3 and column.shape[2] in (3, 4):

@@ -65,8 +65,8 @@ def pretrained_trunk(depth: int, model: str | PathLike[str]) -> tuple[Trunk, Sta
 
 def _another_model(model: str | PathLike[str], depth: int, reason: str) -> ValueError:
     return ValueError(
-        f"{str(model)!r} is not a plain ResNet-{depth}: {reason}. Set depth to the model's own, 18 or "
-        f"50, or use pretrained=True for {IMAGENET_MODELS[depth]!r}."
+        f"{str(model)!r} is not a plain ResNet-{depth}: {reason}. Set depth to the model's own, "
+        f"18 or 50, or use pretrained=True for {IMAGENET_MODELS[depth]!r}."
     )
 
 

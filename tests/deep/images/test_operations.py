@@ -1,0 +1,60 @@
+"""The CPU's arrangement of convolution and pooling, against XLA's own, and the augmentation."""
+
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+
+from ritstats.deep.images import operations
+from ritstats.deep.images.augment import augment
+
+
+@partial(jax.jit, static_argnums=0)
+def value_and_slopes(function, *inputs):
+    value, pull_back = jax.vjp(function, *inputs)
+    return value, *pull_back(jax.numpy.sin(value))
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "size", "stride"),
+    [(16, 13, 7, 2), (9, 8, 3, 1), (9, 10, 3, 2), (9, 10, 1, 2), (3, 2, 3, 2), (1, 1, 3, 1)],
+)
+def test_convolution_and_its_gradients_equal_xlas(height, width, size, stride):
+    rng = np.random.default_rng(height)
+    with jax.enable_x64():
+        x, kernel = rng.normal(size=(2, height, width, 3)), rng.normal(size=(size, size, 3, 5))
+        ours, native = (
+            value_and_slopes(partial(function, stride=stride), x, kernel)
+            for function in (operations.convolve, operations.native_convolution)
+        )
+    for found, expected in zip(ours, native, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_pooling_and_its_gradient_equal_xlas():
+    x = np.random.default_rng(0).normal(-1, 1, (2, 7, 6, 3)).astype(np.float32)
+    ours, native = (
+        value_and_slopes(f, x) for f in (operations.max_pool, operations.native_max_pool)
+    )
+    for found, expected in zip(ours, native, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("names", "rows", "columns"),
+    [
+        (("shift",), {4, 5, 6}, {5, 6, 7, 8, 9}),
+        (("flip",), {5}, {7, 20}),
+        (("flip", "flip_vertical"), {5, 8}, {7, 20}),
+    ],
+)
+def test_augmentation_moves_each_image_by_its_own_draw(names, rows, columns):
+    images = np.zeros((200, 14, 28, 3), np.uint8)
+    images[:, 5, 7] = [1, 2, 3]
+    moved = np.asarray(jax.jit(augment, static_argnums=1)(images, names, jax.random.key(0)))
+    image, row, column = np.nonzero(moved.any(-1))
+    assert moved.dtype == np.uint8
+    assert image.tolist() == list(range(200))
+    assert (moved[image, row, column] == [1, 2, 3]).all()
+    assert set(zip(row, column, strict=True)) == {(i, j) for i in rows for j in columns}
