@@ -77,7 +77,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
             if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
                 message = "A column-vector y was passed when a 1d array was expected."
                 warnings.warn(f"{message} Its values are exact.", DataConversionWarning, 4)
-            table = Table.read(X)
+            table = self._table(X)
             sample = read_sample(
                 table,
                 y,
@@ -97,6 +97,10 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
         except BaseException:
             self._forget_fit()
             raise
+
+    def _table(self, X: Any) -> Table:
+        """X as a table. An estimator that takes images or text reads it in its own way."""
+        return Table.read(X)
 
     def _as_modelled(self, target: Intervals) -> Intervals:
         """The target as the model reads it, for the summary's count of each kind of row."""
@@ -124,7 +128,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
     def _read_rows(self, X: Any, **options: Any) -> Rows:
         """Read the input of a prediction by ``read_rows``."""
         self._check_fitted()
-        return read_rows(self._recipe, X, **options)
+        return read_rows(self._recipe, self._table(X), **options)
 
     def predict(self, X: Any) -> Floats:
         """Predict the outcome, in its own units, as an array of shape (n,).
@@ -147,7 +151,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
     ) -> tuple[Intervals, Floats, Floats | None]:
         """Target, prediction and weight, less the rows that ``missing="drop"`` leaves out."""
         self._check_fitted()
-        table = Table.read(X)
+        table = self._table(X)
         prediction = self.predict(X) if prediction is None else prediction
         target = self._recipe.read_target(table, y)
         weight = None if sample_weight is None else read_weight(table, sample_weight)

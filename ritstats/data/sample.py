@@ -1,6 +1,6 @@
 """Everything that ``fit`` is given, checked and aligned as plain arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -152,12 +152,15 @@ def read_sample(
     formulas: Mapping[str, str | None] | None = None,
     numbers: Mapping[str, Any] | None = None,
     labels: Mapping[str, Any] | None = None,
+    make_recipe: Callable[[Table, list[str]], Recipe] | None = None,
+    like: Recipe | None = None,
 ) -> Sample:
     """Check the input of a fit.
 
     ``formulas`` are further one-sided formulas, such as one for the scale. ``numbers`` (an
     offset) and ``labels`` (clusters, groups) are further columns, each an array or a column name.
-    Entries that are None are ignored.
+    Entries that are None are ignored. ``make_recipe(table, columns_to_skip)`` is for covariates
+    that are not numbers or factors. ``like`` reads held-out rows by the recipe of a fit.
     """
     check_choice("missing", missing, ["raise", "drop"])
     if sample_weight is not None and survey_weight is not None:
@@ -174,7 +177,12 @@ def read_sample(
     given_weight = sample_weight if survey_weight is None else survey_weight
     numbers, labels = _given({**(numbers or {}), weight_name: given_weight}), _given(labels)
     skip = [value for value in (numbers | labels).values() if isinstance(value, str)]
-    recipe = _make_recipe(table, formula, fit_intercept, missing, _given(formulas), skip)
+    if like is not None:
+        recipe = like
+    elif make_recipe is None:
+        recipe = _make_recipe(table, formula, fit_intercept, missing, _given(formulas), skip)
+    else:
+        recipe = make_recipe(table, skip)
     target = recipe.read_target(table, y)
 
     reader = _Reader(recipe, table, numbers, labels)
@@ -188,7 +196,7 @@ def read_sample(
         counts = [f"{what} is missing in {at.sum():,}" for what, at in reader.lacking.items()]
         raise ValueError(f"None of the {len(keep):,} rows is left to fit: {'; '.join(counts[:8])}.")
 
-    fields = reader.build(keep, learn=True)
+    fields = reader.build(keep, learn=like is None)
     weight = fields["numbers"].pop(weight_name, None)
     weighting: Weighting = "none" if weight is None else "count"
     if survey_weight is not None:

@@ -9,7 +9,6 @@ import numpy as np
 from .. import metrics
 from ..arrays import Floats
 from ..base import IntervalRegressor
-from ..data.design import Table
 from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number, describe_rows
 from ..data.sample import Rows
@@ -97,7 +96,7 @@ class ProbabilisticModel(IntervalRegressor):
     def log_likelihood(self, X: Any, y: Any = None, *, offset: Any = None) -> Floats:
         """Each row's log-probability, or log density if exact. NaN where the target is missing."""
         rows = self._rows(X, offset)
-        target = _own(self._recipe.read_target(Table.read(X), y), rows)
+        target = _own(self._recipe.read_target(self._table(X), y), rows)
         values = self._distribution(rows).log_likelihood(target.lower, target.upper)
         return rows.spread(np.where(target.missing, np.nan, values))
 
@@ -140,7 +139,7 @@ class ProbabilisticModel(IntervalRegressor):
         if what == "probability" and not given:
             raise ValueError("A probability needs lower=, upper= or both.")
         if what == "impute":
-            target = _own(self._recipe.read_target(Table.read(X), given.get("y")), rows)
+            target = _own(self._recipe.read_target(self._table(X), given.get("y")), rows)
         else:
             target = _own(_ends(given.get("lower"), given.get("upper"), rows.n_given), rows)
         lower = np.where(target.missing, -np.inf, target.lower)

@@ -1,0 +1,86 @@
+"""The file behind checkpoints and saved models: NumPy's npz, with a JSON header and no pickle."""
+
+import json
+import os
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+from zipfile import BadZipFile
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from .backbone import PyTree
+
+FORMAT_VERSION = 1
+_FORMAT = "ritstats.NeuralRegressor"
+_KINDS = {
+    "model": "a saved model, which NeuralRegressor.load opens",
+    "checkpoint": "the checkpoint of a training run, which a fit with checkpoint= resumes",
+}
+_DAMAGE = (
+    BadZipFile,
+    EOFError,
+    KeyError,
+    OSError,
+    RuntimeError,
+    TokenError,
+    ValueError,
+    zlib.error,
+)
+
+
+def write(path: Path, kind: str, header: dict[str, Any], tree: PyTree) -> None:
+    """Store the header and the arrays in ``tree``. A write that fails leaves the old file whole."""
+    text = json.dumps({"format": _FORMAT, "version": FORMAT_VERSION, "kind": kind, **header})
+    arrays = [leaf for leaf in jax.tree.leaves(tree) if eqx.is_array(leaf)]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f"{path.name}.part")
+    try:
+        with unfinished.open("wb") as file:
+            np.savez(
+                file, *arrays, header=np.frombuffer(text.encode(), np.uint8), allow_pickle=False
+            )
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def read(path: Path, kind: str) -> tuple[dict[str, Any], list[np.ndarray]]:
+    """The header and arrays of a file of this kind."""
+    with path.open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as stored:
+                header = json.loads(stored["header"].tobytes())
+                found = header["format"], header["version"], header["kind"]
+                arrays = [stored[f"arr_{number}"] for number in range(len(stored) - 1)]
+        except _DAMAGE as error:
+            raise ValueError(
+                f"{path} is truncated or damaged, or was not written by NeuralRegressor. Restore "
+                "it from a copy, or remove it and fit again."
+            ) from error
+    if found[:2] != (_FORMAT, FORMAT_VERSION):
+        raise ValueError(
+            f"{path} has version {found[1]} of the format {found[0]!r}, and this release reads "
+            f"version {FORMAT_VERSION} of {_FORMAT!r}. Upgrade ritstats."
+        )
+    if found[2] != kind:
+        raise ValueError(f"{path} is {_KINDS[found[2]]}; expected {_KINDS[kind]}.")
+    return header, arrays
+
+
+def fill_in(tree: PyTree, arrays: Sequence[np.ndarray], path: Path) -> PyTree:
+    """``tree`` with its arrays replaced by those that were read from ``path``."""
+    leaves, structure = jax.tree.flatten(tree)
+    if [leaf.shape for leaf in leaves if eqx.is_array(leaf)] != [each.shape for each in arrays]:
+        raise ValueError(
+            f"The weights in {path} have other shapes than those of this backbone. Use the "
+            "backbone that the file was made with."
+        )
+    stored = iter(arrays)
+    return structure.unflatten(next(stored) if eqx.is_array(leaf) else leaf for leaf in leaves)

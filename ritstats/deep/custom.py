@@ -1,0 +1,94 @@
+"""The user's own Equinox module as a backbone."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .backbone import ArraySource, Backbone, Defaults, Items, Mode, PyTree, Source
+from .mlp import Perceptron, table_defaults
+
+_CHECKED_ROWS = 4096
+
+
+class _RowWise(eqx.Module):
+    """Calls a module on each row, and adds a linear layer if it has the wrong number of outputs."""
+
+    module: Any
+    head: Perceptron | None
+
+    def __call__(self, batch: jax.Array, state: PyTree, mode: Mode) -> tuple[jax.Array, PyTree]:
+        module = eqx.nn.inference_mode(self.module, not mode.training)
+        # Running statistics are float32, and Equinox's layers need their weights to match them.
+        dtype = mode.dtype if state is None else jnp.float32
+        module = jax.tree.map(lambda x: x.astype(dtype) if eqx.is_inexact_array(x) else x, module)
+        takes_key = "key" in inspect.signature(module.__call__).parameters
+
+        def call(row: jax.Array, key: jax.Array) -> tuple[jax.Array, PyTree]:
+            options = {"key": key} if takes_key else {}
+            if state is None:
+                return jnp.ravel(module(row, **options)), None
+            outputs, changed = module(row, jax.tree.map(jnp.asarray, state), **options)
+            return jnp.ravel(outputs), changed
+
+        keys = jax.random.split(mode.key, len(batch))
+        outputs, state = jax.vmap(call, out_axes=(0, None), axis_name="batch")(
+            batch.astype(dtype), keys
+        )
+        return (outputs, state) if self.head is None else self.head(outputs, state, mode)
+
+
+@dataclass(frozen=True)
+class Custom(Backbone):
+    """A module that maps one row to a vector, or a function from a key to such a module."""
+
+    module: Any
+
+    tabular = True
+
+    def read(self, items: Items) -> Source:
+        (values,) = items.columns
+        if values.dtype.kind not in "fiub":
+            raise ValueError(f"X must hold numbers; got an array of {values.dtype}.")
+        if values.dtype.kind == "f":
+            parts = np.array_split(values, -(-len(values) // _CHECKED_ROWS))
+            finite = np.concatenate([np.isfinite(p).reshape(len(p), -1).all(1) for p in parts])
+            if not finite.all():
+                raise ValueError(
+                    f"X is NaN or infinite in {items.name_rows(~finite)}. Correct or remove them."
+                )
+        return ArraySource(values)
+
+    def defaults(self, n_rows: int) -> Defaults:
+        return table_defaults(n_rows)
+
+    def build(
+        self, example: PyTree, n_outputs: int, key: jax.Array, *, weights: bool = True
+    ) -> tuple[_RowWise, PyTree]:
+        module = self.module if isinstance(self.module, eqx.Module) else self.module(key)
+        if not isinstance(module, eqx.Module):
+            raise ValueError(
+                "A function given as backbone must return an Equinox module for a key; it "
+                f"returned a {type(module).__name__}."
+            )
+        state: Any = eqx.nn.State(module)
+        state = state if jax.tree.leaves(state) else None
+        module = eqx.nn.delete_init_state(module)
+        mode = Mode(False, jnp.ones(1, bool), key, jnp.float32)
+        try:
+            outputs, _ = eqx.filter_eval_shape(_RowWise(module, None), example, state, mode)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"The backbone cannot be called on one row of X, of shape {example.shape[1:]} (a "
+                f"factor has one column for each level but the first): {error}"
+            ) from error
+        width = outputs.shape[1]
+        head = None if width == n_outputs else Perceptron(width, (), n_outputs, key)
+        return _RowWise(module, head), state
+
+    def to_json(self) -> dict[str, Any]:
+        return {}  # code is not stored

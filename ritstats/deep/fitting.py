@@ -1,0 +1,193 @@
+"""From a checked sample and the estimator's arguments to trained networks."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..data.sample import Sample
+from ..likelihood.outcome import Outcome, read_outcome, row_weights
+from .backbone import Backbone, Defaults, Items
+from .batches import JoinedSource, Split, describe_row, draw_splits
+from .devices import Placement
+from .networks import Networks, Scaler
+from .objective import Objective, as_targets, points_of
+from .settings import read_dtype, read_family, read_plan
+from .training import Job, Member, Trained, train
+
+_ENCODER_BATCH = 64
+_BLOWN_UP = 100
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Rows with their inputs."""
+
+    sample: Sample
+    items: Items
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What training leaves. ``facts`` go into the summary."""
+
+    networks: Networks
+    outcome: Outcome
+    history: pd.DataFrame
+    models: pd.DataFrame
+    facts: dict[str, str]
+
+
+def fit_networks(
+    model: Any, backbone: Backbone, training: Labelled, validation: Labelled | None
+) -> Fit:
+    """Train as the arguments of ``model``, a ``NeuralRegressor``, say."""
+    family = read_family(model)
+    objective = Objective.of(model.loss, family)
+    sample, items = points_of(training.sample, model.loss), training.items
+    bounds = (-np.inf, np.inf) if model.bounds is None else model.bounds
+    outcome = read_outcome(sample, family, bounds)
+    placement = Placement.read(model.devices)
+    dtype = read_dtype(model.compute_dtype, backbone, placement)
+
+    columns = None
+    if items.columns[0] is sample.X:
+        columns = Scaler.learn(sample.X, sample.weight)
+        items = Items([columns(sample.X)], items.name_rows)
+    backbone = backbone.learn(items)
+    plan, rates = read_plan(model, backbone.defaults(len(sample)))
+    generator = np.random.default_rng(model.random_state)
+    splits = _splits(sample, validation, plan, generator)
+    validates = bool(splits[0].validation.any())
+    _refuse_idle_arguments(model, sample, validation, validates, len(rates))
+
+    size = min(plan.batch_size, _ENCODER_BATCH) if placement.on_cpu else plan.batch_size
+    networks = Networks(backbone, dtype, size, placement.on_cpu, columns)
+    networks, source = networks.learn_features(backbone.read(items), sample.weight)
+    targets = as_targets(outcome.latent(sample.target))
+    if validation is not None:
+        source = JoinedSource(source, networks.read(validation.items))
+        targets = np.concatenate(
+            [targets, _held_out_targets(validation.sample, model.loss, outcome)]
+        )
+
+    seeds = generator.integers(2**32, size=plan.n_models).tolist()
+    members = [
+        Member(s, rate, split) for rate in rates for s, split in zip(seeds, splits, strict=True)
+    ]
+    threshold = model.huber_delta if model.loss.endswith("huber") else model.margin
+    job = Job(
+        backbone,
+        source,
+        targets,
+        objective,
+        plan,
+        placement,
+        threshold / outcome.spread,
+        dtype,
+        model.vectorize,
+        model.n_jobs,
+        None if model.checkpoint is None else Path(model.checkpoint).expanduser(),
+    )
+    trained = train(job, members)
+
+    unit = outcome.spread**objective.degree
+    models = _describe_models(trained, members, unit)
+    used = [each for each, chosen in zip(trained, models["used"], strict=True) if chosen]
+    _refuse_blown_up(used, targets, models["learning_rate"][models["used"]].iloc[0])
+    networks = replace(
+        networks,
+        members=[(each.network, each.state) for each in used],
+        example=describe_row(source),
+    )
+    facts = _describe_training(job, validation, validates) | outcome.describe_range()
+    return Fit(networks, outcome, _history(trained, unit), models, facts)
+
+
+def _splits(
+    sample: Sample, validation: Labelled | None, plan: Defaults, generator: np.random.Generator
+) -> list[Split]:
+    if validation is None:
+        return draw_splits(sample, plan.validation_fraction, plan.n_models, generator)
+    own, held = row_weights(sample), row_weights(validation.sample)
+    return [Split(np.pad(own, (0, len(held))), np.pad(held, (len(own), 0)))] * plan.n_models
+
+
+def _refuse_idle_arguments(
+    model: Any, sample: Sample, validation: Labelled | None, validates: bool, n_rates: int
+) -> None:
+    if validation is not None and model.validation_fraction:
+        raise ValueError("Give validation_data or validation_fraction, not both.")
+    if sample.cluster is not None and (validation is not None or not validates):
+        raise ValueError(
+            "cluster keeps clusters whole when this fit holds rows out, but it holds none out "
+            "with validation_data or validation_fraction=0. Leave cluster out."
+        )
+    if not validates and (n_rates > 1 or model.patience is not None):
+        what = "A choice among learning rates" if n_rates > 1 else "patience"
+        raise ValueError(f"{what} needs validation rows. Set validation_fraction above 0.")
+    if model.checkpoint is not None and model.random_state is None:
+        raise ValueError("A run can resume only with the same seeds. Give random_state a number.")
+
+
+def _held_out_targets(sample: Sample, loss: str, outcome: Outcome) -> np.ndarray:
+    if (impossible := outcome.family.impossible(sample.target.upper)).any():
+        raise ValueError(
+            f"The {outcome.family} family needs a positive outcome, but the target of "
+            f"validation_data is 0 or less in {sample.name_rows(impossible)}."
+        )
+    return as_targets(outcome.latent(points_of(sample, loss).target))
+
+
+def _refuse_blown_up(used: list[Trained], targets: np.ndarray, rate: float) -> None:
+    """Adam's steps are bounded, so too high a rate can ruin a fit and leave its loss finite."""
+    ends = targets[:, :2].astype(float)
+    constant = 1 + np.mean(ends[np.isfinite(ends)] ** 2)  # more than any loss of a constant
+    if any(each.history[each.best_epoch - 1, 0] > _BLOWN_UP * constant for each in used):
+        raise ValueError(
+            f"Training diverged with learning_rate={rate:g}: the loss is far above that of a "
+            f"constant prediction. Lower it, to {min(rate / 10, 0.01):g} or less."
+        )
+
+
+def _history(trained: list[Trained], unit: float) -> pd.DataFrame:
+    lengths = [len(each.history) for each in trained]
+    losses = np.concatenate([each.history for each in trained]) * unit
+    return pd.DataFrame(
+        {
+            "model": np.repeat(np.arange(len(trained)), lengths),
+            "epoch": np.concatenate([np.arange(1, length + 1) for length in lengths]),
+            "train_loss": losses[:, 0],
+            "validation_loss": losses[:, 1],
+        }
+    )
+
+
+def _describe_models(trained: list[Trained], members: list[Member], unit: float) -> pd.DataFrame:
+    """One row a model. Those of the learning rate with the least mean validation loss are used."""
+    losses = unit * np.array([each.history[each.best_epoch - 1] for each in trained])
+    rates = np.array([member.learning_rate for member in members])
+    by_rate = losses[:, 1].reshape(len(set(rates)), -1)
+    return pd.DataFrame(
+        {
+            "learning_rate": rates,
+            "epochs": [len(each.history) for each in trained],
+            "best_epoch": [each.best_epoch for each in trained],
+            "train_loss": losses[:, 0],
+            "validation_loss": losses[:, 1],
+            "used": rates == rates[by_rate.mean(axis=1).argmin() * by_rate.shape[1]],
+        }
+    ).rename_axis("model")
+
+
+def _describe_training(job: Job, validation: Labelled | None, validates: bool) -> dict[str, str]:
+    plan = job.plan
+    held = f"{plan.validation_fraction:.0%} of the data, for each model" if validates else "none"
+    return {
+        "Training": f"up to {plan.epochs:,} epochs in batches of {plan.batch_size:,}, "
+        f"{plan.schedule} schedule",
+        "Validation": held if validation is None else f"{len(validation.sample):,} rows, as given",
+        "Device": f"{job.placement}, {job.dtype}",
+    }

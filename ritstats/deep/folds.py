@@ -1,0 +1,52 @@
+"""One perceptron for each fold of a table, for estimators that are built on cross-fitting."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from ..data.messages import describe_rows
+from ..likelihood.families import Family
+from ..likelihood.kernel import Bounds
+from .backbone import Items
+from .batches import Split
+from .devices import Placement
+from .mlp import MLP
+from .networks import Networks, Scaler
+from .objective import Objective, as_targets
+from .training import Job, Member, train
+
+
+def fit_folds(
+    X: Floats,
+    ends: Bounds,
+    train_weight: Floats,
+    held_out_weight: Floats,
+    generator: np.random.Generator,
+    *,
+    family: Family,
+    backbone: MLP | None = None,
+    loss: str = "likelihood",
+    **plan: Any,
+) -> Networks:
+    """Train network k on the rows that ``train_weight[k]`` weights, and stop it on the held out.
+
+    ``ends`` are standardised, as by ``Outcome.latent``. ``plan`` replaces fields of ``Defaults``.
+    """
+    backbone, placement = backbone or MLP(), Placement.read()
+    settings = replace(backbone.defaults(len(X)), **plan)
+    columns = Scaler.learn(X, train_weight.sum(axis=0))
+    networks = Networks(backbone, "float32", settings.batch_size, placement.on_cpu, columns)
+    members = [
+        Member(int(generator.integers(2**32)), settings.learning_rate, Split(own, held))
+        for own, held in zip(train_weight, held_out_weight, strict=True)
+    ]
+    source = networks.read(Items([X], describe_rows))
+    job = Job(backbone, source, as_targets(ends), Objective.of(loss, family), settings, placement)
+    return replace(networks, members=[(each.network, each.state) for each in train(job, members)])
+
+
+def locations(networks: Networks, X: Floats) -> Floats:
+    """Each network's location in every row, of shape (networks, n), in standard units."""
+    return networks.outputs(Items([X], describe_rows))[..., 0]

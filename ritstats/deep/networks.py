@@ -1,0 +1,142 @@
+"""The way from a backbone's inputs to the outputs of trained networks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..arrays import Floats, Positions
+from ..progress import progress_bar
+from .backbone import ArraySource, Backbone, Items, Mode, Network, PyTree, Source
+from .batches import fill, power_of_two, prefetch
+from .devices import Placement
+from .layout import Layout
+from .training import as_key
+
+_TABLE_BATCH = 2048
+_LEAST_BATCH = 8
+_BLOCK = 2**14
+_FARTHEST = 1e18  # standard deviations; finite in float32
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Standardises columns in float64. One that was constant becomes 0."""
+
+    centre: Floats
+    factor: Floats
+
+    @classmethod
+    def learn(cls, matrix: np.ndarray, weight: Floats | None) -> "Scaler":
+        share = np.ones(len(matrix)) if weight is None else weight
+        share = share / share.sum()
+        low, high = (end.astype(float) for end in (matrix.min(axis=0), matrix.max(axis=0)))
+        span = np.where(high > low, high - low, 1.0)
+        sums, two_valued = np.zeros((2, matrix.shape[1])), np.ones(matrix.shape[1], bool)
+        for first in range(0, len(matrix), _BLOCK):
+            block = (matrix[first : first + _BLOCK] - low) / span
+            sums += [share[first : first + _BLOCK] @ power for power in (block, block**2)]
+            two_valued &= ((block == 0) | (block == 1)).all(axis=0)
+        # Dividing a rare indicator by its standard deviation would make it a huge input.
+        deviation = np.where(two_valued, 0.5, np.sqrt(np.maximum(sums[1] - sums[0] ** 2, 1e-12)))
+        return cls(low + span * sums[0], (high > low) / (span * deviation))
+
+    def __call__(self, matrix: np.ndarray) -> np.ndarray:
+        scaled = np.empty(matrix.shape, np.float32)
+        for first in range(0, len(matrix), _BLOCK):
+            block = (matrix[first : first + _BLOCK] - self.centre) * self.factor
+            scaled[first : first + _BLOCK] = block.clip(-_FARTHEST, _FARTHEST)
+        return scaled
+
+
+@dataclass(frozen=True)
+class Networks:
+    """Trained networks, with all that comes before them. Every array is on the host.
+
+    Attributes
+    ----------
+    columns, features : Scaler or None
+        For a table, and for the encoder's outputs.
+    members : list
+        The network and state of each model.
+    example : pytree
+        The shapes and types of one row of the members' input.
+    """
+
+    backbone: Backbone
+    dtype: str
+    batch_size: int
+    on_cpu: bool
+    columns: Scaler | None = None
+    encoder: tuple[Network, PyTree] | None = None
+    features: Scaler | None = None
+    members: Sequence[tuple[Network, PyTree]] = ()
+    example: PyTree = None
+
+    def learn_features(self, source: Source, weight: Floats | None) -> tuple["Networks", Source]:
+        """Add the backbone's frozen encoder, if it has one, and return the members' inputs."""
+        if (encoder := self.backbone.encoder()) is None:
+            return self, source
+        (features,) = self._run([encoder], source, self.batch_size, "Encoding")
+        scaler = Scaler.learn(features, weight) if self.backbone.standardize_features else None
+        learned = replace(self, encoder=jax.device_get(encoder), features=scaler)
+        return learned, ArraySource(features if scaler is None else scaler(features))
+
+    def read(self, items: Items) -> Source:
+        """The members' inputs."""
+        if self.columns is not None:
+            items = Items([self.columns(*items.columns)], items.name_rows)
+        source = self.backbone.read(items)
+        if self.encoder is None:
+            return source
+        (features,) = self._run([self.encoder], source, self.batch_size, "Encoding")
+        return ArraySource(features if self.features is None else self.features(features))
+
+    def outputs(self, items: Items) -> Floats:
+        """An array of shape (models, rows, outputs), in standard units."""
+        is_table = self.columns is not None or self.encoder is not None
+        size = None if is_table else self.batch_size
+        found = self._run(self.members, self.read(items), size, "Predicting").astype(float)
+        if (wrong := ~np.isfinite(found).all(axis=(0, 2))).any():
+            raise ValueError(
+                f"The network has no finite output in {items.name_rows(wrong)}. Look for extreme "
+                "inputs there."
+            )
+        return found
+
+    def _run(
+        self, models: Sequence[tuple[Network, PyTree]], source: Source, size: int | None, label: str
+    ) -> np.ndarray:
+        """Each model's outputs in every row. A table has one batch size, so that it compiles once."""
+        n_rows, placement = len(source), Placement.read("cpu" if self.on_cpu else None)
+        size = _TABLE_BATCH if size is None else min(size, max(power_of_two(n_rows), _LEAST_BATCH))
+        layout = Layout.of(models[0][0], 0.0)
+        arrays = placement.put([(layout.split(network)[1], state) for network, state in models])
+        order = np.arange(n_rows) if source.lengths is None else np.argsort(source.lengths)
+        batches = [order[first : first + size] for first in range(0, n_rows, size)]
+
+        def load(rows: Positions) -> tuple[Positions, PyTree]:
+            return rows, placement.put((source.load(fill(rows, size)), np.arange(size) < len(rows)))
+
+        found = None
+        with progress_bar(len(batches), label) as bar:
+            for rows, batch in (prefetch if len(batches) > 1 else map)(load, batches):
+                each = [_apply(layout, self.dtype, *own, *batch, as_key(0)) for own in arrays]
+                if found is None:
+                    found = np.empty((len(models), n_rows, each[0].shape[1]), np.float32)
+                for model, outputs in enumerate(each):
+                    found[model, rows] = np.asarray(outputs)[: len(rows)]
+                bar.update()
+        return np.asarray(found)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _apply(
+    layout: Layout, dtype: str, arrays: list, state: PyTree, batch: PyTree, mask: Any, key: Any
+) -> jax.Array:
+    outputs, _ = layout.join([], arrays)(batch, state, Mode(False, mask, key, jnp.dtype(dtype)))
+    return outputs.astype(jnp.float32)

@@ -1,0 +1,93 @@
+"""The loss that a network minimises, on a standardised target."""
+
+from dataclasses import dataclass, replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .. import losses
+from ..arrays import Floats
+from ..data.intervals import Intervals
+from ..data.sample import Sample
+from ..likelihood import traced
+from ..likelihood.families import Family
+from ..likelihood.kernel import Bounds
+
+_INTERVAL_MODELS = ("crm", "rann", "sinn")
+_ONE_POINT_RULES = ("left", "right", "mid")
+_LARGEST_LOG_SCALE = 7.0
+_FARTHEST = 1e12  # standard units; its square over the least scale still fits in float32
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A loss by its name in ``ritstats.losses``, or "likelihood" with a family.
+
+    It is the only part of a loss that compiled code depends on.
+    """
+
+    loss: str
+    family: Family
+
+    @classmethod
+    def of(cls, loss: str, family: Family) -> "Objective":
+        """Losses that differ only in the point that ``points_of`` picks share one objective."""
+        rule, _, base = loss.partition("_")
+        loss = f"avgl_{base}" if rule in _ONE_POINT_RULES else loss
+        return cls(loss, family)
+
+    @property
+    def n_outputs(self) -> int:
+        """The location, and for some losses a radius or a log scale."""
+        return 2 if self.loss in (*_INTERVAL_MODELS, "likelihood") else 1
+
+    @property
+    def degree(self) -> int:
+        """The power of the target's unit that the loss is measured in."""
+        if self.loss == "likelihood":
+            return 0
+        return 1 if self.loss in ("lm", "avgl_mae", "in") else 2
+
+    def total(
+        self, outputs: jax.Array, targets: jax.Array, weight: jax.Array, threshold: jax.Array
+    ) -> jax.Array:
+        """The weighted sum of a batch's losses. ``threshold`` is the margin or Huber's delta."""
+        location, ends = outputs[:, 0], Bounds(*targets.T)
+        if self.loss == "likelihood":
+            return -weight @ traced.log_prob(self.family, ends, location, log_scale(outputs, jnp))
+        options = {}
+        if self.loss.startswith("lm"):
+            options["margin"] = threshold
+        elif self.loss.endswith("huber"):
+            options["delta"] = threshold
+        elif self.loss in _INTERVAL_MODELS:
+            options["radius"] = outputs[:, 1]
+        each = losses.get(self.loss)(location, ends.lower, ends.upper, **options)
+        if self.loss == "in":
+            return jnp.where(weight > 0, each, 0).max() * weight.sum()
+        return (weight * each).sum()
+
+
+def log_scale(outputs: losses.Array, xp: losses.Array = np) -> losses.Array:
+    """The second output, bounded so that rows fitted perfectly cannot drive the scale to 0."""
+    return _LARGEST_LOG_SCALE * xp.tanh(outputs[..., 1] / _LARGEST_LOG_SCALE)
+
+
+def points_of(sample: Sample, loss: str) -> Sample:
+    """The sample with the target that ``loss`` reads: one point a row, or the interval."""
+    if loss == "likelihood":
+        return sample
+    lower, upper = sample.target.lower, sample.target.upper
+    losses.refuse_open_ends(loss, lower, upper, sample.name_rows)
+    rule = loss.partition("_")[0]
+    if rule not in _ONE_POINT_RULES:
+        return sample
+    (point,) = losses.selected_points(rule, lower, upper)
+    return replace(sample, target=Intervals(point, point))
+
+
+def as_targets(ends: Bounds) -> np.ndarray:
+    """Standardised intervals as the float32 rows that ``Objective.total`` takes."""
+    table: Floats = np.column_stack(np.broadcast_arrays(*ends))
+    return np.where(np.isinf(table), table, table.clip(-_FARTHEST, _FARTHEST)).astype(np.float32)

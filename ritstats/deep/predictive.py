@@ -1,0 +1,131 @@
+"""The predictions of fitted networks."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.metaestimators import available_if
+
+from ..arrays import Floats
+from ..base import read_level
+from ..data.sample import Rows
+from ..likelihood.probabilistic import Distribution, ProbabilisticModel
+from ..likelihood.quantities import Quantity
+from ..summary import wald_limits
+from .backbone import Items
+from .fitting import Fit
+from .items import ItemRows
+from .objective import log_scale
+
+_MEDIAN = Quantity("quantile", 0.5)
+
+
+def _has_likelihood(model: "NeuralModel") -> bool:
+    if model.loss != "likelihood":
+        raise AttributeError(
+            f'loss={model.loss!r} predicts a point. For a distribution, fit with loss="likelihood".'
+        )
+    return True
+
+
+_with_likelihood = available_if(_has_likelihood)
+
+
+class NeuralModel(ProbabilisticModel):
+    """Base of ``NeuralRegressor``: all that follows from its networks' outputs.
+
+    An ensemble averages its models' locations and scales, and so their quantiles.
+    """
+
+    loss: str
+    _fit_: Fit
+
+    predict_quantile = _with_likelihood(ProbabilisticModel.predict_quantile)
+    predict_probability = _with_likelihood(ProbabilisticModel.predict_probability)
+    predict_mean = _with_likelihood(ProbabilisticModel.predict_mean)
+    impute = _with_likelihood(ProbabilisticModel.impute)
+    log_likelihood = _with_likelihood(ProbabilisticModel.log_likelihood)
+
+    def predict_members(self, X: Any) -> Floats:
+        """The prediction of each model in the ensemble, as an array of shape (n, n_models)."""
+        rows = self._read_rows(X)
+        return rows.spread(self._law(*self._by_member(rows)).value(_MEDIAN).T)
+
+    @_with_likelihood
+    def predict_frame(
+        self,
+        X: Any,
+        what: str = "median",
+        level: float = 0.95,
+        *,
+        q: float | None = None,
+        lower: Any = None,
+        upper: Any = None,
+        y: Any = None,
+    ) -> pd.DataFrame:
+        """A prediction, with the disagreement among the ensemble's models as its error.
+
+        The models share most of their rows and all of their bias, so the limits are narrower than
+        confidence limits. They show where the data leave the prediction open. For the range of y
+        itself, use ``predict_quantile`` or ``ConformalRegressor``.
+
+        Parameters
+        ----------
+        X
+            As for ``predict``.
+        what : {"median", "quantile", "probability", "impute", "mean", "location", "scale"}
+            The last two are the networks' own outputs, for log y under a log family.
+        level : float
+        q, lower, upper, y
+            As for the method of the same name.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``std_error`` (the models' standard deviation), ``lower`` and ``upper``.
+        """
+        rows, level = self._read_rows(X), read_level(level)
+        quantity = self._quantity(X, rows, what, q=q, lower=lower, upper=upper, y=y)
+        loc, scale = self._by_member(rows)
+        if len(loc) < 2:
+            raise ValueError("One network has no measure of its error. Fit with n_models=5.")
+        laws = [self._law(loc.mean(axis=0), scale.mean(axis=0)), *map(self._law, loc, scale)]
+        own = {"location": "loc", "scale": "scale"}.get(what)
+        estimate, *each = (getattr(law, own) if own else law.value(quantity) for law in laws)
+        error = np.std(each, axis=0, ddof=1)
+        in_logs = what == "scale" or (self._family_.log and what != "location")
+        limits = np.array(wald_limits(estimate, error, len(loc) - 1, level))
+        if what == "probability":
+            limits = limits.clip(0, 1)
+        elif in_logs:
+            limits = estimate * np.exp(limits / estimate - 1)
+        if what in ("impute", "mean"):
+            limits = limits.clip(quantity.lower, quantity.upper)
+        table = rows.spread(np.column_stack([estimate, error, *limits]))
+        return pd.DataFrame(table, rows.index, ["estimate", "std_error", "lower", "upper"])
+
+    def _by_member(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Locations and scales of shape (models, n), in standard units."""
+        networks = self._fit_.networks
+        if not len(rows):
+            return np.empty((len(networks.members), 0)), np.empty((len(networks.members), 0))
+        outputs = networks.outputs(inputs_of(rows))
+        is_scaled = getattr(self, "_family_", None) is not None
+        loc = outputs[..., 0]
+        return loc, np.exp(log_scale(outputs)) if is_scaled else np.zeros_like(loc)
+
+    def _law(self, loc: Floats, scale: Floats) -> Distribution:
+        return self._fit_.outcome.distribution(loc, scale)
+
+    def _distribution(self, rows: Rows) -> Distribution:
+        loc, scale = self._by_member(rows)
+        return self._law(loc.mean(axis=0), scale.mean(axis=0))
+
+    def _location_scale(self, rows: Rows) -> tuple[Floats, Floats]:
+        law = self._distribution(rows)
+        return law.loc, law.scale
+
+
+def inputs_of(rows: Rows) -> Items:
+    """What the backbone reads in these rows."""
+    return rows.items if isinstance(rows, ItemRows) else Items([rows.X], rows.name_rows)

@@ -1,0 +1,212 @@
+"""A fitted ``NeuralRegressor`` in a file that holds no code."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from ..data.design import ColumnDesign, RowNamer, Table
+from ..data.formula_design import FormulaDesign
+from ..data.formula_target import FormulaTarget
+from ..data.sample import Recipe
+from ..likelihood.outcome import Outcome
+from . import archive
+from .backbone import Backbone
+from .custom import Custom
+from .fitting import Fit
+from .items import ItemDesign
+from .networks import Networks, Scaler
+from .objective import Objective
+from .settings import backbone_class, read_backbone, read_family
+from .training import as_key
+
+# The fields that version 1 of the format stores. A later release must go on reading these.
+_FIT_ONLY = ("backbone", "devices", "checkpoint")
+_OUTCOME = ("bounds", "centre", "spread")
+_NETWORKS = ("dtype", "batch_size", "on_cpu")
+_COLUMN_DESIGN = ("named", "variables", "columns", "levels", "has_baseline")
+_FORMULA_DESIGN = ("variables", "columns", "factors", "unrepeatable")
+_ATTRIBUTES = ("n_features_in_", "data_facts_")
+
+
+def save(model: Any, path: Path) -> None:
+    fit: Fit = model._fit_
+    networks = fit.networks
+    arguments = {k: v for k, v in model.get_params(deep=False).items() if k not in _FIT_ONLY}
+    if not isinstance(arguments["random_state"], int | np.integer):
+        arguments["random_state"] = None
+    scalers = networks.columns, networks.features
+    content = {
+        "arguments": arguments,
+        "attributes": _fields(model, _ATTRIBUTES),
+        "feature_names": list(getattr(model, "feature_names_in_", [])),
+        "design": _describe_design(model._recipe),
+        "outcome": _fields(fit.outcome, _OUTCOME),
+        "networks": _fields(networks, _NETWORKS),
+        "scalers": [None if each is None else [each.centre, each.factor] for each in scalers],
+        "n_members": len(networks.members),
+        "example": networks.example,
+        "history": fit.history.to_dict("list"),
+        "models": fit.models.to_dict("list"),
+        "facts": fit.facts,
+    }
+    given = model.backbone if isinstance(model.backbone, str) else read_backbone(model.backbone)
+    header = {
+        "backbone": [type(networks.backbone).__name__, networks.backbone.to_json()],
+        "given_backbone": given if isinstance(given, str) else given.to_json(),
+        "content": _encode(content),
+    }
+    archive.write(path, "model", header, (networks.encoder, networks.members))
+
+
+def load(cls: type, path: Path, formula: str | None, module: Any) -> Any:
+    header, arrays = archive.read(path, "model")
+    content = _decode(header["content"])
+    if (stored := content["arguments"]["formula"]) != formula:
+        raise ValueError(
+            f"{path} was fitted with formula={stored!r}. A formula is code, so none is run from a "
+            "file: read it, and pass the same to load."
+        )
+    backbone, given = _read_backbone(header, module, path)
+    model = cls(backbone=given, **content["arguments"])
+    family = read_family(model)
+    n_outputs = Objective.of(model.loss, family).n_outputs
+    member = backbone.build(content["example"], n_outputs, as_key(0), weights=False)
+    empty = backbone.encoder(weights=False), [member] * content["n_members"]
+    encoder, members = archive.fill_in(empty, arrays, path)
+    columns, features = (None if each is None else Scaler(*each) for each in content["scalers"])
+    networks = Networks(backbone, **content["networks"], columns=columns, features=features)
+    networks = replace(networks, encoder=encoder, members=members, example=content["example"])
+    history, models = pd.DataFrame(content["history"]), pd.DataFrame(content["models"])
+    outcome = Outcome(family, **content["outcome"])
+    model._keep(Fit(networks, outcome, history, models.rename_axis("model"), content["facts"]))
+    model._recipe = _rebuild_recipe(content["design"], formula, model.missing)
+    model._recipe.design.owner = cls.__name__
+    vars(model).update({name: content["attributes"][name] for name in _ATTRIBUTES})
+    if content["feature_names"]:
+        model.feature_names_in_ = np.array(content["feature_names"], dtype=object)
+    return model
+
+
+def _read_backbone(header: dict[str, Any], module: Any, path: Path) -> tuple[Backbone, Any]:
+    """The backbone as it was learned, and as it was given."""
+    (name, settings), given = header["backbone"], header["given_backbone"]
+    if name == Custom.__name__:
+        if module is None:
+            raise ValueError(
+                f"{path} has the weights of your own module, but not its code. Pass a module of "
+                "the same shape to load, as backbone=."
+            )
+        return Custom(module), module
+    if module is not None:
+        raise ValueError(f"{path} states its own backbone, {name}. Leave backbone= out.")
+    kind = backbone_class(name)
+    return kind.from_json(settings), given if isinstance(given, str) else kind.from_json(given)
+
+
+def _fields(holder: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(holder, name) for name in names}
+
+
+def _describe_design(recipe: Recipe) -> dict[str, Any]:
+    design, target = recipe.design, recipe.target
+    left = None if target is None else {"variables": target.variables, "labels": target.labels}
+    if isinstance(design, ItemDesign):
+        return {"kind": "items", "target": left, "fields": _fields(design, ("variables", "named"))}
+    if not isinstance(design, FormulaDesign):
+        return {"kind": "columns", "target": left, "fields": _fields(design, _COLUMN_DESIGN)}
+    states = {name: state for name, (_, state) in design.spec.encoder_state.items()}
+    return {
+        "kind": "formula",
+        "target": left,
+        "fields": _fields(design, _FORMULA_DESIGN),
+        "transforms": design.spec.transform_state,
+        "levels": {n: list(s["categories"]) for n, s in states.items() if "categories" in s},
+    }
+
+
+def _rebuild_recipe(stored: dict[str, Any], formula: Any, missing: str) -> Recipe:
+    fields, left, target = stored["fields"], stored["target"], None
+    if left is not None:
+        frame = pd.DataFrame(
+            columns=list(dict.fromkeys([*fields["variables"], *left["variables"]]))
+        )
+        target = FormulaTarget(formula, frame)
+        target.labels = left["labels"]
+    design: Any
+    if stored["kind"] == "items":
+        design = ItemDesign(fields["variables"], fields["named"])
+    elif stored["kind"] == "columns":
+        design = ColumnDesign(Table(np.empty((0, 0))), intercept=True)
+        vars(design).update({name: fields[name] for name in _COLUMN_DESIGN}, learned=True)
+    else:
+        design = _LoadedFormula(formula, frame, True, left["variables"])
+        design.recall(stored)
+    return Recipe(design, target, {}, missing)
+
+
+class _LoadedFormula(FormulaDesign):
+    """A formula with stored levels and transforms. formulaic works out the rest at first use."""
+
+    def recall(self, stored: dict[str, Any]) -> None:
+        from formulaic import ModelSpec
+        from formulaic.parser.types import Factor
+
+        vars(self).update({name: stored["fields"][name] for name in _FORMULA_DESIGN})
+        factors = {
+            name: (Factor.Kind.CATEGORICAL, {"categories": levels})
+            for name, levels in stored["levels"].items()
+        }
+        options = {"transform_state": stored["transforms"], "encoder_state": factors}
+        self.spec = ModelSpec(self.side, output="pandas", na_action="raise", **options)
+
+    def _as_matrix(self, built: Any, name_rows: RowNamer) -> Any:
+        self.spec = built.model_spec
+        return super()._as_matrix(built, name_rows)
+
+
+def _encode(value: Any) -> Any:
+    """JSON's own types, with any other value as an object of one entry that names its type."""
+    match value:
+        case np.generic():
+            return _encode(value.item())
+        case None | str() | int() | float():
+            return value
+        case list() | range() | pd.Series():
+            return [_encode(each) for each in value]
+        case tuple():
+            return {"tuple": _encode(list(value))}
+        case dict():
+            return {"dict": [_encode([key, each]) for key, each in value.items()]}
+        case np.ndarray():
+            return {"array": _encode(value.tolist())}
+        case pd.Index():
+            return {"index": _encode(list(value))}
+        case pd.Interval():
+            return {"interval": _encode([value.left, value.right, value.closed])}
+        case jax.ShapeDtypeStruct():
+            return {"shape": [list(value.shape), value.dtype.name]}
+    raise ValueError(
+        f"This fit holds {value!r}, and a {type(value).__name__} cannot be saved. Use text or "
+        "numbers for the names and levels of columns, or pickle the fit."
+    )
+
+
+_DECODERS: dict[str, Any] = {
+    "tuple": tuple,
+    "dict": dict,
+    "array": np.array,
+    "index": pd.Index,
+    "interval": lambda parts: pd.Interval(*parts),
+    "shape": lambda parts: jax.ShapeDtypeStruct(tuple(parts[0]), np.dtype(parts[1])),
+}
+
+
+def _decode(value: Any) -> Any:
+    if isinstance(value, dict):
+        ((kind, content),) = value.items()
+        return _DECODERS[kind](_decode(content))
+    return [_decode(each) for each in value] if isinstance(value, list) else value

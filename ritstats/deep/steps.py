@@ -1,0 +1,256 @@
+"""The compiled part of training: a step, a validation batch, the end of an epoch, whole epochs.
+
+The first axis of a ``Progress``, ``Controls`` or a batch runs over the models that train together.
+Whatever can be a number at run time is one, so that a new seed, learning rate, margin or number
+of rows compiles nothing.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from .backbone import Mode, PyTree
+from .layout import Layout
+from .objective import Objective
+
+MOST_EPOCHS_A_CALL = 256
+_OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
+_WARM_UP = 0.05
+
+Array = Any
+
+
+@dataclass(frozen=True)
+class Program:
+    """All that the compiled code depends on, besides shapes."""
+
+    layout: Layout
+    objective: Objective
+    batch_size: int
+    dtype: str
+    averaged: bool
+    rows_sharding: Any = None  # of a batch's rows over several devices
+
+
+class Controls(NamedTuple):
+    """What stays the same while a model trains."""
+
+    fixed: list[Array]
+    seed: Array
+    learning_rate: Array
+    cosine: Array
+    total_steps: Array
+    weight_decay: Array
+    window: Array
+    patience: Array
+    threshold: Array
+
+
+class Progress(NamedTuple):
+    """What changes while a model trains. ``best`` has the weights and state of the best epoch."""
+
+    weights: list[Array]
+    average: list[Array] | None
+    moments: PyTree
+    state: PyTree
+    best: tuple[list[Array], PyTree]
+    best_loss: Array
+    best_epoch: Array
+    epoch: Array
+    step: Array
+    stopped: Array
+    train_loss: Array
+    validation_loss: Array
+
+
+class Batch(NamedTuple):
+    inputs: PyTree
+    targets: Array
+    weight: Array
+
+
+class Walk(NamedTuple):
+    """A pass over ``n_rows`` of ``rows``, with weights by row number. See ``batch_limits``."""
+
+    rows: Array
+    n_rows: Array
+    weight: Array
+
+
+def start(program: Program, weights: list[np.ndarray], state: PyTree) -> Progress:
+    """One model's progress before its first step. It is NumPy, since JAX would compile for it."""
+    moments = jax.eval_shape(_OPTIMISER.init, weights)
+    return Progress(
+        weights,
+        weights if program.averaged else None,
+        jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), moments),
+        state,
+        (weights, state),
+        np.float32(np.inf),
+        *np.zeros(3, np.int32),
+        np.False_,
+        *np.zeros(2, np.float32),
+    )
+
+
+def batch_limits(n_rows: Any, n_steps: Any, step: Any) -> tuple[Any, Any]:
+    """The start and size of a batch. Rows are shared evenly, so that no batch is a small rest."""
+    size, extra = n_rows // n_steps, n_rows % n_steps
+    longer = step < extra
+    return step * size + longer * step + (1 - longer) * extra, size + longer
+
+
+def _loss(
+    program: Program,
+    weights: list[Array],
+    progress: Progress,
+    controls: Controls,
+    batch: Batch,
+    training: bool,
+) -> tuple[Array, PyTree]:
+    # Threefry gives independent streams for any two keys, so a counter can be half of the key.
+    words = jnp.stack([controls.seed, progress.step.astype(jnp.uint32)])
+    key = jax.random.wrap_key_data(words, impl="threefry2x32")
+    mode = Mode(training, batch.weight > 0, key, jnp.dtype(program.dtype))
+    network = program.layout.join(weights, controls.fixed)
+    outputs, state = network(batch.inputs, progress.state, mode)
+    scored = outputs.astype(jnp.float32), batch.targets, batch.weight, controls.threshold
+    return program.objective.total(*scored), state
+
+
+def _train(program: Program, progress: Progress, controls: Controls, batch: Batch) -> Progress:
+    (loss, state), gradient = jax.value_and_grad(_loss, 1, has_aux=True)(
+        program, progress.weights, progress, controls, batch, True
+    )
+    directions, moments = _OPTIMISER.update(gradient, progress.moments)
+    step = progress.step + 1
+    done = (step.astype(jnp.float32) - 0.5) / controls.total_steps
+    share = jnp.minimum(done / _WARM_UP, 0.5 + 0.5 * jnp.cos(jnp.pi * done))
+    rate = controls.learning_rate * jnp.where(controls.cosine, share, 1)
+    layout = program.layout
+    parts = zip(progress.weights, directions, layout.step_sizes(), layout.decays(), strict=True)
+    weights = [
+        weight - rate * size * (direction + controls.weight_decay * decays * weight)
+        for weight, direction, size, decays in parts
+    ]
+    average = progress.average
+    if average is not None:
+        # Early on the window is shorter, so that the random start is soon forgotten.
+        window = jnp.minimum(controls.window, 1 + (step - 1).astype(jnp.float32) / 4)
+        average = optax.incremental_update(weights, average, 1 / window)
+    return progress._replace(
+        weights=weights,
+        average=average,
+        moments=moments,
+        state=jax.tree.map(lambda new, old: new.astype(old.dtype), state, progress.state),
+        step=step,
+        train_loss=progress.train_loss + loss,
+    )
+
+
+def _validate(program: Program, progress: Progress, controls: Controls, batch: Batch) -> Progress:
+    weights = progress.average or progress.weights
+    loss, _ = _loss(program, weights, progress, controls, batch, False)
+    return progress._replace(validation_loss=progress.validation_loss + loss)
+
+
+def _close(progress: Progress, controls: Controls) -> tuple[Progress, Array]:
+    """End an epoch. A tie goes to the later one, so without validation rows the last is kept."""
+    losses = jnp.stack([progress.train_loss, progress.validation_loss])
+    better = (progress.validation_loss <= progress.best_loss) & ~progress.stopped
+    latest = progress.average or progress.weights, progress.state
+    epoch = progress.epoch + ~progress.stopped
+    best_epoch = jnp.where(better, epoch, progress.best_epoch)
+    stalled = epoch - best_epoch >= controls.patience
+    closed = progress._replace(
+        best=jax.tree.map(partial(jnp.where, better), latest, progress.best),
+        best_loss=jnp.where(better, progress.validation_loss, progress.best_loss),
+        best_epoch=best_epoch,
+        epoch=epoch,
+        stopped=progress.stopped | stalled | ~jnp.isfinite(losses).all(),
+        train_loss=jnp.zeros_like(progress.train_loss),
+        validation_loss=jnp.zeros_like(progress.validation_loss),
+    )
+    return closed, losses
+
+
+def _each_model(function: Callable[..., Any], *arguments: PyTree) -> Any:
+    """``vmap``, except for one model, whose products and convolutions then stay plain."""
+    if len(jax.tree.leaves(arguments)[0]) > 1:
+        return jax.vmap(function)(*arguments)
+    result = function(*jax.tree.map(lambda leaf: leaf[0], arguments))
+    return jax.tree.map(lambda leaf: leaf[None], result)
+
+
+@partial(jax.jit, static_argnums=0, donate_argnums=1)
+def train(program: Program, progress: Progress, controls: Controls, batch: Batch) -> Progress:
+    """One step of the optimiser."""
+    return _each_model(partial(_train, program), progress, controls, batch)
+
+
+@partial(jax.jit, static_argnums=0, donate_argnums=1)
+def validate(program: Program, progress: Progress, controls: Controls, batch: Batch) -> Progress:
+    """Add one batch to the epoch's validation loss."""
+    return _each_model(partial(_validate, program), progress, controls, batch)
+
+
+@partial(jax.jit, donate_argnums=0)
+def close(progress: Progress, controls: Controls) -> tuple[Progress, Array]:
+    """End an epoch, and return each model's summed training and validation loss."""
+    return _each_model(_close, progress, controls)
+
+
+@partial(jax.jit, static_argnums=0, donate_argnums=1)
+def run_epochs(
+    program: Program,
+    progress: Progress,
+    controls: Controls,
+    data: tuple[PyTree, Array],
+    walks: tuple[Walk, Walk],
+    counts: Array,
+) -> tuple[Progress, Array]:
+    """Whole epochs on data that are on the device, until all models have stopped.
+
+    ``walks`` are those of training, with the rows of one epoch after another, and of validation.
+    ``counts`` are the numbers of epochs, training steps and validation steps.
+    """
+    n_epochs, *n_steps = counts
+
+    def draw(walk: Walk, epoch: Array, steps: Array, step: Array) -> Batch:
+        first, size = batch_limits(walk.n_rows, steps, step)
+        rows = jax.lax.dynamic_slice(walk.rows, [epoch * walk.n_rows + first], [program.batch_size])
+        inputs, targets, weight = jax.tree.map(
+            lambda leaf: leaf.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False),
+            (*data, walk.weight),
+        )
+        return Batch(inputs, targets, jnp.where(jnp.arange(len(rows)) < size, weight, 0))
+
+    def sweep(work: Callable, walk: Walk, epoch: Array, steps: Array, now: Progress) -> Progress:
+        def body(step: Array, now: Progress) -> Progress:
+            batch = _each_model(lambda own: draw(own, epoch, steps, step), walk)
+            if program.rows_sharding is not None:
+                batch = jax.lax.with_sharding_constraint(batch, program.rows_sharding)
+            return _each_model(partial(work, program), now, controls, batch)
+
+        return jax.lax.fori_loop(np.int32(0), steps, body, now)
+
+    def one_epoch(carry: tuple) -> tuple:
+        epoch, now, history = carry
+        now = sweep(_train, walks[0], epoch, n_steps[0], now)
+        now = sweep(_validate, walks[1], np.int32(0), n_steps[1], now)
+        now, losses = _each_model(_close, now, controls)
+        return epoch + 1, now, history.at[epoch].set(losses)
+
+    history = jnp.zeros((MOST_EPOCHS_A_CALL, len(progress.epoch), 2), jnp.float32)
+    _, progress, history = jax.lax.while_loop(
+        lambda carry: (carry[0] < n_epochs) & ~carry[1].stopped.all(),
+        one_epoch,
+        (np.int32(0), progress, history),
+    )
+    return progress, history

@@ -1,0 +1,216 @@
+"""The one training loop, for every backbone and loss."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import joblib
+import numpy as np
+
+from ..progress import progress_bar
+from . import steps
+from .backbone import Backbone, Defaults, Network, PyTree, Source
+from .batches import Split, describe_row, power_of_two
+from .devices import Placement
+from .feeds import Feed, Group, Part, ResidentFeed, choose_feed
+from .layout import Layout
+from .objective import Objective
+from .resuming import Checkpoint
+from .steps import Controls, Program
+
+_SMALL_BATCH = 128
+
+
+@dataclass(frozen=True)
+class Member:
+    """One model to train."""
+
+    seed: int
+    learning_rate: float
+    split: Split
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to train on, and how. ``plan`` gives all but the learning rate and the splits."""
+
+    backbone: Backbone
+    source: Source
+    targets: np.ndarray
+    objective: Objective
+    plan: Defaults
+    placement: Placement
+    threshold: float = 0.0
+    dtype: str = "float32"
+    vectorize: bool | None = None
+    n_jobs: int | None = None
+    checkpoint: Path | None = None
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A model at its best epoch. ``history`` has each epoch's training and validation loss."""
+
+    network: Network
+    state: PyTree
+    best_epoch: int
+    history: np.ndarray
+
+
+def as_key(seed: int) -> jax.Array:
+    """A random key, made without compiling. Training steps use the keys (seed, step)."""
+    return jax.random.wrap_key_data(np.array([seed, 2**32 - 1], np.uint32), impl="threefry2x32")
+
+
+def train(job: Job, members: Sequence[Member]) -> list[Trained]:
+    """Train each member. Its result depends on neither the others nor where it runs."""
+    plan, placement = job.plan, job.placement
+    most = [
+        max(np.count_nonzero(getattr(member.split, side)) for member in members)
+        for side in ("train", "validation")
+    ]
+    # Small batches of a table cost little more for being filled up, and then share compiled code.
+    least = _SMALL_BATCH if job.backbone.tabular else 1
+    batch_size = min(plan.batch_size, max(power_of_two(max(most)), least))
+    n_steps = -(-most[0] // batch_size), -(-most[1] // batch_size)
+    batch_size += -batch_size % len(placement.devices)
+
+    example = describe_row(job.source)
+    built = [job.backbone.build(example, job.objective.n_outputs, as_key(m.seed)) for m in members]
+    layout = Layout.of(built[0][0], job.backbone.rates(built[0][0]))
+    if not layout.n_weights:
+        raise ValueError("The backbone has no weights to train.")
+    averaged = layout.flat or plan.averaging > 0
+    sharding = placement.rows_sharding
+    program = Program(layout, job.objective, batch_size, job.dtype, averaged, sharding)
+    feed = choose_feed(program, placement, job.source, job.targets, n_steps)
+
+    # A processor is quicker with one model in each core's cache than with all in one product.
+    together = layout.flat and not placement.on_cpu if job.vectorize is None else job.vectorize
+    size = len(members) if together else 1
+    groups = [
+        _start(job, feed, members[first : first + size], built[first : first + size])
+        for first in range(0, len(members), size)
+    ]
+    del built
+    _run(job, feed, groups, members)
+    return [each for group in groups for each in _finish(group, layout, n_steps)]
+
+
+def _start(job: Job, feed: Feed, members: Sequence[Member], built: Sequence[Any]) -> Group:
+    plan, total_steps = job.plan, job.plan.epochs * feed.n_steps[0]
+    models = []
+    for member, (network, state) in zip(members, built, strict=True):
+        weights, fixed = feed.program.layout.split(network)
+        controls = Controls(
+            fixed,
+            seed=np.uint32(member.seed),
+            learning_rate=np.float32(member.learning_rate),
+            cosine=np.bool_(plan.schedule == "cosine"),
+            total_steps=np.float32(total_steps),
+            weight_decay=np.float32(plan.weight_decay),
+            window=np.float32(max(plan.averaging * total_steps, 1)),
+            patience=np.int32(min(plan.patience or plan.epochs, plan.epochs)),
+            threshold=np.float32(job.threshold),
+        )
+        models.append((steps.start(feed.program, weights, state), controls))
+    progress, controls = job.placement.put(jax.tree.map(lambda *each: np.stack(each), *models))
+    # A training batch then has a weight of about 1, and the validation rows have 1 in all.
+    parts = [
+        (Part.of(m.split.train, feed.n_steps[0]), Part.of(m.split.validation, 1)) for m in members
+    ]
+    return Group(progress, controls, parts, [np.random.default_rng(m.seed) for m in members])
+
+
+def _run(job: Job, feed: Feed, groups: list[Group], members: Sequence[Member]) -> None:
+    """Advance all groups in rounds, between which the run can be checked, saved or interrupted."""
+    epochs = job.plan.epochs
+    checkpoint = None
+    if job.checkpoint is not None:
+        checkpoint = Checkpoint(job.checkpoint, job.placement, groups, _identity(job, members))
+        checkpoint.restore()
+    side_by_side = isinstance(feed, ResidentFeed) and job.placement.on_cpu
+    side_by_side &= feed.program.layout.flat and feed.program.rows_sharding is None
+    n_threads = joblib.effective_n_jobs(job.n_jobs or -1) if side_by_side else 1
+    with (
+        progress_bar(epochs * len(groups), "Epochs") as bar,
+        ThreadPoolExecutor(min(n_threads, len(groups))) as pool,
+    ):
+        bar.update(sum(group.epoch for group in groups))
+        advance = partial(_advance, feed, epochs, bar.update)
+        while running := [group for group in groups if _is_running(group, epochs)]:
+            # The main thread alone hears Ctrl-C, so it keeps the work that is not shared.
+            list((pool.map if min(n_threads, len(running)) > 1 else map)(advance, running))
+            _refuse_divergence(running)
+            if checkpoint is not None:
+                checkpoint.save(force=not any(_is_running(group, epochs) for group in groups))
+
+
+def _is_running(group: Group, epochs: int) -> bool:
+    return group.epoch < epochs and not np.asarray(group.progress.stopped).all()
+
+
+def _advance(feed: Feed, epochs: int, tick: Callable[[float], object], group: Group) -> None:
+    feed.advance(group, epochs - group.epoch, tick)
+    if not _is_running(group, epochs):
+        tick(epochs - group.epoch)
+
+
+def _refuse_divergence(groups: list[Group]) -> None:
+    for group in groups:
+        latest = group.history[-1]
+        epochs = np.arange(group.epoch - len(latest), group.epoch)[:, None] + 1
+        counted = epochs <= np.asarray(group.progress.epoch)
+        if (broken := counted & ~np.isfinite(latest).all(axis=2)).any():
+            epoch, model = np.argwhere(broken)[0]
+            rate = np.asarray(group.controls.learning_rate)[model]
+            raise ValueError(
+                f"The loss is not finite in epoch {epochs[epoch, 0]}, with learning_rate={rate:g}. "
+                f"Lower it, to {rate / 10:g} or less. If that does not help, look for extreme "
+                'values in the data, pass compute_dtype="float32", and check that a module of your '
+                "own gives finite outputs."
+            )
+
+
+def _finish(group: Group, layout: Layout, n_steps: tuple[int, int]) -> list[Trained]:
+    progress = group.progress
+    arrays = jax.device_get(
+        (progress.best, group.controls.fixed, progress.best_epoch, progress.epoch)
+    )
+    history = np.concatenate(group.history) / [n_steps[0], 1 if n_steps[1] else np.nan]
+    found = []
+    for model in range(len(group.parts)):
+        own = jax.tree.map(lambda leaf, model=model: np.array(leaf[model]), arrays)
+        (weights, state), fixed, best_epoch, epoch = own
+        network = layout.join(weights, fixed)
+        found.append(Trained(network, state, int(best_epoch), history[:epoch, model]))
+    return found
+
+
+def _identity(job: Job, members: Sequence[Member]) -> dict[str, Any]:
+    """What a resumed run must share with the run that it continues."""
+    # Some inputs, since reading all of a streamed source would take an epoch.
+    source = job.source
+    rows = np.unique(
+        np.linspace(0, len(source) - 1, len(source) if source.resident else 16).astype(int)
+    )
+    inputs = [source.load(rows)] if source.resident else [source.load(row[None]) for row in rows]
+    return {
+        "inputs": jax.tree.leaves(inputs),
+        "targets": [job.targets],
+        "weights, validation rows or random_state": [
+            part for m in members for part in (m.split.train, m.split.validation, np.array(m.seed))
+        ],
+        "backbone": [type(job.backbone).__name__, job.backbone.to_json()],
+        "loss": [job.objective.loss, str(job.objective.family), job.threshold],
+        "training arguments": [
+            vars(job.plan),
+            job.dtype,
+            [member.learning_rate for member in members],
+            job.vectorize,
+        ],
+    }
