@@ -35,7 +35,7 @@ class Cases:
 
 
 def read_cases(data: Any, y: Any, models: Mapping[str, Any], options: Mapping[str, Any]) -> Cases:
-    """Check the data. ``options`` holds the weights and clusters, as ``fit`` takes them."""
+    """Check the data. ``options`` holds weights, clusters and folds, as arrays or names."""
     if isinstance(data, tuple) and len(data) == 2 and y is None:
         data, y = data
     X = as_rows(data)
@@ -46,7 +46,7 @@ def read_cases(data: Any, y: Any, models: Mapping[str, Any], options: Mapping[st
     inputs = {name: _shown(model, X, ends, spent) for name, model in models.items()}
     dropping = all(_missing_rule(model) == "drop" for model in models.values())
     columns = {key: _column(X, key, value) for key, value in options.items()}
-    labels = {"cluster": columns.pop("cluster")}
+    labels = {key: columns.pop(key) for key in ("cluster", "cv")}
     bare = pd.DataFrame(index=range(len(X)) if isinstance(X, np.ndarray) else X.index)
     rule = "drop" if dropping else "raise"
     try:

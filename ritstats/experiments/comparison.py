@@ -58,9 +58,9 @@ def compare(
         ``rs.losses``, or a function ``loss(prediction, lower, upper)`` with one value a row.
     reference : str, optional
         The model from which differences are taken. By default, the best under each metric.
-    cv : int, scikit-learn splitter, or list of (train, test) positions
-        A number makes shuffled folds that keep clusters whole. A row that is tested more than
-        once counts once, with its mean loss.
+    cv : int, array, column name, scikit-learn splitter, or list of (train, test) positions
+        A number makes shuffled folds that keep clusters whole. An array or column gives each
+        row's fold. A row that is tested more than once counts once, with its mean loss.
     sample_weight, survey_weight, cluster : array or column name, optional
         As in ``fit``. They enter the fits, the means and the standard errors.
     random_state : int, Generator or None
@@ -104,7 +104,8 @@ def compare(
     if reference is not None:
         check_choice("reference", reference, models)
     options = {"sample_weight": sample_weight, "survey_weight": survey_weight, "cluster": cluster}
-    cases = read_cases(data, y, models, options)
+    is_column = isinstance(cv, str | pd.Series) or (isinstance(cv, np.ndarray) and cv.ndim == 1)
+    cases = read_cases(data, y, models, options | {"cv": cv if is_column else None})
     sample = cases.sample
     for metric in metrics.values():
         if metric in losses.NAMES:
@@ -133,7 +134,9 @@ def compare(
 def _read_models(models: Any) -> dict[str, Any]:
     if not isinstance(models, Mapping):
         given = list(models) if isinstance(models, list | tuple) else [models]
-        names = [" ".join(repr(model).split()) for model in given]
+        for place, model in enumerate(given):
+            estimators.check_estimator(place, model)
+        names = [type(each).__name__ if "\n" in repr(each) else repr(each) for each in given]
         counts = Counter(names)
         names = [f"{name} #{i + 1}" if counts[name] > 1 else name for i, name in enumerate(names)]
         models = dict(zip(names, given, strict=True))
@@ -146,6 +149,10 @@ def _read_models(models: Any) -> dict[str, Any]:
 
 def _read_folds(sample: Sample, cv: Any, random_state: Any) -> list[tuple[Floats, Floats]]:
     """For each fold, the share of every row that trains and the share that tests."""
+    if (labels := sample.labels.get("cv")) is not None:
+        if len(codes := np.unique(labels.codes)) < 2:
+            raise ValueError("cv puts every row in one fold, which leaves none to train on.")
+        return [(1.0 * (labels.codes != code), 1.0 * (labels.codes == code)) for code in codes]
     cv = list(cv) if hasattr(cv, "__next__") else cv
     folds = [(1.0 * train, 1.0 * test) for train, test in _folds(sample, cv, random_state)]
     for train, test in folds:

@@ -37,7 +37,7 @@ def check_estimator(name: Any, model: Any) -> None:
     if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):
         raise ValueError(
             f"The model {name!r} must be an estimator, such as rs.LinearRegressor() or "
-            f'rs.LikelihoodRegressor("interval(lo, hi) ~ x"); got {model!r}.'
+            f'rs.LikelihoodRegressor("interval(lo, hi) ~ x"); got {model!r:.60}.'
         )
 
 

@@ -22,7 +22,7 @@ MODEL_METHODS = {
 HUBER_DELTAS = (1.0, 5.0)
 LEARNING_RATES = (1e-2, 1e-3)
 MARGIN_SHARES = (0, 1 / 8, 1 / 4)  # of q
-PATIENCE = 30
+PATIENCE = 200
 
 Candidates = list[tuple[str, Any]]  # what sets each apart, and the estimator
 
@@ -71,6 +71,8 @@ def _paper_model(name: str, q: float) -> Candidates:
         "schedule": "constant",
         "weight_decay": 0.0,
         "averaging": 0.0,
+        "bounds": None,
+        "n_jobs": 1,
         "n_models": 1,
         "random_state": None,
     }

@@ -109,6 +109,12 @@ def test_repeating_the_folds_does_not_shrink_the_error():
     assert row(many, "a")["std_error"] == pytest.approx(row(once, "a")["std_error"], rel=0.15)
 
 
+def test_a_column_can_give_the_folds_and_is_then_no_covariate():
+    named = DATA.assign(fold=np.array(list("wxyz"))[FOLD])
+    table = compare(named, {"all": midpoint(".")}, cv="fold")
+    assert row(table, "all")["estimate"] == pytest.approx(held_out([0, 1]).mean())
+
+
 def test_rows_that_are_never_tested_do_not_count():
     table = compare(DATA, MODELS, cv=PredefinedSplit(np.where(FOLD == 1, 0, -1)))
     assert row(table, "a")["n_rows"] == 30
@@ -188,6 +194,7 @@ def test_a_model_that_fails_on_a_fold_gets_no_estimate(tmp_path):
         ({"data": DATA.assign(hi=np.inf), "metrics": ["mid_mse"]}, "open end in rows 0, 1"),
         ({"reference": "c"}, "reference must be one of 'a', 'both'"),
         ({"cv": 1}, "cv must be"),
+        ({"cv": np.ones(120)}, "every row in one fold"),
         ({"cv": [(np.arange(100), np.arange(99, 120))]}, "trains and tests on row 99"),
         ({"cluster": "school"}, "no column 'school'"),
         ({"sample_weight": -WEIGHT}, "not negative"),
