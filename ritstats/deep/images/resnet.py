@@ -62,6 +62,9 @@ class ResNet(Backbone):
     augment: bool | str | tuple[str, ...] = "shift"
     pixel_range: tuple[float, float] | None = None
 
+    # A feature that is 0 in nearly all training images would be scaled into a huge input.
+    standardize_features = False
+
     def __post_init__(self) -> None:
         if read_count("depth", self.depth) not in BLOCKS_BY_STAGE:
             raise ValueError(f"depth must be 18 or 50; got {self.depth!r}.")
@@ -94,11 +97,12 @@ class ResNet(Backbone):
 
     def defaults(self, n_rows: int) -> Defaults:
         if self.frozen:
-            return Defaults(epochs=100, batch_size=128, learning_rate=1e-3)
+            epochs = int(np.clip(200_000 // n_rows, 20, 1000))
+            return Defaults(epochs, 128, 2e-3, n_models=5, validation_fraction=0.2)
         batch_size = 32 if n_rows < 10_000 else 128
-        return Defaults(
-            epochs=10 if self.pretrained else 30, batch_size=batch_size, learning_rate=1e-3
-        )
+        # A small set gets more epochs, so that it still has a few hundred steps.
+        epochs = int(np.clip(10_000 // n_rows, 8, 40))
+        return Defaults(epochs if self.pretrained else 2 * epochs, batch_size, 1e-3)
 
     def encoder(self, *, weights: bool = True) -> tuple[Trunk, State] | None:
         return self._trunk(None, weights) if self.frozen else None
