@@ -43,9 +43,17 @@ def working(label: str, may_be_long: bool = True) -> Iterator[None]:
 
 
 def progress_bar(total: int, label: str) -> tqdm:
-    """The same bar, for a job that reports its work by ``update``, in parts of a unit if it likes."""
+    """A bar for a job that reports its work by ``update``, in whole units or in parts."""
     layout = "{l_bar}{bar}| {n:.1f}/{total_fmt} [{elapsed}<{remaining}]"
-    return _Bar(total=total, desc=label, delay=2, leave=False, bar_format=layout, miniters=0)
+    return _Bar(
+        total=total,
+        desc=label,
+        delay=_DELAY,
+        leave=False,
+        position=0,
+        bar_format=layout,
+        miniters=0,
+    )
 
 
 class _Bar(tqdm):

@@ -10,7 +10,7 @@ in other files call, delete this package's ``__pycache__``.
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
@@ -31,12 +31,18 @@ helper = _compiler(no_cpython_wrapper=True, forceinline=True, _nrt=False)
 
 # Waking a thread takes about as long as this many coordinate differences.
 _WORK_PER_THREAD = 1_500_000
+_LONG_WORK = 5e9  # about a tenth of a second
 
 
 @cache
 def _executor(process: int) -> ThreadPoolExecutor:
     """One set of threads per process, since a forked child inherits none of its parent's."""
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="ritstats")
+
+
+def in_background(task: Callable[..., Any], *args: Any) -> Future:
+    """Start ``task(*args)`` on one of the package's threads."""
+    return _executor(os.getpid()).submit(task, *args)
 
 
 def in_threads(task: Callable[..., Any], work: float, *args: Any) -> list[Any]:
@@ -46,7 +52,11 @@ def in_threads(task: Callable[..., Any], work: float, *args: Any) -> list[Any]:
     none is left. ``numba.set_num_threads`` and ``NUMBA_NUM_THREADS`` limit the threads.
     """
     counter = np.zeros(1, np.int64)
-    extra = min(numba.get_num_threads(), int(work // _WORK_PER_THREAD)) - 1
-    others = [_executor(os.getpid()).submit(task, *args, counter) for _ in range(extra)]
-    mine = task(*args, counter)
-    return [mine, *(other.result() for other in others if not other.cancel())]
+    count = min(numba.get_num_threads(), int(work // _WORK_PER_THREAD))
+    waits = work > _LONG_WORK  # a thread inside a kernel cannot hear Ctrl-C
+    others = [in_background(task, *args, counter) for _ in range(count - 1 + waits)]
+    try:
+        first = others.pop(0).result() if waits else task(*args, counter)
+        return [first, *(other.result() for other in others if not other.cancel())]
+    finally:
+        counter[0] = 2**62  # after an interrupt, no block is left for the others

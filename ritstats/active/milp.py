@@ -1,5 +1,6 @@
 """The mixed-integer programs that HiGHS solves."""
 
+from threading import Event
 from typing import Any
 
 import highspy
@@ -8,6 +9,7 @@ from scipy import sparse
 
 from ..arrays import Floats, Mask, Positions
 from .budget import Budget
+from .kernels import in_background
 from .lagrangian import Relaxation
 
 _BRANCH_COST = 20  # a branch in HiGHS takes about as long as this many of ours
@@ -116,7 +118,7 @@ def _solve(
         solution = highspy.HighsSolution()
         solution.col_value = start
         solver.setSolution(solution)
-    solver.run()
+    _run_interruptibly(solver)
     status, info, statuses = solver.getModelStatus(), solver.getInfo(), highspy.HighsModelStatus
     budget.branches -= _BRANCH_COST * max(info.mip_node_count, 1)
     if status == statuses.kInfeasible:
@@ -128,3 +130,13 @@ def _solve(
     values = np.asarray(solver.getSolution().col_value[:binary])
     bound = np.inf if status == statuses.kOptimal else info.mip_dual_bound
     return np.flatnonzero(values > 0.5), bound
+
+
+def _run_interruptibly(solver: Any) -> None:
+    """HiGHS swallows an interrupt on its own thread, and so does highspy's handler."""
+    abandoned = Event()
+    solver.cbMipInterrupt.subscribe(lambda event: event.interrupt(abandoned.is_set()))
+    try:
+        in_background(solver.run).result()
+    finally:
+        abandoned.set()

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import Positions
 from ..data.messages import check_choice, check_number, read_count
+from ..progress import working
 from . import center, sampled
 from .bound import median_bound
 from .budget import Budget
@@ -42,6 +43,7 @@ class _Request:
         return Budget(time.monotonic() + self.seconds, self.branches)
 
 
+@working("Selecting")  # a first call compiles, and a proof can be slow, at any size
 def select(
     X: Any,
     k: int,

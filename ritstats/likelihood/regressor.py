@@ -12,6 +12,8 @@ from ..base import read_level
 from ..data.design import Table
 from ..data.messages import check_choice, check_number
 from ..data.sample import Sample
+from ..numerics.basis import is_large
+from ..progress import working
 from ..summary import Summary, wald_table
 from . import comparison
 from .covariance import covariance, read_cov_type
@@ -167,8 +169,9 @@ class LikelihoodRegressor(PredictiveModel):
             self.alpha_ = float(self.cv_results_["loss"].idxmin())
         else:
             self.alpha_ = check_number("alpha", self.alpha, 0)
-        estimate = maximum_likelihood(sample, replace(settings, alpha=self.alpha_))
-        self._estimate_, self._covariance_ = estimate, covariance(estimate, kind)
+        with working("Fitting", is_large(sample.X)):
+            estimate = maximum_likelihood(sample, replace(settings, alpha=self.alpha_))
+            self._estimate_, self._covariance_ = estimate, covariance(estimate, kind)
         self._store_coefficients(estimate.params[: len(sample.design.terms)])
         self.scale_, self.llf_ = estimate.typical_scale, estimate.llf
         self.aic_, self.bic_ = estimate.aic, estimate.bic

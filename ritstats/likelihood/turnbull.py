@@ -11,6 +11,7 @@ from ..data.intervals import Intervals, as_bounds
 from ..data.messages import check_choice
 from ..data.sample import read_sample
 from ..data.target import as_intervals
+from ..progress import working
 from ..summary import Summary
 from . import npmle
 
@@ -129,10 +130,11 @@ def turnbull(y: Any, sample_weight: Any = None, *, missing: str = "raise") -> Tu
     left = 3 * rank[:n] + 1 + (spans & (target.closed in ("right", "neither")))
     right = 3 * rank[n:] + 1 - (spans & (target.closed in ("left", "neither")))
     starts, ends = npmle.innermost_cells(left, right)
-    mass, llf = npmle.maximise(
-        np.searchsorted(starts, left),
-        np.searchsorted(ends, right, side="right"),
-        np.ones(n) if sample.weight is None else sample.weight,
-    )
+    with working("Turnbull's estimate", len(starts) > 1000):
+        mass, llf = npmle.maximise(
+            np.searchsorted(starts, left),
+            np.searchsorted(ends, right, side="right"),
+            np.ones(n) if sample.weight is None else sample.weight,
+        )
     held = mass > 0
     return Turnbull(values[starts[held] // 3], values[ends[held] // 3], mass[held], llf)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
+from ..numerics.basis import is_large
+from ..progress import working
 from .inference import Covariance, sandwich
 from .objective import Objective, Solution, linear_predictor
 from .support import Unsupported
@@ -53,7 +55,8 @@ class DeferredErrors:
                     raise Unsupported("X was changed in place after the fit. Fit again.")
             return sandwich(objective, solution)
 
-        self.settle(compute)
+        with working("Standard errors", is_large(objective.basis.X)):
+            self.settle(compute)
 
     def get(self) -> Covariance:
         """The covariance; raises ``Unsupported`` where there is none."""

@@ -12,7 +12,9 @@ from ..arrays import Floats
 from ..base import LinearModel, read_level
 from ..data.messages import check_choice, check_number, read_count
 from ..data.sample import Sample
+from ..numerics.basis import is_large
 from ..numerics.tuning import cross_validate, read_alphas
+from ..progress import working
 from ..summary import Summary, wald_table
 from .constraints import read_constraints
 from .deferred import DeferredErrors
@@ -144,7 +146,8 @@ class LinearRegressor(LinearModel):
     def _fit(self, sample: Sample) -> None:
         terms = sample.design.terms
         settings, alphas = self._read_settings(terms), read_alphas(self.alpha)
-        path = list(_follow_path(sample, settings, alphas))
+        with working("Fitting", is_large(sample.X)):
+            path = list(_follow_path(sample, settings, alphas))
         chosen = 0
         if len(alphas) > 1:
             self.cv_results_ = self._cross_validate(sample, settings, alphas)

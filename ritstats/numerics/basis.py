@@ -20,6 +20,11 @@ def blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
     return (slice(start, start + height) for start in range(0, n_rows, height))
 
 
+def is_large(X: Floats) -> bool:
+    """Whether a fit to this design may take seconds."""
+    return X.shape[1] > 100 or len(X) > 50_000
+
+
 def weighted_gram(X: Floats, weight: Floats | None, shift: Floats | None = None) -> Floats:
     """The weighted cross-products of the columns [1, X - shift]. Weights may have either sign."""
     n, p = X.shape

@@ -32,7 +32,7 @@ def cross_validate(
     each fit can start from the last. ``loss.idxmin()`` is the largest of the best alphas.
     """
     losses, sizes = [], []
-    folds = _folds(sample, cv, random_state)
+    folds = fold_shares(sample, cv, random_state)
     for train, test in progress(folds, "Cross-validating"):
         held_out = _weighted_part(sample, test)
         losses.append(list(path_loss(_weighted_part(sample, train), held_out, alphas)))
@@ -50,7 +50,7 @@ def _weighted_part(sample: Sample, share: Floats) -> Sample:
     return part if part.weight is None else replace(part, weight=part.weight * share[rows])
 
 
-def _folds(sample: Sample, cv: Any, random_state: Any) -> list[tuple[Any, Any]]:
+def fold_shares(sample: Sample, cv: Any, random_state: Any) -> list[tuple[Any, Any]]:
     """For each fold, the share of every row that trains and the share that tests."""
     cluster, counts = sample.cluster, sample.weight if sample.weighting == "count" else None
     if hasattr(cv, "split") or isinstance(cv, list | tuple):
