@@ -15,7 +15,7 @@ from ..data.messages import describe_rows
 from ..data.sample import Sample, read_sample
 from ..data.target import as_intervals
 from .arguments import as_rows
-from .estimators import formula_of, layers
+from .estimators import drops_missing, formula_of, layers
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def read_cases(data: Any, y: Any, models: Mapping[str, Any], options: Mapping[st
     target, ends = _read_target(X, y, models)
     spent = [value for value in options.values() if isinstance(value, str)]
     inputs = {name: _shown(model, X, ends, spent) for name, model in models.items()}
-    dropping = all(_missing_rule(model) == "drop" for model in models.values())
+    dropping = all(drops_missing(model) for model in models.values())
     columns = {key: _column(X, key, value) for key, value in options.items()}
     labels = {key: columns.pop(key) for key in ("cluster", "cv")}
     bare = pd.DataFrame(index=range(len(X)) if isinstance(X, np.ndarray) else X.index)
@@ -128,19 +128,15 @@ def _column(X: Any, argument: str, value: Any) -> Any:
     return select_columns(frame, [value])[value]
 
 
-def _missing_rule(model: Any) -> Any:
-    rules = [each.missing for _, each in layers(model) if isinstance(each, IntervalRegressor)]
-    return rules[-1] if rules else "raise"
-
-
 def _complete_rows(name: str, model: Any, X: Any, target: Intervals) -> Any:
     """The rows that a model can use. Reading them all here lets an error name the user's rows."""
     stack = [each for _, each in layers(model)]
     inner = next((each for each in stack[::-1] if isinstance(each, IntervalRegressor)), None)
     if inner is None or any(hasattr(each, "steps") for each in stack):
         return True
-    if hasattr(inner, "backbone"):  # it may read images or text
-        return True
+    backbone = getattr(inner, "backbone", "mlp")
+    if not (backbone == "mlp" if isinstance(backbone, str) else type(backbone).__name__ == "MLP"):
+        return True  # it may read images or text
     formula = formula_of(model)
     try:
         sample = read_sample(

@@ -13,12 +13,12 @@ from ..arrays import Floats
 from ..data.intervals import Intervals
 from ..data.messages import check_choice
 from ..data.sample import Sample
-from ..numerics.tuning import _folds
+from ..numerics.tuning import fold_shares
 from . import estimators
 from .arguments import named, take
 from .cases import read_cases
 from .comparison_table import tabulate
-from .runner import run_tasks
+from .runner import Shared, run_tasks
 
 METRICS = ("lm_squared", "lm", "hit_rate", "log_likelihood")
 
@@ -112,19 +112,21 @@ def compare(
             ends = sample.target.lower, sample.target.upper
             losses.refuse_open_ends(metric, *ends, sample.name_rows)
     folds = _read_folds(sample, cv, random_state)
+    inputs = {name: Shared(X) for name, X in cases.inputs.items()}
+    parts = [[Shared(_fold_part(sample, share)) for share in fold] for fold in folds]
     tasks = [
         {
             "place": place,
             "fold": fold,
             "model": model,
-            "X": cases.inputs[name],
-            "train": _fold_part(sample, train),
-            "test": _fold_part(sample, test),
+            "X": inputs[name],
+            "train": parts[fold][0],
+            "test": parts[fold][1],
             "options": _fit_options(name, model, sample, train),
             "metrics": list(metrics.values()),
         }
         for place, (name, model) in enumerate(models.items())
-        for fold, (train, test) in enumerate(folds)
+        for fold, (train, _) in enumerate(folds)
     ]
     scored = run_tasks(_score_fold, tasks, folder=folder, n_jobs=n_jobs, label="Folds")
     by_model = dict(zip(models, (part for _, part in scored.groupby("place")), strict=True))
@@ -154,7 +156,7 @@ def _read_folds(sample: Sample, cv: Any, random_state: Any) -> list[tuple[Floats
             raise ValueError("cv puts every row in one fold, which leaves none to train on.")
         return [(1.0 * (labels.codes != code), 1.0 * (labels.codes == code)) for code in codes]
     cv = list(cv) if hasattr(cv, "__next__") else cv
-    folds = [(1.0 * train, 1.0 * test) for train, test in _folds(sample, cv, random_state)]
+    folds = [(1.0 * train, 1.0 * test) for train, test in fold_shares(sample, cv, random_state)]
     for train, test in folds:
         if (both := train + test > 1.5).any():
             raise ValueError(f"A fold in cv both trains and tests on {sample.name_rows(both)}.")
@@ -201,20 +203,23 @@ def _score_fold(
         fit = estimators.fitted(model, take(X, train["rows"]), train["target"], options)
         stage = "Predicting"
         prediction = estimators.predictions(fit, held_out)
-        estimators.refuse_nan(prediction, test["rows"])
+        # The only rows without a prediction are those that missing="drop" leaves out.
+        scored = ~(np.isnan(prediction) & estimators.drops_missing(model))
+        estimators.refuse_nan(prediction[scored], test["rows"][scored])
         likelihood = None
         if "log_likelihood" in metrics:
             likelihood = estimators.log_likelihoods(fit, held_out, target)
         if likelihood is not None:
-            estimators.refuse_nan(likelihood, test["rows"], "log-likelihood")
+            estimators.refuse_nan(likelihood[scored], test["rows"][scored], "log-likelihood")
     except estimators.NO_ANSWER as error:
-        return pd.DataFrame([key | {"error": f"{stage} fold {fold + 1}: {error}"}])
-    values = {
-        f"metric {j}": likelihood if each == "log_likelihood" else _values(each, prediction, target)
-        for j, each in enumerate(metrics)
-    }
-    values = {column: each for column, each in values.items() if each is not None}
-    return pd.DataFrame(key | {"error": [""] * len(target)} | values)
+        return pd.DataFrame([key | {"error": f"{stage} fold {fold + 1}: {error}", "scored": False}])
+    frame = pd.DataFrame(key | {"error": "", "scored": scored})
+    for j, metric in enumerate(metrics):
+        if metric != "log_likelihood":
+            frame.loc[scored, f"metric {j}"] = _values(metric, prediction[scored], target[scored])
+        elif likelihood is not None:
+            frame[f"metric {j}"] = likelihood
+    return frame
 
 
 def _values(metric: str | Callable[..., Any], prediction: Floats, target: Intervals) -> Floats:

@@ -33,15 +33,19 @@ def tabulate(
     _report_failures(errors, len(tests))
     rows = np.concatenate([np.flatnonzero(test) for test in tests])
     shares = np.concatenate([test[test > 0] for test in tests])
+    complete = {name: part for name, part in by_model.items() if not errors[name]}
+    scored = np.all([part["scored"] for part in complete.values()], axis=0)
+    rows, shares = rows[scored], shares[scored]
     times = np.bincount(rows, shares, len(sample))
     tested = np.flatnonzero(times)
     sample = sample.take(tested)
     records = []
     for j, (label, metric) in enumerate(metrics.items()):
+        columns = {name: part.get(f"metric {j}") for name, part in complete.items()}
         values = {
-            name: np.bincount(rows, shares * part[f"metric {j}"])[tested] / times[tested]
-            for name, part in by_model.items()
-            if not errors[name] and f"metric {j}" in part and part[f"metric {j}"].notna().all()
+            name: np.bincount(rows, shares * column.to_numpy()[scored])[tested] / times[tested]
+            for name, column in columns.items()
+            if column is not None and column.notna().any()
         }
         means = {name: _mean(each, sample) for name, each in values.items()}
         sign = -1 if metric in _LARGER_IS_BETTER else 1

@@ -32,6 +32,12 @@ def formula_of(model: Any) -> str | None:
     return next(filter(None, (getattr(each, "formula", None) for _, each in layers(model))), None)
 
 
+def drops_missing(model: Any) -> bool:
+    """Whether the model, or one that it wraps, has ``missing="drop"``."""
+    ours = [each for _, each in layers(model) if isinstance(each, IntervalRegressor)]
+    return any(each.missing == "drop" for each in ours)
+
+
 def check_estimator(name: Any, model: Any) -> None:
     """Refuse what cannot be cloned and fitted, before any work is done."""
     if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):

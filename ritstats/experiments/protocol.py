@@ -12,14 +12,13 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.validation import has_fit_parameter
 
 from .. import datasets, losses, metrics
-from ..arrays import Floats
 from ..data.messages import check_choice, check_number, list_values, read_count
 from . import estimators
 from .arguments import listed, named
 from .methods import AS_GIVEN, MODEL_METHODS, SUPERVISED, Candidates, candidates, seeded, takes_loss
 from .protocol_results import METRICS, IntervalResults
 from .published import paper_figures
-from .runner import run_tasks
+from .runner import Shared, run_tasks
 from .splits import PAPER_Q, Part, Split, paper_split, read_labelled
 
 _MEASURES = (metrics.mse, metrics.mae, metrics.pearson, metrics.geometric_mean)
@@ -109,9 +108,10 @@ def interval_targets(
             paper_split(
                 (np.empty((len(y), 0)), y), widths[0], clipped=True, bounds=limits
             )  # checks
+        labelled = Shared((X, y))
         for model, method in plans:
             for kind, width in [("exact", 0.0)] if method == SUPERVISED else product(kinds, widths):
-                found = candidates(models[model], method, width)
+                found = Shared(candidates(models[model], method, width))
                 key = {
                     "data": name,
                     "model": model,
@@ -119,7 +119,7 @@ def interval_targets(
                     "intervals": kind,
                     "q": width,
                 }
-                shared = {"X": X, "y": y, "found": found, "seed": seed}
+                shared = {"data": labelled, "found": found, "seed": seed}
                 shared["bounds"] = limits if kind == "clipped" else None
                 tasks += [
                     {"key": key | {"fraction": share, "repeat": repeat}, **shared}
@@ -171,12 +171,10 @@ def _widths(q: Any, name: str, sets: Mapping[str, Any]) -> list[float]:
     return [check_number("q", each, 0, above=True) for each in listed(q, "q")]
 
 
-def _run(
-    key: dict[str, Any], X: Any, y: Floats, found: Candidates, bounds: Any, seed: int
-) -> pd.DataFrame:
+def _run(key: dict[str, Any], data: Any, found: Candidates, bounds: Any, seed: int) -> pd.DataFrame:
     """One method on one split."""
     split = paper_split(
-        (X, y),
+        data,
         key["q"],
         clipped=key["intervals"] == "clipped",
         bounds=bounds,

@@ -4,7 +4,8 @@ import json
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
@@ -17,6 +18,17 @@ from .. import __version__
 from ..progress import progress
 
 FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Shared:
+    """A large argument of many tasks, which is hashed once. The function gets ``value``."""
+
+    value: Any
+
+    @cached_property
+    def digest(self) -> str:
+        return joblib.hash(_described(self.value))
 
 
 def run_tasks(
@@ -60,7 +72,8 @@ def run_tasks(
     if folder is not None:
         home = Path(folder).expanduser()
         home.mkdir(parents=True, exist_ok=True)
-        paths = [home / f"{_name(function, task)}.json" for task in tasks]
+        code = _described(function)
+        paths = [home / f"{_name(code, task)}.json" for task in tasks]
     results = {place: _read(path) for place, path in enumerate(paths) if path.exists()}
     waiting = [place for place in range(len(tasks)) if place not in results]
     calls = (joblib.delayed(_numbered)(place, function, tasks[place]) for place in waiting)
@@ -81,16 +94,19 @@ def _as_finished(calls: Iterator[Any], n_jobs: int | None) -> Iterator[tuple[int
 def _numbered(
     place: int, function: Callable[..., pd.DataFrame], task: Mapping[str, Any]
 ) -> tuple[int, pd.DataFrame]:
-    return place, function(**task)
+    plain = {key: item.value if isinstance(item, Shared) else item for key, item in task.items()}
+    return place, function(**plain)
 
 
-def _name(function: Callable[..., Any], task: Mapping[str, Any]) -> str:
-    return joblib.hash([FORMAT_VERSION, __version__, _described(function), _described(dict(task))])
+def _name(code: Any, task: Mapping[str, Any]) -> str:
+    return joblib.hash([FORMAT_VERSION, __version__, code, _described(dict(task))])
 
 
 def _described(value: Any, within: tuple[FunctionType, ...] = ()) -> Any:
     """``value`` in a form that pickles alike in every process, and changes when the value does."""
     describe = partial(_described, within=within)
+    if isinstance(value, Shared):
+        return value.digest
     if isinstance(value, pd.DataFrame):
         return [repr(list(value.columns)), pd.util.hash_pandas_object(value).to_numpy().tobytes()]
     if isinstance(value, dict):

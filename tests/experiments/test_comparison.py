@@ -160,6 +160,12 @@ def test_a_row_that_one_model_drops_is_dropped_for_all():
     table = compare(holed, models)
     same(table, compare(holed.dropna(), MODELS))
     assert set(table["n_rows"]) == {110}
+    # What a pipeline drops shows only in its predictions.
+    piped = make_pipeline(StandardScaler(), rs.LinearRegressor(loss="mid_mse", missing="drop"))
+    table = compare(holed, {"a": models["a"], "piped": piped}, cv=FOLD)
+    assert set(table["n_rows"]) == {110}
+    alike = compare(holed, models, cv=FOLD)
+    assert row(table, "piped")["estimate"] == pytest.approx(row(alike, "both")["estimate"])
 
 
 def test_a_model_that_fails_on_a_fold_gets_no_estimate(tmp_path):

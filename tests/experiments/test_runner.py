@@ -7,6 +7,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from ritstats.experiments import run_tasks
+from ritstats.experiments.runner import Shared
 
 CALLS = []
 FAILING = set()
@@ -59,6 +60,7 @@ def from_notebook(source):
         lambda a: pd.DataFrame({"a": ["x", "y" * a]}),
         lambda a: {"ridge": Ridge(alpha=a)},
         lambda a: [lambda x: x + 1, lambda x: x + 2][a - 1],
+        lambda a: Shared(np.arange(3) + a),
         times,
         lambda a: from_notebook(f"def f(x, *, power={a}): return x**power"),
         lambda a: from_notebook(f"POWER = {a}\ndef f(x): return [v**POWER for v in x]"),
@@ -70,6 +72,14 @@ def test_a_result_is_reused_only_for_the_same_task(tmp_path, make):
     for a in (1, 2, 1):
         run_tasks(work, [{"x": 0, "extra": make(a)}], folder=tmp_path)
     assert CALLS == [0, 0]
+
+
+def test_a_result_of_format_1_opens(tmp_path):
+    run_tasks(work, TASKS[:1], folder=tmp_path)
+    (file,) = tmp_path.iterdir()
+    file.write_text('{"version": 1, "columns": [["x", "int64", [7]], ["v", "float64", [NaN]]]}')
+    kept = run_tasks(work, TASKS[:1], folder=tmp_path)
+    pd.testing.assert_frame_equal(kept, pd.DataFrame({"x": [7], "v": [np.nan]}))
 
 
 def test_a_damaged_result_is_named(tmp_path):
