@@ -28,7 +28,7 @@ def stsb(folder: str | PathLike[str]) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        The columns ``split`` ("train", "dev" or "test"), ``sentence1``, ``sentence2`` and ``score``.
+        ``split`` ("train", "dev" or "test"), ``sentence1``, ``sentence2`` and ``score``.
     """
     parts = [_read_split(Path(folder).expanduser(), split) for split in _SPLITS]
     return pd.concat(parts, ignore_index=True)
@@ -46,8 +46,8 @@ def _read_split(folder: Path, split: str) -> pd.DataFrame:
         table = pd.read_csv(path, **as_text)
     else:
         raise FileNotFoundError(
-            f"{str(folder)!r} has neither sts-{split}.csv nor {split}.csv. Unpack the STS Benchmark "
-            "(http://ixa2.si.ehu.eus/stswiki) and give the folder that holds its three splits."
+            f"{str(folder)!r} has neither sts-{split}.csv nor {split}.csv. Unpack the STS "
+            "Benchmark (http://ixa2.si.ehu.eus/stswiki) and give the folder of its three splits."
         )
     columns = select_columns(table, _COLUMNS)
     score = as_floats(columns["score"], f"The score in {path.name}")

@@ -17,7 +17,7 @@ from .pooling import N_SIMILARITIES, Features, FineTuned, Head
 from .sentences import JoinedTokens, TextBackbone, check_flag
 
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-_TUNED_LAYERS = 3
+_TUNED_LAYERS = 2
 _BATCH_SIZE = 32
 _FEWEST_STEPS = 150  # what a head that starts at 0 needs
 
@@ -38,7 +38,7 @@ class MiniLM(TextBackbone):
     frozen : bool
         Keep the encoder as it is, encode each row once, and train only the head.
     tuned_layers : int, optional
-        How many of the top layers are fine-tuned: 3 by default. The word vectors never are.
+        How many of the top layers are fine-tuned: 2 by default. The word vectors never are.
     max_tokens : int
         The most word pieces in a text, its two end marks included; up to the model's 512.
     truncate : bool

@@ -10,7 +10,7 @@ from ..backbone import Mode, PyTree
 from .bert import Bert
 
 N_SIMILARITIES = 4
-# Near the mean and spread of cosines between related sentences. They only set where learning starts.
+# Near the mean and spread of cosines between related sentences; they only condition the learning.
 _USUAL_COSINE, _COSINE_SPREAD = 0.6, 0.25
 
 

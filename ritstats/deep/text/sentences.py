@@ -20,8 +20,8 @@ def read_sentences(items: Items) -> list[str]:
     """The texts in row order; a pair's two members are neighbours."""
     if len(items.columns) > 2:
         raise ValueError(
-            f"A text backbone takes one text or a pair of texts in each row, but X has "
-            f"{len(items.columns)} columns. Select the columns of text, as in data[['first', 'second']]."
+            f"A text backbone takes one text or a pair in each row, but X has {len(items.columns)} "
+            "columns. Select the columns of text, as in data[['first', 'second']]."
         )
     if any(column.ndim > 1 for column in items.columns):
         raise ValueError("A text backbone takes strings, but X is an array of numbers.")
@@ -116,7 +116,7 @@ class TextBackbone(Backbone):
             raise ValueError(f"The model was fitted to {kinds[0]}, but X holds {kinds[1]}.")
         if (is_blank := np.array([not text.strip() for text in sentences], bool)).any():
             raise ValueError(
-                f"A text is empty in {_name_rows(items, is_blank)}. Fill it in, or leave the row out."
+                f"A text is empty in {_name_rows(items, is_blank)}. Fill it in or leave it out."
             )
         return sentences
 
