@@ -1,8 +1,6 @@
 """The conformal estimator."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +11,10 @@ from sklearn.utils import column_or_1d
 
 from ..arrays import Floats
 from ..base import IntervalRegressor, read_level
+from ..data.design import Table
 from ..data.intervals import Intervals, as_bounds
 from ..data.messages import check_choice, check_number
-from ..data.sample import Recipe, Rows, Sample, read_sample
+from ..data.sample import Rows, Sample
 from ..summary import Summary
 from . import wrapped
 from .calibration import Calibration, widen
@@ -165,7 +164,7 @@ class ConformalRegressor(IntervalRegressor):
         table, model = inputs.table, wrapped.interval_model(estimator)
         if not len(table):
             raise ValueError("There are no rows to fit.")
-        self._recipe = _target_reader(table, y, formula, model)
+        self._recipe = wrapped.target_reader(table, y, formula, model)
         target = self._recipe.read_target(table, y)
         units = Units.read(table, target, given, getattr(model, "missing", None))
         if (outside := (target.upper < self.bounds_[0]) | (target.lower > self.bounds_[1])).any():
@@ -177,7 +176,7 @@ class ConformalRegressor(IntervalRegressor):
         self._skipped_ = [] if formula else [v for v in given.values() if isinstance(v, str)]
         inputs = Inputs.read(self._covariates(inputs.data))
         held = units.weight
-        with _rows_named_as_given(estimator, inputs, y):
+        with wrapped.rows_named_as_given(estimator, inputs.data, y):
             if not self.prefit:
                 factors = factor_columns(inputs.frame, formula)
                 held = units.hold_out(fraction, self.random_state, factors)
@@ -235,7 +234,7 @@ class ConformalRegressor(IntervalRegressor):
             Calibration.of(band, lower, upper, held[rows], units.heaviest)
             for band in np.hsplit(bands[usable], bands.shape[1] // 2)
         ]
-        held = np.bincount(rows, held[rows], len(held))
+        held = held * np.isin(np.arange(len(held)), rows)
         kinds = ", ".join(f"{n:,} {kind}" for kind, n in target[rows].count_kinds().items() if n)
         self._held_out_ = f"{units.count(held):,} {units.name}"
         self.data_facts_ = {"Calibrated on": f"{self._held_out_} ({kinds})"}
@@ -310,46 +309,11 @@ class ConformalRegressor(IntervalRegressor):
         notes += filter(None, [self._why_unbounded(level)])
         return Summary("Conformal prediction intervals", facts, table, notes)
 
-    def _scored_rows(
-        self, X: Any, y: Any, sample_weight: Any, prediction: Floats | None = None
-    ) -> tuple[Intervals, Floats, Floats | None]:
-        prediction = self.predict(X) if prediction is None else prediction
-        return super()._scored_rows(Inputs.read(X).table, y, sample_weight, prediction)
+    def _table(self, X: Any) -> Table:
+        return Inputs.read(X).table
 
     def _fit(self, sample: Sample) -> None:
         raise NotImplementedError("The wrapped estimator reads the covariates.")
 
     def _predict(self, rows: Rows) -> Floats:
         raise NotImplementedError("The wrapped estimator reads the covariates.")
-
-
-def _target_reader(table: Any, y: Any, formula: str | None, model: Any) -> Recipe:
-    """A recipe for the target alone. The estimator has its own for the covariates."""
-    target = None
-    if formula is not None:
-        from ..data.formula_target import FormulaTarget
-
-        if y is not None:
-            raise ValueError("The formula names the target, so call fit(data) without y.")
-        # A fitted estimator knows the typed brackets beside which new ones are to be read.
-        target = getattr(getattr(model, "_recipe", None), "target", None)
-        target = target or FormulaTarget(formula, table.need_frame("A formula"))
-    no_design: Any = None
-    return Recipe(no_design, target, {}, getattr(model, "missing", "raise"))
-
-
-@contextmanager
-def _rows_named_as_given(estimator: Any, inputs: Inputs, y: Any) -> Iterator[None]:
-    """The estimator sees a part of the rows, so the positions in its errors are not the user's."""
-    try:
-        yield
-    except ValueError as error:
-        if not any(word in str(error) for word in (" in row ", " in rows ")):
-            raise
-        if isinstance(estimator, IntervalRegressor) and not hasattr(estimator, "backbone"):
-            try:
-                read_sample(inputs.data, y, formula=estimator.formula, missing=estimator.missing)
-            except ValueError as in_all_rows:
-                raise in_all_rows from None
-        error.add_note("Positions count the rows of one part of the split. Index labels are yours.")
-        raise

@@ -1,6 +1,7 @@
 """What to give an estimator of any kind, and how to get a band from it."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from inspect import signature
 from typing import Any
 
@@ -9,8 +10,10 @@ from sklearn.pipeline import Pipeline
 
 from ..arrays import Floats
 from ..base import IntervalRegressor
+from ..data.design import Table
 from ..data.frames import as_floats
 from ..data.intervals import Intervals
+from ..data.sample import Recipe, read_sample
 
 
 def _layers(estimator: Any) -> Iterator[Any]:
@@ -80,3 +83,35 @@ def predict_quantiles(estimator: Any, X: Any, q: Floats) -> Floats:
         elif hasattr(layer, "predict_quantile"):
             break
     return np.asarray(layer.predict_quantile(X, q), float)
+
+
+def target_reader(table: Table, y: Any, formula: str | None, model: Any) -> Recipe:
+    """A recipe for the target alone. The estimator has its own for the covariates."""
+    target = None
+    if formula is not None:
+        from ..data.formula_target import FormulaTarget
+
+        if y is not None:
+            raise ValueError("The formula names the target, so call fit(data) without y.")
+        # A fitted estimator knows the typed brackets beside which new ones are to be read.
+        target = getattr(getattr(model, "_recipe", None), "target", None)
+        target = target or FormulaTarget(formula, table.need_frame("A formula"))
+    no_design: Any = None
+    return Recipe(no_design, target, {}, getattr(model, "missing", "raise"))
+
+
+@contextmanager
+def rows_named_as_given(estimator: Any, X: Any, y: Any) -> Iterator[None]:
+    """The estimator sees a part of the rows, so the positions in its errors are not the user's."""
+    try:
+        yield
+    except ValueError as error:
+        if not any(word in str(error) for word in (" in row ", " in rows ")):
+            raise
+        if isinstance(estimator, IntervalRegressor) and not hasattr(estimator, "backbone"):
+            try:
+                read_sample(X, y, formula=estimator.formula, missing=estimator.missing)
+            except ValueError as in_all_rows:
+                raise in_all_rows from None
+        error.add_note("Positions count the rows of one part of the split. Index labels are yours.")
+        raise

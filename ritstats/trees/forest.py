@@ -6,7 +6,7 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from .. import metrics
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from ..base import UnavailableError
 from ..data.messages import check_choice, check_number, read_count
 from ..data.sample import Rows, Sample
@@ -105,16 +105,16 @@ class ForestRegressor(TreeModel):
 
     def _fit(self, sample: Sample) -> None:
         n_trees = read_count("n_estimators", self.n_estimators)
-        grower, weight, _ = self._prepare(sample)
+        grower, weight, sizes = self._prepare(sample)
         n_features = len(self._features_)
         self.max_features_ = self._count_tried(n_features)
-        bootstrap = _Bootstrap(sample, weight, grower.informative)
+        bootstrap = _Bootstrap(sample, weight, sizes, grower.informative)
 
         def fit(seed: int, watch: Watch) -> tuple[Any, ...]:
             generator = np.random.default_rng(seed)
-            drawn_weight, sizes, unseen = bootstrap.draw(generator)
+            drawn_weight, drawn_sizes, unseen = bootstrap.draw(generator)
             options = {"n_tried": self.max_features_, "seed": int(generator.integers(2**62))}
-            tree = grower.grow(drawn_weight, sizes, watch, **options)
+            tree = grower.grow(drawn_weight, drawn_sizes, watch, **options)
             routes, rows = tree.routes(), np.flatnonzero(unseen)
             values = tree.value[find_leaves(routes, grower.X[rows])]
             return routes, tree.gain_by_feature(n_features), rows, unseen[rows], values
@@ -134,7 +134,8 @@ class ForestRegressor(TreeModel):
         self.oob_prediction_ = sample.spread(prediction)
         self._oob_: tuple[float, float] | None = None
         if held_out.any():
-            target, prediction, weight = (a[held_out] for a in (sample.target, prediction, weight))
+            target = sample.target[held_out]
+            prediction, weight = prediction[held_out], weight[held_out]
             each = self.settings_.row_losses(prediction, target.lower, target.upper)
             score = metrics.interval_r2(target, prediction, weight)
             self._oob_ = float(np.average(each, weights=weight)), score
@@ -189,10 +190,9 @@ class ForestRegressor(TreeModel):
 class _Bootstrap:
     """Draws clusters, or rows, or the copies that whole count weights stand for."""
 
-    def __init__(self, sample: Sample, weight: Floats, informative: np.ndarray) -> None:
+    def __init__(self, sample: Sample, weight: Floats, sizes: Floats, informative: Mask) -> None:
         cluster, counted = sample.cluster, sample.weighting == "count"
-        self.weight, self.informative = weight, informative
-        self.sizes = np.maximum(weight, 1) if counted else np.ones(len(sample))
+        self.weight, self.sizes, self.informative = weight, sizes, informative
         self.by_copy = counted and cluster is None and not np.mod(weight, 1).any()
         self.unit = np.arange(len(sample)) if cluster is None else cluster
 

@@ -17,7 +17,8 @@ from ..progress import progress
 from .splitting import HALF, KNOT, NODE, ROW, grow_nodes
 from .tree import Tree
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 Watch = Callable[[Iterator[int]], Iterable[int]]
 
 # The kernel returns after about this many keys, a tenth of a second, so that Ctrl-C is heard.
@@ -48,7 +49,7 @@ class Grower:
         self.edges = np.column_stack(
             [target.lower + settings.margin, target.upper - settings.margin]
         )
-        self.informative = np.isfinite(self.edges).any(axis=1)
+        self.informative = np.isfinite(target.lower) | np.isfinite(target.upper)
         by_value = np.argsort(self.edges.ravel())
         self.ends = (by_value & 1) << HALF | by_value >> 1
         self.order = np.zeros(X.shape[::-1], np.int64)
@@ -64,7 +65,7 @@ class Grower:
         self,
         weight: Floats,
         sizes: Floats,
-        watch: Watch,
+        watch: Watch = iter,
         *,
         alpha: float = 0.0,
         n_tried: int | None = None,
@@ -74,7 +75,7 @@ class Grower:
 
         It leaves out splits that pruning at ``alpha`` is sure to remove. With a ``seed``, each
         node tries ``n_tried`` random features, and more if none of those lowers its loss.
-        ``watch`` wraps the steps of the work, to show them or to cut them short.
+        ``watch`` wraps the steps of the work, so that another thread can cut them short.
         """
         settings, (n_rows, n_features) = self.settings, self.X.shape
         used = (weight > 0) & self.informative

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..arrays import Floats, Positions
 from ..data.sample import Sample
-from ..numerics.tuning import _folds
+from ..numerics.tuning import fold_shares
 from .growing import Grower, Watch, on_threads
 from .tree import Tree, find_leaves
 
@@ -29,7 +29,7 @@ def cross_validate_pruning(
     Without ``alphas`` there is one for each subtree in the pruning sequence.
     """
     floor = 0.0 if alphas is None else float(alphas.min())
-    folds = _folds(sample, _at_most_one_fold_a_unit(sample, cv), random_state)
+    folds = fold_shares(sample, _at_most_one_fold_a_unit(sample, cv), random_state)
 
     def fit(fold: Any, watch: Watch) -> Any:
         if fold is None:

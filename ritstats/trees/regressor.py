@@ -10,7 +10,7 @@ from ..arrays import Floats
 from ..data.messages import check_choice
 from ..data.sample import Rows, Sample
 from ..numerics.tuning import read_alphas
-from ..progress import progress
+from ..progress import working
 from ..summary import Summary
 from .model import TreeModel
 from .pruning import choose_alpha, cross_validate_pruning
@@ -116,7 +116,8 @@ class TreeRegressor(TreeModel):
         grower, weight, sizes = self._prepare(sample)
         if alphas is not None and len(alphas) == 1:
             self.alpha_ = alpha = float(alphas[0])
-            tree = grower.grow(weight, sizes, lambda steps: progress(steps, "Growing"), alpha=alpha)
+            with working("Growing", may_be_long=grower.X.size > 100_000):
+                tree = grower.grow(weight, sizes, alpha=alpha)
         else:
             options = self.cv, self.random_state, self.n_jobs
             tree, self.cv_results_ = cross_validate_pruning(

@@ -236,3 +236,34 @@ def test_inside_an_active_learner(data, model):
     lower, upper = learner.model.predict_interval(pool).T
     assert np.mean((lower <= data["lo"]) & (data["hi"] <= upper)) > 0.8
     assert ((lower < learner.predict()) & (learner.predict() < upper)).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "options", "band"),
+    [
+        ("TreeRegressor", {}, "point"),
+        ("ForestRegressor", {"n_estimators": 20}, "point"),
+        ("NeuralRegressor", {"loss": "lm", "epochs": 5, "n_models": 1}, "point"),
+        ("NeuralRegressor", {"loss": "likelihood", "epochs": 5, "n_models": 1}, "quantile"),
+        ("BayesianRegressor", {"chains": 2}, "quantile"),
+    ],
+)
+def test_around_each_estimator(data, name, options, band):
+    model = rs.ConformalRegressor(getattr(rs, name)(FORMULA, **options))
+    fit = model.fit(data, sample_weight="w")
+    lower, upper = fit.predict_interval(data).T
+    assert fit.band_ == band
+    assert np.mean((lower <= data["lo"]) & (data["hi"] <= upper)) > 0.8
+
+
+@pytest.mark.slow
+def test_around_a_network_on_images():
+    rng = np.random.default_rng(0)
+    y = rng.uniform(0, 1, 80)
+    images = (255 * y[:, None, None] * rng.random((80, 16, 16))).astype(np.uint8)
+    network = rs.NeuralRegressor(backbone=rs.deep.ResNet(pretrained=False), epochs=1, n_models=1)
+    fit = rs.ConformalRegressor(network).fit(images, np.c_[y - 0.1, y + 0.1])
+    lower, upper = fit.predict_interval(images).T
+    assert np.mean((lower <= y) & (y <= upper)) > 0.8
+    assert np.isfinite(fit.score(images, y))
