@@ -1,0 +1,57 @@
+"""Counts, sampling weights and clusters."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.contract.models import BOUNDS, FORMULA, WITH_COEFFICIENTS, assert_same
+
+
+@pytest.mark.parametrize("kind", ["sample_weight", "survey_weight"])
+def test_weights_decide_between_two_populations(model, data, kind):
+    both = pd.concat([data, data.assign(lo=data["lo"] + 5, hi=data["hi"] + 5)])
+    low, high = (
+        model(FORMULA).fit(both, **{kind: np.repeat(weights, 90)}).predict(data).mean()
+        for weights in ([20, 1], [1, 20])
+    )
+    assert high - low > 3.5
+
+
+def test_a_row_of_weight_zero_is_absent(model, data):
+    weight = np.where(np.arange(90) % 9, data["w"], 0)
+    spoiled = data.assign(hi=data["hi"] + 1e3 * (weight == 0), lo=data["lo"] + 1e3 * (weight == 0))
+    absent = model(FORMULA).fit(data[weight > 0], sample_weight=weight[weight > 0])
+    assert_same(
+        model(FORMULA).fit(spoiled, sample_weight=weight).predict(data), absent.predict(data)
+    )
+
+
+def test_the_scale_of_survey_weights_does_not_matter(model, data):
+    one, other = (model(FORMULA).fit(data, survey_weight=data["w"] * by) for by in (1, 4096))
+    assert_same(one.predict(data), other.predict(data))
+
+
+def test_weights_and_clusters_by_name_are_not_covariates(model, data):
+    target, schools = data[BOUNDS], (data["k"] // 5).map("school {}".format)
+    expected = model().fit(data[["x"]], target, sample_weight=data["w"], cluster=schools)
+    frame = data[["x", "w"]].assign(id=schools)
+    for fit in [
+        model().fit(frame, target, sample_weight="w", cluster="id"),
+        model("interval(lo, hi) ~ .").fit(frame.join(target), sample_weight="w", cluster="id"),
+    ]:
+        assert_same(fit.predict(data[["x"]]), expected.predict(data[["x"]]))
+        if model.name in WITH_COEFFICIENTS:
+            assert_same(fit.bse_, expected.bse_)
+
+
+def test_bad_weights_and_clusters(model, data):
+    for given, cause in [
+        ({"sample_weight": -data["w"]}, "not negative"),
+        ({"sample_weight": 0 * data["w"]}, "zero"),
+        ({"survey_weight": [1, 2]}, "2 rows"),
+        ({"sample_weight": "w", "survey_weight": "w"}, "not both"),
+        ({"cluster": [None, *range(89)]}, "'cluster' in row 0"),
+        ({"cluster": "school"}, "'school' in row 0"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            model(FORMULA).fit(data.assign(school=[None, *range(89)]), **given)
