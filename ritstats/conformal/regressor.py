@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import column_or_1d
 
 from ..arrays import Floats
@@ -46,6 +47,7 @@ class ConformalRegressor(IntervalRegressor):
         By default ``LinearRegressor()``.
     prefit : bool
         The estimator is fitted already, on other rows, and all rows given to ``fit`` calibrate it.
+        A ``FrozenEstimator`` implies it.
     calibration_fraction : float, optional
         The share of the rows, or clusters, held out. By default a quarter, raised to the 19 that
         level 0.9 needs if that leaves as many to fit.
@@ -102,6 +104,10 @@ class ConformalRegressor(IntervalRegressor):
         copy.estimator = self.estimator if self.prefit else copy.estimator
         return copy
 
+    @property
+    def _is_prefit(self) -> bool:
+        return bool(self.prefit) or isinstance(self.estimator, FrozenEstimator)
+
     def fit(
         self,
         X: Any,
@@ -139,7 +145,7 @@ class ConformalRegressor(IntervalRegressor):
         return self
 
     def _read_estimator(self) -> Any:
-        if self.estimator is None and not self.prefit:
+        if self.estimator is None and not self._is_prefit:
             from ..linear.regressor import LinearRegressor
 
             return LinearRegressor()
@@ -148,14 +154,14 @@ class ConformalRegressor(IntervalRegressor):
                 'estimator must be a regressor, such as rs.LinearRegressor("y ~ x"); '
                 f"got {self.estimator!r}."
             )
-        return self.estimator if self.prefit else clone(self.estimator)
+        return self.estimator if self._is_prefit else clone(self.estimator)
 
     def _fit_given(self, X: Any, y: Any, given: dict[str, Any], fit_params: dict[str, Any]) -> None:
         check_choice("band", self.band, ["auto", "quantile", "point"])
         fraction = self.calibration_fraction
         if fraction is not None and not 0 < check_number("calibration_fraction", fraction) < 1:
             raise ValueError(f"calibration_fraction must lie between 0 and 1; got {fraction!r}.")
-        if self.prefit and (fit_params or fraction is not None):
+        if self._is_prefit and (fit_params or fraction is not None):
             unused = ", ".join(fit_params) or "calibration_fraction"
             raise ValueError(f"With prefit=True nothing is fitted, so {unused} has no use.")
         self.estimator_ = estimator = self._read_estimator()
@@ -177,7 +183,7 @@ class ConformalRegressor(IntervalRegressor):
         inputs = Inputs.read(self._covariates(inputs.data))
         held = units.weight
         with wrapped.rows_named_as_given(estimator, inputs.data, y):
-            if not self.prefit:
+            if not self._is_prefit:
                 factors = factor_columns(inputs.frame, formula)
                 held = units.hold_out(fraction, self.random_state, factors)
                 self._fit_estimator(inputs, target, units, units.weight - held, given, fit_params)
@@ -301,7 +307,7 @@ class ConformalRegressor(IntervalRegressor):
         )
         model = wrapped.interval_model(self.estimator_) or self.estimator_
         band = "the estimator's quantiles" if self.band_ == "quantile" else "the point prediction"
-        facts = {"Estimator": type(model).__name__ + ", prefit" * bool(self.prefit)}
+        facts = {"Estimator": type(model).__name__ + ", prefit" * self._is_prefit}
         facts |= self.data_facts_ | {"Band": band}
         if np.isfinite(self.bounds_).any():
             facts["Bounds"] = "{:g} to {:g}".format(*self.bounds_)

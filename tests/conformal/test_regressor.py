@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
@@ -111,8 +112,9 @@ def test_the_estimator_never_sees_the_calibration_rows(data):
     assert len(held) == 60
     alone = rs.LinearRegressor(FORMULA).fit(data.drop(held))
     assert_allclose(fit.predict(data), alone.predict(data))
-    prefit = clone(rs.ConformalRegressor(alone, prefit=True)).fit(data.loc[held])
-    assert_allclose(fit.predict_interval(data), prefit.predict_interval(data))
+    for given, prefit in [(alone, True), (FrozenEstimator(alone), False)]:
+        other = clone(rs.ConformalRegressor(given, prefit=prefit)).fit(data.loc[held])
+        assert_allclose(fit.predict_interval(data), other.predict_interval(data))
     assert fit.score(data) == pytest.approx(alone.score(data))
     assert not hasattr(fit.estimator, "coef_")
 
