@@ -77,10 +77,22 @@ class _RoundLogTicks(LogLocator):
     """Even steps within a decade; 1, 2, 5 over a few; and powers of ten over more."""
 
     def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
-        if vmin > 0 and vmax / vmin < 6:
-            return [t for t in MaxNLocator(6, steps=[1, 2, 5]).tick_values(vmin, vmax) if t > 0]
-        few = vmin > 0 and vmax / vmin < 2000
-        return LogLocator(subs=(1, 2, 5) if few else (1,), numticks=9).tick_values(vmin, vmax)
+        axis: Any = self.axis
+        room, decades = (
+            np.clip(axis.get_tick_space(), 3, 9),
+            np.log10(vmax / vmin) if vmin > 0 else 9,
+        )
+        if decades < 0.8:
+            even = MaxNLocator(min(room, 6), steps=[1, 2, 5]).tick_values(vmin, vmax)
+            return [tick for tick in even if tick > 0]
+        subs = (
+            (1, 2, 5)
+            if 3 * decades < room - (axis.axis_name == "x")
+            else (1, 3)
+            if 2 * decades < room
+            else (1,)
+        )
+        return LogLocator(subs=subs, numticks=9).tick_values(vmin, vmax)
 
 
 def set_scale(ax: Axes, which: str, log: bool = False) -> None:
@@ -119,8 +131,10 @@ def add_legend(ax: Axes, notes: Sequence[str] = (), below: bool = False, loc: st
         slanted = [len(t.get_text()) for t in ax.get_xticklabels() if t.get_rotation()]
         drop = mpl.rcParams["font.size"] * (3.4 + 0.45 * max(slanted, default=0))
         under = offset_copy(ax.transAxes, figure.figure, y=-drop, units="points")
-        widths = [len(label) + 7 for label in labels] or [1]
-        lines = 1 if sum(widths) <= letters else -(-len(widths) // max(letters // max(widths), 1))
+        widths = [0.9 * len(label) + 6 for label in labels] or [1]
+        lines = (
+            1 if sum(widths) <= letters else -(-len(widths) // max(int(letters / max(widths)), 1))
+        )
         columns = -(-len(widths) // lines)
         options = {"frameon": False, "loc": "upper center", "bbox_to_anchor": (0.5, 0)}
         options |= {"bbox_transform": under, "ncols": columns, "columnspacing": 1.4}

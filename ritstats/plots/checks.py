@@ -79,10 +79,7 @@ def residuals(
     groups, centres = _group(axis, rows.weight, bins)
     generator, log_x = np.random.default_rng(random_state), model.log and x is None
     chosen, weight = rows.choose(most, generator)
-    places = axis.places[chosen]
-    places = (
-        np.exp(spread_ties(np.log(places), generator)) if log_x else spread_ties(places, generator)
-    )
+    places = spread_ties(axis.places[chosen], generator, log_x)
     scores = Scores.read(model, rows) if kind == "quantile" else None
 
     ax = get_axes(ax)
@@ -92,14 +89,8 @@ def residuals(
         sides = shown.lower <= (0 if model.log else -np.inf), shown.upper == np.inf
         _draw_scores(ax, places, scores.take(chosen).draw(generator), *sides, weight)
         mean, error = _mean_by_group(scores.mean, rows, groups)
-        trend = {
-            "color": BLUE,
-            "markersize": 7,
-            "markeredgecolor": "white",
-            "zorder": 4,
-            "label": "mean, with 95% limits",
-        }
-        ax.errorbar(centres, mean, 1.96 * error, fmt="o", **trend)
+        trend = {"markersize": 4, "capsize": 3, "zorder": 4, "label": "mean, with 95% limits"}
+        ax.errorbar(centres, mean, 1.96 * error, fmt="o", color=BLUE, **trend)
         ax.set_ylabel(plain(f"quantile residual of {rows.outcome}"))
     else:
         relate = np.divide if model.log else np.subtract

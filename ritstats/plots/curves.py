@@ -30,7 +30,8 @@ def training(fit: Any, *, log: bool | None = None, ax: Axes | None = None) -> Ax
 
     Parameters
     ----------
-    fit : NeuralRegressor, or its ``history_``
+    fit : NeuralRegressor or BoostedRegressor, or the ``history_`` of the first
+        Boosting has rounds for epochs, and a validation loss alone.
     log : bool, optional
         Whether the loss's axis is logarithmic. By default it is if the loss falls tenfold.
     ax : Axes, optional
@@ -41,16 +42,22 @@ def training(fit: Any, *, log: bool | None = None, ax: Axes | None = None) -> Ax
     >>> training(pd.DataFrame({"model": 0, "epoch": [1, 2, 3], **losses})).get_xlabel()
     'epoch'
     """
-    history, name = fit, "loss"
+    history, name, step = fit, "loss", "epoch"
     if not isinstance(fit, pd.DataFrame):
-        model = Model.read(fit)
+        model = Model.read(fit).inner
         if (history := getattr(model.estimator, "history_", None)) is None:
             raise ValueError(
-                f"This {model.kind} has no history_ of epochs. Training curves are for "
-                "NeuralRegressor."
+                f"This {model.kind} has no history_. Training curves are for NeuralRegressor and "
+                "BoostedRegressor."
             )
-        loss = getattr(model.estimator, "loss", None)
-        name = f"loss ({loss})" if isinstance(loss, str) else name
+        loss = getattr(model.estimator, "loss", "likelihood")
+        name = "mean negative log-likelihood" if loss == "likelihood" else f"loss ({loss})"
+        if isinstance(history, pd.Series):
+            history, step = (
+                (-history).rename_axis("epoch").reset_index(name="validation_loss"),
+                "round",
+            )
+            history = history.assign(model=0, train_loss=np.nan)
     columns = ["model", "epoch", "train_loss", "validation_loss"]
     history = need_columns(history, columns, "the history_ of a NeuralRegressor")
     losses = history[columns[2:]].to_numpy(float)
@@ -72,10 +79,10 @@ def training(fit: Any, *, log: bool | None = None, ax: Axes | None = None) -> Ax
     checked = history.dropna(subset="validation_loss").reset_index(drop=True)
     if len(checked):
         best = checked.loc[checked.groupby("model")["validation_loss"].idxmin()]
-        dot = {"color": RED, "markeredgecolor": "white", "label": "best epoch", "gid": "best"}
+        dot = {"color": RED, "markeredgecolor": "white", "label": f"best {step}", "gid": "best"}
         ax.plot(best["epoch"], best["validation_loss"], "o", markersize=7, **dot)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    ax.set(xlabel="epoch", ylabel=plain(name))
+    ax.set(xlabel=step, ylabel=plain(name))
     add_legend(ax, [f"{len(models)} models"] * (len(models) > 1))
     return ax
 

@@ -9,10 +9,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ..base import read_level
+from ..data.formula_design import FormulaDesign
 from ..data.messages import check_choice, read_count
-from .canvas import BLUE, GREY, add_legend, get_axes, number, plain, series_style, set_scale
+from .canvas import GREY, add_legend, get_axes, number, plain, series_style, set_scale
 from .grid import Covariate, Grid, make_grid, variables_of
-from .marks import arrowheads, draw_intervals, evenly_spaced, fit_limits, spread_ties
+from .marks import arrowheads, draw_intervals, fit_limits, spread_ties
 from .models import Model, read_models
 from .observed import Observed, outcome_name, read_observed
 
@@ -53,7 +54,7 @@ def intervals(
         For ``x`` and ``by``, lists of the values to draw.
     level : float or None
         The share of outcomes that the band should hold. Only a lone curve has a band, and only
-        from a probabilistic or conformal model.
+        from a probabilistic or conformal model. Against the prediction, it must rise with it.
     log : bool, optional
         Whether the outcome's axis is logarithmic. By default it is under a log family.
     sample_weight, survey_weight : array or column name, optional
@@ -78,10 +79,7 @@ def intervals(
     models = {} if fit is None or formula else read_models(fit)
     level = None if level is None else read_level(level)
     rows = read_observed(models.values(), X, y, sample_weight, survey_weight, formula)
-    if x is None:
-        variables = _right_of(formula, rows) if formula else variables_of(models.values(), rows)
-        variables = variables if models or formula else rows.names
-        x = variables[0] if len(variables) == 1 else None
+    x = _only_covariate(models, formula, rows) if x is None else x
     log = any(model.log for model in models.values()) if log is None else log
     if log and (rows.target.upper <= 0).any():
         raise ValueError("Some intervals end at 0 or below, so pass log=False.")
@@ -90,7 +88,7 @@ def intervals(
     if x is None:
         if len(models) != 1 or by is not None or at:
             raise ValueError("Name the column for the horizontal axis, as in x='age'.")
-        return _against_prediction(*models.values(), rows, log, most, generator, ax)
+        return _against_prediction(*models.values(), rows, level, log, most, generator, ax)
     rows, axis = _along(rows, x)
     curves: list[tuple[str, pd.DataFrame]] = []
     grid, band = None, ""
@@ -190,10 +188,13 @@ def effect(
     return ax
 
 
-def _right_of(formula: str, rows: Observed) -> list[Any]:
-    from ..data.formula_design import FormulaDesign
-
-    return FormulaDesign(formula, rows.X, intercept=True).variables
+def _only_covariate(models: dict[str, Model], formula: str | None, rows: Observed) -> Any:
+    if models:
+        items = any(model.reads_items for model in models.values())
+        names = [] if items else variables_of(models.values(), rows)
+    else:
+        names = FormulaDesign(formula, rows.X, True).variables if formula else rows.names
+    return names[0] if len(names) == 1 else None
 
 
 def _along(rows: Observed, x: Any) -> tuple[Observed, Covariate]:
@@ -214,22 +215,26 @@ def _name_prediction(model: Model) -> str:
 
 
 def _against_prediction(
-    model: Model, rows: Observed, log: bool, most: int, generator: Any, ax: Axes | None
+    model: Model, rows: Observed, level: Any, log: bool, most: int, generator: Any, ax: Axes | None
 ) -> Axes:
     chosen, weight = rows.choose(most, generator)
     shown = replace(rows.take(chosen), weight=weight)
     fitted = model.predict(shown.X)
     if log and (fitted <= 0).any():
         raise ValueError("Some predictions are 0 or below, so pass log=False.")
-    known = np.flatnonzero(np.isfinite(fitted))
-    shown = shown.without(~np.isfinite(fitted))
-    fitted, ax = fitted[known], get_axes(ax)
+    shown, fitted = shown.without(~np.isfinite(fitted)), fitted[np.isfinite(fitted)]
+    line, first = np.unique(fitted, return_index=True)
+    table, band = pd.DataFrame({"estimate": line, "lower": np.nan, "upper": np.nan}), ""
+    if level is not None and (found := model.outcome_range(shown.X, level)):
+        ends = found[0][first]
+        if (ends[1:] >= ends[:-1] - 1e-9 * np.ptp(line)).all():  # else it is no one band
+            table[["lower", "upper"]], band = ends, found[1]
+
+    ax, places = get_axes(ax), spread_ties(fitted, generator, log)
     set_scale(ax, "y", log)
     Covariate(f"predicted {rows.outcome}", fitted).label(ax, log)
-    places = spread_ties(np.log(fitted) if log else fitted, generator)
-    places, line = np.exp(places) if log else places, evenly_spaced(fitted, log)
-    draw_intervals(ax, places, shown.target.lower, shown.target.upper, shown.weight, [line])
-    ax.plot(line, line, color=BLUE, linewidth=2, label=_name_prediction(model), gid="curve")
+    far = draw_intervals(ax, places, shown.target.lower, shown.target.upper, shown.weight, [table])
+    _draw_curves(ax, Grid(line, False, {}, ""), [(_name_prediction(model), table)], band, far)
     ax.set_ylabel(plain(rows.outcome))
     add_legend(ax, replace(rows, n_lacking=shown.n_lacking).notes(len(chosen)), below=True)
     return ax

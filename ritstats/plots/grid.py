@@ -62,7 +62,7 @@ def variables_of(models: Collection[Model], rows: Observed) -> list[Any]:
         named = model.designs and isinstance(rows.X, pd.DataFrame)
         own = [name for design in model.designs for name in design.variables]
         names += own if named and set(own) <= set(rows.names) else rows.names
-        names += filter(None, [getattr(model.estimator, "_offset_column_", None)])
+        names += model.other_columns
     return list(dict.fromkeys(names))
 
 
@@ -70,6 +70,11 @@ def make_grid(
     models: Collection[Model], rows: Observed, x: Covariate, by: Any, at: Mapping[Any, Any] | None
 ) -> Grid:
     """Move ``x`` over its range, once for each value of ``by``."""
+    if any(model.reads_items for model in models):
+        raise ValueError(
+            "A fit to images or texts has no curve along a column. Use rs.plots.intervals without "
+            "x=, or rs.plots.residuals with it."
+        )
     at = {rows.name_of(name): value for name, value in (at or {}).items()}
     by, variables = rows.name_of(by), variables_of(models, rows)
     groups = [model.group for model in models if model.group]

@@ -109,8 +109,10 @@ def draw_cells(
     arrowheads(ax, x[upper == np.inf], True, color=colour, s=80)
 
 
-def spread_ties(x: Floats, generator: np.random.Generator) -> Floats:
+def spread_ties(x: Floats, generator: np.random.Generator, log: bool = False) -> Floats:
     """Move rows sideways if many share an x, by less than half the way to the next value."""
+    if log:
+        return np.exp(spread_ties(np.log(x), generator))
     distinct = np.unique(x)
     if len(distinct) > 0.8 * len(x):
         return x

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -32,6 +33,7 @@ class Model:
     @classmethod
     def read(cls, fit: Any) -> "Model":
         """Accept an estimator, a pipeline or a finished search."""
+        fit = fit.estimator if isinstance(fit, FrozenEstimator) else fit
         fit = getattr(fit, "best_estimator_", fit)
         if isinstance(fit, type) or not (hasattr(fit, "fit") and hasattr(fit, "get_params")):
             raise TypeError(
@@ -60,11 +62,26 @@ class Model:
         return getattr(self.estimator, "_recipe", None)
 
     @property
+    def is_conformal(self) -> bool:
+        return hasattr(self.estimator, "calibration_rows_")
+
+    @property
+    def inner(self) -> "Model":
+        """The model that reads the covariates: itself, or the one inside a conformal fit."""
+        return Model.read(self.estimator.estimator_) if self.is_conformal else self
+
+    @property
     def designs(self) -> list[Design]:
         """The designs that read the user's own columns."""
-        if self.recipe is None or self.steps is not None:
+        recipe = self.inner.recipe
+        if recipe is None or self.steps is not None or self.inner.steps is not None:
             return []
-        return [self.recipe.design, *self.recipe.extra.values()]
+        return [recipe.design, *recipe.extra.values()]
+
+    @property
+    def reads_items(self) -> bool:
+        """Whether the inputs are images or texts, which cannot be moved or held."""
+        return any(hasattr(design, "items") for design in self.designs)
 
     @property
     def family(self) -> Family | None:
@@ -79,7 +96,8 @@ class Model:
     @property
     def log(self) -> bool:
         """Whether the model is for log y."""
-        return self.family is not None and self.family.log
+        family = self.inner.family
+        return family is not None and family.log
 
     @property
     def posterior(self) -> Any:
@@ -90,6 +108,12 @@ class Model:
     def group(self) -> str | None:
         """The column that holds the groups of a multilevel fit."""
         return getattr(self.estimator, "_group_column_", None)
+
+    @property
+    def other_columns(self) -> list[str]:
+        """What predictions need beside the covariates: an offset, or a conformal fit's groups."""
+        offset = getattr(self.inner.estimator, "_offset_column_", None)
+        return list(filter(None, [offset, self.inner.group if self.is_conformal else None]))
 
     @property
     def has_unnamed_offset(self) -> bool:
@@ -144,7 +168,7 @@ class Model:
         if self.has_law:
             ends = self.call("predict_quantile", X, [(1 - level) / 2, (1 + level) / 2])
             return ends, f"middle {100 * level:g}% of outcomes"
-        if self.kind == "ConformalRegressor":
+        if self.is_conformal:
             ends = np.asarray(self.call("predict_interval", X, level=level), dtype=float)
             return ends, f"{100 * level:g}% prediction interval"
         return None

@@ -176,7 +176,7 @@ def _read_weight(models: Collection[Model], table: Table, counts: Any, survey: A
     if counts is not None:
         return read_weight(table, counts)
     for model in models:
-        if kind := getattr(model.estimator, "data_facts_", {}).get("Weights"):
+        if kind := getattr(model.inner.estimator, "data_facts_", {}).get("Weights"):
             name = "survey_weight" if kind == "survey" else "sample_weight"
             raise ValueError(
                 f"The fit had weights, so the plot needs them too. Pass {name}= as you did to fit, "
