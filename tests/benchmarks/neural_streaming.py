@@ -74,7 +74,7 @@ def main():
                 ).result()
             peaks.append(peak)
             print(
-                f"{n:>7,} images ({n * SIDE**2 * 3 / 2**20:,.0f} MiB decoded): peak {peak:.0f} MiB, "
+                f"{n:>7,} images, {n * SIDE**2 * 3 / 2**20:,.0f} MiB decoded: peak {peak:.0f} MiB, "
                 f"fit in {seconds:.0f} s, mean error {error:.1f} (a constant has {SHADES // 4})",
                 flush=True,
             )

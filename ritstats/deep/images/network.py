@@ -137,6 +137,11 @@ class ImageNetwork(eqx.Module):
     augmentations: tuple[str, ...] = eqx.field(static=True)
 
     def __call__(self, images: jax.Array, state: State, mode: Mode) -> tuple[jax.Array, State]:
+        if mode.training and len(images) < 2:
+            raise ValueError(
+                "Batch normalisation needs at least two images in a batch. Raise batch_size, or "
+                "use ResNet(frozen=True)."
+            )
         if mode.training and self.augmentations:
             images = augment(images, self.augmentations, mode.key)
         features, state = self.trunk(images, state, mode)

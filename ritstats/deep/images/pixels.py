@@ -4,15 +4,12 @@ import os
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 Range = tuple[float, float]
 
-#: What Pillow raises for a file that is absent, damaged, too large or no image.
-READ_ERRORS = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 _ARRAY_MODES = ("L", "LA", "RGB", "RGBA", "F")
 _QUARTER_TURNS = (5, 6, 7, 8)  # values of EXIF's orientation
-_ORIENTATION = 0x0112
 
 
 def is_path(item: Any) -> bool:
@@ -27,13 +24,13 @@ def decode(item: Any, side: int) -> tuple[np.ndarray, tuple[int, int]]:
     if is_path(item):
         with Image.open(os.path.expanduser(item)) as image:
             size = image.size
-            image.draft(None, (side, side))
-            turned = image.getexif().get(_ORIENTATION) in _QUARTER_TURNS
+            reduced = image.draft(None, (side, side))
             pixels = _upright_pixels(image)
-        if image.format != "JPEG":
-            return pixels, pixels.shape[:2]
-        return pixels, size if turned else size[::-1]
-    pixels = _upright_pixels(item) if isinstance(item, Image.Image) else _as_channels(item)
+            if reduced:
+                turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+                return pixels, size if turned else size[::-1]
+    else:
+        pixels = _upright_pixels(item) if isinstance(item, Image.Image) else _as_channels(item)
     return pixels, pixels.shape[:2]
 
 

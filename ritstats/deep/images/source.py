@@ -10,7 +10,7 @@ from joblib import cpu_count
 from ...arrays import Positions
 from ...progress import progress
 from ..backbone import Items, Source
-from .pixels import READ_ERRORS, Range, decode, is_path, resize, to_rgb
+from .pixels import Range, decode, is_path, resize, to_rgb
 
 _RESIDENT_BYTES = 2**30
 _CHUNK = 512
@@ -77,7 +77,7 @@ class Images:
         def attempt(row: int) -> int:
             try:
                 return job(row)
-            except READ_ERRORS as fault:
+            except Exception as fault:  # Pillow's decoders raise many kinds for a damaged file
                 faults[row] = getattr(fault, "strerror", None) or str(fault)
                 return 0
 

@@ -32,6 +32,14 @@ def test_convolution_and_its_gradients_equal_xlas(height, width, size, stride):
         np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
+def test_a_gpu_is_given_xlas_own_convolutions():
+    x, kernel = np.ones((2, 4, 4, 8), jax.numpy.bfloat16), np.ones((3, 3, 8, 8), jax.numpy.bfloat16)
+    traced = value_and_slopes.trace(partial(operations.convolve, stride=1), x, kernel)
+    program = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert program.count("stablehlo.convolution") == 3
+    assert "dot_general" not in program
+
+
 def test_pooling_and_its_gradient_equal_xlas():
     x = np.random.default_rng(0).normal(-1, 1, (2, 7, 6, 3)).astype(np.float32)
     ours, native = (

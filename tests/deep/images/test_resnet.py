@@ -66,6 +66,12 @@ def test_training_from_scratch_learns_and_a_prediction_ignores_its_batch():
     np.testing.assert_allclose(fit.predict(images[:20]), prediction[:20], atol=1e-4)
 
 
+def test_batches_of_one_image_are_refused():
+    model = rs.NeuralRegressor(backbone=rs.deep.ResNet(pretrained=False), batch_size=1)
+    with pytest.raises(ValueError, match="at least two images in a batch"):
+        model.fit(*bars(5, 0))
+
+
 @pytest.mark.parametrize(
     ("device", "depth"),
     [

@@ -71,17 +71,19 @@ def test_transparent_parts_are_laid_on_white():
     assert found[0, 0].tolist() == [[255, 255, 255], [204, 224, 255], [10, 20, 30]]
 
 
-@pytest.mark.parametrize("kind", ["png", "tiff", "jpg"])
+@pytest.mark.parametrize("kind", ["png", "tiff", "jpg", "mpo"])
 @pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, 3)])
 def test_a_photograph_is_turned_upright(kind, orientation, turns, tmp_path):
     upright = np.asarray(Image.fromarray(COLOUR).resize((160, 80)))
     exif = Image.Exif()
     exif[0x0112] = orientation
-    options = {"quality": 95} if kind == "jpg" else {}
+    # Phones write JPEGs with a second picture inside, which Pillow opens as another format.
+    second = {"save_all": True, "append_images": [Image.fromarray(COLOUR)]}
+    options = {"jpg": {"quality": 95}, "mpo": {"quality": 95} | second}.get(kind, {})
     path = saved(np.rot90(upright, turns), tmp_path / f"turned.{kind}", exif=exif, **options)
     assert ResNet().learn(items([path])).image_size == (80, 160)
     difference = pixels([path]).astype(int) - pixels([upright])
-    assert np.abs(difference).mean() <= (2 if kind == "jpg" else 0)
+    assert np.abs(difference).mean() <= (2 if options else 0)
 
 
 @pytest.mark.parametrize(
