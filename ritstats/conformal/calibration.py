@@ -20,7 +20,7 @@ class Side:
     @classmethod
     def of(cls, edge: Floats, end: Floats, weight: Floats) -> "Side":
         """Score how far each interval's ``end`` lies above the band's ``edge``."""
-        scores = np.subtract(end, edge, out=np.full(len(end), -np.inf), where=edge < np.inf)
+        scores = np.subtract(end, edge, out=np.full(len(end), -np.inf), where=np.isfinite(edge))
         order = np.argsort(scores)
         open_share = weight[scores == np.inf].sum() / (weight.sum() or 1.0)
         return cls(scores[order], np.cumsum(weight[order]), float(open_share))
@@ -63,12 +63,12 @@ class Calibration:
 
 
 def widen(band: Floats, widening: Floats, bounds: tuple[float, float]) -> Floats:
-    """The (n, 2) prediction intervals. Rows of NaN stay so."""
+    """The (n, 2) intervals. A prediction of NaN stays so, and an infinite one bounds nothing."""
     outward = np.array([-1.0, 1.0])
     with np.errstate(invalid="ignore"):
         # Whole-number outcomes often sit on a limit, and rounding must not put them outside.
         rounding = np.nan_to_num(2 * np.spacing(np.abs(band) + np.abs(widening)))
         limits = band + outward * (widening + rounding)
-        limits = np.where(np.isnan(limits) & ~np.isnan(band), outward * np.inf, limits)
+        limits = np.where(~np.isfinite(limits) & ~np.isnan(band), outward * np.inf, limits)
     # Limits that cross hold nothing, so any interval in their place keeps the guarantee.
     return np.clip(np.sort(limits, axis=1), *bounds)

@@ -170,9 +170,12 @@ class ConformalRegressor(IntervalRegressor):
         table, model = inputs.table, wrapped.interval_model(estimator)
         if not len(table):
             raise ValueError("There are no rows to fit.")
+        kept, self.data_facts_ = None, {}
+        if not self._is_prefit:
+            kept, self.data_facts_ = wrapped.read_whole(estimator, inputs.data, y, given)
         self._recipe = wrapped.target_reader(table, y, formula, model)
         target = self._recipe.read_target(table, y)
-        units = Units.read(table, target, given, getattr(model, "missing", None))
+        units = Units.read(table, target, given, getattr(model, "missing", None)).among(kept)
         if (outside := (target.upper < self.bounds_[0]) | (target.lower > self.bounds_[1])).any():
             raise ValueError(
                 f"The interval lies outside the bounds {self.bounds_} in "
@@ -182,7 +185,7 @@ class ConformalRegressor(IntervalRegressor):
         self._skipped_ = [] if formula else [v for v in given.values() if isinstance(v, str)]
         inputs = Inputs.read(self._covariates(inputs.data))
         held = units.weight
-        with wrapped.rows_named_as_given(estimator, inputs.data, y):
+        with wrapped.seeing_a_part():
             if not self._is_prefit:
                 factors = factor_columns(inputs.frame, formula)
                 held = units.hold_out(fraction, self.random_state, factors)
@@ -243,7 +246,7 @@ class ConformalRegressor(IntervalRegressor):
         held = held * np.isin(np.arange(len(held)), rows)
         kinds = ", ".join(f"{n:,} {kind}" for kind, n in target[rows].count_kinds().items() if n)
         self._held_out_ = f"{units.count(held):,} {units.name}"
-        self.data_facts_ = {"Calibrated on": f"{self._held_out_} ({kinds})"}
+        self.data_facts_["Calibrated on"] = f"{self._held_out_} ({kinds})"
 
     def _covariates(self, X: Any) -> Any:
         frame = Inputs.read(X).frame if self._skipped_ else None

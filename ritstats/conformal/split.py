@@ -1,7 +1,7 @@
 """The rows that a conformal fit is given, and their split into fitting and calibration."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -96,6 +96,12 @@ class Units:
             )
         return cls(weight, unit, cluster, counted and cluster is None)
 
+    def among(self, kept: Positions | None) -> "Units":
+        """The same units, with only the rows ``kept``; None is all."""
+        if kept is None:
+            return self
+        return replace(self, weight=self.weight * np.isin(np.arange(len(self.weight)), kept))
+
     @property
     def name(self) -> str:
         return "rows" if self.cluster is None else "clusters"
@@ -123,13 +129,14 @@ class Units:
         if fraction is None and n >= 2 * _FEWEST_UNITS:
             size = max(size, _FEWEST_UNITS)
         size, generator = min(max(size, 1), n - 1), np.random.default_rng(random_state)
-        counts = self.weight.astype(np.int64)
+        present, held = self.weight > 0, np.zeros(len(self.weight))
+        counts = self.weight[present].astype(np.int64)
         if self.by_copy and n < 10**9:  # NumPy's limit for drawing an exact number of copies
-            held = generator.multivariate_hypergeometric(counts, size).astype(float)
+            held[present] = generator.multivariate_hypergeometric(counts, size)
         elif self.by_copy:
-            held = generator.binomial(counts, size / n).astype(float)
+            held[present] = generator.binomial(counts, size / n)
         else:
-            chosen = generator.choice(np.unique(self.unit[self.weight > 0]), size, replace=False)
+            chosen = generator.choice(np.unique(self.unit[present]), size, replace=False)
             held = self.weight * np.isin(self.unit, chosen)
         for column in factors:
             held = self._show_every_level(held, pd.factorize(column)[0])
@@ -156,6 +163,8 @@ def factor_columns(frame: pd.DataFrame | None, formula: str | None) -> list[pd.S
         from ..data.formula import factors_of, parse, variables_of
 
         side = parse(formula, frame.columns).rhs
+        if isinstance(side, tuple):  # parts split by |, which the estimator will refuse
+            return []
         names = variables_of(side, frame.columns)
         code = " ".join(factor.expr for factor in factors_of(side))
     return [
@@ -165,6 +174,6 @@ def factor_columns(frame: pd.DataFrame | None, formula: str | None) -> list[pd.S
         and (
             pd.api.types.infer_dtype(column) in ("string", "categorical", "boolean")
             or re.search(rf"\bC\(`?{re.escape(str(name))}[`,)]", code)
-            or (column.dtype.kind in "fiu" and column.isin([0, 1]).all())
+            or (column.dtype.kind in "fiu" and column.dropna().isin([0, 1]).all())
         )
     ]

@@ -6,6 +6,7 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from ..arrays import Floats
@@ -13,7 +14,7 @@ from ..base import IntervalRegressor
 from ..data.design import Table
 from ..data.frames import as_floats
 from ..data.intervals import Intervals
-from ..data.sample import Recipe, read_sample
+from ..data.sample import Recipe
 
 
 def _layers(estimator: Any) -> Iterator[Any]:
@@ -100,18 +101,31 @@ def target_reader(table: Table, y: Any, formula: str | None, model: Any) -> Reci
     return Recipe(no_design, target, {}, getattr(model, "missing", "raise"))
 
 
+def read_whole(estimator: Any, X: Any, y: Any, given: dict[str, Any]) -> tuple[Any, dict[str, str]]:
+    """Have one of our estimators of tables check all rows, so that its errors name the user's.
+
+    Returns the positions of the rows that it would keep, None for all, and its facts about them.
+    """
+    reads_tables = isinstance(estimator, IntervalRegressor) and hasattr(estimator, "formula")
+    if reads_tables and hasattr(estimator, "backbone"):
+        from ..deep.settings import read_backbone
+
+        reads_tables = read_backbone(estimator.backbone).tabular and getattr(X, "ndim", 0) == 2
+    if not reads_tables:
+        formula = formula_of(estimator)
+        return None, {} if formula is None else {"Formula": " ".join(formula.split())}
+    reader, weights = clone(estimator), dict(given)
+    labels = {"cluster": weights.pop("cluster", None), "group": getattr(estimator, "group", None)}
+    with reader._fitting(X, y, **weights, labels=labels) as sample:
+        return sample.positions, reader.data_facts_
+
+
 @contextmanager
-def rows_named_as_given(estimator: Any, X: Any, y: Any) -> Iterator[None]:
-    """The estimator sees a part of the rows, so the positions in its errors are not the user's."""
+def seeing_a_part() -> Iterator[None]:
+    """Say that the positions in the estimator's errors are not the user's."""
     try:
         yield
     except ValueError as error:
-        if not any(word in str(error) for word in (" in row ", " in rows ")):
-            raise
-        if isinstance(estimator, IntervalRegressor) and not hasattr(estimator, "backbone"):
-            try:
-                read_sample(X, y, formula=estimator.formula, missing=estimator.missing)
-            except ValueError as in_all_rows:
-                raise in_all_rows from None
-        error.add_note("Positions count the rows of one part of the split. Index labels are yours.")
+        if " in row" in str(error):
+            error.add_note("Positions count within one part of the split. Index labels are yours.")
         raise

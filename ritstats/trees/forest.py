@@ -17,6 +17,8 @@ from .tree import find_leaves
 
 _ROWS_PER_BLOCK = 20_000
 _ROWS_PER_THREAD = 500
+# Limits on a weighted row's mean number of draws: even the heaviest must often be out of bag.
+_RATES = (0.001, 2.0)
 
 
 class ForestRegressor(TreeModel):
@@ -41,7 +43,7 @@ class ForestRegressor(TreeModel):
     max_depth : int, optional
         The most splits between the root and a leaf.
     min_samples_leaf : int
-        The fewest rows in a leaf, counting a row as often as it was drawn.
+        The fewest rows in a leaf, counting a row by its weight and as often as it was drawn.
     missing : {"raise", "drop"}
         What to do with rows that lack a target or a covariate.
     n_jobs : int
@@ -105,10 +107,10 @@ class ForestRegressor(TreeModel):
 
     def _fit(self, sample: Sample) -> None:
         n_trees = read_count("n_estimators", self.n_estimators)
-        grower, weight, sizes = self._prepare(sample)
+        grower, weight, _ = self._prepare(sample)
         n_features = len(self._features_)
         self.max_features_ = self._count_tried(n_features)
-        bootstrap = _Bootstrap(sample, weight, sizes, grower.informative)
+        bootstrap = _Bootstrap(sample, weight, grower.informative)
 
         def fit(seed: int, watch: Watch) -> tuple[Any, ...]:
             generator = np.random.default_rng(seed)
@@ -188,25 +190,26 @@ class ForestRegressor(TreeModel):
 
 
 class _Bootstrap:
-    """Draws clusters, or rows, or the copies that whole count weights stand for."""
+    """Draws clusters, or rows by their weight, or the copies that whole counts stand for."""
 
-    def __init__(self, sample: Sample, weight: Floats, sizes: Floats, informative: Mask) -> None:
-        cluster, counted = sample.cluster, sample.weighting == "count"
-        self.weight, self.sizes, self.informative = weight, sizes, informative
-        self.by_copy = counted and cluster is None and not np.mod(weight, 1).any()
+    def __init__(self, sample: Sample, weight: Floats, informative: Mask) -> None:
+        cluster, relative = sample.cluster, weight / min(weight.mean(), 1)
+        self.informative, self.copies = informative, np.ones(len(sample))
         self.unit = np.arange(len(sample)) if cluster is None else cluster
+        # A unit is drawn ``rate`` times on average. ``weight`` and ``sizes`` are for one draw.
+        if cluster is not None:
+            self.rate = np.ones(cluster.max() + 1)
+        elif sample.weighting == "count" and not np.mod(weight, 1).any():
+            self.rate = self.copies = weight
+        else:
+            self.rate = np.round(weight / weight.mean(), 9).clip(*_RATES)
+        self.weight = weight / self.rate[self.unit]
+        self.sizes = np.round(relative / self.rate[self.unit], 6)
 
     def draw(self, generator: np.random.Generator) -> tuple[Floats, Floats, Floats]:
         """Each row's weight and size in one tree, and the share of it that the tree misses."""
+        total = self.rate.sum()
         while True:
-            if self.by_copy:
-                total = self.weight.sum()
-                drawn = generator.multinomial(int(total), self.weight / total).astype(float)
-                result = drawn, drawn, (1 - 1 / self.weight) ** drawn
-            else:
-                n_units = int(self.unit.max()) + 1
-                drawn = np.bincount(generator.integers(n_units, size=n_units), None, n_units)
-                drawn = drawn[self.unit]
-                result = drawn * self.weight, drawn * self.sizes, 1.0 * (drawn == 0)
+            drawn = generator.multinomial(round(total), self.rate / total)[self.unit]
             if drawn[self.informative].any() or not self.informative.any():
-                return result
+                return drawn * self.weight, drawn * self.sizes, (1 - 1 / self.copies) ** drawn

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..base import IntervalRegressor
+from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number, read_count
 from ..data.sample import Sample
 from .features import Features
@@ -37,6 +38,7 @@ class TreeModel(IntervalRegressor):
             max_depth=min(depth, _ANY_DEPTH),
             min_samples_leaf=read_count("min_samples_leaf", self.min_samples_leaf),
         )
+        _refuse_one_sided(sample.target)
         self._features_ = Features(sample)
         weight = np.ones(len(sample)) if sample.weight is None else sample.weight
         sizes = np.maximum(weight, 1) if sample.weighting == "count" else np.ones(len(sample))
@@ -55,3 +57,14 @@ class TreeModel(IntervalRegressor):
     def _describe_loss(self, what: str, value: float) -> str:
         margin = f", margin {self.settings_.margin:g}" if self.settings_.margin else ""
         return f"{self.settings_.loss}{margin} ({what} {value:.6g})"
+
+
+def _refuse_one_sided(target: Intervals) -> None:
+    """A leaf may lack an end, since its neighbours bound the split. The whole sample may not."""
+    no_lower, no_upper = np.isinf(target.lower).all(), np.isinf(target.upper).all()
+    if no_lower != no_upper:
+        side, way = ("below", "low") if no_lower else ("above", "high")
+        raise ValueError(
+            f"Every row is open {side}, so any prediction that is {way} enough fits them all. "
+            "Check the target, or close the open ends at the outcome's known limit."
+        )

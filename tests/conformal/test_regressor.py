@@ -269,3 +269,11 @@ def test_around_a_network_on_images():
     lower, upper = fit.predict_interval(images).T
     assert np.mean((lower <= y) & (y <= upper)) > 0.8
     assert np.isfinite(fit.score(images, y))
+
+
+def test_an_infinite_prediction_bounds_nothing(data):
+    data.loc[data["g"] == "c", "hi"] = np.inf
+    model = rs.LikelihoodRegressor(FORMULA, on_separation="limit")
+    limits = rs.ConformalRegressor(model).fit(data).predict_interval(data)
+    assert (limits[data["g"] == "c"] == [-np.inf, np.inf]).all()
+    assert np.isfinite(limits[data["g"] != "c"]).all()

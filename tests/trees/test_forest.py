@@ -109,3 +109,10 @@ def test_no_out_of_bag_figure_where_every_tree_saw_every_row():
     with pytest.raises(ValueError, match="Every tree saw every row"):
         _ = forest.oob_score_
     assert "Score" not in forest.summary().facts
+
+
+def test_survey_weights_give_the_weighted_mean_and_leave_every_row_out_of_some_bag():
+    y, weight = np.arange(40.0), np.r_[np.ones(39), 40]
+    forest = rs.ForestRegressor(max_depth=0).fit(np.zeros((40, 1)), y, survey_weight=weight)
+    assert forest.predict([[0]]) == pytest.approx(np.average(y, weights=weight), abs=2.5)
+    assert np.isfinite(forest.oob_prediction_).all()

@@ -75,8 +75,9 @@ def test_exact_rows_give_scikit_learns_tree(loss, criterion, depth):
     ],
 )
 def test_leaf_values_where_many_fit(loss, target, margin, value):
-    X = np.zeros((len(target), 1))
-    fit = rs.TreeRegressor(loss=loss, margin=margin, max_depth=3).fit(X, target)
+    X = np.r_[np.zeros(len(target)), 1][:, None]
+    others = [[98, 99]] if np.isinf(target[-1][0]) else [[-99, -98]]
+    fit = rs.TreeRegressor(loss=loss, margin=margin, max_depth=3).fit(X, target + others)
     assert fit.predict(X[:1]) == [value]
 
 
