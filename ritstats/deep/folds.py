@@ -26,15 +26,15 @@ def fit_folds(
     generator: np.random.Generator,
     *,
     family: Family,
-    backbone: MLP | None = None,
-    loss: str = "likelihood",
+    backbone: MLP,
+    n_jobs: int | None,
     **plan: Any,
 ) -> Networks:
     """Train network k on the rows that ``train_weight[k]`` weights, and stop it on the held out.
 
     ``ends`` are standardised, as by ``Outcome.latent``. ``plan`` replaces fields of ``Defaults``.
     """
-    backbone, placement = backbone or MLP(), Placement.read()
+    placement = Placement.read()
     settings = replace(backbone.defaults(len(X)), **plan)
     columns = Scaler.learn(X, train_weight.sum(axis=0))
     networks = Networks(backbone, "float32", settings.batch_size, placement.on_cpu, columns)
@@ -43,7 +43,8 @@ def fit_folds(
         for own, held in zip(train_weight, held_out_weight, strict=True)
     ]
     source = networks.read(Items([X], describe_rows))
-    job = Job(backbone, source, as_targets(ends), Objective.of(loss, family), settings, placement)
+    objective = Objective.of("likelihood", family)
+    job = Job(backbone, source, as_targets(ends), objective, settings, placement, n_jobs=n_jobs)
     return replace(networks, members=[(each.network, each.state) for each in train(job, members)])
 
 

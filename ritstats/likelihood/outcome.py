@@ -48,6 +48,10 @@ class Outcome:
         loc, scale = self.centre + self.spread * loc, self.spread * scale
         return _Censored(self.family, loc, scale, self.origin, *self.bounds)
 
+    def median(self, loc: Floats) -> Floats:
+        """The median of y, under a symmetric law."""
+        return self.distribution(loc, np.ones_like(loc)).value(Quantity("quantile", 0.5))
+
     def describe_range(self) -> dict[str, str]:
         """The range as a fact of a summary, if there is one."""
         low, high = self.bounds

@@ -6,24 +6,25 @@ import numpy as np
 
 from ..arrays import Floats, Positions
 from ..data.sample import Sample
-from .tuning import _folds
+from .tuning import fold_shares
 
 _N_FOLDS = 5
 
 
 @dataclass(frozen=True)
 class Folds:
-    """The weight with which each row trains each fold's model, and the rows held out.
+    """The weight with which each row trains and tests each fold's model.
 
     Attributes
     ----------
-    train : array of shape (n_folds, n)
+    train, test : arrays of shape (n_folds, n)
     fold, row, weight : arrays of one length
         Row ``row[i]`` is held out of fold ``fold[i]`` with weight ``weight[i]``. A row appears
         once, unless its count is shared among folds.
     """
 
     train: Floats
+    test: Floats
     fold: Positions
     row: Positions
     weight: Floats
@@ -42,8 +43,8 @@ def draw_folds(sample: Sample, generator: np.random.Generator) -> Folds:
         raise ValueError(f"This fit holds some data out, so it needs at least two {unit}.")
     shares: list = []
     while len(shares) < 2:  # a few small counts can all fall in one fold
-        shares = _folds(sample, min(_N_FOLDS, n_units), generator)
+        shares = fold_shares(sample, min(_N_FOLDS, n_units), generator)
     weight = 1.0 if sample.weight is None else sample.weight
     train, test = np.array(shares, dtype=float).transpose(1, 0, 2) * weight
     fold, row = np.nonzero(test)
-    return Folds(train, fold, row, test[fold, row])
+    return Folds(train, test, fold, row, test[fold, row])

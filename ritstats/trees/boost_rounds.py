@@ -14,7 +14,9 @@ from ..likelihood.scale import fit_constant, step_log_scale
 from ..numerics.crossfit import Folds
 from ..progress import progress
 
+LEARNING_RATE, DEPTH = 0.08, 5
 _PATIENCE, _LONGEST = 2.0, 200.0  # in rounds times the learning rate
+_CELLS_FOR_THREADS = 100_000  # on less, threads wait longer than they work
 _LEAST_GAIN = 2e-3  # per unit of information; about 0.4% of the squared error
 
 
@@ -88,6 +90,8 @@ def boost(
     trees passed through every interval.
     """
     xgboost = require("xgboost", "boosting")
+    if X.size < _CELLS_FOR_THREADS:
+        settings = settings | {"nthread": 1}
     data = xgboost.QuantileDMatrix(_with_a_column(X), nthread=settings["nthread"])
     fixed = {"num_target": len(folds.train), "base_score": 0.0, "disable_default_eval_metric": 1}
     booster = xgboost.Booster(settings | fixed, [data])

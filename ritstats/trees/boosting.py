@@ -15,7 +15,7 @@ from ..likelihood.outcome import LatentModel, read_outcome
 from ..numerics.crossfit import draw_folds
 from ..numerics.ranks import Ranks
 from ..summary import Summary
-from .boost_rounds import boost, tree_settings
+from .boost_rounds import DEPTH, LEARNING_RATE, boost, tree_settings
 from .features import Features
 
 
@@ -75,8 +75,8 @@ class BoostedRegressor(LatentModel):
         family: str = "normal",
         df: float | None = None,
         bounds: Any = "auto",
-        learning_rate: float = 0.08,
-        max_depth: int = 5,
+        learning_rate: float = LEARNING_RATE,
+        max_depth: int = DEPTH,
         missing: str = "raise",
         n_jobs: int | None = -1,
         random_state: Any = 0,

@@ -1,0 +1,5 @@
+"""A blend of linear, kernel, neural and tree models."""
+
+from .regressor import EnsembleRegressor
+
+__all__ = ["EnsembleRegressor"]

@@ -1,0 +1,126 @@
+"""Learn the kernel, the noise and the skew of y from the evidence of a Gaussian process."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats
+from ..data.intervals import Intervals
+from ..likelihood.families import get_family
+from ..likelihood.outcome import Outcome
+from ..likelihood.scale import LEAST_LOG_SCALE, fit_constant, log_scale_prior
+from ..progress import progress
+from .columns import Inputs
+from .kernel import Kernel
+from .propagation import NORMAL, Sites, inverse_root
+
+_BLOCK_ROWS, _MOST_BLOCKS = 600, 4
+_RATE = 0.25
+_SKEW_MEAN, _SKEW_SD = -1.0, 1.5
+_LEAST_BEND = 0.03
+
+
+@dataclass(frozen=True)
+class Skew:
+    """Shifted logs of y, from none to one that starts just under the least upper end.
+
+    The shift is learnt, so the user's own origin plays no part.
+    """
+
+    plain: Outcome
+    least_reach: float  # from the centre down to the highest origin, in spreads
+
+    @classmethod
+    def of(cls, plain: Outcome, target: Intervals) -> "Skew":
+        # A later row can be lower than any seen, by about the gaps among the lowest.
+        lowest = np.sort(target.upper[np.isfinite(target.upper)])[:5]
+        highest_origin = lowest[0] - 2 * (lowest[-1] - lowest[0])
+        return cls(plain, max((plain.centre - highest_origin) / plain.spread, 0.0) + 1e-3)
+
+    def outcome(self, skew: float) -> Outcome:
+        """The log is scaled to agree with the plain outcome near the centre."""
+        reach = self.least_reach + np.exp(-skew)
+        below = self.plain.spread * reach
+        origin = self.plain.centre - below
+        return Outcome(get_family("lognormal"), self.plain.bounds, np.log(below), 1 / reach, origin)
+
+    def first_guess(self, target: Intervals, weight: Floats) -> float:
+        """The skew that suits y without covariates."""
+
+        def fit(skew: float) -> float:
+            ends = self.outcome(skew).latent(target)
+            each = NORMAL.log_prob(ends, *fit_constant(NORMAL, ends, weight))
+            return weight @ each - ((skew - _SKEW_MEAN) / _SKEW_SD) ** 2 / 2
+
+        return max([-3.0, -1.0, 1.0, 3.0, 5.0], key=fit)
+
+
+def learn(
+    inputs: Inputs,
+    target: Intervals,
+    weight: Floats,
+    plain: Outcome,
+    generator: np.random.Generator,
+) -> tuple[Kernel, float, Outcome]:
+    """The kernel, the log of the noise's sd, and the outcome, by Adam on the log posterior.
+
+    The evidence is summed over a few blocks of random rows, one block a step, so the cost does not
+    grow with n. Each step also moves that block's sites once.
+    """
+    rows = generator.permutation(len(target))[: _BLOCK_ROWS * _MOST_BLOCKS]
+    skews = Skew.of(plain, target)
+    blocks = [
+        _Block(inputs.take(part), target[part], weight[part], skews)
+        for part in np.array_split(rows, -(-len(rows) // _BLOCK_ROWS))
+    ]
+    kernel = Kernel.typical(inputs.values.shape[1])
+    cuts = np.cumsum([len(part) for part in kernel])
+    point = np.r_[*kernel, np.log(0.4), skews.first_guess(target[rows], weight[rows])]
+    momentum = square = np.zeros(len(point))
+    n_steps = 35 + 5 * len(blocks)
+    for step in progress(range(n_steps), "Learning the kernel"):
+        *parts, (log_scale, skew) = np.split(point, cuts)
+        kernel = Kernel(*parts)
+        prior = log_scale_prior(log_scale)[1], (_SKEW_MEAN - skew) / _SKEW_SD**2
+        gradient = len(blocks) * blocks[step % len(blocks)].gradient(kernel, log_scale, skew)
+        gradient += np.r_[*kernel.prior_gradient(), prior]
+        momentum, square = 0.7 * momentum + 0.3 * gradient, 0.9 * square + 0.1 * gradient**2
+        size = np.sqrt(square / (1 - 0.9 ** (step + 1))) + 0.3
+        rate = _RATE * min(1, 2 * (1 - step / n_steps)) / (1 - 0.7 ** (step + 1))
+        point = point + rate * momentum / size
+        point[-2] = max(point[-2], LEAST_LOG_SCALE)
+    *parts, (log_scale, skew) = np.split(point, cuts)
+    outcome = skews.outcome(skew)
+    return Kernel(*parts), log_scale, outcome if outcome.spread > _LEAST_BEND else plain
+
+
+@dataclass
+class _Block:
+    """Rows that share one exact Gaussian process."""
+
+    inputs: Inputs
+    target: Intervals
+    weight: Floats
+    skews: Skew
+    sites: Sites | None = None
+
+    def gradient(self, kernel: Kernel, log_scale: float, skew: float) -> Floats:
+        """That of the log evidence, exact once the sites have settled."""
+        ends, noise = self.skews.outcome(skew).latent(self.target), np.exp(2 * log_scale)
+        sites = self.sites or Sites.first(ends, noise)
+        rows = kernel.embed(self.inputs)
+        # The sites act as observations with these values and variances.
+        values, variances = sites.shift / sites.precision, 1 / (self.weight * sites.precision)
+        root = inverse_root(kernel.between(rows, rows), variances)
+        inverse = root.T @ root
+        dual = inverse @ values
+        posterior = values - dual * variances, variances * (1 - inverse.diagonal() * variances)
+        cavity = sites.cavity(*posterior, self.weight)
+        new, d_scale, _ = cavity.match(ends, noise)
+        self.sites = sites.towards(new)
+
+        spread, step = np.log(cavity.variance + noise) / 2, 1e-3
+        moved = self.skews.outcome(skew + step).latent(self.target)
+        gain = np.subtract(*(NORMAL.log_prob(e, cavity.mean, spread) for e in (moved, ends)))
+        d_kernel = kernel.gradient(self.inputs, rows, np.outer(dual, dual) - inverse)
+        return np.r_[*d_kernel, self.weight @ d_scale, self.weight @ gain / step]

@@ -1,0 +1,138 @@
+"""The estimator that blends the members."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import effective_n_jobs
+
+from ..arrays import Floats
+from ..data.sample import Rows, Sample
+from ..extras import require
+from ..likelihood.outcome import LatentModel, read_outcome, row_weights
+from ..numerics.crossfit import draw_folds
+from ..summary import Summary
+from . import evidence
+from .blend import blend
+from .columns import Columns
+from .members import Linear, Member, Neural, Problem, Process, Trees
+from .propagation import NORMAL
+
+# Each member, with the number of rows' worth of belief that it deserves weight.
+_MEMBERS: dict[str, tuple[type[Member], float]] = {
+    "linear": (Linear, 0.5),
+    "kernel": (Process, 5.0),
+    "neural": (Neural, 2.0),
+    "trees": (Trees, 2.5),
+}
+
+
+class EnsembleRegressor(LatentModel):
+    """The most accurate predictions from intervals, with nothing to set. Needs the boosting extra.
+
+    A ridge regression, a Gaussian process, neural networks and boosted trees are fitted by the
+    interval likelihood, and blended by that of held-out rows. About the blend, y is normal, or
+    a shifted lognormal if it is skewed to the right.
+
+    Parameters
+    ----------
+    formula : str, optional
+        Such as ``"interval(lo, hi) ~ ."``. Without it, call ``fit(X, y)``.
+    bounds : "auto", (float, float) or None
+        The range of y, which no prediction leaves. "auto" takes the least and the greatest end
+        where rows pile up on them. None, for the pair or for one side, is no limit.
+    missing : {"raise", "drop"}
+        What to do with rows that lack a target or a covariate.
+    n_jobs : int
+        Threads for the networks and the trees; -1 is every core.
+    random_state : int, Generator or None
+
+    Attributes
+    ----------
+    weights_ : Series
+        Each member's share of the blend.
+    held_out_log_likelihood_ : Series
+        The mean over held-out rows, for each member and for the blend.
+    bounds_ : (float, float)
+
+    Examples
+    --------
+    >>> import ritstats as rs
+    >>> X = np.random.default_rng(0).uniform(-2, 2, (200, 2))
+    >>> y = rs.simulate.intervals(X[:, 0] ** 2 + X[:, 1], q=3, random_state=0)
+    >>> fit = EnsembleRegressor().fit(X, y)
+    >>> fit.predict([[1.0, 1.0], [0.0, -1.0]]).round()
+    array([ 2., -1.])
+    >>> fit.weights_.idxmax()
+    'kernel'
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        bounds: Any = "auto",
+        missing: str = "raise",
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+    ) -> None:
+        self.formula = formula
+        self.bounds = bounds
+        self.missing = missing
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _fit(self, sample: Sample) -> None:
+        require("xgboost", "boosting")
+        generator = np.random.default_rng(self.random_state)
+        n_threads, weight = effective_n_jobs(self.n_jobs), row_weights(sample)
+        folds, plain = draw_folds(sample, generator), read_outcome(sample, NORMAL, self.bounds)
+        self._family_, self._columns_ = NORMAL, Columns(sample)
+        inputs = self._columns_(sample.X)
+        kernel, noise, outcome = evidence.learn(inputs, sample.target, weight, plain, generator)
+        ends = outcome.latent(sample.target)
+        problem = Problem(inputs, ends, weight, folds, kernel, noise, generator, n_threads)
+        self._outcome_ = outcome
+        self._members_ = [member(problem) for member, _ in _MEMBERS.values()]
+
+        held_out = np.column_stack([member.held_out for member in self._members_])
+        rows = ends.take(folds.row), folds.weight
+        prior = np.array([belief for _, belief in _MEMBERS.values()])
+        shares, self._log_scale_, together = blend(held_out, *rows, prior)
+        alone = [blend(column[:, None], *rows, np.ones(1))[2] for column in held_out.T]
+        self.weights_ = pd.Series(shares, list(_MEMBERS), name="weight")
+        self.held_out_log_likelihood_ = pd.Series(
+            [*alone, together], [*_MEMBERS, "blend"], name="held-out log-likelihood"
+        )
+
+    def predict_members(self, X: Any) -> pd.DataFrame:
+        """Each member's own prediction, one column a member. They part where the data are thin."""
+        rows = self._read_rows(X)
+        each = [self._outcome_.median(loc) for loc in self._locations(rows)]
+        return pd.DataFrame(rows.spread(np.column_stack(each)), rows.index, self.weights_.index)
+
+    def _locations(self, rows: Rows) -> Floats:
+        inputs, n_threads = self._columns_(rows.X), effective_n_jobs(self.n_jobs)
+        return np.array([member(inputs, n_threads) for member in self._members_])
+
+    def _location_scale(self, rows: Rows) -> tuple[Floats, Floats]:
+        loc = self.weights_.to_numpy() @ self._locations(rows)
+        return loc, np.full(len(loc), np.exp(self._log_scale_))
+
+    def summary(self) -> Summary:
+        """The law of y, and each member's weight and held-out log-likelihood."""
+        self._check_fitted()
+        outcome, law = self._outcome_, "normal"
+        if outcome.family.log:
+            law = f"log(y {'+' if outcome.origin < 0 else '-'} {abs(outcome.origin):.5g}) is normal"
+        facts = self.data_facts_ | {
+            "Family": law,
+            **outcome.describe_range(),
+            "Scale": f"{outcome.spread * np.exp(self._log_scale_):.5g}",
+        }
+        table = pd.concat([self.weights_, self.held_out_log_likelihood_], axis=1)
+        note = (
+            "Log-likelihoods are means over rows. The same rows tuned the members and set the "
+            "weights, so to compare with other models use rs.experiments.compare."
+        )
+        return Summary("Ensemble by interval likelihood", facts, table, [note])
