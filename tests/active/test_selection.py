@@ -108,7 +108,7 @@ def test_the_input_is_not_changed():
 
 
 def with_value(value):
-    data = pd.DataFrame(X, columns=["a", "b", "c"], index=range(100, 160))
+    data = pd.DataFrame(X.copy(), columns=["a", "b", "c"], index=range(100, 160))
     data.iloc[7, 1] = value
     return data
 
