@@ -1,5 +1,6 @@
 """The summary of a maximum likelihood fit."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,7 +11,7 @@ from ..data.messages import list_values
 from ..summary import Summary, tail_labels, wald_table
 from .comparison import lr_test_columns
 from .covariance import Covariance, invert_for_test
-from .estimate import Estimate
+from .estimate import LOG_SCALE, Estimate
 
 
 def summarise(
@@ -71,6 +72,7 @@ def _exponentiated(table: pd.DataFrame, level: float) -> pd.DataFrame:
         table[columns] = np.exp(table[columns])
     if "std error" in table:
         table["std error"] *= table["estimate"]
+    table.index = table.index.str.replace(f"^{re.escape(LOG_SCALE)}", "Scale", regex=True)
     return table.rename(columns={"estimate": "exp(estimate)"})
 
 

@@ -268,3 +268,4 @@ def test_exponentiated_summary():
     )
     assert_allclose(ratios["std error"], plain["std error"] * ratios["exp(estimate)"])
     assert_allclose(ratios["p"], plain["p"])
+    assert ratios.loc["Scale", "exp(estimate)"] == pytest.approx(model.scale_)
