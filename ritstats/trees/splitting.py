@@ -137,11 +137,11 @@ def _minimisers(ends: Array, edges: Array, rows: Array, squared: bool) -> tuple[
 def _rank_ends(
     ends: Array, edges: Array, rows: Array, knots: Array, value: float, squared: bool
 ) -> tuple[float, int, int]:
-    """Number the knots; return the loss at ``value``, the last rank not above it, and the top.
+    """Number the knots; return the least loss, the last rank not above ``value``, and the top.
 
     Rank 0 and the top rank stand for minus and plus infinity.
     """
-    cost, rank, pivot = 0.0, 0, 0
+    cost, active, pull, rank, pivot = 0.0, 0.0, 0.0, 0, 0
     knots[0].at = -np.inf
     for key in ends:
         row, at = rows[key & _ROW], edges[key & _ROW, key >> HALF] - value
@@ -154,6 +154,11 @@ def _rank_ends(
             row.lower, row.low, miss = at, rank, at
         if miss > 0:
             cost += row.weight * (miss * miss if squared else miss)
+            active += row.weight
+            pull += row.weight * at
+    if squared and active > 0:
+        # Far from the origin ``value`` is rounded, and what that costs would pass for a gain.
+        cost = max(cost - pull * pull / active, 0.0)
     rank += knots[rank].at < np.inf
     knots[rank].at = np.inf
     return cost, pivot, rank
