@@ -1,8 +1,9 @@
 """The user's own Equinox module as a backbone."""
 
 import inspect
-from dataclasses import dataclass
-from typing import Any
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -47,11 +48,20 @@ class Custom(Backbone):
     """A module that maps one row to a vector, or a function from a key to such a module."""
 
     module: Any
+    row_shape: tuple[int, ...] = ()
 
     tabular = True
 
+    def learn(self, items: Items) -> Self:
+        return replace(self, row_shape=items.columns[0].shape[1:])
+
     def read(self, items: Items) -> Source:
         (values,) = items.columns
+        if values.shape[1:] != self.row_shape:
+            raise ValueError(
+                f"X must be one array. The module was fitted on rows of shape {self.row_shape}, "
+                f"and these have shape {values.shape[1:]}."
+            )
         if values.dtype.kind not in "fiub":
             raise ValueError(f"X must hold numbers; got an array of {values.dtype}.")
         if values.dtype.kind == "f":
@@ -75,9 +85,9 @@ class Custom(Backbone):
                 "A function given as backbone must return an Equinox module for a key; it "
                 f"returned a {type(module).__name__}."
             )
-        state: Any = eqx.nn.State(module)
+        state: Any
+        module, state = eqx.nn.make_with_state(lambda made: made)(module)
         state = state if jax.tree.leaves(state) else None
-        module = eqx.nn.delete_init_state(module)
         mode = Mode(False, jnp.ones(1, bool), key, jnp.float32)
         try:
             outputs, _ = eqx.filter_eval_shape(_RowWise(module, None), example, state, mode)
@@ -91,4 +101,6 @@ class Custom(Backbone):
         return _RowWise(module, head), state
 
     def to_json(self) -> dict[str, Any]:
-        return {}  # code is not stored
+        # Code is not stored. Its outline tells the checkpoints of two modules apart.
+        outline = re.sub(r" at 0x\w+", "", eqx.tree_pformat(self.module))
+        return {"module": outline, "row_shape": self.row_shape}

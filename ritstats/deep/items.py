@@ -102,7 +102,7 @@ class ItemDesign(Design):
         else:
             columns = [_as_cells(column) for _, column in table.data.items()]
         if not len(table):
-            return dict.fromkeys(self.variables, np.empty(0, dtype=object))
+            return dict.fromkeys(self.variables, _Column(np.empty(0, dtype=object)))
         if len(columns) != len(self.variables):
             raise ValueError(
                 f"X has {len(columns)} inputs a row, but {self.owner} was fitted on "

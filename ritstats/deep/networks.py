@@ -15,6 +15,7 @@ from .backbone import ArraySource, Backbone, Items, Mode, Network, PyTree, Sourc
 from .batches import fill, power_of_two, prefetch
 from .devices import Placement
 from .layout import Layout
+from .steps import call
 from .training import as_key
 
 _TABLE_BATCH = 2048
@@ -31,7 +32,8 @@ class Scaler:
     factor: Floats
 
     @classmethod
-    def learn(cls, matrix: np.ndarray, weight: Floats | None) -> "Scaler":
+    def learn(cls, matrix: np.ndarray, weight: Floats | None, jointly: bool = False) -> "Scaler":
+        """``jointly`` is for columns in one unit, which then get one factor."""
         share = np.ones(len(matrix)) if weight is None else weight
         share = share / share.sum()
         low, high = (end.astype(float) for end in (matrix.min(axis=0), matrix.max(axis=0)))
@@ -41,8 +43,11 @@ class Scaler:
             block = (matrix[first : first + _BLOCK] - low) / span
             sums += [share[first : first + _BLOCK] @ power for power in (block, block**2)]
             two_valued &= ((block == 0) | (block == 1)).all(axis=0)
+        variance = np.maximum(sums[1] - sums[0] ** 2, 1e-12)
+        if jointly:
+            return cls(low + span * sums[0], (high > low) / np.sqrt(np.mean(variance * span**2)))
         # Dividing a rare indicator by its standard deviation would make it a huge input.
-        deviation = np.where(two_valued, 0.5, np.sqrt(np.maximum(sums[1] - sums[0] ** 2, 1e-12)))
+        deviation = np.where(two_valued, 0.5, np.sqrt(variance))
         return cls(low + span * sums[0], (high > low) / (span * deviation))
 
     def __call__(self, matrix: np.ndarray) -> np.ndarray:
@@ -82,7 +87,9 @@ class Networks:
         if (encoder := self.backbone.encoder()) is None:
             return self, source
         (features,) = self._run([encoder], source, self.batch_size, "Encoding")
-        scaler = Scaler.learn(features, weight) if self.backbone.standardize_features else None
+        scaler = (
+            Scaler.learn(features, weight, True) if self.backbone.standardize_features else None
+        )
         learned = replace(self, encoder=jax.device_get(encoder), features=scaler)
         return learned, ArraySource(features if scaler is None else scaler(features))
 
@@ -111,7 +118,7 @@ class Networks:
     def _run(
         self, models: Sequence[tuple[Network, PyTree]], source: Source, size: int | None, label: str
     ) -> np.ndarray:
-        """Each model's outputs in every row. A table has one batch size, so that it compiles once."""
+        """Each model's outputs in every row. A table has one batch size, so it compiles once."""
         n_rows, placement = len(source), Placement.read("cpu" if self.on_cpu else None)
         size = _TABLE_BATCH if size is None else min(size, max(power_of_two(n_rows), _LEAST_BATCH))
         layout = Layout.of(models[0][0], 0.0)
@@ -138,5 +145,4 @@ class Networks:
 def _apply(
     layout: Layout, dtype: str, arrays: list, state: PyTree, batch: PyTree, mask: Any, key: Any
 ) -> jax.Array:
-    outputs, _ = layout.join([], arrays)(batch, state, Mode(False, mask, key, jnp.dtype(dtype)))
-    return outputs.astype(jnp.float32)
+    return call(layout.join([], arrays), batch, state, Mode(False, mask, key, jnp.dtype(dtype)))[0]

@@ -55,7 +55,9 @@ class Objective:
         """The weighted sum of a batch's losses. ``threshold`` is the margin or Huber's delta."""
         location, ends = outputs[:, 0], Bounds(*targets.T)
         if self.loss == "likelihood":
-            return -weight @ traced.log_prob(self.family, ends, location, log_scale(outputs, jnp))
+            return -(
+                weight * traced.log_prob(self.family, ends, location, log_scale(outputs, jnp))
+            ).sum()
         options = {}
         if self.loss.startswith("lm"):
             options["margin"] = threshold

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from joblib import wrap_non_picklable_objects
 
 from ..data.design import Table
 from ..data.intervals import Intervals
@@ -249,6 +250,17 @@ class NeuralRegressor(NeuralModel):
         except ValueError as error:
             raise ValueError(f"In validation_data: {error}") from error
         return Labelled(held, inputs_of(self._with_items(held, table)))
+
+    def __sklearn_clone__(self) -> Self:
+        # A backbone never changes, and a copy of a module's functions would compile again.
+        return super().__sklearn_clone__().set_params(backbone=self.backbone)
+
+    def __getstate__(self) -> Any:
+        state = super().__getstate__()
+        if not callable(self.backbone):
+            return state
+        # Plain pickle refuses the activation functions in most modules.
+        return wrap_non_picklable_objects(state, keep_wrapper=False)
 
     def summary(self) -> Summary:
         """How the networks were trained, with one row for each."""

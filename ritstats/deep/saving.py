@@ -100,7 +100,7 @@ def _read_backbone(header: dict[str, Any], module: Any, path: Path) -> tuple[Bac
                 f"{path} has the weights of your own module, but not its code. Pass a module of "
                 "the same shape to load, as backbone=."
             )
-        return Custom(module), module
+        return Custom(module, tuple(settings["row_shape"])), module
     if module is not None:
         raise ValueError(f"{path} states its own backbone, {name}. Leave backbone= out.")
     kind = backbone_class(name)

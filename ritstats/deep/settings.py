@@ -45,7 +45,7 @@ def read_backbone(backbone: Any) -> Backbone:
     """From a name, settings, an Equinox module, or a function from a key to a module."""
     if isinstance(backbone, Backbone):
         return backbone
-    if isinstance(backbone, type):
+    if isinstance(backbone, type) and issubclass(backbone, Backbone):
         raise ValueError(f"backbone is the class {backbone.__name__}. Call it to make an instance.")
     if isinstance(backbone, eqx.Module) or (
         callable(backbone) and not hasattr(backbone, "forward")

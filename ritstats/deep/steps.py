@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from .backbone import Mode, PyTree
+from .backbone import Mode, Network, PyTree
 from .layout import Layout
 from .objective import Objective
 
@@ -106,6 +106,14 @@ def batch_limits(n_rows: Any, n_steps: Any, step: Any) -> tuple[Any, Any]:
     return step * size + longer * step + (1 - longer) * extra, size + longer
 
 
+def call(network: Network, inputs: PyTree, state: PyTree, mode: Mode) -> tuple[Array, PyTree]:
+    """A network's outputs in float32, and its new state."""
+    # By default a GPU would round the factors of a float32 product to 10 bits.
+    with jax.default_matmul_precision("highest" if mode.dtype == jnp.float32 else "default"):
+        outputs, state = network(inputs, state, mode)
+    return outputs.astype(jnp.float32), state
+
+
 def _loss(
     program: Program,
     weights: list[Array],
@@ -119,9 +127,8 @@ def _loss(
     key = jax.random.wrap_key_data(words, impl="threefry2x32")
     mode = Mode(training, batch.weight > 0, key, jnp.dtype(program.dtype))
     network = program.layout.join(weights, controls.fixed)
-    outputs, state = network(batch.inputs, progress.state, mode)
-    scored = outputs.astype(jnp.float32), batch.targets, batch.weight, controls.threshold
-    return program.objective.total(*scored), state
+    outputs, state = call(network, batch.inputs, progress.state, mode)
+    return program.objective.total(outputs, batch.targets, batch.weight, controls.threshold), state
 
 
 def _train(program: Program, progress: Progress, controls: Controls, batch: Batch) -> Progress:

@@ -1,0 +1,62 @@
+"""The user's own Equinox modules."""
+
+import pickle
+
+import equinox as eqx
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+
+import ritstats as rs
+from tests.deep.cases import curve, quick
+
+
+class Signal(eqx.Module):
+    """Takes rows of shape (3, 4), has running statistics and dropout, and gives 16 features."""
+
+    linear: eqx.nn.Linear
+    norm: eqx.nn.BatchNorm
+    dropout: eqx.nn.Dropout
+
+    def __init__(self, key):
+        self.linear = eqx.nn.Linear(3, 16, key=key)
+        self.norm = eqx.nn.BatchNorm(16, axis_name="batch", mode="batch")
+        self.dropout = eqx.nn.Dropout(0.05)
+
+    def __call__(self, x, state, *, key):
+        hidden, state = self.norm(self.linear(x.mean(axis=1)), state)
+        return self.dropout(jax.nn.relu(hidden), key=key), state
+
+
+def test_a_plain_module(tmp_path):
+    X, y, target = curve()
+    module = eqx.nn.MLP(3, "scalar", 32, 1, key=jax.random.key(0))
+    fit = clone(quick(backbone=module, epochs=100)).fit(X, target)
+    assert rs.metrics.mse(y, fit.predict(X)) < 0.1
+    assert_array_equal(pickle.loads(pickle.dumps(fit)).predict(X), fit.predict(X))
+    fit.save(tmp_path / "fit.npz")
+    loaded = rs.NeuralRegressor.load(tmp_path / "fit.npz", backbone=module)
+    assert_array_equal(loaded.predict(X), fit.predict(X))
+    with pytest.raises(ValueError, match="not its code"):
+        rs.NeuralRegressor.load(tmp_path / "fit.npz")
+    with pytest.raises(ValueError, match=r"one row of X, of shape \(2,\)"):
+        fit.fit(X[:, :2], target)
+
+
+def test_a_function_that_makes_modules_with_a_state(tmp_path):
+    X, y, target = curve()
+    signals = 5 + np.repeat(X[:, :, None], 4, axis=2)
+    fit = quick(backbone=Signal, epochs=150).fit(signals, target)
+    prediction = fit.predict(signals)
+    assert rs.metrics.mse(y, prediction) < 0.25
+    assert_array_equal(fit.predict(signals[::-1]), prediction[::-1])
+    fit.save(tmp_path / "fit.npz")
+    loaded = rs.NeuralRegressor.load(tmp_path / "fit.npz", backbone=Signal)
+    assert_array_equal(loaded.predict(signals), prediction)
+    with pytest.raises(ValueError, match=r"fitted on rows of shape \(3, 4\)"):
+        fit.predict(signals[:, :2])
+    signals[7, 1, 2] = np.nan
+    with pytest.raises(ValueError, match="NaN or infinite in row 7"):
+        fit.predict(signals)

@@ -1,0 +1,136 @@
+"""Saved models and checkpoints."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ritstats as rs
+from ritstats.deep import archive
+from tests.deep.cases import StreamedMLP, curve, frame, quick
+from tests.deep.stored.make import FOLDER, FORMULA, SETTINGS, fit_interrupted
+
+load = rs.NeuralRegressor.load
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize(
+    "formula", [None, "interval(typed) ~ poly(a, 2) + C(g, contr.sum) + scale(b):C(k)", "lo ~ ."]
+)
+def test_a_saved_fit_comes_back_whole(tmp_path, formula):
+    data = frame().assign(k=np.arange(200) % 2, g=lambda d: pd.cut(d["b"], 3))
+    data["typed"] = np.where(data["a"] > 0, "1-2k", "500-900")
+    given = (data,) if formula else (data[["a", "g"]], data[["lo", "hi"]])
+    fit = quick(formula, backbone=rs.deep.MLP([20, 30, 10]), learning_rate=[0.01, 0.001]).fit(
+        *given
+    )
+    fit.save(tmp_path / "new" / "fit")
+    loaded = load(tmp_path / "new" / "fit", formula=formula)
+    assert_array_equal(loaded.predict(data[:1]), fit.predict(data[:1]))
+    assert loaded.score(*given) == fit.score(*given)
+    assert loaded.get_params() == fit.get_params()
+    assert set(vars(loaded)) == set(vars(fit))
+    assert str(loaded.summary()) == str(fit.summary())
+    pd.testing.assert_frame_equal(loaded.history_, fit.history_)
+    with pytest.raises(ValueError, match="new level"):
+        loaded.predict(data.assign(g="z"))
+
+
+def test_files_of_version_1_open(tmp_path):
+    expected = json.loads((FOLDER / "expected_1.json").read_text())
+    fit = load(FOLDER / "model_1.npz", formula=FORMULA)
+    assert_allclose(fit.predict_quantile(frame()[:5], 0.9), expected["quantiles"], rtol=1e-5)
+    path = shutil.copy(FOLDER / "checkpoint_1.npz", tmp_path)
+    stored = archive.read(Path(path), "checkpoint")[1][0]
+    fit = rs.NeuralRegressor(FORMULA, checkpoint=path, **SETTINGS).fit(frame())
+    assert len(stored) < len(fit.history_)
+    assert_allclose(fit.predict(frame()[:5]), expected["resumed"], atol=0.02)
+
+
+def test_no_formula_is_run_from_a_file():
+    with pytest.raises(ValueError, match=r"formula='interval\(lo, hi\).*A formula is code"):
+        load(FOLDER / "model_1.npz")
+
+
+def test_damaged_and_foreign_files(tmp_path):
+    whole, path = (FOLDER / "model_1.npz").read_bytes(), tmp_path / "fit.npz"
+    flipped = bytearray(whole)
+    flipped[-4000] ^= 1
+    for content in [*(whole[:n] for n in (0, 3, 100, len(whole) // 2, -1)), flipped, b"a,b\n1,2\n"]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=r"fit\.npz is truncated or damaged"):
+            load(path, formula=FORMULA)
+        with pytest.raises(ValueError, match="truncated or damaged"):
+            quick(FORMULA, checkpoint=path).fit(frame())
+        assert path.read_bytes() == content
+    np.savez(path, header=np.array([{"pickled": True}]))
+    with pytest.raises(ValueError, match="not written by NeuralRegressor"):
+        load(path)
+    archive.write(path, "model", {"version": 2}, [])
+    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+        load(path)
+    with pytest.raises(ValueError, match="is the checkpoint of a training run"):
+        load(FOLDER / "checkpoint_1.npz")
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    archive.write(tmp_path / "fit", "model", {}, [np.arange(3)])
+    with pytest.raises(ValueError, match="allow_pickle"):
+        archive.write(tmp_path / "fit", "model", {}, [np.ones(9), np.array([None])])
+    assert [path.name for path in tmp_path.iterdir()] == ["fit"]
+    assert_array_equal(archive.read(tmp_path / "fit", "model")[1], [[0, 1, 2]])
+
+
+KILLED = """
+import sys
+from tests.deep.cases import curve, quick
+quick(epochs=2000, checkpoint=sys.argv[1]).fit(*curve()[::2])
+"""
+
+
+def test_a_killed_run_resumes_to_the_same_result(tmp_path):
+    path, (X, _, target) = tmp_path / "run.npz", curve()
+    with subprocess.Popen([sys.executable, "-c", KILLED, path], cwd=ROOT) as process:
+        while not path.exists() and process.poll() is None:
+            time.sleep(0.002)
+        process.kill()
+    assert 0 < len(archive.read(path, "checkpoint")[1][0]) < 2000
+    resumed, whole = (quick(epochs=2000, checkpoint=p).fit(X, target) for p in (path, None))
+    assert_array_equal(resumed.predict(X), whole.predict(X))
+    pd.testing.assert_frame_equal(resumed.history_, whole.history_, check_exact=True)
+
+
+def test_a_streamed_run_resumes_without_repeating_an_epoch(tmp_path, monkeypatch):
+    X, _, target = curve()
+    model = quick(backbone=StreamedMLP(), epochs=3)
+    expected = model.fit(X, target).predict(X)
+    fit_interrupted(model.set_params(checkpoint=tmp_path / "run.npz"), X, target)
+    ends, close = [], rs.deep.steps.close
+    monkeypatch.setattr(rs.deep.steps, "close", lambda *given: ends.append(1) or close(*given))
+    for _ in range(2):  # the second fit finds the run finished
+        assert_array_equal(model.fit(X, target).predict(X), expected)
+        assert len(ends) == 2 * 2
+
+
+def test_a_checkpoint_of_another_run_is_refused(tmp_path):
+    (X, _, target), path = curve(), tmp_path / "run.npz"
+    quick(checkpoint=path).fit(X, target)
+    before = path.read_bytes()
+    for options, data, cause in [
+        ({}, (X[::-1], target), "inputs"),
+        ({}, (X, target[::-1]), "targets"),
+        ({"random_state": 1}, (X, target), "random_state"),
+        ({"epochs": 13}, (X, target), "training arguments"),
+        ({"loss": "lm_squared"}, (X, target), "loss"),
+        ({"backbone": rs.deep.MLP(activation="tanh")}, (X, target), "backbone"),
+    ]:
+        with pytest.raises(ValueError, match=f"another run. These differ: [^;]*{cause}\\."):
+            quick(checkpoint=path, **options).fit(*data)
+    assert path.read_bytes() == before
