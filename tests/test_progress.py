@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from ritstats import progress
-from ritstats.active import kernels, milp
+from ritstats.active import milp
 from ritstats.active.budget import Budget
+from ritstats.numerics import kernels
 
 
 def test_a_clock_shows_only_after_the_delay(monkeypatch, capsys):

@@ -6,9 +6,9 @@ It is the bound of :mod:`.lagrangian` after a few dozen steps, too few to repay 
 import numpy as np
 
 from ..arrays import Floats, Mask, Positions
+from ..numerics.kernels import kernel
 from .budget import Budget
 from .greedy import gain_ceilings
-from .kernels import kernel
 from .lagrangian import advance, begin_ascent
 from .neighbours import MOST_PAIRS, Neighbours, count_pairs, entries, exact_gains, find_neighbours
 from .pool import Pool

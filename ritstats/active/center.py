@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..arrays import Floats, Positions
+from ..numerics.kernels import helper, kernel
 from .greedy import open_site
-from .kernels import helper, kernel
 from .points import PRECOMPUTED, as_tiles, distance
 from .pool import Pool
 from .scan import between, limits, nearest

@@ -9,7 +9,7 @@ among equal gains the first row in the user's data.
 import numpy as np
 
 from ..arrays import Floats, Positions
-from .kernels import helper, kernel
+from ..numerics.kernels import helper, kernel
 from .lanes import TILE
 from .neighbours import (
     MOST_PAIRS,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats, Mask, Positions
-from .kernels import helper, kernel
+from ..numerics.kernels import helper, kernel
 from .neighbours import Neighbours
 from .ordering import partition
 from .pool import Pool

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats, Positions
+from ..numerics.kernels import helper, kernel
 from .greedy import TIE
-from .kernels import helper, kernel
 from .lanes import TILE, equal, load, lowest_bit, splat
 from .neighbours import Neighbours, entries, exact_gains, grow_gains, relist
 from .points import Singles, distance, loosen

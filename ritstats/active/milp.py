@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats, Mask, Positions
+from ..numerics.kernels import in_background
 from .budget import Budget
-from .kernels import in_background
 from .lagrangian import Relaxation
 
 _BRANCH_COST = 20  # a branch in HiGHS takes about as long as this many of ours

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats, Positions
-from .kernels import helper, in_threads, kernel
+from ..numerics.kernels import helper, in_threads, kernel
 from .lanes import TILE, below, claim, count_bits, lowest_bit, splat
 from .points import Points, Tiles, distance, loosen, rough_distances, tiles_in_reach
 from .pool import Pool

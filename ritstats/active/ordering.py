@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats, Positions
-from .kernels import helper, kernel
+from ..numerics.kernels import helper, kernel
 from .lanes import TILE
 from .points import PRECOMPUTED, Points, Singles
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats, Positions
-from .kernels import helper, kernel
+from ..numerics.kernels import helper, kernel
 from .lanes import TILE, WIDE, Lanes, absolute, below, larger, load, root, splat, total
 
 L1, EUCLIDEAN, SQUARED, PRECOMPUTED = range(4)

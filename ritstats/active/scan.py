@@ -7,7 +7,7 @@ each row's distance to the open centres, it is the paper's Q for labelling j.
 import numpy as np
 
 from ..arrays import Floats, Positions
-from .kernels import helper, in_threads, kernel
+from ..numerics.kernels import helper, in_threads, kernel
 from .lanes import TILE, below, claim, larger, load, lowest_bit, splat, store
 from .points import (
     PRECOMPUTED,

@@ -17,7 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ..active.kernels import helper, kernel
+from ..numerics.kernels import helper, kernel
 
 Array = Any
 

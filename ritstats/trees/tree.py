@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..active.kernels import helper, kernel
 from ..arrays import Floats, Positions
+from ..numerics.kernels import helper, kernel
 
 ROUTE = np.dtype([("number", "f8"), ("feature", "u4"), ("left", "u4")])
 """All that prediction needs of a node. ``number`` is a split's threshold or a leaf's value.

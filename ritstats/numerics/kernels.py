@@ -1,11 +1,11 @@
-"""How this package's numba kernels are compiled, and how they are shared among threads.
+"""How numba kernels are compiled, and how they are shared among threads.
 
 Kernels release the GIL and run on Python threads. numba's own ``parallel=True`` is avoided: its
 OpenMP layer ends a process that forks, and its fallback layer ends one that calls it from two
 threads, as Dask and ``multiprocessing`` users would.
 
 numba renews a cached kernel only when its own file changes. After editing a helper that kernels
-in other files call, delete this package's ``__pycache__``.
+in other files call, delete the ``__pycache__`` beside them.
 """
 
 import os
