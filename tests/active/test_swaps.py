@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from ritstats.active import kernels, neighbours, select, swaps
+from ritstats.active import neighbours, select, swaps
+from ritstats.numerics import kernels
 from tests.active.plain import POOLS, best_after_one_swap, cost, distances
 
 
