@@ -50,4 +50,6 @@ def fit_folds(
 
 def locations(networks: Networks, X: Floats) -> Floats:
     """Each network's location in every row, of shape (networks, n), in standard units."""
+    if not len(X):
+        return np.empty((len(networks.members), 0))
     return networks.outputs(Items([X], describe_rows))[..., 0]

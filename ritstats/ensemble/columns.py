@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..data.sample import Sample
+from ..likelihood.outcome import row_weights
 from ..numerics.ranks import Ranks
 from ..trees.features import Features
 
@@ -32,9 +33,9 @@ class Columns:
         X = X[:, self.varies]
         self.least, self.span = X.min(axis=0), np.ptp(X, axis=0)
         unit = (X - self.least) / self.span
-        self.mean = np.average(unit, axis=0, weights=sample.weight)
-        variance = np.average((unit - self.mean) ** 2, axis=0, weights=sample.weight)
-        self.sd = np.sqrt(variance)
+        share = row_weights(sample) / sample.n_observations
+        self.mean = share @ unit
+        self.sd = np.sqrt(share @ (unit - self.mean) ** 2)
         self.ranks = Ranks(X)
 
     def __call__(self, design: Floats) -> Inputs:

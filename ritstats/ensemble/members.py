@@ -11,12 +11,13 @@ from ..deep.mlp import MLP
 from ..likelihood.kernel import Bounds
 from ..numerics.basis import blocks
 from ..numerics.crossfit import Folds
-from ..trees.boost_rounds import DEPTH, LEARNING_RATE, boost, tree_settings
+from ..trees.boost_rounds import LEARNING_RATE, boost, tree_settings
 from .columns import Inputs
 from .kernel import Kernel
 from .propagation import NORMAL, fit_features, inverse_root
 
 _MOST_LANDMARKS, _LEAST_LANDMARKS = 1000, 100
+_DEPTH = 5  # the other members already cover what shallow trees would add
 _MOST_CELLS = 50_000_000  # of the kernel's features
 
 
@@ -123,7 +124,7 @@ class Trees:
     """The boosted trees of ``BoostedRegressor``."""
 
     def __init__(self, problem: Problem) -> None:
-        settings = tree_settings(LEARNING_RATE, DEPTH, problem.n_threads, problem.generator)
+        settings = tree_settings(LEARNING_RATE, _DEPTH, problem.n_threads, problem.generator)
         self.trees = boost(problem.inputs.ranks, problem.ends, NORMAL, problem.folds, settings)
         self.held_out = self.trees.held_out
 

@@ -14,7 +14,7 @@ from ..likelihood.scale import fit_constant, step_log_scale
 from ..numerics.crossfit import Folds
 from ..progress import progress
 
-LEARNING_RATE, DEPTH = 0.08, 5
+LEARNING_RATE = 0.08
 _PATIENCE, _LONGEST = 2.0, 200.0  # in rounds times the learning rate
 _CELLS_FOR_THREADS = 100_000  # on less, threads wait longer than they work
 _LEAST_GAIN = 2e-3  # per unit of information; about 0.4% of the squared error

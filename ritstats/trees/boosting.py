@@ -15,7 +15,7 @@ from ..likelihood.outcome import LatentModel, read_outcome
 from ..numerics.crossfit import draw_folds
 from ..numerics.ranks import Ranks
 from ..summary import Summary
-from .boost_rounds import DEPTH, LEARNING_RATE, boost, tree_settings
+from .boost_rounds import LEARNING_RATE, Boosted, boost, tree_settings
 from .features import Features
 
 
@@ -23,7 +23,7 @@ class BoostedRegressor(LatentModel):
     """Gradient-boosted trees that maximise the interval likelihood. Needs the boosting extra.
 
     Five sums of trees are grown by XGBoost, each without a fifth of the rows, and averaged. The
-    held-out intervals set the scale and the number of rounds, so there is nothing to tune.
+    held-out intervals set the scale, the depth and the rounds, so there is nothing to tune.
 
     Parameters
     ----------
@@ -38,8 +38,9 @@ class BoostedRegressor(LatentModel):
         where rows pile up on them. None, for the pair or for one side, is no limit.
     learning_rate : float
         The share of each tree that is kept. A smaller one takes more rounds.
-    max_depth : int
-        The most splits between a tree's root and a leaf.
+    max_depth : int, optional
+        The most splits between a tree's root and a leaf. By default 2, 4 or 6, whichever the
+        held-out rows favour.
     missing : {"raise", "drop"}
         What to do with rows that lack a target or a covariate.
     n_jobs : int
@@ -50,8 +51,8 @@ class BoostedRegressor(LatentModel):
     ----------
     scale_ : float
         The family's scale about held-out predictions, for log y under a log family.
-    n_rounds_ : int
-        The number of trees in each sum.
+    n_rounds_, max_depth_ : int
+        The number of trees in each sum, and their depth.
     history_ : Series
         The mean held-out log-likelihood after each round.
     importances_ : Series
@@ -76,7 +77,7 @@ class BoostedRegressor(LatentModel):
         df: float | None = None,
         bounds: Any = "auto",
         learning_rate: float = LEARNING_RATE,
-        max_depth: int = DEPTH,
+        max_depth: int | None = None,
         missing: str = "raise",
         n_jobs: int | None = -1,
         random_state: Any = 0,
@@ -94,20 +95,23 @@ class BoostedRegressor(LatentModel):
     def _fit(self, sample: Sample) -> None:
         require("xgboost", "boosting")
         generator = np.random.default_rng(self.random_state)
-        settings = tree_settings(
-            check_number("learning_rate", self.learning_rate, 0.001, 1),
-            read_count("max_depth", self.max_depth),
-            effective_n_jobs(self.n_jobs),
-            generator,
-        )
+        rate = check_number("learning_rate", self.learning_rate, 0.001, 1)
+        depths = [2, 4, 6] if self.max_depth is None else [read_count("max_depth", self.max_depth)]
         self._family_ = family = get_family(self.family, self.df)
         folds = draw_folds(sample, generator)
         self._outcome_ = outcome = read_outcome(sample, family, self.bounds)
         self._features_ = Features(sample)
         X = self._features_.matrix(sample.X)
         self._ranks_ = Ranks(X)
-        ends = outcome.latent(sample.target)
-        self._trees_ = trees = boost(self._ranks_(X), ends, family, folds, settings)
+        X, ends = self._ranks_(X), outcome.latent(sample.target)
+        for depth in depths:
+            settings = tree_settings(rate, depth, effective_n_jobs(self.n_jobs), generator)
+            grown = boost(X, ends, family, folds, settings)
+            if depth > depths[0] and grown.path.max() <= self._trees_.path.max():
+                break
+            self._trees_: Boosted = grown
+            self.max_depth_ = depth
+        trees = self._trees_
         self.scale_ = outcome.spread * float(np.exp(trees.log_scale))
         self.n_rounds_ = trees.n_rounds
         self.history_ = pd.Series(trees.path, name="log_likelihood").rename_axis("round")
@@ -131,7 +135,7 @@ class BoostedRegressor(LatentModel):
             "Family": str(self._family_),
             **self._outcome_.describe_range(),
             "Scale": f"{self.scale_:.5g}",
-            "Rounds": f"{self.n_rounds_:,}",
+            "Rounds": f"{self.n_rounds_:,}, of depth {self.max_depth_}",
             "Log-likelihood": f"{self.history_[self.n_rounds_]:.4f} a held-out row",
         }
         table = self.importances_.sort_values(ascending=False, kind="stable").to_frame()
