@@ -1,7 +1,7 @@
 """The backbones of ``NeuralRegressor``, for tables, images and text. Each loads on first use."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 _HOMES = {
     "BiLSTM": "text",
@@ -11,6 +11,12 @@ _HOMES = {
 }
 
 __all__ = [*_HOMES]
+
+if TYPE_CHECKING:
+    from .images import ResNet as ResNet
+    from .mlp import MLP as MLP
+    from .text import BiLSTM as BiLSTM
+    from .text import MiniLM as MiniLM
 
 
 def __getattr__(name: str) -> Any:

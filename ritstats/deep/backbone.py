@@ -145,8 +145,6 @@ class Backbone(ABC):
 
     #: Whether X is a table. ``Items`` then holds one float32 matrix of standardised covariates.
     tabular: ClassVar[bool] = False
-    #: Whether the encoder's features are centred, and scaled by one factor, for the network.
-    standardize_features: ClassVar[bool] = True
 
     def learn(self, items: Items) -> Self:
         """A copy, by ``dataclasses.replace``, with whatever is fixed by the training inputs."""

@@ -74,7 +74,7 @@ class Custom(Backbone):
         return ArraySource(values)
 
     def defaults(self, n_rows: int) -> Defaults:
-        return table_defaults(n_rows)
+        return table_defaults(n_rows, learning_rate=0.005, n_models=1)
 
     def build(
         self, example: PyTree, n_outputs: int, key: jax.Array, *, weights: bool = True

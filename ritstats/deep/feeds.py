@@ -18,6 +18,7 @@ _ROWS_A_CALL = 2**18
 # Work is rows times weights. On a processor, the first is some 50 ms and the second about 2 s.
 _WORK_A_CALL, _LONGEST_EPOCH = 5e8, 3e10
 _ACCELERATOR_GAIN = 100
+_CELLS_A_USE = 200
 
 
 @dataclass(frozen=True)
@@ -147,16 +148,11 @@ def choose_feed(
     given = program, placement, source, targets, n_steps
     if not source.resident:
         return Feed(*given)
-    cells = sum(prod(leaf.shape) for leaf in jax.tree.leaves(describe_row(source)))
-    # A convolution uses each weight at every pixel, which the count of weights does not show.
     weights = sum(prod(shape) for shape in program.layout.shapes if shape is not None)
-    has_extent = any(len(leaf.shape) > 2 for leaf in jax.tree.leaves(describe_row(source)))
-    work = (
-        n_steps[0]
-        * program.batch_size
-        * max(weights, 1)
-        * (max(cells / 200, 1) if has_extent else 1)
-    )
+    # A convolution uses each weight at many pixels, which the count of weights does not show.
+    shapes = [leaf.shape for leaf in jax.tree.leaves(describe_row(source)) if leaf.ndim > 2]
+    uses = max(sum(map(prod, shapes)) / _CELLS_A_USE, 1)
+    work = n_steps[0] * program.batch_size * weights * uses
     if placement.on_cpu and work > _LONGEST_EPOCH:
         return Feed(*given)
     affordable = _WORK_A_CALL * (1 if placement.on_cpu else _ACCELERATOR_GAIN) / work

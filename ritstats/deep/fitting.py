@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -64,8 +65,10 @@ def fit_networks(
     _refuse_idle_arguments(model, sample, validation, validates, len(rates))
 
     size = min(plan.batch_size, _ENCODER_BATCH) if placement.on_cpu else plan.batch_size
-    networks = Networks(backbone, dtype, size, placement.on_cpu, columns)
-    networks, source = networks.learn_features(backbone.read(items), sample.weight)
+    source = backbone.read(items)  # before any download, so that bad input fails at once
+    encoder = jax.device_get(backbone.encoder())
+    networks = Networks(backbone, dtype, size, placement.on_cpu, columns, encoder)
+    source = networks.encode(source)
     targets = as_targets(outcome.latent(sample.target))
     if validation is not None:
         source = JoinedSource(source, networks.read(validation.items))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from math import ceil
 
 import equinox as eqx
 import jax
@@ -56,14 +57,19 @@ class Perceptron(eqx.Module):
         return outputs.T, state
 
 
-def table_defaults(n_rows: int) -> Defaults:
-    """How to train a small network on a table."""
+def table_defaults(n_rows: int, learning_rate: float, n_models: int) -> Defaults:
+    """How to train a small network on a table. More rows bear more steps and need less decay."""
+    batch_size, held_out = (128, 0.2) if n_rows <= 20_000 else (512, 0.1)
+    n_steps = 2000 * max(n_rows / 500, 1) ** (1 / 3)
+    steps_an_epoch = ceil((1 - held_out) * n_rows / batch_size)
     return Defaults(
-        epochs=200,
-        batch_size=128,
-        learning_rate=0.01,
-        n_models=5,
-        validation_fraction=0.2,
+        epochs=int(np.clip(n_steps / steps_an_epoch, 5, 1000)),
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        weight_decay=round(0.1 * min(500 / n_rows, 1) ** 0.5, 4),
+        n_models=n_models,
+        validation_fraction=held_out,
+        averaging=0.05,
     )
 
 
@@ -104,7 +110,8 @@ class MLP(Backbone):
         return ArraySource(np.pad(matrix, ((0, 0), (0, spare))) if spare else matrix)
 
     def defaults(self, n_rows: int) -> Defaults:
-        return table_defaults(n_rows)
+        # The best rate of Adam falls in proportion to the width of the layers.
+        return table_defaults(n_rows, 0.03 * (30 / max((30, *self.widths))), n_models=5)
 
     def build(
         self, example: PyTree, n_outputs: int, key: jax.Array, *, weights: bool = True

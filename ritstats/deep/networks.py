@@ -1,7 +1,7 @@
 """The way from a backbone's inputs to the outputs of trained networks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -32,8 +32,7 @@ class Scaler:
     factor: Floats
 
     @classmethod
-    def learn(cls, matrix: np.ndarray, weight: Floats | None, jointly: bool = False) -> "Scaler":
-        """``jointly`` is for columns in one unit, which then get one factor."""
+    def learn(cls, matrix: np.ndarray, weight: Floats | None) -> "Scaler":
         share = np.ones(len(matrix)) if weight is None else weight
         share = share / share.sum()
         low, high = (end.astype(float) for end in (matrix.min(axis=0), matrix.max(axis=0)))
@@ -44,8 +43,6 @@ class Scaler:
             sums += [share[first : first + _BLOCK] @ power for power in (block, block**2)]
             two_valued &= ((block == 0) | (block == 1)).all(axis=0)
         variance = np.maximum(sums[1] - sums[0] ** 2, 1e-12)
-        if jointly:
-            return cls(low + span * sums[0], (high > low) / np.sqrt(np.mean(variance * span**2)))
         # Dividing a rare indicator by its standard deviation would make it a huge input.
         deviation = np.where(two_valued, 0.5, np.sqrt(variance))
         return cls(low + span * sums[0], (high > low) / (span * deviation))
@@ -64,8 +61,8 @@ class Networks:
 
     Attributes
     ----------
-    columns, features : Scaler or None
-        For a table, and for the encoder's outputs.
+    columns : Scaler or None
+        For a table.
     members : list
         The network and state of each model.
     example : pytree
@@ -78,30 +75,20 @@ class Networks:
     on_cpu: bool
     columns: Scaler | None = None
     encoder: tuple[Network, PyTree] | None = None
-    features: Scaler | None = None
     members: Sequence[tuple[Network, PyTree]] = ()
     example: PyTree = None
-
-    def learn_features(self, source: Source, weight: Floats | None) -> tuple["Networks", Source]:
-        """Add the backbone's frozen encoder, if it has one, and return the members' inputs."""
-        if (encoder := self.backbone.encoder()) is None:
-            return self, source
-        (features,) = self._run([encoder], source, self.batch_size, "Encoding")
-        scaler = (
-            Scaler.learn(features, weight, True) if self.backbone.standardize_features else None
-        )
-        learned = replace(self, encoder=jax.device_get(encoder), features=scaler)
-        return learned, ArraySource(features if scaler is None else scaler(features))
 
     def read(self, items: Items) -> Source:
         """The members' inputs."""
         if self.columns is not None:
             items = Items([self.columns(*items.columns)], items.name_rows)
-        source = self.backbone.read(items)
+        return self.encode(self.backbone.read(items))
+
+    def encode(self, source: Source) -> Source:
+        """The frozen encoder's features, where there is one."""
         if self.encoder is None:
             return source
-        (features,) = self._run([self.encoder], source, self.batch_size, "Encoding")
-        return ArraySource(features if self.features is None else self.features(features))
+        return ArraySource(self._run([self.encoder], source, self.batch_size, "Encoding")[0])
 
     def outputs(self, items: Items) -> Floats:
         """An array of shape (models, rows, outputs), in standard units."""

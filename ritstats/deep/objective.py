@@ -14,7 +14,7 @@ from ..likelihood import traced
 from ..likelihood.families import Family
 from ..likelihood.kernel import Bounds
 
-_INTERVAL_MODELS = ("crm", "rann", "sinn")
+INTERVAL_MODELS = ("crm", "rann", "sinn")
 _ONE_POINT_RULES = ("left", "right", "mid")
 _LARGEST_LOG_SCALE = 7.0
 _FARTHEST = 1e12  # standard units; its square over the least scale still fits in float32
@@ -40,7 +40,7 @@ class Objective:
     @property
     def n_outputs(self) -> int:
         """The location, and for some losses a radius or a log scale."""
-        return 2 if self.loss in (*_INTERVAL_MODELS, "likelihood") else 1
+        return 2 if self.loss in (*INTERVAL_MODELS, "likelihood") else 1
 
     @property
     def degree(self) -> int:
@@ -63,7 +63,7 @@ class Objective:
             options["margin"] = threshold
         elif self.loss.endswith("huber"):
             options["delta"] = threshold
-        elif self.loss in _INTERVAL_MODELS:
+        elif self.loss in INTERVAL_MODELS:
             options["radius"] = outputs[:, 1]
         each = losses.get(self.loss)(location, ends.lower, ends.upper, **options)
         if self.loss == "in":

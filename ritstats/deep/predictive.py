@@ -15,7 +15,7 @@ from ..summary import wald_limits
 from .backbone import Items
 from .fitting import Fit
 from .items import ItemRows
-from .objective import log_scale
+from .objective import INTERVAL_MODELS, log_scale
 
 _MEDIAN = Quantity("quantile", 0.5)
 
@@ -25,6 +25,12 @@ def _has_likelihood(model: "NeuralModel") -> bool:
         raise AttributeError(
             f'loss={model.loss!r} predicts a point. For a distribution, fit with loss="likelihood".'
         )
+    return True
+
+
+def _has_radius(model: "NeuralModel") -> bool:
+    if model.loss not in INTERVAL_MODELS:
+        raise AttributeError(f"The losses {INTERVAL_MODELS} predict an interval; others do not.")
     return True
 
 
@@ -50,6 +56,17 @@ class NeuralModel(ProbabilisticModel):
         """The prediction of each model in the ensemble, as an array of shape (n, n_models)."""
         rows = self._read_rows(X)
         return rows.spread(self._law(*self._by_member(rows)).value(_MEDIAN).T)
+
+    @available_if(_has_radius)
+    def predict_interval(self, X: Any) -> Floats:
+        """The (n, 2) intervals predicted by "crm", "rann" or "sinn".
+
+        They estimate the interval that a row would be given, and have no stated coverage.
+        """
+        rows, outcome = self._read_rows(X), self._fit_.outcome
+        centre, radius = self._outputs(rows).mean(axis=0).T
+        ends = centre[:, None] + np.outer(np.maximum(radius, 0), [-1, 1])
+        return rows.spread(outcome.centre + outcome.spread * ends)
 
     @_with_likelihood
     def predict_frame(
@@ -104,12 +121,15 @@ class NeuralModel(ProbabilisticModel):
         table = rows.spread(np.column_stack([estimate, error, *limits]))
         return pd.DataFrame(table, rows.index, ["estimate", "std_error", "lower", "upper"])
 
-    def _by_member(self, rows: Rows) -> tuple[Floats, Floats]:
-        """Locations and scales of shape (models, n), in standard units."""
+    def _outputs(self, rows: Rows) -> Floats:
         networks = self._fit_.networks
         if not len(rows):
-            return np.empty((len(networks.members), 0)), np.empty((len(networks.members), 0))
-        outputs = networks.outputs(inputs_of(rows))
+            return np.empty((len(networks.members), 0, 2))
+        return networks.outputs(inputs_of(rows))
+
+    def _by_member(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Locations and scales of shape (models, n), in standard units."""
+        outputs = self._outputs(rows)
         is_scaled = getattr(self, "_family_", None) is not None
         loc = outputs[..., 0]
         return loc, np.exp(log_scale(outputs)) if is_scaled else np.zeros_like(loc)

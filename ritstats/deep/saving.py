@@ -1,6 +1,5 @@
 """A fitted ``NeuralRegressor`` in a file that holds no code."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +37,7 @@ def save(model: Any, path: Path) -> None:
     arguments = {k: v for k, v in model.get_params(deep=False).items() if k not in _FIT_ONLY}
     if not isinstance(arguments["random_state"], int | np.integer):
         arguments["random_state"] = None
-    scalers = networks.columns, networks.features
+    scaler = networks.columns
     content = {
         "arguments": arguments,
         "attributes": _fields(model, _ATTRIBUTES),
@@ -46,7 +45,7 @@ def save(model: Any, path: Path) -> None:
         "design": _describe_design(model._recipe),
         "outcome": _fields(fit.outcome, _OUTCOME),
         "networks": _fields(networks, _NETWORKS),
-        "scalers": [None if each is None else [each.centre, each.factor] for each in scalers],
+        "scaler": None if scaler is None else [scaler.centre, scaler.factor],
         "n_members": len(networks.members),
         "example": networks.example,
         "history": fit.history.to_dict("list"),
@@ -77,9 +76,14 @@ def load(cls: type, path: Path, formula: str | None, module: Any) -> Any:
     member = backbone.build(content["example"], n_outputs, as_key(0), weights=False)
     empty = backbone.encoder(weights=False), [member] * content["n_members"]
     encoder, members = archive.fill_in(empty, arrays, path)
-    columns, features = (None if each is None else Scaler(*each) for each in content["scalers"])
-    networks = Networks(backbone, **content["networks"], columns=columns, features=features)
-    networks = replace(networks, encoder=encoder, members=members, example=content["example"])
+    networks = Networks(
+        backbone,
+        **content["networks"],
+        columns=None if content["scaler"] is None else Scaler(*content["scaler"]),
+        encoder=encoder,
+        members=members,
+        example=content["example"],
+    )
     history, models = pd.DataFrame(content["history"]), pd.DataFrame(content["models"])
     outcome = Outcome(family, **content["outcome"])
     model._keep(Fit(networks, outcome, history, models.rename_axis("model"), content["facts"]))

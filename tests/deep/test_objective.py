@@ -35,10 +35,11 @@ def test_a_standardised_loss_is_the_loss_in_the_users_units(name):
     assert found * spread**objective.degree == pytest.approx(expected, rel=1e-5)
 
 
-def test_an_interval_model_predicts_the_centre():
+def test_an_interval_model_predicts_centre_and_ends():
     X, y, _ = curve()
     fit = quick(loss="rann", epochs=60).fit(X, np.column_stack([y - 1, y + 5]))
     assert rs.metrics.mse(y + 2, fit.predict(X)) < 0.15
+    assert_allclose((fit.predict_interval(X) - y[:, None]).mean(axis=0), [-1, 5], atol=0.05)
 
 
 def test_open_ends_are_refused_by_the_losses_that_need_them():
@@ -99,7 +100,7 @@ def test_a_log_family_reports_the_likelihood_of_y_itself():
     assert "38 open below" in fit.summary().facts["Rows"]
     with pytest.raises(ValueError, match="n_models=5"):
         fit.predict_frame(X)
-    with pytest.raises(ValueError, match="positive outcome.*row 2"):
+    with pytest.raises(ValueError, match=r"positive outcome.*row 2"):
         fit.fit(X[:3], [1, 2, 0])
 
 
