@@ -7,7 +7,6 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, ScalarFormatter
 from matplotlib.transforms import offset_copy
 
@@ -18,13 +17,20 @@ _COLOURS = (BLUE, RED, GREEN, PINK, INK, SKY, ORANGE)
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "osD^vP"
 
+Style = dict[str, Any]  # keywords for matplotlib
+
 _LETTER_WIDTH = 0.56  # of the font size, on average
 
 
-def series_style(number: int, marker: bool = False) -> dict[str, Any]:
+def series_style(number: int, marker: bool = False) -> Style:
     """A colour with a second cue, a dash or a marker, for readers without colour."""
     cue = {"marker": _MARKERS[number % 6]} if marker else {"linestyle": _DASHES[number % 4]}
     return {"color": _COLOURS[number % 7], **cue}
+
+
+def count_curves(ax: Axes) -> int:
+    """The curves of earlier calls on these axes, whose styles are taken."""
+    return sum(line.get_gid() == "curve" for line in ax.lines)
 
 
 def get_axes(ax: Axes | None, height: float = 4.4, width: float = 6.4) -> Axes:
@@ -69,7 +75,8 @@ class _Grouped(ScalarFormatter):
 
     def __call__(self, x: float, pos: int | None = None) -> str:
         axis: Any = self.axis
-        large = 1e4 <= np.abs(axis.get_view_interval()).max() < 1e10
+        low, high = axis.get_view_interval()
+        large = 1e4 <= max(abs(low), abs(high)) < 1e10
         return number(round(x, 6)) if large else super().__call__(x, pos)
 
 
@@ -97,7 +104,7 @@ class _RoundLogTicks(LogLocator):
 
 def set_scale(ax: Axes, which: str, log: bool = False) -> None:
     """Make the axis "x" or "y" linear or logarithmic, with its ticks in the user's units."""
-    axis: Axis = getattr(ax, f"{which}axis")
+    axis = getattr(ax, f"{which}axis")
     if not log:
         axis.set_major_formatter(_Grouped())
         return
@@ -107,24 +114,27 @@ def set_scale(ax: Axes, which: str, log: bool = False) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def name_ticks(axis: Axis, names: Sequence[Any], most: int = 60) -> None:
+def name_ticks(axis: Any, names: Sequence[Any], most: int = 25) -> None:
     """Label positions 0, 1, ... by name; of more than ``most``, an even choice."""
-    at = np.arange(0, len(names), -(-len(names) // most))
+    at = range(0, len(names), -(-len(names) // most))
     labels = [plain(names[i]) for i in at]
-    crowded = axis.axis_name == "x" and len(labels) * (max(map(len, labels)) + 2) > _letters(
-        axis.axes
-    )  # type: ignore[attr-defined]
-    slant = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    width = len(labels) * (max(map(len, labels)) + 2)
+    crowded = axis.axis_name == "x" and width > _letters(axis.axes)
+    slant: Style = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axis.set_ticks(at, labels, **slant)
 
 
 def add_legend(ax: Axes, notes: Sequence[str] = (), below: bool = False, loc: str = "best") -> None:
     """Add the legend, headed by ``notes``. ``below`` keeps it off data that fill the axes."""
     handles, labels = ax.get_legend_handles_labels()
+    handles, labels = (
+        list(dict(zip(labels, handles, strict=True)).values()),
+        [*dict.fromkeys(labels)],
+    )
     note, letters = "; ".join(filter(None, notes)), _letters(ax)
     if not (handles or note):
         return
-    options: dict[str, Any] = {"framealpha": 0.85, "edgecolor": "none", "loc": loc}
+    options: Style = {"framealpha": 0.85, "edgecolor": "none", "loc": loc}
     figure: Any = ax.get_figure()
     # Without a layout engine, nothing makes room under the axes.
     if below and figure.figure.get_layout_engine() is not None:

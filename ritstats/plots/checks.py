@@ -11,7 +11,7 @@ from ..base import read_level
 from ..data.intervals import Intervals
 from ..data.messages import check_choice, read_count
 from ..likelihood.turnbull import turnbull
-from .canvas import BLUE, GREY, INK, ORANGE, add_legend, get_axes, plain, set_scale
+from .canvas import BLUE, GREY, INK, ORANGE, PINK, Style, add_legend, get_axes, plain, set_scale
 from .fits import MAX_ROWS
 from .grid import Covariate
 from .marks import (
@@ -29,6 +29,7 @@ from .scores import Scores
 
 _MOST_IN_MEDIAN = 20_000
 _MOST_COPIES = 200_000
+_FEWEST_IN_GROUP = 3
 _QQ_POINTS = 400
 
 
@@ -61,7 +62,7 @@ def residuals(
         ``"interval"`` is both ends less the prediction, or under a log family over it; the trend
         is Turnbull's median.
     bins : int
-        The groups of equal weight for the trend. A factor has one for each level.
+        The most groups, of equal weight, for the trend. A factor has one for each level.
 
     Examples
     --------
@@ -76,7 +77,7 @@ def residuals(
     rows, fitted = _read_predicted(model, X, y, sample_weight, survey_weight, x)
     axis = Covariate(f"predicted {rows.outcome}", fitted)
     axis = axis if x is None else Covariate.read(rows, rows.name_of(x))
-    groups, centres = _group(axis, rows.weight, bins)
+    groups, centres = _group(axis, rows, bins)
     generator, log_x = np.random.default_rng(random_state), model.log and x is None
     chosen, weight = rows.choose(most, generator)
     places = spread_ties(axis.places[chosen], generator, log_x)
@@ -89,7 +90,12 @@ def residuals(
         sides = shown.lower <= (0 if model.log else -np.inf), shown.upper == np.inf
         _draw_scores(ax, places, scores.take(chosen).draw(generator), *sides, weight)
         mean, error = _mean_by_group(scores.mean, rows, groups)
-        trend = {"markersize": 4, "capsize": 3, "zorder": 4, "label": "mean, with 95% limits"}
+        trend: Style = {
+            "markersize": 4,
+            "capsize": 3,
+            "zorder": 4,
+            "label": "mean, with 95% limits",
+        }
         ax.errorbar(centres, mean, 1.96 * error, fmt="o", color=BLUE, **trend)
         ax.set_ylabel(plain(f"quantile residual of {rows.outcome}"))
     else:
@@ -99,7 +105,7 @@ def residuals(
         medians = _medians(errors, rows.weight, groups)
         set_scale(ax, "y", model.log)
         far = draw_intervals(ax, places, ends[0][chosen], ends[1][chosen], weight, medians)
-        draw_cells(ax, centres, *medians, far, color=BLUE, label="Turnbull's median")
+        draw_cells(ax, centres, medians, far, color=BLUE, label="Turnbull's median")
         ax.set_ylabel(plain(f"{rows.outcome} {'/' if model.log else '−'} prediction"))
     ax.axhline(float(model.log and scores is None), color=INK, linewidth=0.8)
     add_legend(ax, rows.notes(len(chosen)), below=True)
@@ -187,7 +193,7 @@ def calibration(
         flatters the model where the shade is wide. ``"median"`` groups the rows by their
         prediction, and draws Turnbull's median of each group.
     bins : int
-        The groups, of equal weight.
+        The most groups, of equal weight.
 
     Examples
     --------
@@ -204,7 +210,7 @@ def calibration(
         levels = np.linspace(0, 1, 101)
         least, split, most = Scores.read(model, rows).shares_below(levels, rows.weight)
         ax = get_axes(ax, width=5)
-        shade = {"alpha": 0.18, "linewidth": 0, "label": "range that the intervals allow"}
+        shade: Style = {"alpha": 0.18, "linewidth": 0, "label": "range that the intervals allow"}
         ax.plot(levels, split, color=BLUE, linewidth=2, label="estimate", gid="curve")
         ax.fill_between(levels, least, most, color=BLUE, gid="band", **shade)
         ax.set(xlim=(0, 1), ylim=(0, 1), ylabel="share of outcomes below it")
@@ -212,13 +218,13 @@ def calibration(
         line = levels
     else:
         axis = Covariate(f"predicted {rows.outcome}", fitted)
-        groups, centres = _group(axis, rows.weight, bins)
+        groups, centres = _group(axis, rows, bins)
         medians = _medians(rows.target, rows.weight, groups)
         ax, line = get_axes(ax, width=5), evenly_spaced(centres, model.log)
         axis.label(ax, model.log)
         set_scale(ax, "y", model.log)
         far = fit_limits(ax, [*medians, centres])
-        draw_cells(ax, centres, *medians, far, color=BLUE, label="Turnbull's median of a group")
+        draw_cells(ax, centres, medians, far, color=BLUE, label="Turnbull's median of a group")
         ax.set_ylabel(plain(f"observed median of {rows.outcome}"))
     ax.plot(line, line, color=INK, linewidth=0.8, linestyle="--", label="calibrated", zorder=1)
     add_legend(ax, rows.notes(), loc="upper left")
@@ -249,9 +255,11 @@ def _read_predicted(
     return rows.without(~known), fitted[known]
 
 
-def _group(axis: Covariate, weight: Floats, bins: int) -> tuple[list[Positions], Floats]:
+def _group(axis: Covariate, rows: Observed, bins: int) -> tuple[list[Positions], Floats]:
     """The rows of each group and its median place. Equal values stay together."""
-    codes = axis.places
+    codes: Any = axis.places
+    weight = rows.weight
+    bins = int(np.clip(rows.size // _FEWEST_IN_GROUP, 1, bins))
     if axis.levels is None and len(np.unique(codes)) > bins:
         cuts = weighted_quantile(codes, np.arange(1, bins) / bins, weight)
         codes = np.searchsorted(cuts, codes)
@@ -290,10 +298,10 @@ def _draw_scores(
     for rows, marker, colour, label in [
         (~below & ~above, "o", GREY, "residual"),
         (above, "^", ORANGE, "open above"),
-        (below & ~above, "v", ORANGE, "open below"),
+        (below & ~above, "v", PINK, "open below"),
     ]:
         if rows.any():
-            style = {"marker": marker, "linewidths": 0, "gid": label}
+            style: Style = {"marker": marker, "linewidths": 0, "gid": label}
             size = 11 if marker == "o" else 20
             ax.scatter(x[rows], scores[rows], size, inked(colour, alpha[rows]), **style)
             ax.plot([], [], marker, color=colour, markersize=4, label=label)

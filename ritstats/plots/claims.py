@@ -5,7 +5,18 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from .canvas import BLUE, GREY, INK, RED, add_legend, get_axes, name_ticks, series_style, set_scale
+from .canvas import (
+    BLUE,
+    GREY,
+    INK,
+    RED,
+    Style,
+    add_legend,
+    get_axes,
+    name_ticks,
+    series_style,
+    set_scale,
+)
 from .curves import draw_curve, need_columns, one_case
 
 _REACH = 5  # standard errors shown either way
@@ -47,7 +58,7 @@ def theory_checks(checks: Any, *, ax: Axes | None = None) -> Axes:
         (~passed, "X", RED, "failed"),
     ]:
         if rows.any():
-            style = {"color": colour, "alpha": 0.85, "label": label, "gid": label}
+            style: Style = {"color": colour, "alpha": 0.85, "label": label, "gid": label}
             ax.plot(z[rows], line[rows], marker, markersize=5 if marker == "o" else 8, **style)
     for row, (good, total) in enumerate(
         zip(np.bincount(line, passed), np.bincount(line), strict=True)
@@ -56,7 +67,7 @@ def theory_checks(checks: Any, *, ax: Axes | None = None) -> Axes:
         ax.text(
             1.02, row, f"{good:.0f} of {total} pass", transform=ax.get_yaxis_transform(), **style
         )
-    name_ticks(ax.yaxis, list(names))
+    name_ticks(ax.yaxis, list(names), len(names))
     ax.set(xlim=(-_REACH - 0.3, _REACH + 0.3), ylim=(len(names) - 0.4, -0.6))
     ax.set_xlabel("estimate − theory, in standard errors")
     ax.tick_params(axis="y", length=0)

@@ -12,6 +12,7 @@ from .canvas import (
     BLUE,
     GREY,
     RED,
+    Style,
     add_legend,
     get_axes,
     name_ticks,
@@ -65,7 +66,7 @@ def training(fit: Any, *, log: bool | None = None, ax: Axes | None = None) -> Ax
 
     ax, models = get_axes(ax), [part for _, part in history.groupby("model", sort=False)]
     set_scale(ax, "y", log)
-    weight = {"linewidth": 1.6} if len(models) == 1 else {"linewidth": 0.9, "alpha": 0.7}
+    weight: Style = {"linewidth": 1.6} if len(models) == 1 else {"linewidth": 0.9, "alpha": 0.7}
     for column, label, colour, dash in [
         ("train_loss", "training", BLUE, "--"),
         ("validation_loss", "validation", RED, "-"),
@@ -79,7 +80,12 @@ def training(fit: Any, *, log: bool | None = None, ax: Axes | None = None) -> Ax
     checked = history.dropna(subset="validation_loss").reset_index(drop=True)
     if len(checked):
         best = checked.loc[checked.groupby("model")["validation_loss"].idxmin()]
-        dot = {"color": RED, "markeredgecolor": "white", "label": f"best {step}", "gid": "best"}
+        dot: Style = {
+            "color": RED,
+            "markeredgecolor": "white",
+            "label": f"best {step}",
+            "gid": "best",
+        }
         ax.plot(best["epoch"], best["validation_loss"], "o", markersize=7, **dot)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.set(xlabel=step, ylabel=plain(name))
@@ -184,7 +190,7 @@ def comparison(table: Any, *, metric: str | None = None, ax: Axes | None = None)
     ax.plot(gap, y, "o", color=BLUE, gid="estimate")
     for high in (False, True):
         arrowheads(ax, y[gap == (np.inf if high else -np.inf)], high, "x", color=BLUE, s=80)
-    name_ticks(ax.yaxis, names)
+    name_ticks(ax.yaxis, names, len(names))
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.set_xlabel(plain("held-out {metric}, less that of {reference}".format(**rows.iloc[0])))
     ax.tick_params(axis="y", length=0)
@@ -219,8 +225,8 @@ def one_case(frame: pd.DataFrame, keys: list[str], only: dict[str, Any]) -> tupl
     return frame, ", ".join(named)
 
 
-def draw_curve(ax: Axes, x: Any, y: Any, error: Any, name: Any, style: dict[str, Any]) -> None:
+def draw_curve(ax: Axes, x: Any, y: Any, error: Any, name: Any, style: Style) -> None:
     """A line through points, shaded by ``error`` either way."""
     ax.plot(x, y, markersize=4, linewidth=1.5, label=plain(name), gid="curve", **style)
-    shade = {"color": style["color"], "alpha": 0.15, "linewidth": 0, "gid": "band"}
+    shade: Style = {"color": style["color"], "alpha": 0.15, "linewidth": 0, "gid": "band"}
     ax.fill_between(x, y - error, y + error, **shade)

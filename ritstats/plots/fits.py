@@ -11,7 +11,17 @@ from matplotlib.axes import Axes
 from ..base import read_level
 from ..data.formula_design import FormulaDesign
 from ..data.messages import check_choice, read_count
-from .canvas import GREY, add_legend, get_axes, number, plain, series_style, set_scale
+from .canvas import (
+    GREY,
+    Style,
+    add_legend,
+    count_curves,
+    get_axes,
+    number,
+    plain,
+    series_style,
+    set_scale,
+)
 from .grid import Covariate, Grid, make_grid, variables_of
 from .marks import arrowheads, draw_intervals, fit_limits, spread_ties
 from .models import Model, read_models
@@ -88,7 +98,8 @@ def intervals(
     if x is None:
         if len(models) != 1 or by is not None or at:
             raise ValueError("Name the column for the horizontal axis, as in x='age'.")
-        return _against_prediction(*models.values(), rows, level, log, most, generator, ax)
+        (model,) = models.values()
+        return _against_prediction(model, rows, level, log, most, generator, ax)
     rows, axis = _along(rows, x)
     curves: list[tuple[str, pd.DataFrame]] = []
     grid, band = None, ""
@@ -177,7 +188,7 @@ def effect(
         generator = np.random.default_rng(0)
         rug = spread_ties(axis.places[rows.choose(_RUG_ROWS, generator)[0]], generator)
         rug = rug[(rug >= grid.places[0]) & (rug <= grid.places[-1])]
-        style = {"color": GREY, "alpha": 0.4, "linewidth": 0.7}
+        style: Style = {"color": GREY, "alpha": 0.4, "linewidth": 0.7}
         ax.vlines(rug, 0, 0.02, transform=ax.get_xaxis_transform(), gid="rug", **style)
     axis.label(ax)
     first = next(iter(models.values()))
@@ -245,19 +256,20 @@ def _draw_curves(
 ) -> None:
     """Lines with bands, or for a factor points with bars."""
     gap = np.diff(np.sort(grid.places)).min() if len(grid.places) > 1 else 1.0
+    thin = np.clip(24 / (len(grid.places) * len(curves)), 0.3, 1)
     for j, (label, table) in enumerate(curves):
         estimate, low, high = table.to_numpy().T
-        style = series_style(j, marker=grid.discrete)
+        style = series_style(count_curves(ax), marker=grid.discrete)
         limits = grid.places, np.clip(low, *far), np.clip(high, *far)
-        shade = {"color": style["color"], "label": band, "gid": "band"}
-        x, named = grid.places, {"label": plain(label), "gid": "curve", "zorder": 3}
+        shade: Style = {"color": style["color"], "label": band, "gid": "band"}
+        x, style = grid.places, style | {"label": plain(label), "gid": "curve", "zorder": 3}
         if grid.discrete:
             x = x + 0.5 * gap * (j - (len(curves) - 1) / 2) / max(len(curves), 3)
-            ax.plot(x, estimate, linestyle="", markersize=6, **style, **named)
+            ax.plot(x, estimate, linestyle="", markersize=6 * thin**0.5, **style)
             if not np.isnan(low).all():
-                ax.vlines(x, *limits[1:], linewidth=2, zorder=3, **shade)
+                ax.vlines(x, *limits[1:], linewidth=2 * thin, zorder=3, **shade)
         else:
-            ax.plot(x, estimate, linewidth=2.2, **style, **named)
+            ax.plot(x, estimate, linewidth=2.2, **style)
             if not np.isnan(low).all():
                 ax.fill_between(*limits, alpha=0.16, linewidth=0, zorder=0.5, **shade)
         every = slice(None, None, 1 if grid.discrete else max(len(x) // 10, 1))

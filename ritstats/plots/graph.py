@@ -11,7 +11,7 @@ from ..arrays import Floats
 from ..data.design import Table
 from ..data.frames import as_floats, select_columns
 from ..data.messages import read_count
-from .canvas import BLUE, GREY, RED, add_legend, get_axes, plain, set_scale
+from .canvas import BLUE, GREY, RED, Style, add_legend, get_axes, plain, set_scale
 from .marks import opacity
 
 
@@ -77,10 +77,18 @@ def selection(
     alpha = float(opacity(np.ones(max(len(rest), 1)))[0])
     if graph.labeled.any():
         nearest = graph.nearest[rest]
-        style = {"colors": np.where(new[nearest], RED, BLUE), "linewidths": 0.6, "zorder": 1}
+        style: Style = {"colors": np.where(new[nearest], RED, BLUE), "linewidths": 0.6, "zorder": 1}
         lines = np.stack([points[rest], points[nearest]], axis=1)
-        ax.add_collection(LineCollection(lines, alpha=0.6 * alpha, gid="edges", **style))  # type: ignore[arg-type]
-    ax.scatter(*points[rest].T, 8, GREY, alpha=np.sqrt(alpha), linewidths=0, gid="unlabelled")
+        ax.add_collection(LineCollection(list(lines), alpha=0.6 * alpha, gid="edges", **style))
+    ax.scatter(
+        points[rest, 0],
+        points[rest, 1],
+        s=8,
+        color=GREY,
+        alpha=np.sqrt(alpha),
+        linewidths=0,
+        gid="unlabelled",
+    )
     ax.plot([], [], "o", color=GREY, markersize=3, label="unlabelled")
     size = float(np.clip(2500 / max(graph.labeled.sum(), 1), 8, 55))
     for rows, colour, marker, name in [
@@ -88,8 +96,9 @@ def selection(
         (new & ~before.labeled, RED, "o", "chosen"),
     ]:
         if rows.any():
-            style = {"edgecolors": "white", "linewidths": size / 70, "zorder": 3, "gid": name}
-            ax.scatter(*points[rows].T, size, colour, marker=marker, **style)
+            style = {"s": size, "color": colour, "marker": marker}
+            style |= {"edgecolors": "white", "linewidths": size / 70, "zorder": 3, "gid": name}
+            ax.scatter(*points[rows].T, **style)
             ax.plot([], [], marker, color=colour, label=f"{name} ({rows.sum():,})")
     ax.set(xlabel=plain(names[0]), ylabel=plain(names[1]))
     set_scale(ax, "x")

@@ -8,7 +8,19 @@ from sklearn.utils import _safe_indexing
 
 from ..arrays import Floats
 from ..likelihood.turnbull import Turnbull, turnbull
-from .canvas import GREY, INK, ORANGE, add_legend, get_axes, plain, series_style, set_scale
+from .canvas import (
+    GREY,
+    INK,
+    ORANGE,
+    PINK,
+    Style,
+    add_legend,
+    count_curves,
+    get_axes,
+    plain,
+    series_style,
+    set_scale,
+)
 from .marks import arrowheads, evenly_spaced, fit_limits
 from .models import Model, read_models
 from .observed import Observed, evenly_by_weight, read_observed
@@ -68,9 +80,14 @@ def distribution(
     set_scale(ax, "x", log)
     _draw_turnbull(ax, estimate, survival)
     grid = evenly_spaced(np.array(ax.get_xlim()), log, _POINTS)
-    for j, (name, model) in enumerate(models.items()):
+    for name, model in models.items():
         cdf = _average_cdf(model, rows, grid)
-        style = {"linewidth": 1.8, "label": plain(name), "gid": "curve", **series_style(j)}
+        style: Style = {
+            "linewidth": 1.8,
+            "label": plain(name),
+            "gid": "curve",
+            **series_style(count_curves(ax)),
+        }
         ax.plot(grid, 1 - cdf if survival else cdf, **style)
     ax.set(xlabel=plain(rows.outcome), ylim=(-0.02, 1.02))
     ax.set_ylabel(f"share of outcomes {'above' if survival else 'below'}")
@@ -93,13 +110,15 @@ def _draw_turnbull(ax: Axes, estimate: Turnbull, survival: bool) -> None:
     x = np.clip(np.column_stack([lower, lower, upper, upper]), *far).ravel()
     late = np.column_stack([before, before, before, after]).ravel()
     early = np.column_stack([before, after, after, after]).ravel()
-    style = {"facecolor": (GREY, 0.22), "edgecolor": INK, "linewidth": 0.7}
+    style: Style = {"facecolor": (GREY, 0.22), "edgecolor": INK, "linewidth": 0.7}
     ax.fill_between(x, late, early, label="Turnbull's estimate", gid="turnbull", **style)
-    for rows, high in ((lower == -np.inf, False), (upper == np.inf, True)):
-        arrowheads(ax, (before + after)[rows] / 2, high, "x", color=ORANGE, s=90)
-    if np.isinf(upper - lower).any():
-        marker = ">" if upper[-1] == np.inf else "<"
-        ax.plot([], [], marker, color=ORANGE, markersize=5, label="open end")
+    for rows, high, colour, marker, label in [
+        (upper == np.inf, True, ORANGE, ">", "open above"),
+        (lower == -np.inf, False, PINK, "<", "open below"),
+    ]:
+        if rows.any():
+            arrowheads(ax, (before + after)[rows] / 2, high, "x", color=colour, s=90)
+            ax.plot([], [], marker, color=colour, markersize=5, label=label)
 
 
 def _average_cdf(model: Model, rows: Observed, grid: Floats) -> Floats:

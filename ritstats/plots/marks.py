@@ -9,17 +9,18 @@ from matplotlib.colors import to_rgb
 from matplotlib.markers import CARETDOWN, CARETLEFT, CARETRIGHT, CARETUP
 
 from ..arrays import Floats, Mask
-from .canvas import GREY, ORANGE
+from .canvas import GREY, ORANGE, PINK, Style
 
 _MARGIN, _OPEN_MARGIN = 0.04, 0.14  # of the range of the finite values
-_CARETS = {"x": (CARETLEFT, CARETRIGHT), "y": (CARETDOWN, CARETUP)}  # drawn from their tips
+_CARETS: Style = {"x": (CARETLEFT, CARETRIGHT), "y": (CARETDOWN, CARETUP)}  # drawn from their tips
 _FAR = 20  # ranges past the edge, so that an open end still leaves the axes after zooming out
 
 
 def fit_limits(ax: Axes, values: Any, which: str = "y") -> tuple[float, float]:
     """Set an axis to hold the finite values, with room for arrows where some are infinite.
 
-    Returns the two stand-ins for infinity, far outside the limits.
+    What the axes, or those that share the axis, show already stays in view. Returns the two
+    stand-ins for infinity, far outside the limits.
     """
     log = getattr(ax, f"get_{which}scale")() == "log"
     values = np.concatenate([np.ravel(part) for part in values])
@@ -33,20 +34,24 @@ def fit_limits(ax: Axes, values: Any, which: str = "y") -> tuple[float, float]:
     high += span * (_OPEN_MARGIN if (values == np.inf).any() else _MARGIN)
     ends = np.array([low, high, low - _FAR * span, high + _FAR * span])
     ends = np.exp(np.clip(ends, -600, 600)) if log else ends
-    getattr(ax, f"set_{which}lim")(*ends[:2])
+    shared = getattr(ax, f"get_shared_{which}_axes")().get_siblings(ax)
+    earlier = getattr(ax, f"get_{which}lim")() if any(each.has_data() for each in shared) else ()
+    getattr(ax, f"set_{which}lim")(min([ends[0], *earlier]), max([ends[1], *earlier]))
     return float(ends[2]), float(ends[3])
 
 
-def arrowheads(ax: Axes, at: Any, high: bool, which: str = "y", **style: Any) -> None:
+def arrowheads(
+    ax: Axes, at: Any, high: bool, which: str = "y", s: float = 36, **style: Any
+) -> None:
     """Arrowheads that stay on an edge of the axes whatever its limits."""
     if len(at):
         edge, gid = np.full(len(at), float(high)), "open above" if high else "open below"
         if which == "y":
-            place = {"x": at, "y": edge, "transform": ax.get_xaxis_transform()}
+            place: Style = {"x": at, "y": edge, "transform": ax.get_xaxis_transform()}
         else:
             place = {"x": edge, "y": at, "transform": ax.get_yaxis_transform()}
         marker = _CARETS[which][high]
-        ax.scatter(**place, marker=marker, linewidths=0, zorder=2.5, gid=gid, **({"s": 36} | style))
+        ax.scatter(**place, marker=marker, linewidths=0, zorder=2.5, gid=gid, s=s, **style)
 
 
 def opacity(weight: Floats, crowd: float = 400) -> Floats:
@@ -73,34 +78,41 @@ def draw_intervals(
 
     def add(rows: Mask, colour: str, label: str, ink: float, **key: Any) -> None:
         if rows.any():
-            style = {"colors": inked(colour, ink * alpha[rows]), "linewidths": width, "zorder": ink}
+            style: Style = {
+                "colors": inked(colour, ink * alpha[rows]),
+                "linewidths": width,
+                "zorder": ink,
+            }
             style["capstyle"] = "round"  # an interval narrower than a pixel still shows
-            ax.add_collection(LineCollection(lines[rows], gid=label, **style), autolim=False)  # type: ignore[arg-type]
+            ax.add_collection(
+                LineCollection(list(lines[rows]), gid=f"{label} lines", **style), autolim=False
+            )
             ax.plot([], [], linestyle="", color=colour, label=label, **key)
 
     add(
         ~(below | above | exact), GREY, "interval", 1, marker="|", markersize=9, markeredgewidth=1.5
     )
     # Lighter and behind, since these lines are long only for lack of information.
-    add(below | above, ORANGE, "open end", 0.7, marker="^" if above.any() else "v", markersize=5)
+    add(above, ORANGE, "open above", 0.7, marker="^", markersize=5)
+    add(below & ~above, PINK, "open below", 0.7, marker="v", markersize=5)
     if exact.any():
         ink = inked(GREY, alpha[exact])
         ax.scatter(x[exact], lower[exact], 6 * width**2, ink, linewidths=0, gid="exact")
         ax.plot([], [], "o", color=GREY, markersize=3.5, label="exact")
-    for rows, high in ((below, False), (above, True)):
-        arrowheads(ax, x[rows], high, color=inked(ORANGE, np.sqrt(alpha[rows])))
+    for rows, high, colour in ((below, False, PINK), (above, True, ORANGE)):
+        arrowheads(ax, x[rows], high, color=inked(colour, np.sqrt(alpha[rows])))
     ax.update_datalim(np.c_[x, x], updatey=False)
     ax.autoscale_view(scaley=False)
     return bottom, top
 
 
-def draw_cells(
-    ax: Axes, x: Floats, lower: Floats, upper: Floats, far: tuple[float, float], **style: Any
-) -> None:
+def draw_cells(ax: Axes, x: Floats, cells: Floats, far: tuple[float, float], **style: Any) -> None:
     """A few summaries that are intervals themselves, such as medians by group."""
+    lower, upper = cells
     lower = np.where(lower > 0, lower, -np.inf) if ax.get_yscale() == "log" else lower
     colour = style["color"]
-    ax.vlines(x, *np.clip([lower, upper], *far), colour, linewidth=2.5, zorder=3, gid="cells")
+    start, end = np.clip([lower, upper], *far)
+    ax.vlines(x, start, end, colour, linewidth=2.5, zorder=3, gid="cells")
     with np.errstate(invalid="ignore"):
         middle = np.sqrt(lower * upper) if ax.get_yscale() == "log" else (lower + upper) / 2
     middle = np.where(np.isfinite(middle), middle, np.nan)

@@ -34,7 +34,7 @@ class Observed:
     counts : bool
         Whether the weights are whole counts, so that each stands for copies of its row.
     n_lacking : int
-        Rows left out for a missing value.
+        Rows left out for a missing value or an infinite prediction.
     """
 
     X: Any
@@ -47,6 +47,11 @@ class Observed:
     def __len__(self) -> int:
         return len(self.weight)
 
+    @property
+    def size(self) -> int:
+        """The number of rows, with counts written out."""
+        return int(self.weight.sum()) if self.counts else len(self)
+
     def take(self, rows: Positions) -> "Observed":
         X = _safe_indexing(self.X, rows)
         return replace(self, X=X, target=self.target[rows], weight=self.weight[rows])
@@ -54,7 +59,7 @@ class Observed:
     def without(self, lacking: Any) -> "Observed":
         """Leave out rows that lack a value, and count them."""
         if lacking.all():
-            raise ValueError("There is nothing to draw: every row lacks a value.")
+            raise ValueError("There is nothing to draw: no row has all its values.")
         if not lacking.any():
             return self
         kept = self.take(np.flatnonzero(~lacking))
@@ -83,20 +88,19 @@ class Observed:
 
     def choose(self, most: int, generator: np.random.Generator) -> tuple[Positions, Floats]:
         """Up to ``most`` rows that stand for all, with their weights. Counts become copies."""
-        size = self.weight.sum() if self.counts else len(self)
+        size = self.size
         if size <= most and not self.counts:
             return np.arange(len(self)), self.weight
         if size <= most:
-            return np.repeat(np.arange(len(self)), self.weight.astype(int)), np.ones(int(size))
+            return np.repeat(np.arange(len(self)), self.weight.astype(int)), np.ones(size)
         order = generator.permutation(len(self))
         return order[evenly_by_weight(self.weight[order], most)], np.ones(most)
 
     def notes(self, n_drawn: int | None = None) -> list[str]:
         """What a legend must say of the rows that are not drawn."""
-        size = int(self.weight.sum()) if self.counts else len(self)
-        notes = [f"incomplete rows left out: {self.n_lacking:,}"] if self.n_lacking else []
-        if n_drawn is not None and n_drawn < size:
-            notes.insert(0, f"a random {n_drawn:,} of {size:,} rows")
+        notes = [f"rows left out: {self.n_lacking:,}"] if self.n_lacking else []
+        if n_drawn is not None and n_drawn < self.size:
+            notes.insert(0, f"a random {n_drawn:,} of {self.size:,} rows")
         return notes
 
 
@@ -126,7 +130,7 @@ def read_observed(
     frame = as_frame(X)
     X = frame if frame is not None else _as_rows(X)
     if not np.ndim(X):
-        raise TypeError(f"The second argument must be the data, as given to fit; got {X!r}.")
+        raise TypeError(f"The second argument must be the data, as given to fit; got {X.item()!r}.")
     table = Table(X if frame is not None else np.empty((len(X), 0)))
     readers = [m.recipe.target for m in models if m.recipe is not None and m.recipe.target]
     if formula is not None:

@@ -10,7 +10,17 @@ from matplotlib.axes import Axes
 from ..base import read_level
 from ..data.messages import check_number, list_values
 from ..summary import tail_labels
-from .canvas import GREY, add_legend, get_axes, name_ticks, number, plain, series_style, set_scale
+from .canvas import (
+    GREY,
+    Style,
+    add_legend,
+    get_axes,
+    name_ticks,
+    number,
+    plain,
+    series_style,
+    set_scale,
+)
 from .marks import arrowheads, fit_limits
 from .models import Model, read_models
 from .observed import outcome_name
@@ -80,7 +90,12 @@ def coefficients(
     far = fit_limits(ax, [*values.values(), ranges, [null]], "x")
     ax.axvline(null, color=GREY, linewidth=0.8, zorder=1)
     if identified is not None:
-        box = {"color": "#DDDDDD", "label": "identified set", "gid": "identified", "zorder": 0}
+        box: Style = {
+            "color": "#DDDDDD",
+            "label": "identified set",
+            "gid": "identified",
+            "zorder": 0,
+        }
         ax.barh(rows, ranges[:, 1] - ranges[:, 0], 0.8, ranges[:, 0], **box)
     hollow = False
     for j, (name, table) in enumerate(values.items()):
@@ -88,8 +103,9 @@ def coefficients(
         style, y = series_style(j, marker=True), rows + 0.7 * ((j + 0.5) / len(values) - 0.5)
         below, above = estimate == (0 if exponentiate else -np.inf), estimate == np.inf
         estimate, bare = np.where(below | above, np.nan, estimate), np.isnan(lower)
-        ax.hlines(y, *np.clip([lower, upper], *far), style["color"], linewidth=1.8, gid="limits")
-        dots = {"linestyle": "", "markersize": 5.5, "gid": "estimate", **style}
+        start, end = np.clip([lower, upper], *far)
+        ax.hlines(y, start, end, style["color"], linewidth=1.8, gid="limits")
+        dots: Style = {"linestyle": "", "markersize": 5.5, "gid": "estimate", **style}
         ax.plot(np.where(bare, np.nan, estimate), y, label=plain(name) * (len(values) > 1), **dots)
         if (bare := bare & ~np.isnan(estimate)).any():
             ax.plot(estimate[bare], y[bare], markerfacecolor="white", **dots)

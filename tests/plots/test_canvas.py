@@ -99,3 +99,13 @@ def test_fits_of_different_outcomes_do_not_share_an_axis(anes, linear):
     other = rs.LinearRegressor("income ~ age", loss="mid_mse").fit(anes)
     with pytest.raises(ValueError, match="different outcomes"):
         rs.plots.intervals([linear, other], anes, x="age")
+
+
+def test_a_second_plot_keeps_the_first_in_view_and_apart(anes, linear):
+    left, right = Figure().subplots(1, 2, sharey=True)
+    rs.plots.effect(linear, anes, x="age", at={"educ": 7}, ax=left)
+    rs.plots.effect(linear, anes, x="age", at={"educ": 4}, ax=left)
+    rs.plots.effect(linear, anes, x="age", at={"educ": 1}, ax=right)
+    values = np.concatenate([line.get_ydata() for line in [*left.lines, *right.lines]])
+    assert left.get_ylim()[0] < values.min() < values.max() < left.get_ylim()[1]
+    assert left.lines[0].get_color() != left.lines[1].get_color()

@@ -45,7 +45,7 @@ def test_a_row_far_in_the_tail_keeps_its_digits():
     fit = rs.LikelihoodRegressor(fixed_scale=1).fit([[-1], [1], [-1], [1]], [-1, -1, 1, 1])
     ax = rs.plots.residuals(fit, [[0], [1]], [[20, 20.001], [-30, -30]], x=0)
     assert_allclose(points(ax, "residual")[1], [20, -30], atol=1e-3)
-    assert_allclose(ax.containers[0][0].get_ydata().astype(float), [20, -30], atol=1e-3)
+    assert_allclose(ax.containers[0][0].get_ydata().astype(float), [(20 - 30) / 2], atol=1e-3)
 
 
 def test_interval_residuals_are_differences_or_ratios(anes, lognormal, linear):
@@ -53,7 +53,7 @@ def test_interval_residuals_are_differences_or_ratios(anes, lognormal, linear):
     for fit, relate in [(linear, np.subtract), (lognormal, np.divide)]:
         ax = rs.plots.residuals(fit, rows, kind="interval", x="party")
         expected = relate(rows[["income_lo", "income_hi"]], fit.predict(rows)[:, None])
-        assert_allclose(segments(ax, "interval")[:, :, 1], expected)
+        assert_allclose(segments(ax, "interval lines")[:, :, 1], expected)
 
 
 @pytest.mark.parametrize("plot", ["residuals", "qq", "calibration", "distribution"])
@@ -145,7 +145,7 @@ def test_rows_that_the_fit_dropped_are_counted(anes):
     fit = rs.LikelihoodRegressor(FORMULA, missing="drop").fit(rows)
     plots = [rs.plots.residuals, rs.plots.qq, rs.plots.calibration, rs.plots.distribution]
     for plot in [*plots, rs.plots.intervals]:
-        assert note(plot(fit, rows)) == "incomplete rows left out: 6"
+        assert note(plot(fit, rows)) == "rows left out: 6"
 
 
 def test_a_point_model_has_no_quantiles(anes, linear):

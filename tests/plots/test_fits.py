@@ -18,15 +18,16 @@ def test_each_kind_of_row_has_its_own_mark():
     y = [[1, 2], [3, 3], [None, 4], [2, None], [-np.inf, np.inf], [None, None]]
     ax = rs.plots.intervals(None, np.arange(6.0)[:, None], y)
     bottom, top = ax.get_ylim()
-    assert segments(ax, "interval").tolist() == [[[0, 1], [0, 2]]]
+    assert segments(ax, "interval lines").tolist() == [[[0, 1], [0, 2]]]
     assert points(ax, "exact").tolist() == [[1], [3]]
-    below, above, both = segments(ax, "open end")[:, :, 1]
+    (below,) = segments(ax, "open below lines")[:, :, 1]
+    above, both = segments(ax, "open above lines")[:, :, 1]
     assert below[0] < bottom < below[1] == 4
     assert 2 == above[0] < top < above[1]
     assert both[0] < bottom < top < both[1]
     assert points(ax, "open below")[0].tolist() == [2, 4]
     assert points(ax, "open above")[0].tolist() == [3, 4]
-    assert note(ax) == "incomplete rows left out: 1"
+    assert note(ax) == "rows left out: 1"
 
 
 def test_arrowheads_stay_on_the_edge_when_the_limits_change():
@@ -34,7 +35,7 @@ def test_arrowheads_stay_on_the_edge_when_the_limits_change():
     ax.set_ylim(-5, 9)
     (heads,) = marks(ax, "open above")
     assert_allclose(heads.get_offset_transform().transform(heads.get_offsets())[0, 1], ax.bbox.y1)
-    assert segments(ax, "open end")[0, 1, 1] > 9
+    assert segments(ax, "open above lines")[0, 1, 1] > 9
 
 
 def test_the_curve_and_band_are_the_lognormal_quantiles(anes, lognormal):
@@ -51,7 +52,7 @@ def test_the_curve_and_band_are_the_lognormal_quantiles(anes, lognormal):
 
 def test_ties_move_apart_but_keep_their_value(anes):
     ax = rs.plots.intervals("interval(income_lo, income_hi) ~ educ", anes)
-    x, bounded = segments(ax, "interval")[:, 0, 0], anes[anes["income_hi"] < np.inf]
+    x, bounded = segments(ax, "interval lines")[:, 0, 0], anes[anes["income_hi"] < np.inf]
     assert len(np.unique(x)) == len(x)
     assert np.round(x).tolist() == bounded["educ"].tolist()
 
@@ -59,7 +60,7 @@ def test_ties_move_apart_but_keep_their_value(anes):
 def test_without_a_column_the_rows_stand_at_their_predictions(anes, linear):
     rows = anes.drop_duplicates(["age", "educ"]).query("income_hi < 1e9")
     ax = rs.plots.intervals(linear, rows)
-    assert_allclose(segments(ax, "interval")[:, 0, 0], linear.predict(rows))
+    assert_allclose(segments(ax, "interval lines")[:, 0, 0], linear.predict(rows))
     assert_allclose(*curve(ax))
     assert ax.get_xlabel() == "predicted income"
 
@@ -72,21 +73,21 @@ def test_counts_draw_the_same_picture_as_copies(anes):
         model.fit(rows, sample_weight="count"), rows, x="age", sample_weight="count"
     )
     copied = rs.plots.intervals(model.fit(copies), copies, x="age")
-    assert_allclose(segments(weighted, "interval"), segments(copied, "interval"))
+    assert_allclose(segments(weighted, "interval lines"), segments(copied, "interval lines"))
     assert_allclose(curve(weighted), curve(copied))
     assert note(weighted) == note(copied) != note(rs.plots.intervals(model, rows, x="age"))
 
 
 def test_a_survey_weight_darkens_a_row_as_overlaid_copies_would():
     ax = rs.plots.intervals(None, [[0], [1], [2]], [[0, 1]] * 3, survey_weight=[0.5, 1.5, 0])
-    light, dark = 1 - marks(ax, "interval")[0].get_colors()[:, 3]
+    light, dark = 1 - marks(ax, "interval lines")[0].get_colors()[:, 3]
     assert_allclose(dark, light**3)
 
 
 def test_many_rows_are_sampled_by_weight():
     x = np.arange(100_000.0)
     ax = rs.plots.intervals(None, x[:, None], np.c_[x, x + 1], survey_weight=1 + 8 * (x % 2))
-    drawn = segments(ax, "interval")[:, 0, 1]
+    drawn = segments(ax, "interval lines")[:, 0, 1]
     assert (len(drawn), note(ax)) == (1500, "a random 1,500 of 100,000 rows")
     assert stats.binomtest(int((drawn % 2).sum()), 1500, 0.9).pvalue > 0.001
 
@@ -163,7 +164,7 @@ def test_pipelines_searches_and_other_libraries(anes):
     for j, fit in enumerate([search, forest]):
         age, estimate = curve(ax, j)
         assert_allclose(estimate, fit.predict(np.c_[age, 4 * age**0]))
-    assert legend(ax)[2:] == ["Likelihood (normal)", "RandomForest"]
+    assert legend(ax)[-2:] == ["Likelihood (normal)", "RandomForest"]
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("x0", "income")
 
 

@@ -14,9 +14,9 @@ MODELS = {
     "tree": lambda: rs.TreeRegressor(FORMULA, max_depth=3),
     "conformal": lambda: rs.ConformalRegressor(rs.LinearRegressor(FORMULA), bounds=(0, 1e6)),
     "boosted": lambda: rs.BoostedRegressor(FORMULA, family="lognormal"),
-    "neural": lambda: rs.NeuralRegressor(FORMULA, loss="likelihood", epochs=5, n_models=2),
 }
 SLOW = {
+    "neural": lambda: rs.NeuralRegressor(FORMULA, loss="likelihood", epochs=5, n_models=2),
     "forest": lambda: rs.ForestRegressor(FORMULA, n_estimators=10),
     "neural point": lambda: rs.NeuralRegressor(FORMULA, epochs=5, n_models=1),
     "ensemble": lambda: rs.EnsembleRegressor(FORMULA),
