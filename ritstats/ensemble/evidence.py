@@ -17,7 +17,7 @@ from .propagation import NORMAL, Sites, inverse_root
 _BLOCK_ROWS, _MOST_BLOCKS = 600, 4
 _RATE = 0.25
 _SKEW_MEAN, _SKEW_SD = -1.0, 1.5
-_LEAST_BEND = 0.03
+_LEAST_BEND, _MOST_BEND = 0.03, 4.0  # in units of log y for each latent unit
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,9 @@ class Skew:
         # A later row can be lower than any seen, by about the gaps among the lowest.
         lowest = np.sort(target.upper[np.isfinite(target.upper)])[:5]
         highest_origin = lowest[0] - 2 * (lowest[-1] - lowest[0])
-        return cls(plain, max((plain.centre - highest_origin) / plain.spread, 0.0) + 1e-3)
+        return cls(
+            plain, max((plain.centre - highest_origin) / plain.spread + 1e-3, 1 / _MOST_BEND)
+        )
 
     def outcome(self, skew: float) -> Outcome:
         """The log is scaled to agree with the plain outcome near the centre."""

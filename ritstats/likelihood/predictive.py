@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
@@ -12,7 +11,7 @@ from ..data.sample import Rows
 from .covariance import Covariance
 from .estimate import Estimate
 from .families import Family, get_family
-from .probabilistic import ProbabilisticModel
+from .probabilistic import ProbabilisticModel, as_modelled
 from .quantities import with_errors
 
 
@@ -34,9 +33,7 @@ class PredictiveModel(ProbabilisticModel, LinearModel):
         return self._estimate_.settings.family
 
     def _as_modelled(self, target: Intervals) -> Intervals:
-        if not get_family(self.family, self.df).log:
-            return target
-        return Intervals(np.where(target.lower > 0, target.lower, -np.inf), target.upper)
+        return as_modelled(get_family(self.family, self.df), target)
 
     def predict_frame(
         self,

@@ -153,6 +153,13 @@ class ProbabilisticModel(IntervalRegressor):
         return Quantity(what, lower=lower, upper=upper)
 
 
+def as_modelled(family: Family, target: Intervals) -> Intervals:
+    """The target as the family reads it: on log y, a lower end of 0 or less is open."""
+    if not family.log:
+        return target
+    return Intervals(np.where(target.lower > 0, target.lower, -np.inf), target.upper)
+
+
 def _ends(lower: Any, upper: Any, n_rows: int) -> Intervals:
     ends = []
     for name, end, default in (("lower", lower, -np.inf), ("upper", upper, np.inf)):

@@ -7,11 +7,13 @@ import pandas as pd
 from joblib import effective_n_jobs
 
 from ..arrays import Floats
+from ..data.intervals import Intervals
 from ..data.messages import check_number, read_count
 from ..data.sample import Rows, Sample
 from ..extras import require
 from ..likelihood.families import get_family
 from ..likelihood.outcome import LatentModel, read_outcome
+from ..likelihood.probabilistic import as_modelled
 from ..numerics.crossfit import draw_folds
 from ..numerics.ranks import Ranks
 from ..summary import Summary
@@ -91,6 +93,9 @@ class BoostedRegressor(LatentModel):
         self.missing = missing
         self.n_jobs = n_jobs
         self.random_state = random_state
+
+    def _as_modelled(self, target: Intervals) -> Intervals:
+        return as_modelled(get_family(self.family, self.df), target)
 
     def _fit(self, sample: Sample) -> None:
         require("xgboost", "boosting")

@@ -2,7 +2,9 @@
 
 import numpy as np
 import xgboost
+from scipy.optimize import minimize
 from sklearn.model_selection import KFold
+from sklearn.preprocessing import StandardScaler
 
 import ritstats as rs
 from ritstats.likelihood.families import get_family
@@ -84,7 +86,35 @@ def draw_settings(generator, unit):
 
 
 def penalised_linear(X, bounds, X_test):
-    """The lasso under the squared hinge with margin 1, its penalty chosen by cross-validation."""
-    alphas = list(np.geomspace(0.3, 0.001, 6))
-    model = rs.LinearRegressor(loss="lm_squared", margin=1, alpha=alphas, l1_ratio=1, cv=4)
-    return model.fit(X, bounds).predict(X_test)
+    """The lasso under the squared hinge, with its penalty and margin from cross-validation."""
+    scaler = StandardScaler().fit(X)
+    X, X_test = scaler.transform(X), scaler.transform(X_test)
+    alphas, losses = np.geomspace(0.5, 0.001, 12), {}
+    for margin in (0, 0.5, 1, 2):
+        for train, test in KFold(4, shuffle=True, random_state=0).split(X):
+            path = lasso_path(X[train], bounds[train], margin, alphas)
+            for step, (intercept, slopes) in enumerate(path):
+                loss = rs.metrics.lm_squared_loss(bounds[test], intercept + X[test] @ slopes)
+                losses[margin, step] = losses.get((margin, step), 0) + loss
+    margin, step = min(losses, key=losses.get)
+    *_, (intercept, slopes) = lasso_path(X, bounds, margin, alphas[: step + 1])
+    return intercept + X_test @ slopes
+
+
+def lasso_path(X, bounds, margin, alphas):
+    """Each slope is the difference of two positive parts, which makes the problem smooth."""
+    p = X.shape[1]
+
+    def loss(point, alpha):
+        fitted = point[0] + X @ (point[1 : p + 1] - point[p + 1 :])
+        below = np.maximum(bounds[:, 0] + margin - fitted, 0)
+        above = np.maximum(fitted - bounds[:, 1] + margin, 0)
+        pull = 2 * (above - below) / len(X)
+        slopes = pull @ X
+        value = np.mean(below**2 + above**2) + alpha * point[1:].sum()
+        return value, np.r_[pull.sum(), alpha + slopes, alpha - slopes]
+
+    point, limits = np.zeros(2 * p + 1), [(None, None)] + [(0, None)] * (2 * p)
+    for alpha in alphas:
+        point = minimize(loss, point, (alpha,), jac=True, bounds=limits, tol=1e-7).x
+        yield point[0], point[1 : p + 1] - point[p + 1 :]

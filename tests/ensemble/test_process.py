@@ -1,0 +1,99 @@
+"""The kernel, expectation propagation and the evidence, against independent computations."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.optimize import approx_fprime
+from scipy.special import expit, softmax
+from sklearn.gaussian_process.kernels import Matern
+from sklearn.linear_model import Ridge
+
+import ritstats as rs
+from ritstats.data.sample import read_sample
+from ritstats.ensemble import evidence, propagation
+from ritstats.ensemble.columns import Columns
+from ritstats.ensemble.kernel import Kernel
+from ritstats.ensemble.propagation import NORMAL
+from ritstats.likelihood.outcome import read_outcome
+from ritstats.numerics.crossfit import draw_folds
+
+RNG = np.random.default_rng(0)
+X = RNG.lognormal(size=(30, 2))
+Y = np.exp(np.sin(X[:, 0]) + 0.3 * RNG.normal(size=30))
+SAMPLE = read_sample(X, Y)
+INPUTS = Columns(SAMPLE)(X)
+POINT = np.r_[*Kernel.typical(2), -1, 0.5] + 0.3 * RNG.normal(size=12)
+
+
+def unpack(point):
+    *parts, (log_scale, skew) = np.split(point, [2, 4, 6, 8, 9, 10])
+    return Kernel(*parts), log_scale, skew
+
+
+def settled_gradient(target, weight, rows=slice(None)):
+    skews = evidence.Skew.of(read_outcome(SAMPLE, NORMAL, None), SAMPLE.target)
+    block = evidence._Block(INPUTS.take(rows), target[rows], weight[rows], skews)
+    return [block.gradient(*unpack(POINT)) for _ in range(30)][-1], skews
+
+
+def test_the_kernel_is_a_sum_of_materns():
+    kernel = unpack(POINT)[0]
+    rows, share = kernel.embed(INPUTS), expit(kernel.smooth)
+    matern = (1 - share) * Matern(1, nu=0.5)(rows.points)
+    matern += share * Matern(np.sqrt(5) / 2, nu=2.5)(rows.points)
+    expected = np.exp(2 * kernel.size) * matern + rows.features @ rows.features.T
+    assert_allclose(kernel.between(rows, rows), expected)
+
+
+def test_on_exact_rows_the_gradient_is_that_of_the_normal_evidence():
+    found, skews = settled_gradient(SAMPLE.target, np.ones(30))
+
+    def log_evidence(point):
+        kernel, log_scale, skew = unpack(point)
+        outcome, rows = skews.outcome(skew), kernel.embed(INPUTS)
+        covariance = kernel.between(rows, rows) + np.exp(2 * log_scale) * np.eye(30)
+        logs = np.log(Y - outcome.origin)
+        law = stats.multivariate_normal(np.full(30, outcome.centre), outcome.spread**2 * covariance)
+        return law.logpdf(logs) - logs.sum()
+
+    assert_allclose(found, approx_fprime(POINT, log_evidence, 1e-6), rtol=2e-3, atol=2e-3)
+
+
+def test_a_count_acts_as_copies_in_the_evidence():
+    target, counts = rs.simulate.intervals(Y, 2, random_state=0), np.arange(30) % 3 + 1
+    weighted = settled_gradient(target, counts.astype(float))[0]
+    copied = settled_gradient(target, np.ones(30), np.repeat(np.arange(30), counts))[0]
+    assert_allclose(weighted, copied, rtol=1e-5, atol=1e-7)
+
+
+def test_propagation_finds_the_posterior_mean_of_wide_and_open_intervals(monkeypatch):
+    monkeypatch.setattr(propagation, "step_log_scale", lambda log_scale, *_: log_scale)
+    features = np.column_stack([np.ones(12), np.linspace(-1, 1, 12)])
+    lower, upper = np.array(rs.simulate.intervals(features @ [0.5, 1], 4, random_state=1)).T
+    lower[::3], upper[1::4] = -np.inf, np.inf
+    arguments = features, NORMAL.bounds(lower, upper), np.ones(12)
+    sites, prior = propagation._propagate(*arguments, np.log(0.2), 50)
+    gram = features.T * sites.precision @ features + prior * np.eye(2)
+    found = np.linalg.solve(gram, sites.shift @ features)
+
+    grid = np.stack(np.meshgrid(*[np.linspace(-3, 4, 150)] * 2), axis=-1).reshape(-1, 2)
+    law = stats.norm(grid @ features.T, 0.2)
+    with np.errstate(divide="ignore"):
+        log_likelihood = np.log(law.cdf(upper) - law.cdf(lower)).sum(axis=1)
+    posterior = softmax(log_likelihood - prior * (grid**2).sum(axis=1) / 2)
+    assert_allclose(found, posterior @ grid, atol=0.01)
+    spread = np.sqrt(np.diag(np.cov(grid.T, aweights=posterior)))
+    assert_allclose(np.sqrt(np.diag(np.linalg.inv(gram))), spread, rtol=0.1)
+
+
+def test_on_exact_rows_each_fold_is_ridge_regression_without_its_held_out_rows():
+    weight = np.arange(30) % 3 + 0.5
+    folds = draw_folds(read_sample(X, Y, sample_weight=weight), np.random.default_rng(0))
+    arguments = X, NORMAL.bounds(Y, Y), weight
+    coefficients, held_out = propagation.fit_features(*arguments, folds, 0.0, 30)
+    sites, prior = propagation._propagate(*arguments, 0.0, 30)
+    ridge = Ridge(prior / sites.precision[0], fit_intercept=False)
+    assert coefficients == pytest.approx(ridge.fit(X, Y, weight).coef_)
+    each = [ridge.fit(X, Y, train).predict(X) for train in folds.train]
+    assert_allclose(held_out, folds.held_out(np.array(each)))
