@@ -27,7 +27,7 @@ import numpy as np
 class Size:
     batch: int = 256
     steps: int = 24
-    extra_epochs: int = 5
+    extra_epochs: int = 10
     depth: int = 50
     side: int = 224
     hidden: int = 1500
@@ -69,6 +69,7 @@ def time_ours(work, size):
     import jax
 
     import ritstats as rs
+    from ritstats.deep.layout import Layout
 
     if size.on_gpu and jax.default_backend() != "gpu":
         raise SystemExit('JAX sees no GPU. Run pip install ".[gpu]", or pass --toy.')
@@ -91,7 +92,8 @@ def time_ours(work, size):
             random_state=0,
         )
         times = time_epochs(lambda epochs: model.set_params(epochs=epochs).fit(X, bounds), size)
-    return f"JAX {jax.__version__}, {jax.devices()[0].device_kind}", *times
+    n_weights = Layout.of(model.networks_[0], backbone.rates(model.networks_[0])).n_weights
+    return f"JAX {jax.__version__}, {jax.devices()[0].device_kind}, {n_weights:,} weights", *times
 
 
 def time_pytorch(work, size, compiled):

@@ -62,9 +62,6 @@ class ResNet(Backbone):
     augment: bool | str | tuple[str, ...] = "shift"
     pixel_range: tuple[float, float] | None = None
 
-    # A feature that is 0 in nearly all training images would be scaled into a huge input.
-    standardize_features = False
-
     def __post_init__(self) -> None:
         if read_count("depth", self.depth) not in BLOCKS_BY_STAGE:
             raise ValueError(f"depth must be 18 or 50; got {self.depth!r}.")
@@ -105,26 +102,28 @@ class ResNet(Backbone):
         return Defaults(epochs if self.pretrained else 2 * epochs, batch_size, 1e-3)
 
     def encoder(self, *, weights: bool = True) -> tuple[Trunk, State] | None:
-        return self._trunk(None, weights) if self.frozen else None
+        return self._pretrained_trunk(weights) if self.frozen else None
 
     def build(
         self, example: PyTree, n_outputs: int, key: jax.Array, *, weights: bool = True
     ) -> tuple[Network, PyTree]:
         if self.frozen:
             return Perceptron(example.shape[1], (), n_outputs, key), None
-        trunk, state = self._trunk(key, weights)
+        if self.pretrained or not weights:
+            trunk, state = self._pretrained_trunk(weights)
+        else:
+            # NumPy draws them, because JAX would compile a generator for each shape.
+            rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+            trunk, state = random_trunk(self.depth, rng)
         head = Perceptron(trunk.n_features, (), n_outputs, key)
         return ImageNetwork(trunk, head, _read_augmentations(self.augment)), state
 
-    def _trunk(self, key: jax.Array | None, weights: bool) -> tuple[Trunk, State]:
+    def _pretrained_trunk(self, weights: bool) -> tuple[Trunk, State]:
         if not weights:
             return random_trunk(self.depth, None)
-        if self.pretrained is True:
+        if isinstance(self.pretrained, bool):
             return pretrained_trunk(self.depth, IMAGENET_MODELS[self.depth])
-        if self.pretrained:
-            return pretrained_trunk(self.depth, self.pretrained)
-        # NumPy draws them, because JAX would compile a generator for each shape.
-        return random_trunk(self.depth, np.random.default_rng(np.array(jax.random.key_data(key))))
+        return pretrained_trunk(self.depth, self.pretrained)
 
     def to_json(self) -> dict[str, Any]:
         source = self.pretrained if isinstance(self.pretrained, bool) else str(self.pretrained)

@@ -46,7 +46,8 @@ def pretrained_trunk(depth: int, model: str | PathLike[str]) -> tuple[Trunk, Sta
         for name, array in pretrained_weights(model).items()
         if not (name.startswith(_NOT_TRUNK) or name.endswith("num_batches_tracked"))
     }
-    layers, shapes = [], {}
+    layers = []
+    shapes: dict[str, tuple[int, ...]] = {}
     for place in layout(depth):
         convolution, norm = _timm_names(place) if from_timm else _transformers_names(place)
         layers.append([f"{convolution}.weight", *(f"{norm}.{part}" for part in _NORM_PARTS)])
