@@ -3,23 +3,62 @@
     python tests/benchmarks/neural_text.py FOLDER minilm frozen --test
     python tests/benchmarks/neural_text.py FOLDER minilm --clipped --test
     python tests/benchmarks/neural_text.py FOLDER bilstm --hidden-size 64 --glove FILE --test
+    python tests/benchmarks/neural_text.py FOLDER speed --peer-python PYTHON
 
 FOLDER is as for ``rs.datasets.stsb``. Without ``--test``, only the intervals of the dev split are
-scored, which is the way to choose settings.
+scored, which is the way to choose settings. ``speed`` times MiniLM on a processor beside
+transformers, which PYTHON must have.
 """
 
 import argparse
+import json
+import subprocess
+import sys
 import time
 
 import numpy as np
 
 import ritstats as rs
 
+FORMULA = "interval(lo, hi) ~ sentence1 + sentence2"
+# The same layers train, on batches sorted by length and padded no further than needed. The head is
+# the cosine alone, and the time excludes loading the model.
+PEER = """
+import json, sys, time, torch, transformers
+name, rows = json.load(sys.stdin)
+tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+model = transformers.AutoModel.from_pretrained(name, add_pooling_layer=False).eval()
+model.requires_grad_(False).encoder.layer[-2:].requires_grad_(True)
+optimizer = torch.optim.AdamW(model.encoder.layer[-2:].parameters(), 2e-4, fused=True)
+
+def batches():
+    pairs = [(tokenizer(row[:2])["input_ids"], row[2:]) for row in rows]
+    pairs.sort(key=lambda pair: max(map(len, pair[0])))
+    for first in range(0, len(pairs), 32):
+        tokens, ends = zip(*pairs[first : first + 32])
+        inputs = tokenizer.pad({"input_ids": sum(tokens, [])}, return_tensors="pt")
+        sums = (model(**inputs).last_hidden_state * inputs["attention_mask"][..., None]).sum(1)
+        yield 5 * torch.cosine_similarity(sums[::2], sums[1::2]), *torch.tensor(ends).T
+
+def fit():
+    for prediction, lower, upper in batches():
+        ((lower - prediction).relu() + (prediction - upper).relu()).mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+times = []
+for work in [fit, torch.inference_mode()(lambda: list(batches()))] * 2:
+    start = time.perf_counter()
+    work()
+    times.append(time.perf_counter() - start)
+print(json.dumps(times))
+"""
+
 
 def read_arguments():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder")
-    parser.add_argument("models", nargs="+", choices=["minilm", "frozen", "bilstm"])
+    parser.add_argument("models", nargs="+", choices=["minilm", "frozen", "bilstm", "speed"])
     parser.add_argument("--q", type=float, default=3.0)
     parser.add_argument("--clipped", action="store_true", help="clip the intervals to [0, 5]")
     parser.add_argument("--test", action="store_true", help="score against the true test labels")
@@ -28,6 +67,7 @@ def read_arguments():
     parser.add_argument("--epochs", type=int)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--save", help="a file for the last fit")
+    parser.add_argument("--peer-python", default=sys.executable)
     return parser.parse_args()
 
 
@@ -50,6 +90,31 @@ def report_test(fit, test):
     )
 
 
+def compare_speed(data, peer_python):
+    backbone = rs.deep.MiniLM()
+    model = rs.NeuralRegressor(
+        FORMULA, backbone=backbone, epochs=1, validation_fraction=0, devices="cpu"
+    )
+    ours = []
+    for work in [model.fit, model.predict] * 2:
+        start = time.perf_counter()
+        work(data)
+        ours.append(time.perf_counter() - start)
+    job = [backbone.pretrained, data[["sentence1", "sentence2", "lo", "hi"]].to_numpy().tolist()]
+    done = subprocess.run(
+        [peer_python, "-c", PEER],
+        input=json.dumps(job),
+        text=True,
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    labels = ["first epoch", "first prediction", "second epoch", "second prediction"]
+    for label, own, peer in zip(labels, ours, json.loads(done.stdout), strict=True):
+        print(
+            f"{label}, {len(data):,} pairs: {own:.1f} s, transformers {peer:.1f} s, {peer / own:.2f}x"
+        )
+
+
 def main():
     options = read_arguments()
     train, dev, test = read_splits(options.folder, options.q, options.clipped, options.seed)
@@ -59,8 +124,11 @@ def main():
         "bilstm": rs.deep.BiLSTM(options.glove, hidden_size=options.hidden_size),
     }
     for name in options.models:
+        if name == "speed":
+            compare_speed(train.sample(512, random_state=options.seed), options.peer_python)
+            continue
         model = rs.NeuralRegressor(
-            "interval(lo, hi) ~ sentence1 + sentence2",
+            FORMULA,
             backbone=backbones[name],
             epochs=options.epochs,
             random_state=options.seed,

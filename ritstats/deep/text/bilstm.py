@@ -23,6 +23,7 @@ from .words import read_vectors, read_vocabulary, split_words
 
 # An unknown word gets one of these random vectors by its spelling, so that it still matches itself.
 _N_SPARE = 2048
+_PAPER_SIZE = 1500
 _DIMENSION, _SPREAD = 300, 0.4  # those of the paper's GloVe vectors, roughly
 
 
@@ -54,7 +55,7 @@ class SentenceLSTM(eqx.Module):
         return self.head(features, state, mode)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class BiLSTM(TextBackbone):
     """A bidirectional LSTM with max pooling, over GloVe's word vectors or over its own.
 
@@ -87,13 +88,13 @@ class BiLSTM(TextBackbone):
     --------
     >>> import ritstats as rs
     >>> backbone = rs.deep.BiLSTM("glove.6B.300d.txt", hidden_size=128)
-    >>> rs.NeuralRegressor("interval(lo, hi) ~ first + second", backbone=backbone).backbone.n_layers
-    2
+    >>> rs.NeuralRegressor("interval(lo, hi) ~ first + second", backbone=backbone).backbone
+    BiLSTM(glove='glove.6B.300d.txt', hidden_size=128)
     """
 
     glove: str | os.PathLike[str] | None = None
     _: KW_ONLY
-    hidden_size: int = 1500
+    hidden_size: int = _PAPER_SIZE
     n_layers: int = 2
     dropout: float = 0.1
     max_words: int = 50_000
@@ -147,6 +148,8 @@ class BiLSTM(TextBackbone):
             learning_rate=min(0.15 / self.hidden_size, 5e-3),
             schedule="constant",
             patience=10,
+            # A smaller network has a higher rate, at which its weights jitter.
+            averaging=0.05 if self.hidden_size < _PAPER_SIZE else 0.0,
         )
 
     def build(

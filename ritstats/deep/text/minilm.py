@@ -22,7 +22,7 @@ _BATCH_SIZE = 32
 _FEWEST_STEPS = 150  # what a head that starts at 0 needs
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class MiniLM(TextBackbone):
     """A pretrained sentence encoder (Wang et al. 2020; Reimers and Gurevych 2019).
 
@@ -49,9 +49,8 @@ class MiniLM(TextBackbone):
     Examples
     --------
     >>> import ritstats as rs
-    >>> model = rs.NeuralRegressor("interval(lo, hi) ~ first + second", backbone=rs.deep.MiniLM())
-    >>> model.backbone.frozen
-    False
+    >>> rs.NeuralRegressor("interval(lo, hi) ~ review", backbone=rs.deep.MiniLM(frozen=True))
+    NeuralRegressor(backbone=MiniLM(frozen=True), formula='interval(lo, hi) ~ review')
     """
 
     pretrained: str | os.PathLike[str] = "sentence-transformers/all-MiniLM-L6-v2"
@@ -61,8 +60,6 @@ class MiniLM(TextBackbone):
     # The text of the model's two small files, so that a saved fit needs no download.
     config: str = field(default="", repr=False)
     tokenizer: str = field(default="", repr=False)
-
-    standardize_features = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from itertools import chain
 
 import numpy as np
@@ -91,7 +91,7 @@ class JoinedTokens(Tokens):
         return {"tokens": tokens, "counts": self.counts[rows].astype(np.int32)}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class TextBackbone(Backbone):
     """What the text backbones have in common: the limits on a text, and how they are enforced."""
 
@@ -104,6 +104,14 @@ class TextBackbone(Backbone):
         object.__setattr__(self, "max_tokens", read_count("max_tokens", self.max_tokens, 3))
         check_flag("truncate", self.truncate)
         check_choice("on_unreadable", self.on_unreadable, ["raise", "keep"])
+
+    def __repr__(self) -> str:
+        """The settings that differ from the defaults, so that a summary's line stays short."""
+        values = {each: getattr(self, each.name) for each in fields(self) if each.repr}
+        shown = [
+            f"{each.name}={value!r}" for each, value in values.items() if value != each.default
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     @abstractmethod
     def _advice_on_language(self) -> str:
