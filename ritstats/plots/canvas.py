@@ -63,7 +63,7 @@ def short(value: Any) -> str:
     """A covariate's value, for a legend."""
     if not isinstance(value, float | np.floating):
         return str(value)
-    return number(round(value) if abs(value) >= 1000 else float(f"{value:.4g}"))
+    return number(round(value) if abs(float(value)) >= 1000 else float(f"{value:.4g}"))
 
 
 class _Grouped(ScalarFormatter):
@@ -141,11 +141,7 @@ def add_legend(ax: Axes, notes: Sequence[str] = (), below: bool = False, loc: st
         slanted = [len(t.get_text()) for t in ax.get_xticklabels() if t.get_rotation()]
         drop = mpl.rcParams["font.size"] * (3.4 + 0.45 * max(slanted, default=0))
         under = offset_copy(ax.transAxes, figure.figure, y=-drop, units="points")
-        widths = [0.9 * len(label) + 6 for label in labels] or [1]
-        lines = (
-            1 if sum(widths) <= letters else -(-len(widths) // max(int(letters / max(widths)), 1))
-        )
-        columns = -(-len(widths) // lines)
+        columns = _count_columns(labels, letters)
         options = {"frameon": False, "loc": "upper center", "bbox_to_anchor": (0.5, 0)}
         options |= {"bbox_transform": under, "ncols": columns, "columnspacing": 1.4}
     title = plain(textwrap.fill(note, max(letters, 20))) or None
@@ -156,6 +152,16 @@ def add_legend(ax: Axes, notes: Sequence[str] = (), below: bool = False, loc: st
     for text in legend.get_texts():
         if text.get_text().startswith(" _"):
             text.set_text(text.get_text()[1:])
+
+
+def _count_columns(labels: list[str], letters: int) -> int:
+    """The columns of a legend with the fewest lines that fit."""
+    widths = np.array([0.9 * len(label) + 6 for label in labels])
+    for lines in range(1, len(labels)):
+        columns = -(-len(labels) // lines)
+        if sum(column.max() for column in np.array_split(widths, columns)) <= letters:
+            return columns
+    return 1
 
 
 def _letters(ax: Any) -> int:
