@@ -25,7 +25,8 @@ from .canvas import (
 from .grid import Covariate, Grid, make_grid, variables_of
 from .marks import arrowheads, draw_intervals, fit_limits, spread_ties
 from .models import Model, read_models
-from .observed import Observed, outcome_name, read_observed
+from .naming import outcome_name
+from .observed import Observed, read_observed
 
 MAX_ROWS = 1500
 _RUG_ROWS = 300
@@ -236,7 +237,9 @@ def _against_prediction(
     shown, fitted = shown.without(~np.isfinite(fitted)), fitted[np.isfinite(fitted)]
     line, first = np.unique(fitted, return_index=True)
     table, band = pd.DataFrame({"estimate": line, "lower": np.nan, "upper": np.nan}), ""
-    if level is not None and (found := model.outcome_range(shown.X, level)):
+    # A posterior's range depends on more than the prediction, and is slow to find.
+    wanted = level is not None and model.posterior is None
+    if wanted and (found := model.outcome_range(shown.X, level)):
         ends = found[0][first]
         if (ends[1:] >= ends[:-1] - 1e-9 * np.ptp(line)).all():  # else it is no one band
             table[["lower", "upper"]], band = ends, found[1]

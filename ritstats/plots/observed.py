@@ -1,7 +1,5 @@
-"""The rows that a plot shows: covariates, intervals and weights, with the user's names."""
+"""The rows that a plot shows: covariates, intervals and weights."""
 
-import ast
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,14 +11,12 @@ from sklearn.utils import _safe_indexing
 from ..arrays import Floats, Positions
 from ..data.design import Table
 from ..data.formula_target import FormulaTarget
-from ..data.frames import as_covariate, as_frame, select_columns
+from ..data.frames import as_covariate, as_frame, as_series, select_columns
 from ..data.intervals import Intervals
 from ..data.sample import read_weight
 from ..data.target import as_intervals
 from .models import Model
-
-_ENDS = "lo|low|lower|min|left|from|start|hi|high|upper|max|right|to|end|l|u"
-_END_WORD = re.compile(rf" ?\(({_ENDS})\)$|[ _.]({_ENDS})\b|\b({_ENDS})([ _.]|$)", re.IGNORECASE)
+from .naming import outcome_name
 
 
 @dataclass(frozen=True)
@@ -127,6 +123,8 @@ def read_observed(
     """Read the data as ``score`` does. Without a model, ``formula`` may name the target."""
     if any(model.has_unnamed_offset for model in models):
         raise ValueError("A plot reads the offset from the data, so fit with offset='its column'.")
+    if not models and as_frame(X) is None and np.ndim(X) == 1:  # one covariate by itself
+        X = as_series(X, "X").to_frame(getattr(X, "name", None) or "x")
     frame = as_frame(X)
     X = frame if frame is not None else _as_rows(X)
     if not np.ndim(X):
@@ -187,35 +185,3 @@ def _read_weight(models: Collection[Model], table: Table, counts: Any, survey: A
                 f"or {name}=1 if these rows have none."
             )
     return np.ones(len(table))
-
-
-def outcome_name(source: Any) -> str:
-    """What to call the outcome, from a formula's target or from y: "income" for its two ends."""
-    if isinstance(source, FormulaTarget):
-        names = [source.code]
-        if not source.is_name and source.code.startswith("interval("):
-            names = _arguments(source.code)
-    elif (frame := as_frame(source)) is not None:
-        names = [name for name in frame.columns if isinstance(name, str)]
-    else:
-        names = [name] if isinstance(name := getattr(source, "name", None), str) else []
-    if len(names) == 2:
-        stems = {_without_end(name) for name in names}
-        names = list(stems) if len(stems) == 1 else [" to ".join(names)]
-    return names[0] if names and names[0] else "outcome"
-
-
-def _arguments(code: str) -> list[str]:
-    """The positional arguments of a call, as written."""
-    quoted = re.sub("`([^`]*)`", lambda name: repr(name[1]), code)
-    call: Any = ast.parse(quoted, mode="eval").body
-    if not isinstance(call, ast.Call):
-        return [code]
-    return [str(a.value) if isinstance(a, ast.Constant) else ast.unparse(a) for a in call.args[:2]]
-
-
-def _without_end(name: str) -> str:
-    """The name that both ends share, such as log(income) for np.log(income_lo)."""
-    if call := re.fullmatch(r"(?:np\.)?([\w.]+)\((.*)\)", name):
-        return f"{call[1]}({_without_end(call[2]) or 'outcome'})"
-    return _END_WORD.sub("", name)

@@ -78,6 +78,8 @@ def test_names_stay_as_typed(anes):
         ("interval(np.log(pay_lo), np.log(pay_hi))", "log(pay)"),
         ("interval(pay_lo / 1000, pay_hi / 1000)", "pay / 1000"),
         ("interval(lo, hi)", "outcome"),
+        ("interval(np.log(lo), np.log(hi))", "log(outcome)"),
+        ("interval(`min time to event`, `max time to event`)", "time to event"),
         ("interval(lo, pay_hi, na_values=999)", "lo to pay_hi"),
         ("interval(typed, na_values=['$'])", "typed"),
         ("np.sqrt(lo)", "np.sqrt(lo)"),
@@ -85,13 +87,18 @@ def test_names_stay_as_typed(anes):
 )
 def test_the_outcome_is_named_from_the_formula(target, name):
     rows = pd.DataFrame({"x": [0, 1], "typed": ["1-2", "3-4"]})
-    rows[["lo", "pay_lo", "wage low"]], rows[["hi", "pay_hi", "wage high"]] = 1.0, 2.0
+    (
+        rows[["lo", "pay_lo", "wage low", "min time to event"]],
+        rows[["hi", "pay_hi", "wage high", "max time to event"]],
+    ) = 1.0, 2.0
     assert rs.plots.intervals(f"{target} ~ x", rows).get_ylabel() == name
 
 
 def test_ticks_are_in_the_user_s_units():
     y = 1e6 + np.array([[0, 2], [3, 5]])
-    assert "1,000,003" in rendered(rs.plots.intervals(None, [[0], [1]], y))
+    assert {"1,000,003", "dose"} <= {
+        *rendered(rs.plots.intervals(None, pd.Series([0, 1], name="dose"), y))
+    }
     assert "0.02" in rendered(rs.plots.intervals(None, [[0], [1]], [[0, 0.01], [0.1, 1]], log=True))
 
 
