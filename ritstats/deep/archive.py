@@ -83,4 +83,4 @@ def fill_in(tree: PyTree, arrays: Sequence[np.ndarray], path: Path) -> PyTree:
             "backbone that the file was made with."
         )
     stored = iter(arrays)
-    return structure.unflatten(next(stored) if eqx.is_array(leaf) else leaf for leaf in leaves)
+    return jax.tree.unflatten(structure, [next(stored) if eqx.is_array(x) else x for x in leaves])

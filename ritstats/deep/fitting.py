@@ -20,6 +20,8 @@ from .training import Job, Member, Trained, train
 
 _ENCODER_BATCH = 64
 _BLOWN_UP = 100
+_SCALE_PRIOR_ROWS = 300  # the weight, in rows, of the pull of all scales towards a common one
+_MOST_WIDENING = 5.0
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ def fit_networks(
         model.vectorize,
         model.n_jobs,
         None if model.checkpoint is None else Path(model.checkpoint).expanduser(),
+        _SCALE_PRIOR_ROWS / sample.n_observations,
+        _MOST_WIDENING,
     )
     trained = train(job, members)
 
@@ -103,6 +107,7 @@ def fit_networks(
     networks = replace(
         networks,
         members=[(each.network, each.state) for each in used],
+        widening=[each.widening for each in used],
         example=describe_row(source),
     )
     facts = _describe_training(job, validation, validates) | outcome.describe_range()

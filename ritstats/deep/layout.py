@@ -72,7 +72,7 @@ class Layout:
         if self.flat and weights:
             shapes = [shape for shape, _ in self.trained]
             cuts = np.cumsum([prod(shape) for shape in shapes])[:-1]
-            split = np.split if isinstance(weights[0], np.ndarray) else jax.numpy.split
+            split: Any = np.split if isinstance(weights[0], np.ndarray) else jax.numpy.split
             parts = zip(split(weights[0], cuts), shapes, strict=True)
             weights = [part.reshape(shape) for part, shape in parts]
         trained, frozen = iter(weights), iter(fixed)

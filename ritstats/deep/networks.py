@@ -65,6 +65,8 @@ class Networks:
         For a table.
     members : list
         The network and state of each model.
+    widening : list of float
+        Under the likelihood, what each model adds to its second output.
     example : pytree
         The shapes and types of one row of the members' input.
     """
@@ -77,6 +79,7 @@ class Networks:
     encoder: tuple[Network, PyTree] | None = None
     members: Sequence[tuple[Network, PyTree]] = ()
     example: PyTree = None
+    widening: Sequence[float] = ()
 
     def read(self, items: Items) -> Source:
         """The members' inputs."""
@@ -100,6 +103,8 @@ class Networks:
                 f"The network has no finite output in {items.name_rows(wrong)}. Look for extreme "
                 "inputs there."
             )
+        if any(self.widening):
+            found[..., 1] += np.array(self.widening)[:, None]
         return found
 
     def _run(
@@ -116,10 +121,10 @@ class Networks:
         def load(rows: Positions) -> tuple[Positions, PyTree]:
             return rows, placement.put((source.load(fill(rows, size)), np.arange(size) < len(rows)))
 
-        found = None
+        found, key = None, as_key(0)
         with progress_bar(len(batches), label) as bar:
             for rows, batch in (prefetch if len(batches) > 1 else map)(load, batches):
-                each = [_apply(layout, self.dtype, *own, *batch, as_key(0)) for own in arrays]
+                each = [_apply(layout, self.dtype, *own, *batch, key) for own in arrays]
                 if found is None:
                     found = np.empty((len(models), n_rows, each[0].shape[1]), np.float32)
                 for model, outputs in enumerate(each):

@@ -43,6 +43,10 @@ class Objective:
         return 2 if self.loss in (*INTERVAL_MODELS, "likelihood") else 1
 
     @property
+    def has_scale(self) -> bool:
+        return self.loss == "likelihood"
+
+    @property
     def degree(self) -> int:
         """The power of the target's unit that the loss is measured in."""
         if self.loss == "likelihood":
@@ -74,6 +78,12 @@ class Objective:
 def log_scale(outputs: losses.Array, xp: losses.Array = np) -> losses.Array:
     """The second output, bounded so that rows fitted perfectly cannot drive the scale to 0."""
     return _LARGEST_LOG_SCALE * xp.tanh(outputs[..., 1] / _LARGEST_LOG_SCALE)
+
+
+def scale_variance(outputs: jax.Array, weight: jax.Array) -> jax.Array:
+    """The weighted sum of the squared distances of a batch's log scales from their mean."""
+    mean = (weight * outputs[:, 1]).sum() / jnp.maximum(weight.sum(), 1e-30)
+    return (weight * (outputs[:, 1] - jax.lax.stop_gradient(mean)) ** 2).sum()
 
 
 def points_of(sample: Sample, loss: str) -> Sample:

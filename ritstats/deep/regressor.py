@@ -11,11 +11,13 @@ from joblib import wrap_non_picklable_objects
 from ..data.design import Table
 from ..data.intervals import Intervals
 from ..data.sample import Rows, Sample, read_sample
+from ..likelihood.probabilistic import as_modelled
 from ..summary import Summary
 from .custom import Custom
 from .fitting import Fit, Labelled, fit_networks
 from .items import ItemDesign, ItemRows, ItemTable, as_table, item_recipe
 from .layout import Layout
+from .mlp import MLP
 from .predictive import NeuralModel, inputs_of
 from .settings import read_backbone, read_family
 
@@ -214,13 +216,16 @@ class NeuralRegressor(NeuralModel):
         if self.__sklearn_is_fitted__():
             return as_table(X) if isinstance(self._recipe.design, ItemDesign) else Table.read(X)
         backbone = read_backbone(self.backbone)
-        is_tensor = isinstance(backbone, Custom) and getattr(X, "ndim", 2) > 2
+        is_tensor = getattr(X, "ndim", 2) > 2
+        if is_tensor and isinstance(backbone, MLP):
+            raise ValueError(
+                f"An MLP takes a table, but X has shape {X.shape}. For images pass "
+                'backbone="resnet18"; or flatten each row, or pass a module of your own.'
+            )
         return as_table(X) if is_tensor or not backbone.tabular else Table.read(X)
 
     def _as_modelled(self, target: Intervals) -> Intervals:
-        if not read_family(self).log:
-            return target
-        return Intervals(np.where(target.lower > 0, target.lower, -np.inf), target.upper)
+        return as_modelled(read_family(self), target)
 
     def _read_rows(self, X: Any, **options: Any) -> Rows:
         self._check_fitted()

@@ -17,7 +17,7 @@ import optax
 
 from .backbone import Mode, Network, PyTree
 from .layout import Layout
-from .objective import Objective
+from .objective import Objective, scale_variance
 
 MOST_EPOCHS_A_CALL = 256
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
@@ -50,16 +50,29 @@ class Controls(NamedTuple):
     window: Array
     patience: Array
     threshold: Array
+    scale_penalty: Array
+    most_widening: Array
 
 
 class Progress(NamedTuple):
-    """What changes while a model trains. ``best`` has the weights and state of the best epoch."""
+    """What changes while a model trains.
+
+    Attributes
+    ----------
+    best : tuple
+        The weights, state and widening of the best epoch.
+    widening : array
+        What the validation rows add to the log scale, since a network's errors are smaller on the
+        rows that trained it. Without it, early stopping would come before the location is learned.
+    train_loss, validation_loss, scale_slopes : array
+        Sums over the epoch so far; the last, of the slopes in the widening and of their squares.
+    """
 
     weights: list[Array]
     average: list[Array] | None
     moments: PyTree
     state: PyTree
-    best: tuple[list[Array], PyTree]
+    best: tuple[list[Array], PyTree, Array]
     best_loss: Array
     best_epoch: Array
     epoch: Array
@@ -67,6 +80,8 @@ class Progress(NamedTuple):
     stopped: Array
     train_loss: Array
     validation_loss: Array
+    widening: Array
+    scale_slopes: Array
 
 
 class Batch(NamedTuple):
@@ -88,14 +103,15 @@ def start(program: Program, weights: list[np.ndarray], state: PyTree) -> Progres
     moments = jax.eval_shape(_OPTIMISER.init, weights)
     return Progress(
         weights,
-        weights if program.averaged else None,
-        jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), moments),
-        state,
-        (weights, state),
-        np.float32(np.inf),
-        *np.zeros(3, np.int32),
-        np.False_,
-        *np.zeros(2, np.float32),
+        average=weights if program.averaged else None,
+        moments=jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), moments),
+        state=state,
+        best=(weights, state, np.float32(0)),
+        best_loss=np.float32(np.inf),
+        stopped=np.False_,
+        scale_slopes=np.zeros(2, np.float32),
+        **dict.fromkeys(["best_epoch", "epoch", "step"], np.int32(0)),
+        **dict.fromkeys(["train_loss", "validation_loss", "widening"], np.float32(0)),
     )
 
 
@@ -114,7 +130,7 @@ def call(network: Network, inputs: PyTree, state: PyTree, mode: Mode) -> tuple[A
     return outputs.astype(jnp.float32), state
 
 
-def _loss(
+def _outputs(
     program: Program,
     weights: list[Array],
     progress: Progress,
@@ -126,15 +142,18 @@ def _loss(
     words = jnp.stack([controls.seed, progress.step.astype(jnp.uint32)])
     key = jax.random.wrap_key_data(words, impl="threefry2x32")
     mode = Mode(training, batch.weight > 0, key, jnp.dtype(program.dtype))
-    network = program.layout.join(weights, controls.fixed)
-    outputs, state = call(network, batch.inputs, progress.state, mode)
-    return program.objective.total(outputs, batch.targets, batch.weight, controls.threshold), state
+    return call(program.layout.join(weights, controls.fixed), batch.inputs, progress.state, mode)
 
 
 def _train(program: Program, progress: Progress, controls: Controls, batch: Batch) -> Progress:
-    (loss, state), gradient = jax.value_and_grad(_loss, 1, has_aux=True)(
-        program, progress.weights, progress, controls, batch, True
-    )
+    def penalised(weights: list[Array]) -> tuple[Array, tuple[Array, PyTree]]:
+        outputs, state = _outputs(program, weights, progress, controls, batch, True)
+        loss = program.objective.total(outputs, batch.targets, batch.weight, controls.threshold)
+        if not program.objective.has_scale:
+            return loss, (loss, state)
+        return loss + controls.scale_penalty * scale_variance(outputs, batch.weight), (loss, state)
+
+    gradient, (loss, state) = jax.grad(penalised, has_aux=True)(progress.weights)
     directions, moments = _OPTIMISER.update(gradient, progress.moments)
     step = progress.step + 1
     done = (step.astype(jnp.float32) - 0.5) / controls.total_steps
@@ -163,7 +182,16 @@ def _train(program: Program, progress: Progress, controls: Controls, batch: Batc
 
 def _validate(program: Program, progress: Progress, controls: Controls, batch: Batch) -> Progress:
     weights = progress.average or progress.weights
-    loss, _ = _loss(program, weights, progress, controls, batch, False)
+    outputs, _ = _outputs(program, weights, progress, controls, batch, False)
+    scored = batch.targets, batch.weight, controls.threshold
+    if program.objective.has_scale:
+        widened = outputs + jnp.array([0, 1], jnp.float32) * progress.widening
+        loss, slopes = jax.value_and_grad(program.objective.total)(widened, *scored)
+        squares = slopes[:, 1] ** 2 / jnp.where(batch.weight > 0, batch.weight, 1)
+        moments = jnp.stack([slopes[:, 1].sum(), squares.sum()])
+        progress = progress._replace(scale_slopes=progress.scale_slopes + moments)
+    else:
+        loss = program.objective.total(outputs, *scored)
     return progress._replace(validation_loss=progress.validation_loss + loss)
 
 
@@ -171,11 +199,16 @@ def _close(progress: Progress, controls: Controls) -> tuple[Progress, Array]:
     """End an epoch. A tie goes to the later one, so without validation rows the last is kept."""
     losses = jnp.stack([progress.train_loss, progress.validation_loss])
     better = (progress.validation_loss <= progress.best_loss) & ~progress.stopped
-    latest = progress.average or progress.weights, progress.state
+    latest = progress.average or progress.weights, progress.state, progress.widening
     epoch = progress.epoch + ~progress.stopped
     best_epoch = jnp.where(better, epoch, progress.best_epoch)
     stalled = epoch - best_epoch >= controls.patience
+    # One step of Fisher's scoring an epoch keeps the widening at its best for the held-out rows.
+    slope, information = progress.scale_slopes
+    move = -slope / jnp.clip(information, 0.1, 2 + 2 * jnp.abs(slope))
     closed = progress._replace(
+        widening=jnp.clip(progress.widening + move, 0, controls.most_widening),
+        scale_slopes=jnp.zeros_like(progress.scale_slopes),
         best=jax.tree.map(partial(jnp.where, better), latest, progress.best),
         best_loss=jnp.where(better, progress.validation_loss, progress.best_loss),
         best_epoch=best_epoch,

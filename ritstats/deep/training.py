@@ -23,6 +23,7 @@ from .resuming import Checkpoint
 from .steps import Controls, Program
 
 _SMALL_BATCH = 128
+_PLAN_IDENTITY = ("epochs", "batch_size", "schedule", "weight_decay", "patience", "averaging")
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,16 @@ class Member:
 
 @dataclass(frozen=True)
 class Job:
-    """What to train on, and how. ``plan`` gives all but the learning rate and the splits."""
+    """What to train on, and how. ``plan`` gives all but the learning rate and the splits.
+
+    Attributes
+    ----------
+    threshold : float
+        The margin or Huber's delta, in standard units.
+    scale_penalty, most_widening : float
+        For the likelihood: the multiple of the log scales' variance that training adds to the
+        loss, and the most that the validation rows may add to the log scale.
+    """
 
     backbone: Backbone
     source: Source
@@ -49,6 +59,8 @@ class Job:
     vectorize: bool | None = None
     n_jobs: int | None = None
     checkpoint: Path | None = None
+    scale_penalty: float = 0.0
+    most_widening: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -57,20 +69,22 @@ class Trained:
 
     network: Network
     state: PyTree
+    widening: float
     best_epoch: int
     history: np.ndarray
 
 
 def as_key(seed: int) -> jax.Array:
     """A random key, made without compiling. Training steps use the keys (seed, step)."""
-    return jax.random.wrap_key_data(np.array([seed, 2**32 - 1], np.uint32), impl="threefry2x32")
+    words: Any = np.array([seed, 2**32 - 1], np.uint32)
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def train(job: Job, members: Sequence[Member]) -> list[Trained]:
     """Train each member. Its result depends on neither the others nor where it runs."""
     plan, placement = job.plan, job.placement
     most = [
-        max(np.count_nonzero(getattr(member.split, side)) for member in members)
+        max(int(np.count_nonzero(getattr(member.split, side))) for member in members)
         for side in ("train", "validation")
     ]
     # Small batches of a table cost little more for being filled up, and then share compiled code.
@@ -116,6 +130,8 @@ def _start(job: Job, feed: Feed, members: Sequence[Member], built: Sequence[Any]
             window=np.float32(max(plan.averaging * total_steps, 1)),
             patience=np.int32(min(plan.patience or plan.epochs, plan.epochs)),
             threshold=np.float32(job.threshold),
+            scale_penalty=np.float32(job.scale_penalty),
+            most_widening=np.float32(job.most_widening),
         )
         models.append((steps.start(feed.program, weights, state), controls))
     progress, controls = job.placement.put(jax.tree.map(lambda *each: np.stack(each), *models))
@@ -185,9 +201,11 @@ def _finish(group: Group, layout: Layout, n_steps: tuple[int, int]) -> list[Trai
     found = []
     for model in range(len(group.parts)):
         own = jax.tree.map(lambda leaf, model=model: np.array(leaf[model]), arrays)
-        (weights, state), fixed, best_epoch, epoch = own
+        (weights, state, widening), fixed, best_epoch, epoch = own
         network = layout.join(weights, fixed)
-        found.append(Trained(network, state, int(best_epoch), history[:epoch, model]))
+        found.append(
+            Trained(network, state, float(widening), int(best_epoch), history[:epoch, model])
+        )
     return found
 
 
@@ -208,7 +226,7 @@ def _identity(job: Job, members: Sequence[Member]) -> dict[str, Any]:
         "backbone": [type(job.backbone).__name__, job.backbone.to_json()],
         "loss": [job.objective.loss, str(job.objective.family), job.threshold],
         "training arguments": [
-            vars(job.plan),
+            [getattr(job.plan, name) for name in _PLAN_IDENTITY],
             job.dtype,
             [member.learning_rate for member in members],
             job.vectorize,

@@ -74,6 +74,16 @@ def test_the_likelihood_recovers_the_distribution(fanned):
     assert rs.log_likelihood_scorer(fit, x, target) == pytest.approx(truth, abs=0.01)
 
 
+def test_held_out_rows_keep_the_scale_honest_when_a_network_could_memorise():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3300, 8))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + rng.normal(0, 0.2, 3300)
+    fit = rs.NeuralRegressor(loss="likelihood", n_models=1).fit(X[:300], y[:300])
+    low, high = fit.predict_quantile(X[300:], [0.1, 0.9]).T
+    assert fit._fit_.networks.widening[0] > 0.5
+    assert ((low < y[300:]) & (y[300:] < high)).mean() == pytest.approx(0.8, abs=0.1)
+
+
 def test_the_frame_shows_disagreement_among_models(fanned):
     x, _, law, fit = fanned
     table = fit.predict_frame([[0], [8]])

@@ -86,6 +86,11 @@ def test_bad_arguments(options, given, cause):
         quick(**options).fit(X, target, **given)
 
 
+def test_images_are_pointed_to_their_backbone():
+    with pytest.raises(ValueError, match="resnet18"):
+        quick().fit(np.zeros((5, 8, 8)), np.arange(5))
+
+
 def test_a_target_that_is_always_open_above_has_no_answer():
     X, y, _ = curve(50)
     with pytest.raises(ValueError, match="no upper"):

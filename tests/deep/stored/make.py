@@ -42,7 +42,9 @@ if __name__ == "__main__":
     version = archive.FORMAT_VERSION
     model = rs.NeuralRegressor(FORMULA, **SETTINGS)
     expected = {"resumed": model.fit(frame()).predict(frame()[:5]).tolist()}
-    fit_interrupted(model.set_params(checkpoint=FOLDER / f"checkpoint_{version}.npz"), frame())
+    checkpoint = FOLDER / f"checkpoint_{version}.npz"
+    checkpoint.unlink(missing_ok=True)
+    fit_interrupted(model.set_params(checkpoint=checkpoint), frame())
     model.set_params(checkpoint=None, loss="likelihood", epochs=30, n_models=2).fit(frame())
     model.save(FOLDER / f"model_{version}.npz")
     expected["quantiles"] = model.predict_quantile(frame()[:5], 0.9).tolist()
