@@ -4,10 +4,18 @@ Public names load on first use, so that ``import ritstats`` costs almost nothing
 brings in only the libraries that it needs.
 """
 
+import sys
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+if "ipykernel" in sys.modules:
+    # numpyro and huggingface_hub import this, and it warns in a notebook that lacks ipywidgets.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")
+        import_module("tqdm.auto")
 
 _MODULES = (
     "active",
@@ -42,19 +50,27 @@ __all__ = [*_HOMES, *_MODULES]
 if TYPE_CHECKING:
     from . import active as active
     from . import datasets as datasets
+    from . import deep as deep
     from . import distributions as distributions
     from . import experiments as experiments
     from . import losses as losses
     from . import metrics as metrics
+    from . import plots as plots
     from . import simulate as simulate
     from . import theory as theory
+    from .conformal import ConformalRegressor as ConformalRegressor
     from .data.intervals import Intervals as Intervals
+    from .deep.regressor import NeuralRegressor as NeuralRegressor
+    from .ensemble import EnsembleRegressor as EnsembleRegressor
     from .likelihood.bayesian import BayesianRegressor as BayesianRegressor
     from .likelihood.regressor import LikelihoodRegressor as LikelihoodRegressor
     from .likelihood.scoring import log_likelihood_scorer as log_likelihood_scorer
     from .likelihood.turnbull import turnbull as turnbull
     from .linear.identified import identified_set as identified_set
     from .linear.regressor import LinearRegressor as LinearRegressor
+    from .trees.boosting import BoostedRegressor as BoostedRegressor
+    from .trees.forest import ForestRegressor as ForestRegressor
+    from .trees.regressor import TreeRegressor as TreeRegressor
 
 
 def __getattr__(name: str) -> Any:
