@@ -21,38 +21,55 @@ from .training import as_key
 _TABLE_BATCH = 2048
 _LEAST_BATCH = 8
 _BLOCK = 2**14
-_FARTHEST = 1e18  # standard deviations; finite in float32
+_SAMPLED_ROWS = 2048
+_ORDINARY = 8.0  # standard deviations
 
 
 @dataclass(frozen=True)
 class Scaler:
-    """Standardises columns in float64. One that was constant becomes 0."""
+    """Standardises columns in float64. One that was constant becomes 0.
+
+    A wild value would flatten the rest of its column, or swamp the network. So it counts little
+    in the mean and deviation, and its distance beyond the ordinary is logged.
+    """
 
     centre: Floats
     factor: Floats
 
     @classmethod
-    def learn(cls, matrix: np.ndarray, weight: Floats | None) -> "Scaler":
+    def learn(cls, matrix: Floats, weight: Floats | None) -> "Scaler":
         share = np.ones(len(matrix)) if weight is None else weight
         share = share / share.sum()
-        low, high = (end.astype(float) for end in (matrix.min(axis=0), matrix.max(axis=0)))
+        low, high = _fences(matrix)
         span = np.where(high > low, high - low, 1.0)
         sums, two_valued = np.zeros((2, matrix.shape[1])), np.ones(matrix.shape[1], bool)
         for first in range(0, len(matrix), _BLOCK):
-            block = (matrix[first : first + _BLOCK] - low) / span
+            block = (matrix[first : first + _BLOCK].clip(low, high) - low) / span
             sums += [share[first : first + _BLOCK] @ power for power in (block, block**2)]
             two_valued &= ((block == 0) | (block == 1)).all(axis=0)
-        variance = np.maximum(sums[1] - sums[0] ** 2, 1e-12)
         # Dividing a rare indicator by its standard deviation would make it a huge input.
-        deviation = np.where(two_valued, 0.5, np.sqrt(variance))
+        deviation = np.where(two_valued, 0.5, np.sqrt(np.maximum(sums[1] - sums[0] ** 2, 1e-12)))
         return cls(low + span * sums[0], (high > low) / (span * deviation))
 
-    def __call__(self, matrix: np.ndarray) -> np.ndarray:
+    def __call__(self, matrix: Floats) -> np.ndarray:
         scaled = np.empty(matrix.shape, np.float32)
         for first in range(0, len(matrix), _BLOCK):
             block = (matrix[first : first + _BLOCK] - self.centre) * self.factor
-            scaled[first : first + _BLOCK] = block.clip(-_FARTHEST, _FARTHEST)
+            wild = np.abs(block) > _ORDINARY
+            excess = np.abs(block[wild]) - _ORDINARY
+            block[wild] = np.copysign(_ORDINARY + np.log1p(excess), block[wild])
+            scaled[first : first + _BLOCK] = block
         return scaled
+
+
+def _fences(matrix: Floats) -> tuple[Floats, Floats]:
+    """Each column's range, cut off at three times the span of its middle 95% beyond that."""
+    some = matrix[:: len(matrix) // _SAMPLED_ROWS + 1]
+    first, last = np.quantile(some, [0.025, 0.975], axis=0, method="nearest")
+    reach = np.where(last > first, 3 * (last - first), np.inf)
+    return np.maximum(matrix.min(axis=0), first - reach), np.minimum(
+        matrix.max(axis=0), last + reach
+    )
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,12 @@ def test_a_huge_number_for_an_open_end_acts_as_one():
     assert rs.metrics.mse(y, quick(epochs=80).fit(X, np.c_[target.lower, upper]).predict(X)) < 0.1
 
 
+def test_a_wild_value_does_not_flatten_its_column():
+    X, y, target = curve()
+    X[0, 0] = 999_999
+    assert rs.metrics.mse(y[1:], quick(epochs=80).fit(X, target).predict(X[1:])) < 0.1
+
+
 def test_constant_columns_and_targets():
     X, _, target = curve()
     fit = quick().fit(np.c_[X, np.full(400, 0.1)], target)
