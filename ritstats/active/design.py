@@ -54,6 +54,7 @@ def design_rows(
     fit = _start_fit(basis, residuals, taken, penalty / variance, variance / variance.sum())
     free, chosen = allowed[rows], np.empty(k, np.intp)
     changes = _change(fit, 0, np.zeros(len(rows)), 0.0)
+    order = rng.permutation(len(rows))  # among equals, since the file may be sorted by the outcome
     column = lru_cache(_MOST_KEPT // len(rows))(residuals.column)
     for turn in range(k * (1 + _EXCHANGE_ROUNDS)):
         place = turn % k
@@ -62,7 +63,7 @@ def design_rows(
             changes = _change(fit, chosen[place], column(int(chosen[place])), -1.0)
         changes[~free] = np.inf
         best = changes.min()
-        row = chosen[place] = np.argmax(changes <= best + 1e-9 * abs(best))  # first among equals
+        row = chosen[place] = order[np.argmax(changes[order] <= best + 1e-9 * abs(best))]
         free[row] = False
         changes = _change(fit, row, column(int(row)), 1.0)
     return rows[chosen]

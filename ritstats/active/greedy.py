@@ -3,7 +3,7 @@
 Opening a centre changes the gains only through the rows that it takes over, so each step
 measures those rows alone. The first steps take over many rows and stream their distances; the
 later ones work from neighbour lists. Both make the same choice: the largest gain in float64, and
-among equal gains the first row in the user's data.
+among equal gains the row with the least ``position``.
 """
 
 import numpy as np

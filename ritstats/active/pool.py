@@ -18,7 +18,7 @@ class Pool(NamedTuple):
     weight: Floats  # the number of copies
     cap: Floats  # the distance to the labelled rows; without them, one that no distance exceeds
     allowed: Mask  # whether a centre may open here
-    position: Positions  # the first copy in the user's data that may be chosen; it breaks ties
+    position: Positions  # where its first copy that may be chosen stands in the order of ties
     has_labels: bool
 
     def distances(self, centres: Positions, count: int = 1) -> tuple[Positions, Floats]:
@@ -57,15 +57,20 @@ def nearest_among(points: Points, targets: Positions) -> tuple[Positions, Floats
     return tiles.rows[places[0]], lengths[0]
 
 
-def build_pool(points: Points, labeled: Mask, allowed: Mask) -> Pool:
-    """The problem of serving the unlabelled rows from centres among the ``allowed`` ones."""
+def build_pool(points: Points, labeled: Mask, allowed: Mask, order: Positions) -> Pool:
+    """The problem of serving the unlabelled rows from centres among the ``allowed`` ones.
+
+    Among equally good rows, the one that comes first in ``order`` is chosen.
+    """
     n = len(labeled)
-    rows = np.flatnonzero(~labeled)
+    places = np.flatnonzero(~labeled[order])
+    rows = order[places]
     first = first_copies(points, rows)
     copies = np.bincount(first, minlength=n)
     position = np.full(n, n)
-    np.minimum.at(position, first[allowed[rows]], rows[allowed[rows]])
-    sites = spatial_order(points, np.flatnonzero(copies))
+    np.minimum.at(position, first[allowed[rows]], places[allowed[rows]])
+    distinct = np.sort(rows) if points.metric == PRECOMPUTED else rows[first == rows]
+    sites = spatial_order(points, distinct)
     if has_labels := len(rows) < n:
         cap = nearest_among(points, np.flatnonzero(labeled))[1]
     else:

@@ -95,7 +95,7 @@ def select(
         Search among about this many rows; n or more means all. By default the total distance is
         minimised on a sample past 120,000 rows of 11 columns, and sooner with more columns.
     random_state : int or Generator, optional
-        Seeds that sample. Nothing else is random, and the number of threads never matters.
+        Seeds that sample, and the choice among equally good rows. The threads never matter.
 
     Returns
     -------
@@ -119,7 +119,10 @@ def select(
     done = read_mask(labeled, features.rows, "labeled")
     allowed = ~done & ~read_mask(exclude, features.rows, "exclude")
     check_available(k, int(allowed.sum()))
-    pool = build_pool(features.points, done, allowed)
+    # In a file sorted by the outcome, the first of equal rows would be the lowest.
+    rng = np.random.default_rng(random_state)
+    order = rng.permutation(len(done))
+    pool = build_pool(features.points, done, allowed, order)
     index, unit = features.index, features.unit
     del features  # the pool has its own copy of the points
 
@@ -135,12 +138,12 @@ def select(
     elif size is None:
         centres, swaps, bound = _choose_median(pool, request)
     else:
-        centres, swaps, size = _choose_sampled(pool, request, size, random_state)
+        centres, swaps, size = _choose_sampled(pool, request, size, rng)
         bound = None
 
-    indices = pool.position[centres]
+    indices = order[pool.position[centres]]
     allowed[indices] = False  # once every distinct row is chosen, only copies are left
-    indices = np.append(indices, np.flatnonzero(allowed)[: k - len(indices)])
+    indices = np.append(indices, order[allowed[order]][: k - len(indices)])
     indices = indices if method == "greedy" else np.sort(indices)
     before, cost = (
         unit * (weighted_sum(pool.weight, each) if objective == "median" else float(each.max()))
@@ -205,9 +208,8 @@ def _choose_median(pool: Pool, request: _Request) -> tuple[Positions, int, float
 
 
 def _choose_sampled(
-    pool: Pool, request: _Request, size: int, random_state: Any
+    pool: Pool, request: _Request, size: int, rng: np.random.Generator
 ) -> tuple[Positions, int, int]:
-    rng = np.random.default_rng(random_state)
     sample, rows = sampled.draw_sample(pool, request.k, size, rng)
     chosen, swaps, _ = _choose_median(sample, request)
     polish = request.method != "greedy" and swaps != request.max_swaps

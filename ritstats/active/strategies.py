@@ -56,7 +56,8 @@ class Query:
 
     def highest(self, score: Floats) -> Positions:
         """The k allowed rows with the highest scores, given one for each allowed row."""
-        return np.flatnonzero(self.allowed)[np.argsort(-score, kind="stable")[: self.k]]
+        ranking = np.lexsort((self.rng.random(len(score)), -score))  # ties fall at random
+        return np.flatnonzero(self.allowed)[ranking[: self.k]]
 
 
 Strategy = Callable[[Query], Any]

@@ -37,12 +37,12 @@ def cost(D, rows, objective="median"):
 
 
 def algorithm_1(D, k, labeled):
-    """Label the row that leaves the least total uncertainty, the first among equals, k times."""
-    chosen = []
+    """Label the row that leaves the least total uncertainty, k times."""
+    chosen, order = [], np.random.default_rng(0).permutation(len(D))  # ties, as select breaks them
     for _ in range(k):
         left = np.minimum(theta(D, [*labeled, *chosen])[:, None], D).sum(axis=0)
         left[[*labeled, *chosen]] = np.inf
-        chosen.append(np.argmax(left <= left.min() * (1 + 1e-13)))
+        chosen.append(order[np.argmax(left[order] <= left.min() * (1 + 1e-13))])
     return chosen
 
 

@@ -60,5 +60,7 @@ def test_comes_closer_to_the_full_fit_than_random_rows(monkeypatch, most):
 
 @pytest.mark.parametrize("X", [np.empty((8, 0)), np.ones((8, 2)), np.eye(8), np.eye(8, 20)])
 def test_degenerate_features(X):
-    rows = design.design_rows(X, X, np.arange(1), np.arange(8) > 0, 7, 0.0, None)
+    rows = design.design_rows(
+        X, X, np.arange(1), np.arange(8) > 0, 7, 0.0, np.random.default_rng(0)
+    )
     assert sorted(rows) == list(range(1, 8))

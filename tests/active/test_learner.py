@@ -261,3 +261,11 @@ def test_a_formula_inside_a_wrapper():
     wrapped, bare = (taught(each, FRAME, strategy="design") for each in (search, inner))
     assert wrapped.predict() == pytest.approx(bare.predict())
     assert wrapped.query(3).tolist() == bare.query(3).tolist()
+
+
+@pytest.mark.parametrize("strategy", ["graph", "design", "greedy", "qbc", "emcm"])
+def test_no_strategy_favours_the_first_of_equal_rows(strategy):
+    x = np.tile(np.arange(40.0), 20)
+    learner = ActiveLearner(Ridge(), x, strategy=strategy, random_state=0)
+    learner.teach([0, 10, 20, 30, 39], [1, 3, 2, 5, 4])
+    assert 250 < np.concatenate([learner.query(3) for _ in range(3)]).mean() < 600

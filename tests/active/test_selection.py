@@ -197,3 +197,12 @@ def test_labels_of_a_shuffled_frame_are_not_taken_for_positions():
     assert rows(X, labeled=pd.Index([3, 1])) == rows(X, labeled=[3, 1])
     mask = frame[0] > 1
     assert rows(frame, labeled=mask) == rows(frame.to_numpy(), labeled=mask)
+
+
+@pytest.mark.parametrize("method", ["greedy", "local_search", "exact"])
+@pytest.mark.parametrize("apart", [0, 0.01])
+def test_ties_do_not_favour_the_top_of_a_sorted_file(method, apart):
+    x = np.r_[np.arange(100), np.arange(100) + apart]  # either row of a pair serves both alike
+    chosen = select(x, 100, method=method).indices
+    assert len(set(chosen % 100)) == 100
+    assert 30 < np.count_nonzero(chosen < 100) < 70
