@@ -29,7 +29,7 @@ def polish(
         if (terms.contradicts(residual, pull, tolerance) & hard).any():
             return None
         pull = np.where(hard, pull, terms.pull(residual))
-        step = _step_within(terms, theta, pull, free)
+        step, negligible = _step_within(terms, theta, pull, free)
         if step.any():
             length, blocker = _room(terms, residual, pull, step, hard & ~on_kink)
             theta = theta + length * step
@@ -41,7 +41,7 @@ def polish(
                 continue
             pull = np.where(hard, pull, terms.pull(residual))
         pull, excess = _balance(terms, pull, on_kink)
-        if (np.abs(terms.sum_rows(pull)) <= _rounding(terms, theta, pull)).all():
+        if (np.abs(terms.sum_rows(pull) - negligible) <= _rounding(terms, theta, pull)).all():
             return theta, pull
         if excess.any():  # that term cannot hold the fit on its kink
             on_kink[excess.argmax()] = False
@@ -71,8 +71,11 @@ def _onto_kinks(terms: Terms, theta: Floats, on_kink: Mask) -> tuple[Floats, Flo
     return theta + miss @ left[:, :rank] / singular[:rank] @ right[:rank], right[rank:].T
 
 
-def _step_within(terms: Terms, theta: Floats, pull: Floats, free: Floats) -> Floats:
-    """Newton's step among the free directions; a long one where a force meets no curvature."""
+def _step_within(terms: Terms, theta: Floats, pull: Floats, free: Floats) -> tuple[Floats, Floats]:
+    """Newton's step among the free directions; a long one where a force meets no curvature.
+
+    Also the force along flat directions that is within rounding, which no step will remove.
+    """
     curved = np.flatnonzero((terms.softness > 0) & (pull > terms.low) & (pull < terms.high))
     stiffness = pick(terms.weight, curved) / pick(terms.softness, curved) if len(curved) else 1.0
     curvature, axes = np.linalg.eigh(free.T @ terms.gram(curved, stiffness) @ free)
@@ -80,9 +83,10 @@ def _step_within(terms: Terms, theta: Floats, pull: Floats, free: Floats) -> Flo
     force = terms.sum_rows(pull) @ axes
     flat = curvature <= 1e-13 * np.max(stiffness) * bool(len(curved))
     pushed = flat & (np.abs(force) > _rounding(terms, theta, pull) @ np.abs(axes))
+    negligible = axes @ (force * (flat & ~pushed))
     if pushed.any():
-        return axes @ (force * pushed) / np.abs(force[pushed]).max()
-    return axes[:, ~flat] @ (force[~flat] / curvature[~flat])
+        return axes @ (force * pushed) / np.abs(force[pushed]).max(), negligible
+    return axes[:, ~flat] @ (force[~flat] / curvature[~flat]), negligible
 
 
 def _room(

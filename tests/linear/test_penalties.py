@@ -126,3 +126,16 @@ def test_a_term_whose_name_looks_like_a_constraint():
 def test_bad_constraints(constraints, cause):
     with pytest.raises(ValueError, match=cause):
         rs.LinearRegressor(constraints=constraints).fit(*make_data("plain", 30, 2, seed=0))
+
+
+def test_a_lasso_path_over_columns_that_are_collinear_but_for_their_rounding(shared_data):
+    folder = shared_data / "intervals/mmit/H3K27ac-H3K4me3_TDHAM_BP_FPOP"
+    X, bounds, fold = (pd.read_csv(folder / f"{n}.csv") for n in ("features", "targets", "folds"))
+    rows = fold.iloc[:, 0] != 1
+    X, bounds, options = X[rows], bounds[rows], {"loss": "lm_squared", "margin": 1}
+    fit = rs.LinearRegressor(alpha=np.geomspace(0.3, 0.001, 6), cv=4, **options).fit(X, bounds)
+    varies = (X.nunique() > 1).to_numpy()
+    X = X.to_numpy()[:, varies]
+    total, params = plain_problem((X - X.mean(0)) / X.std(0), bounds, alpha=fit.alpha_, **options)
+    found = np.append(fit.intercept_ + X.mean(0) @ fit.coef_[varies], fit.coef_[varies] * X.std(0))
+    assert value_at(total, params, found) == pytest.approx(plain_optimum(total), rel=1e-7)
