@@ -7,6 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
 from ..backbone import Mode
 from ..mlp import Perceptron
@@ -126,7 +127,7 @@ def _update(state: State, seen: list[Moments], mask: jax.Array) -> State:
     share = mask.mean(dtype=jnp.float32)
     n_batches = state.n_batches + share
     rate = share * jnp.maximum(_MOMENTUM, 1 / n_batches)
-    return State(jax.tree.map(lambda a, b: a + rate * (b - a), state.moments, seen), n_batches)
+    return State(optax.incremental_update(seen, state.moments, rate), n_batches)
 
 
 class ImageNetwork(eqx.Module):

@@ -11,6 +11,7 @@ from safetensors.numpy import save_file
 
 from ritstats.deep import ResNet
 from ritstats.deep.backbone import Mode
+from ritstats.deep.images.network import Layer, _normalize
 from ritstats.deep.images.weights import pretrained_trunk, random_trunk
 from ritstats.deep.pretrained import pretrained_file, pretrained_weights
 from tests.deep.images.make_reference import MODELS, REFERENCE, SIZES, pictures
@@ -47,12 +48,26 @@ def test_pretrained_features_equal_pytorchs(model, size):
     assert_matches(features, EXPECTED["features"][f"{model} {size[0]}"], 1e-4)
 
 
+@pytest.mark.slow
 def test_training_features_equal_pytorchs_whatever_fills_the_batch():
+    # The reference is float64, and the moments of four small images magnify float32's rounding.
+    expected, tolerance = EXPECTED["training"]["features"], 5e-4
     trunk, state = pretrained_trunk(18, needs(SMALL))
     features, after = run(trunk, state, *FILLED_BATCH, training=True)
-    assert_matches(features[:4], EXPECTED["training"]["features"], 1e-4)
+    assert_matches(features[:4], expected, tolerance)
     # The first batch's moments replace the old ones, so prediction now agrees with training.
-    assert_matches(run(trunk, after, *FILLED_BATCH)[0][:4], EXPECTED["training"]["features"], 1e-4)
+    assert_matches(run(trunk, after, *FILLED_BATCH)[0][:4], expected, tolerance)
+
+
+def test_batch_normalisation_leaves_out_the_rows_that_fill_a_batch():
+    y = np.random.default_rng(0).normal(3, 2, (5, 2, 3, 4)).astype(np.float32)
+    layer, mode = (
+        Layer(None, np.full(4, 2.0), np.ones(4)),
+        Mode(True, np.arange(5) < 3, None, y.dtype),
+    )
+    found, _ = jax.jit(lambda y: _normalize(y, layer, None, mode))(y)
+    expected = 1 + 2 * (y[:3] - y[:3].mean((0, 1, 2))) / y[:3].std((0, 1, 2))
+    np.testing.assert_allclose(found[:3], expected, atol=1e-4)
 
 
 @pytest.mark.slow

@@ -54,10 +54,10 @@ def test_a_frozen_network_learns_from_files_and_predicts_arrays_alike(tmp_path):
 
 
 def test_training_from_scratch_learns_and_a_prediction_ignores_its_batch():
-    images, height = bars(120, 0)
+    images, height = bars(128, 0)
     backbone = rs.deep.ResNet(pretrained=False, image_size=16, augment=True)
     model = rs.NeuralRegressor(
-        backbone=backbone, epochs=5, learning_rate=0.003, validation_fraction=0
+        backbone=backbone, epochs=4, learning_rate=0.003, validation_fraction=0
     )
     fit = model.fit(images, rs.simulate.intervals(height, q=4, random_state=0))
     images, height = bars(32, 1)
