@@ -207,7 +207,9 @@ def accuracy():
 
     errors = [np.mean([error(*cell, repeat) for repeat in range(5)]) for cell in paper.index]
     table = pd.DataFrame({"paper": paper, "ours": errors}).eval("ratio = ours / paper")
-    print(table.round(3), f"\ngeometric mean {np.exp(np.log(table['ratio']).mean()):.3f}")
+    ratio = np.exp(np.log(table["ratio"]).mean())
+    print(table.round(3), f"\ngeometric mean {ratio:.3f}")
+    return ratio
 
 
 if __name__ == "__main__":

@@ -62,7 +62,10 @@ def test_bfloat16():
 class TestOnGpu:
     def test_the_gpu_is_the_default_and_agrees_with_the_cpu(self):
         X, _, target = curve()
-        fit, on_cpu = (quick(loss="likelihood", devices=d).fit(X, target) for d in (None, "cpu"))
+        fit, on_cpu = (
+            quick(loss="likelihood", learning_rate=0.003, devices=devices).fit(X, target)
+            for devices in (None, "cpu")
+        )
         assert jax.devices("gpu")[0].device_kind in fit.summary().facts["Device"]
         assert_allclose(fit.predict_quantile(X, 0.9), on_cpu.predict_quantile(X, 0.9), atol=0.01)
 

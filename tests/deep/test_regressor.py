@@ -31,7 +31,8 @@ def test_a_huge_number_for_an_open_end_acts_as_one():
 def test_a_wild_value_does_not_flatten_its_column():
     X, y, target = curve()
     X[0, 0] = 999_999
-    assert rs.metrics.mse(y[1:], quick(epochs=80).fit(X, target).predict(X[1:])) < 0.1
+    error = rs.metrics.mse(y[1:], quick(epochs=80).fit(X, target).predict(X[1:]))
+    assert error < 0.2 * np.var(X[1:, 0] ** 2)  # all of which would stay unexplained
 
 
 def test_constant_columns_and_targets():

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ritstats as rs
 from ritstats.deep.training import as_key
+from tests.benchmarks.neural import accuracy
 from tests.deep.cases import StreamedMLP, curve, quick
 
 
@@ -63,6 +64,12 @@ def test_the_defaults_learn_a_curve():
     fit = rs.NeuralRegressor().fit(X[:1000], target[:1000])
     assert rs.metrics.mse(y[1000:], fit.predict(X[1000:])) < 1.5 * 0.2**2
     assert_allclose(fit.predict(X), fit.predict_members(X).mean(axis=1))
+
+
+@pytest.mark.slow
+def test_the_defaults_beat_the_papers_table_4(shared_data, monkeypatch):
+    monkeypatch.setenv("RITSTATS_DATA", str(shared_data / "tabular"))
+    assert accuracy() <= 0.95
 
 
 @pytest.mark.parametrize(
