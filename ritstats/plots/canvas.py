@@ -85,20 +85,15 @@ class _RoundLogTicks(LogLocator):
 
     def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
         axis: Any = self.axis
-        room, decades = (
-            np.clip(axis.get_tick_space(), 3, 9),
-            np.log10(vmax / vmin) if vmin > 0 else 9,
-        )
+        decades = np.log10(vmax / vmin) if vmin > 0 else np.inf
+        # matplotlib leaves room for labels of about four letters.
+        letters = max(len(number(10.0 ** np.floor(np.log10(vmax)))), 4)
+        room = max(axis.get_tick_space() * (4 / letters if axis.axis_name == "x" else 1), 2)
         if decades < 0.8:
-            even = MaxNLocator(min(room, 6), steps=[1, 2, 5]).tick_values(vmin, vmax)
+            even = MaxNLocator(int(min(room, 6)), steps=[1, 2, 5]).tick_values(vmin, vmax)
             return [tick for tick in even if tick > 0]
-        subs = (
-            (1, 2, 5)
-            if 3 * decades < room - (axis.axis_name == "x")
-            else (1, 3)
-            if 2 * decades < room
-            else (1,)
-        )
+        each = min(room, 10) / decades
+        subs = (1, 2, 5) if each > 3 else (1, 3) if each > 2 else (1,)
         return LogLocator(subs=subs, numticks=9).tick_values(vmin, vmax)
 
 

@@ -3,6 +3,7 @@
 import io
 import re
 from html import unescape
+from itertools import pairwise
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
@@ -116,3 +117,15 @@ def test_a_second_plot_keeps_the_first_in_view_and_apart(anes, linear):
     values = np.concatenate([line.get_ydata() for line in [*left.lines, *right.lines]])
     assert left.get_ylim()[0] < values.min() < values.max() < left.get_ylim()[1]
     assert left.lines[0].get_color() != left.lines[1].get_color()
+
+
+@pytest.mark.parametrize("width", [3.5, 6.4])
+@pytest.mark.parametrize("limits", [(300, 30_000), (1e5, 4e5), (0.001, 5)])
+def test_ticks_on_a_log_axis_do_not_collide(width, limits):
+    ax = Figure(figsize=(width, 3)).subplots()
+    rs.plots.distribution(None, [[0], [1]], limits, log=True, ax=ax)
+    ax.figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    shown = [box for box in boxes if ax.bbox.containsx((box.x0 + box.x1) / 2)]
+    assert len(shown) >= 2
+    assert all(left.x1 < right.x0 for left, right in pairwise(shown))
