@@ -1,7 +1,9 @@
 """What a fresh process sees: light imports, untouched global state, and the main job."""
 
+import ast
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -38,3 +40,28 @@ def test_main_prints_both_fits_without_a_warning():
     assert len(educ) == 2
     assert educ[0] == "0.19353"  # as R's survreg
     assert "944 (876 bounded, 68 open above)" in output
+
+
+LAYERS = [
+    {"arrays", "extras", "progress", "summary"},
+    {"data"},
+    {"losses", "metrics", "simulate", "numerics"},
+    {"base"},
+    {"linear", "likelihood", "distributions"},
+    {"trees", "deep"},
+    {"ensemble", "conformal", "active"},
+    {"datasets", "theory", "plots", "experiments"},
+]
+
+
+def test_imports_point_one_way():
+    root = Path(rs.__file__).parent
+    height = {name: place for place, layer in enumerate(LAYERS) for name in layer}
+    upward = []
+    for path in set(root.rglob("*.py")) - set(root.glob("__*.py")):
+        parts = path.relative_to(root).with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
+                names = [node.module.split(".")[0]] if node.module else [a.name for a in node.names]
+                upward += [(parts, n) for n in names if height.get(n, 0) > height[parts[0]]]
+    assert upward == []

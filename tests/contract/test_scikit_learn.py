@@ -12,21 +12,39 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ritstats as rs
-from tests.contract.models import QUICK, assert_same, fitted
+from tests.contract.models import QUICK, assert_same, fitted, make
 
 
 def expected_failures(estimator):
     failures = {"check_estimators_empty_data_messages": "no columns means an intercept alone"}
-    if not estimator.alpha:  # test_inference has their full-rank counterpart
-        failures["check_sample_weight_equivalence_on_dense_data"] = "more columns than rows"
+    equivalence = "check_sample_weight_equivalence_on_dense_data"
+    if not isinstance(estimator, rs.LinearRegressor | rs.TreeRegressor):
+        failures[equivalence] = "weights hold in distribution only"
+    elif not estimator.alpha:  # test_inference has their full-rank counterpart
+        failures[equivalence] = "more columns than rows"
     return failures
 
 
 @parametrize_with_checks(
-    [rs.LinearRegressor(), rs.LinearRegressor(loss="lm_squared", alpha=0.01, l1_ratio=0.5)],
+    [
+        rs.LinearRegressor(),
+        rs.LinearRegressor(loss="lm_squared", alpha=0.01, l1_ratio=0.5),
+        make("TreeRegressor"),
+        make("ForestRegressor"),
+        rs.ConformalRegressor(make("TreeRegressor")),
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@parametrize_with_checks(
+    [make(name) for name in ("NeuralRegressor", "BoostedRegressor", "EnsembleRegressor")],
+    expected_failed_checks=expected_failures,
+)
+def test_scikit_learn_checks_of_the_slower_fits(estimator, check):
     check(estimator)
 
 
