@@ -110,9 +110,7 @@ def compare_speed(data, peer_python):
     )
     labels = ["first epoch", "first prediction", "second epoch", "second prediction"]
     for label, own, peer in zip(labels, ours, json.loads(done.stdout), strict=True):
-        print(
-            f"{label}, {len(data):,} pairs: {own:.1f} s, transformers {peer:.1f} s, {peer / own:.2f}x"
-        )
+        print(f"{label}: {own:.1f} s, transformers {peer:.1f} s, {peer / own:.2f}x")
 
 
 def main():
