@@ -5,7 +5,7 @@
 Each area runs in a process of its own, so that its first calls pay for their imports and
 compilation. Growth is the time at 100,000 rows over that at 10,000; memory is the peak of what
 Python and NumPy allocate at 100,000, and deaf is the longest wait for Ctrl-C there.
-Plots, trees and networks have scripts of their own.
+Plots and the ensemble have scripts of their own.
 """
 
 import pickle
@@ -115,6 +115,17 @@ def predictions(model, df):
     yield "predict_frame", lambda: model.predict_frame(df)
 
 
+def flexible(df):
+    for name in ("Tree", "Forest", "Boosted", "Neural"):
+        model = getattr(rs, f"{name}Regressor")(FORMULA)
+        yield f"{name.lower()}: fit", lambda model=model: model.fit(df)
+        yield f"{name.lower()}: predict", lambda model=model: model.predict(df)
+        yield f"{name.lower()}: summary", lambda model=model: repr(model.summary())
+    wrapped = rs.ConformalRegressor(rs.LikelihoodRegressor(FORMULA, family="lognormal"))
+    yield "conformal: fit", lambda: wrapped.fit(df)
+    yield "conformal: predict_interval", lambda: wrapped.predict_interval(df)
+
+
 def active(df):
     X = df[["x", "z", "w", "g"]]
     yield "select 50", lambda: rs.active.select(X, 50)
@@ -122,7 +133,7 @@ def active(df):
     yield "select 50, k-center", lambda: rs.active.select(X, 50, objective="center")
 
 
-AREAS = {area.__name__: area for area in (data, linear, likelihood, bayesian, active)}
+AREAS = {area.__name__: area for area in (data, linear, likelihood, bayesian, flexible, active)}
 
 
 def seconds(call):
@@ -154,7 +165,7 @@ def measure(area):
             if n == LARGE:
                 row["growth"] = row[label] / row["10,000"]
                 row["deaf"] = deaf
-                row["MB"] = megabytes(call) if row[label] < 10 else np.nan
+                row["MB"] = megabytes(call) if row[label] < 3 else np.nan
     print(area, pd.DataFrame(table).T.to_string(float_format="{:.3g}".format), sep="\n")
 
 

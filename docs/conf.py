@@ -1,0 +1,25 @@
+"""Sphinx settings. The source is the repository's root, so that links work there and on the site.
+
+sphinx-build -W -c docs . site
+"""
+
+import ritstats
+
+project, release = "ritstats", ritstats.__version__
+root_doc = "docs/index"
+include_patterns = ["README.md", "CHANGELOG.md", "docs/**.md", "notebooks/*.ipynb"]
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+
+myst_heading_anchors = 3
+nb_execution_mode = "off"  # the tutorials are stored with their outputs, and a test reruns them
+nb_output_folder = "site/.notebooks"
+
+autodoc_default_options = {"members": True}
+autodoc_typehints = "none"  # the docstrings give types and shapes
+autodoc_member_order = "groupwise"
+napoleon_use_ivar = True
+napoleon_use_rtype = False
+
+html_theme = "furo"
+html_title = "ritstats"
+html_show_copyright = False
