@@ -72,6 +72,7 @@ def test_a_stored_fit_needs_no_other_file(pair_fit, new_pairs, tmp_path):
     assert len(str(loaded.summary())) < 3000
 
 
+@pytest.mark.slow
 def test_bilstm_learns_its_own_word_vectors():
     texts, y = animal_texts(200, 0)
     backbone = BiLSTM(hidden_size=8, n_layers=1)
@@ -92,9 +93,20 @@ def test_frozen_minilm_takes_single_texts_in_any_container(small_bert):
         fit.predict(["a cat", None])
 
 
+@pytest.mark.slow
 def test_a_pairs_target_may_fall_as_likeness_rises(small_bert):
     pairs, y = overlapping_pairs(400, 0)
     backbone = MiniLM(small_bert, frozen=True)
     fit = rs.NeuralRegressor(backbone=backbone).fit(pairs, intervals(-y))
     new, truth = overlapping_pairs(64, 1)
     assert explained(fit, new, -truth) > 0.6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["bilstm", "minilm"])
+def test_an_ensemble_trains_in_bfloat16_on_all_devices(name, glove, small_bert):
+    backbone = MiniLM(small_bert) if name == "minilm" else BiLSTM(glove, hidden_size=16, n_layers=1)
+    settings = {"compute_dtype": "bfloat16", "devices": "all", "n_models": 2, "vectorize": True}
+    pairs, y = overlapping_pairs(400, 0)
+    fit = rs.NeuralRegressor(backbone=backbone, epochs=20, **settings).fit(pairs, intervals(y))
+    assert explained(fit, *overlapping_pairs(64, 1)) > 0.5
