@@ -59,8 +59,9 @@ class Items:
     ----------
     columns : list of arrays
         Each has one entry a row, and none is missing. A numeric array of three or more dimensions
-        is one column, and is not copied. All else comes as 1-D object arrays: one for a list or a
-        Series, and one for each column of a frame, term of a formula, or member of a pair of texts.
+        is one column, and is not copied: if rows are left out, it comes as ``KeptRows``. All else
+        comes as 1-D object arrays: one for a list or a Series, and one for each column of a frame,
+        term of a formula, or member of a pair of texts.
     name_rows : callable
         From a mask or positions to words such as "rows 3, 7", as the user numbers them.
     """
@@ -70,6 +71,21 @@ class Items:
 
     def __len__(self) -> int:
         return len(self.columns[0])
+
+
+class KeptRows:
+    """Some rows of an array, which are read only when indexed, since it may be mapped from disk."""
+
+    def __init__(self, array: np.ndarray, rows: Positions) -> None:
+        self.array, self.rows = array, rows
+        self.dtype, self.ndim, self.shape = array.dtype, array.ndim, (len(rows), *array.shape[1:])
+        self.nbytes = array[:1].nbytes * len(rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        return self.array[self.rows[rows]]
 
 
 class Source(ABC):
@@ -182,6 +198,10 @@ class Backbone(ABC):
         A prefix of the network's tree will do. Only floating-point arrays ever train.
         """
         return 1.0
+
+    def fingerprint(self, network: Network, state: PyTree) -> list[float]:
+        """Numbers that tell two networks apart where the settings cannot, as with a user's code."""
+        return []
 
     def to_json(self) -> dict[str, Any]:
         """All that ``from_json`` needs, learned fields included, as JSON's own types."""

@@ -3,6 +3,7 @@
 import inspect
 import re
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, Self
 
 import equinox as eqx
@@ -12,8 +13,10 @@ import numpy as np
 
 from .backbone import ArraySource, Backbone, Defaults, Items, Mode, PyTree, Source
 from .mlp import Perceptron, table_defaults
+from .steps import call
 
-_CHECKED_ROWS = 4096
+_CHECKED_BYTES = 2**24
+_PROBE_ROWS = 4
 
 
 class _RowWise(eqx.Module):
@@ -29,7 +32,7 @@ class _RowWise(eqx.Module):
         module = jax.tree.map(lambda x: x.astype(dtype) if eqx.is_inexact_array(x) else x, module)
         takes_key = "key" in inspect.signature(module.__call__).parameters
 
-        def call(row: jax.Array, key: jax.Array) -> tuple[jax.Array, PyTree]:
+        def one(row: jax.Array, key: jax.Array) -> tuple[jax.Array, PyTree]:
             options = {"key": key} if takes_key else {}
             if state is None:
                 return jnp.ravel(module(row, **options)), None
@@ -37,10 +40,16 @@ class _RowWise(eqx.Module):
             return jnp.ravel(outputs), changed
 
         keys = jax.random.split(mode.key, len(batch))
-        outputs, state = jax.vmap(call, out_axes=(0, None), axis_name="batch")(
+        outputs, state = jax.vmap(one, out_axes=(0, None), axis_name="batch")(
             batch.astype(dtype), keys
         )
         return (outputs, state) if self.head is None else self.head(outputs, state, mode)
+
+
+@eqx.filter_jit
+def _probe(module: Any, state: PyTree, rows: Any) -> jax.Array:
+    mode = Mode(False, jnp.ones(len(rows), bool), jax.random.key(0), jnp.float32)
+    return call(_RowWise(module, None), rows, state, mode)[0]
 
 
 @dataclass(frozen=True)
@@ -65,7 +74,8 @@ class Custom(Backbone):
         if values.dtype.kind not in "fiub":
             raise ValueError(f"X must hold numbers; got an array of {values.dtype}.")
         if values.dtype.kind == "f":
-            parts = np.array_split(values, -(-len(values) // _CHECKED_ROWS))
+            step = _CHECKED_BYTES // (values[:1].nbytes + 1) + 1
+            parts = (values[first : first + step] for first in range(0, len(values), step))
             finite = np.concatenate([np.isfinite(p).reshape(len(p), -1).all(1) for p in parts])
             if not finite.all():
                 raise ValueError(
@@ -99,6 +109,13 @@ class Custom(Backbone):
         width = outputs.shape[1]
         head = None if width == n_outputs else Perceptron(width, (), n_outputs, key)
         return _RowWise(module, head), state
+
+    def fingerprint(self, network: _RowWise, state: PyTree) -> list[float]:
+        """The module's first outputs for some fixed rows."""
+        shape = (_PROBE_ROWS, *self.row_shape)
+        rows = np.sin(np.arange(1, prod(shape) + 1)).reshape(shape).astype(np.float32)
+        rows[::2] = np.abs(rows[::2])  # for a module that needs positive inputs
+        return np.asarray(_probe(network.module, state, rows))[:, :2].ravel().tolist()
 
     def to_json(self) -> dict[str, Any]:
         # Code is not stored. Its outline tells the checkpoints of two modules apart.

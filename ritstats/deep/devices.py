@@ -1,5 +1,6 @@
 """Where the arrays of a fit live."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,6 +48,10 @@ class Placement:
     def rows_sharding(self) -> NamedSharding | None:
         """For arrays of shape (models, rows, ...); None on one device."""
         return self._sharding(None, "rows") if len(self.devices) > 1 else None
+
+    def as_default(self) -> AbstractContextManager[Any]:
+        """A context in which new arrays are made here, so that they claim no other GPU's memory."""
+        return jax.default_device(self.devices[0])
 
     def put(self, arrays: PyTree) -> PyTree:
         """A whole copy on each device."""

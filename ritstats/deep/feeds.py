@@ -19,6 +19,7 @@ _ROWS_A_CALL = 2**18
 _WORK_A_CALL, _LONGEST_EPOCH = 5e8, 3e10
 _ACCELERATOR_GAIN = 100
 _CELLS_A_USE = 200
+_HEAVIEST = 4  # the most weight at one visit to a row, in mean weights
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,20 @@ class Part:
     weight: np.ndarray
 
     @classmethod
-    def of(cls, weight: Floats, total: float) -> "Part":
-        """The weights are scaled to sum to ``total``."""
-        rows = np.flatnonzero(weight)
-        return cls(rows, (weight * (total / weight.sum() if len(rows) else 0)).astype(np.float32))
+    def of(cls, weight: Floats, visits: Positions, total: float) -> "Part":
+        """Each row comes ``visits`` times, and the weights of all visits sum to ``total``."""
+        rows = np.repeat(np.arange(len(weight)), visits)
+        share = weight * (total / weight.sum() if len(rows) else 0) / np.maximum(visits, 1)
+        return cls(rows, share.astype(np.float32))
+
+
+def count_visits(weight: Floats) -> Positions:
+    """How often an epoch trains on each row. It grows by a quarter at most.
+
+    A heavy row's weight is shared among several visits. In one batch, the clipping of the gradient
+    would take most of it away.
+    """
+    return np.ceil(weight / (_HEAVIEST * weight[weight > 0].mean())).astype(np.intp)
 
 
 @dataclass
@@ -110,14 +121,17 @@ class ResidentFeed(Feed):
         self.data = self.placement.put(jax.tree.map(lambda x: _padded(x, self.capacity), data))
 
     def advance(self, group: Group, most_epochs: int, tick: Callable[[float], object]) -> None:
-        n_epochs, size = min(most_epochs, self.epochs_a_call), self.program.batch_size
         training, validation = zip(*group.parts, strict=True)
+        longest = max(len(part.rows) for part in training)
+        room = max(self.capacity + self.capacity // _HEAVIEST, _ROWS_A_CALL)
+        n_epochs = min(most_epochs, self.epochs_a_call, room // longest)
+        size = self.program.batch_size
         orders = [
             shuffled(part.rows, n_epochs, self.n_steps[0], generator)
             for part, generator in zip(training, group.generators, strict=True)
         ]
         walks = (
-            self._walk(training, orders, max(self.capacity, _ROWS_A_CALL) + size),
+            self._walk(training, orders, room + size),
             self._walk(validation, [part.rows for part in validation], self.capacity + size),
         )
         counts = np.array([n_epochs, *self.n_steps], np.int32)

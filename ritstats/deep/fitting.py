@@ -1,7 +1,6 @@
 """From a checked sample and the estimator's arguments to trained networks."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -9,17 +8,19 @@ import numpy as np
 import pandas as pd
 
 from ..data.sample import Sample
+from ..likelihood.laws import ExtremeValue
 from ..likelihood.outcome import Outcome, read_outcome, row_weights
 from .backbone import Backbone, Defaults, Items
 from .batches import JoinedSource, Split, describe_row, draw_splits
 from .devices import Placement
 from .networks import Networks, Scaler
-from .objective import Objective, as_targets, points_of
-from .settings import read_dtype, read_family, read_plan
+from .objective import Objective, as_targets, log_scale, points_of
+from .settings import read_checkpoint, read_dtype, read_family, read_plan
 from .training import Job, Member, Trained, train
 
 _ENCODER_BATCH = 64
 _BLOWN_UP = 100
+_OUT_OF_REACH = 30  # scales
 _SCALE_PRIOR_ROWS = 300  # the weight, in rows, of the pull of all scales towards a common one
 _MOST_WIDENING = 5.0
 
@@ -54,6 +55,7 @@ def fit_networks(
     outcome = read_outcome(sample, family, bounds)
     placement = Placement.read(model.devices)
     dtype = read_dtype(model.compute_dtype, backbone, placement)
+    checkpoint = read_checkpoint(model)
 
     columns = None
     if items.columns[0] is sample.X:
@@ -68,7 +70,8 @@ def fit_networks(
 
     size = min(plan.batch_size, _ENCODER_BATCH) if placement.on_cpu else plan.batch_size
     source = backbone.read(items)  # before any download, so that bad input fails at once
-    encoder = jax.device_get(backbone.encoder())
+    with placement.as_default():
+        encoder = jax.device_get(backbone.encoder())
     networks = Networks(backbone, dtype, size, placement.on_cpu, columns, encoder)
     source = networks.encode(source)
     targets = as_targets(outcome.latent(sample.target))
@@ -94,7 +97,7 @@ def fit_networks(
         dtype,
         model.vectorize,
         model.n_jobs,
-        None if model.checkpoint is None else Path(model.checkpoint).expanduser(),
+        checkpoint,
         _SCALE_PRIOR_ROWS / sample.n_observations,
         _MOST_WIDENING,
     )
@@ -103,13 +106,15 @@ def fit_networks(
     unit = outcome.spread**objective.degree
     models = _describe_models(trained, members, unit)
     used = [each for each, chosen in zip(trained, models["used"], strict=True) if chosen]
-    _refuse_blown_up(used, targets, models["learning_rate"][models["used"]].iloc[0])
     networks = replace(
         networks,
         members=[(each.network, each.state) for each in used],
         widening=[each.widening for each in used],
         example=describe_row(source),
     )
+    if isinstance(family.law, ExtremeValue):
+        _refuse_outliers(networks.outputs(training.items), targets[: len(sample)], sample, outcome)
+    _refuse_blown_up(used, targets, models["learning_rate"][models["used"]].iloc[0])
     facts = _describe_training(job, validation, validates) | outcome.describe_range()
     return Fit(networks, outcome, _history(trained, unit), models, facts)
 
@@ -136,8 +141,6 @@ def _refuse_idle_arguments(
     if not validates and (n_rates > 1 or model.patience is not None):
         what = "A choice among learning rates" if n_rates > 1 else "patience"
         raise ValueError(f"{what} needs validation rows. Set validation_fraction above 0.")
-    if model.checkpoint is not None and model.random_state is None:
-        raise ValueError("A run can resume only with the same seeds. Give random_state a number.")
 
 
 def _held_out_targets(sample: Sample, loss: str, outcome: Outcome) -> np.ndarray:
@@ -147,6 +150,19 @@ def _held_out_targets(sample: Sample, loss: str, outcome: Outcome) -> np.ndarray
             f"validation_data is 0 or less in {sample.name_rows(impossible)}."
         )
     return as_targets(outcome.latent(points_of(sample, loss).target))
+
+
+def _refuse_outliers(
+    outputs: np.ndarray, targets: np.ndarray, sample: Sample, outcome: Outcome
+) -> None:
+    """The loss of an extreme value is capped, so training can end with a row left impossible."""
+    location, scale = outputs[..., 0].mean(axis=0), np.exp(log_scale(outputs)).mean(axis=0)
+    if (far := targets[:, 0] > location + _OUT_OF_REACH * scale).any():
+        raise ValueError(
+            f"The target in {sample.name_rows(far)} lies too far above the rest for the thin upper "
+            f"tail of the {outcome.family} family. Check it for a missing-value code, or use "
+            f"family={'loglogistic' if outcome.family.log else 'student_t'!r}."
+        )
 
 
 def _refuse_blown_up(used: list[Trained], targets: np.ndarray, rate: float) -> None:

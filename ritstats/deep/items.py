@@ -13,7 +13,7 @@ from ..data.design import Design, RowNamer, Table
 from ..data.frames import as_frame, select_columns
 from ..data.messages import list_values
 from ..data.sample import Recipe, Rows
-from .backbone import Items
+from .backbone import Items, KeptRows
 
 
 @dataclass(frozen=True)
@@ -129,9 +129,9 @@ class ItemDesign(Design):
 
     def items(self, table: Table, rows: Rows) -> Items:
         """The inputs of the rows that were kept."""
-        columns = [column.values for column in self.read(table).values()]
-        if rows.positions is not None:
-            columns = [column[rows.positions] for column in columns]
+        columns: list[Any] = [column.values for column in self.read(table).values()]
+        if (kept := rows.positions) is not None:
+            columns = [each[kept] if each.ndim == 1 else KeptRows(each, kept) for each in columns]
         return Items(columns, rows.name_rows)
 
 

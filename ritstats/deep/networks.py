@@ -138,7 +138,8 @@ class Networks:
         def load(rows: Positions) -> tuple[Positions, PyTree]:
             return rows, placement.put((source.load(fill(rows, size)), np.arange(size) < len(rows)))
 
-        found, key = None, as_key(0)
+        with placement.as_default():
+            found, key = None, as_key(0)
         with progress_bar(len(batches), label) as bar:
             for rows, batch in (prefetch if len(batches) > 1 else map)(load, batches):
                 each = [_apply(layout, self.dtype, *own, *batch, key) for own in arrays]

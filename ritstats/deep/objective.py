@@ -1,6 +1,8 @@
 """The loss that a network minimises, on a standardised target."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +15,12 @@ from ..data.sample import Sample
 from ..likelihood import traced
 from ..likelihood.families import Family
 from ..likelihood.kernel import Bounds
+from ..likelihood.laws import ExtremeValue
 
 INTERVAL_MODELS = ("crm", "rann", "sinn")
 _ONE_POINT_RULES = ("left", "right", "mid")
 _LARGEST_LOG_SCALE = 7.0
+_STEEPEST = 7.0  # scales above the location, where an extreme value's loss is over 1,000
 _FARTHEST = 1e12  # standard units; its square over the least scale still fits in float32
 
 
@@ -59,9 +63,7 @@ class Objective:
         """The weighted sum of a batch's losses. ``threshold`` is the margin or Huber's delta."""
         location, ends = outputs[:, 0], Bounds(*targets.T)
         if self.loss == "likelihood":
-            return -(
-                weight * traced.log_prob(self.family, ends, location, log_scale(outputs, jnp))
-            ).sum()
+            return (weight * _surprise(self.family, ends, location, log_scale(outputs, jnp))).sum()
         options = {}
         if self.loss.startswith("lm"):
             options["margin"] = threshold
@@ -73,6 +75,23 @@ class Objective:
         if self.loss == "in":
             return jnp.where(weight > 0, each, 0).max() * weight.sum()
         return (weight * each).sum()
+
+
+def _surprise(family: Family, ends: Bounds, location: jax.Array, log_scale: jax.Array) -> jax.Array:
+    """Each row's negative log-likelihood.
+
+    An extreme value's grows exponentially, so one outlier would overflow float32 before the scale
+    could grow to meet it. Far out, it goes on as a logarithm instead.
+    """
+    if not isinstance(family.law, ExtremeValue):
+        return -traced.log_prob(family, ends, location, log_scale)
+    lower = jnp.maximum(ends.lower, -_FARTHEST)
+    excess = (lower - location) * jnp.exp(-log_scale) - _STEEPEST
+    far = excess > 0
+    uninformative = Bounds(-np.inf, np.inf, 0.0, 0.0)
+    near = jax.tree.map(partial(jnp.where, far), uninformative, ends)
+    beyond = math.exp(_STEEPEST) * (1 + jnp.log1p(jnp.maximum(excess, 0)))
+    return jnp.where(far, beyond, -traced.log_prob(family, near, location, log_scale))
 
 
 def log_scale(outputs: losses.Array, xp: losses.Array = np) -> losses.Array:

@@ -118,6 +118,8 @@ class NeuralModel(ProbabilisticModel):
             limits = estimate * np.exp(limits / estimate - 1)
         if what in ("impute", "mean"):
             limits = limits.clip(quantity.lower, quantity.upper)
+        if what in ("median", "quantile", "impute", "mean"):
+            limits = limits.clip(*self._fit_.outcome.bounds)
         table = rows.spread(np.column_stack([estimate, error, *limits]))
         return pd.DataFrame(table, rows.index, ["estimate", "std_error", "lower", "upper"])
 

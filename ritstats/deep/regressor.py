@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+import jax
 import numpy as np
 from joblib import wrap_non_picklable_objects
 
@@ -205,6 +206,8 @@ class NeuralRegressor(NeuralModel):
 
     def _keep(self, fit: Fit) -> None:
         self._fit_, self.history_, self.models_ = fit, fit.history, fit.models
+        # What summary and save report, whatever set_params does later. Devices cannot be pickled.
+        self._arguments_ = {k: v for k, v in self.get_params(deep=False).items() if k != "devices"}
         self.networks_ = [network for network, _ in fit.networks.members]
         used = fit.models[fit.models["used"]]
         self.learning_rate_ = float(used["learning_rate"].iloc[0])
@@ -257,11 +260,16 @@ class NeuralRegressor(NeuralModel):
         return Labelled(held, inputs_of(self._with_items(held, table)))
 
     def __sklearn_clone__(self) -> Self:
-        # A backbone never changes, and a copy of a module's functions would compile again.
-        return super().__sklearn_clone__().set_params(backbone=self.backbone)
+        # Neither ever changes. A copied module would compile again, and a device has no copy.
+        shared = {"backbone": self.backbone, "devices": self.devices}
+        rest = object.__new__(type(self))
+        vars(rest).update(vars(self) | dict.fromkeys(shared))
+        return super(NeuralRegressor, rest).__sklearn_clone__().set_params(**shared)
 
     def __getstate__(self) -> Any:
         state = super().__getstate__()
+        if count := sum(isinstance(each, jax.Device) for each in jax.tree.leaves(self.devices)):
+            state = state | {"devices": count}  # a device belongs to its process
         if not callable(self.backbone):
             return state
         # Plain pickle refuses the activation functions in most modules.
@@ -272,9 +280,10 @@ class NeuralRegressor(NeuralModel):
         self._check_fitted()
         fit = self._fit_
         backbone, network = fit.networks.backbone, self.networks_[0]
-        name = "your own module" if isinstance(backbone, Custom) else repr(self.backbone).strip("'")
+        given, loss = self._arguments_["backbone"], self._arguments_["loss"]
+        name = "your own module" if isinstance(backbone, Custom) else repr(given).strip("'")
         n_weights = Layout.of(network, backbone.rates(network)).n_weights
-        loss = f"{fit.outcome.family} likelihood" if self.loss == "likelihood" else self.loss
+        loss = f"{fit.outcome.family} likelihood" if loss == "likelihood" else loss
         facts = {"Backbone": f"{name}, {n_weights:,} trained weights", "Loss": loss}
         table = fit.models.rename(columns=lambda column: column.replace("_", " "))
         notes = ["The validation losses chose the epochs, so they flatter the fit a little."]

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,18 +20,14 @@ _TRAINING_TO_WRITING = 10
 class Checkpoint:
     """The state of ``groups`` in a file.
 
-    ``identity`` names what must be the same for the file to belong to this run.
+    ``identity`` has a ``digest`` of each thing that must match for the file to belong to this run.
     """
 
     def __init__(
-        self,
-        path: Path,
-        placement: Placement,
-        groups: list[Group],
-        identity: Mapping[str, Sequence[Any]],
+        self, path: Path, placement: Placement, groups: list[Group], identity: Mapping[str, str]
     ) -> None:
         self.path, self.placement, self.groups = path, placement, groups
-        self.identity = {name: _digest(parts) for name, parts in identity.items()}
+        self.identity = dict(identity)
         self.due = 0.0
 
     def restore(self) -> None:
@@ -45,6 +41,11 @@ class Checkpoint:
                 "before to resume it, or give checkpoint= another path."
             )
         count = len(self.groups)
+        if len(header["generators"]) != count:
+            raise ValueError(
+                f"{self.path} was begun on another kind of device, and a GPU trains small networks "
+                "together where a CPU does not. Resume it there, or give checkpoint= another path."
+            )
         states = archive.fill_in([g.progress for g in self.groups], arrays[count:], self.path)
         stored = zip(self.groups, arrays[:count], states, header["generators"], strict=True)
         for group, history, progress, generators in stored:
@@ -64,11 +65,12 @@ class Checkpoint:
         self.due = ended + max(_LEAST_SECONDS, _TRAINING_TO_WRITING * (ended - began))
 
 
-def _digest(parts: Sequence[Any]) -> str:
-    digest = hashlib.sha256()
+def digest(parts: Iterable[Any]) -> str:
+    """A hash of arrays and of JSON's own types."""
+    hashed = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
-            digest.update(np.ascontiguousarray(part).data)
+            hashed.update(np.ascontiguousarray(part).data)
         else:
-            digest.update(json.dumps(part, sort_keys=True).encode())
-    return digest.hexdigest()
+            hashed.update(json.dumps(part, sort_keys=True).encode())
+    return hashed.hexdigest()

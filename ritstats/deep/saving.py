@@ -10,6 +10,7 @@ import pandas as pd
 from ..data.design import ColumnDesign, RowNamer, Table
 from ..data.formula_design import FormulaDesign
 from ..data.formula_target import FormulaTarget
+from ..data.messages import list_values
 from ..data.sample import Recipe
 from ..likelihood.outcome import Outcome
 from . import archive
@@ -23,7 +24,7 @@ from .settings import backbone_class, read_backbone, read_family
 from .training import as_key
 
 # The fields that version 1 of the format stores. A later release must go on reading these.
-_FIT_ONLY = ("backbone", "devices", "checkpoint")
+_FIT_ONLY = ("backbone", "checkpoint")
 _OUTCOME = ("bounds", "centre", "spread")
 _NETWORKS = ("dtype", "batch_size", "on_cpu", "widening")
 _COLUMN_DESIGN = ("named", "variables", "columns", "levels", "has_baseline")
@@ -34,7 +35,7 @@ _ATTRIBUTES = ("n_features_in_", "data_facts_")
 def save(model: Any, path: Path) -> None:
     fit: Fit = model._fit_
     networks = fit.networks
-    arguments = {k: v for k, v in model.get_params(deep=False).items() if k not in _FIT_ONLY}
+    arguments = {k: v for k, v in model._arguments_.items() if k not in _FIT_ONLY}
     if not isinstance(arguments["random_state"], int | np.integer):
         arguments["random_state"] = None
     scaler = networks.columns
@@ -51,8 +52,10 @@ def save(model: Any, path: Path) -> None:
         "history": fit.history.to_dict("list"),
         "models": fit.models.to_dict("list"),
         "facts": fit.facts,
+        "fingerprint": networks.backbone.fingerprint(*networks.members[0]),
     }
-    given = model.backbone if isinstance(model.backbone, str) else read_backbone(model.backbone)
+    given = model._arguments_["backbone"]
+    given = given if isinstance(given, str) else read_backbone(given)
     header = {
         "backbone": [type(networks.backbone).__name__, networks.backbone.to_json()],
         "given_backbone": given if isinstance(given, str) else given.to_json(),
@@ -76,6 +79,13 @@ def load(cls: type, path: Path, formula: str | None, module: Any) -> Any:
     member = backbone.build(content["example"], n_outputs, as_key(0), weights=False)
     empty = backbone.encoder(weights=False), [member] * content["n_members"]
     encoder, members = archive.fill_in(empty, arrays, path)
+    if expected := content.get("fingerprint"):
+        found = backbone.fingerprint(*members[0])
+        if not np.allclose(found, expected, rtol=1e-3, atol=1e-4, equal_nan=True):
+            raise ValueError(
+                f"The weights in {path} fit this backbone, but give other outputs in it than they "
+                "did. Pass the module that was fitted, with the same activations and code."
+            )
     networks = Networks(
         backbone,
         **content["networks"],
@@ -127,6 +137,7 @@ def _describe_design(recipe: Recipe) -> dict[str, Any]:
         "kind": "formula",
         "target": left,
         "fields": _fields(design, _FORMULA_DESIGN),
+        "terms": [str(term) for term in design.side],
         "transforms": design.spec.transform_state,
         "levels": {n: list(s["categories"]) for n, s in states.items() if "categories" in s},
     }
@@ -156,10 +167,12 @@ class _LoadedFormula(FormulaDesign):
     """A formula with stored levels and transforms. formulaic works out the rest at first use."""
 
     def recall(self, stored: dict[str, Any]) -> None:
-        from formulaic import ModelSpec
+        from formulaic import ModelSpec, SimpleFormula
         from formulaic.parser.types import Factor
 
         vars(self).update({name: stored["fields"][name] for name in _FORMULA_DESIGN})
+        if "terms" in stored:  # a "." left out the weights and clusters, which are not known here
+            self.side = SimpleFormula([term for term in self.side if str(term) in stored["terms"]])
         factors = {
             name: (Factor.Kind.CATEGORICAL, {"categories": levels})
             for name, levels in stored["levels"].items()
@@ -168,6 +181,12 @@ class _LoadedFormula(FormulaDesign):
         self.spec = ModelSpec(self.side, output="pandas", na_action="raise", **options)
 
     def _as_matrix(self, built: Any, name_rows: RowNamer) -> Any:
+        names = list(built.model_spec.column_names[self.intercept :])
+        if names != self.columns[: len(names)]:
+            raise ValueError(
+                f"The formula now gives the columns {list_values(names)}, but the networks were "
+                f"fitted on {list_values(self.columns)}. Use the version of formulaic of that fit."
+            )
         self.spec = built.model_spec
         return super()._as_matrix(built, name_rows)
 
@@ -189,6 +208,8 @@ def _encode(value: Any) -> Any:
             return {"array": _encode(value.tolist())}
         case pd.Index():
             return {"index": _encode(list(value))}
+        case pd.Timestamp():
+            return {"time": value.isoformat()}
         case pd.Interval():
             return {"interval": _encode([value.left, value.right, value.closed])}
         case jax.ShapeDtypeStruct():
@@ -204,6 +225,7 @@ _DECODERS: dict[str, Any] = {
     "dict": dict,
     "array": np.array,
     "index": pd.Index,
+    "time": pd.Timestamp,
     "interval": lambda parts: pd.Interval(*parts),
     "shape": lambda parts: jax.ShapeDtypeStruct(tuple(parts[0]), np.dtype(parts[1])),
 }

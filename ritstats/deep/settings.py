@@ -3,6 +3,8 @@
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import equinox as eqx
@@ -90,6 +92,8 @@ def read_plan(model: Any, defaults: Defaults) -> tuple[Defaults, list[float]]:
     if model.schedule is not None:
         check_choice("schedule", model.schedule, ["cosine", "constant"])
         given["schedule"] = model.schedule
+    if model.vectorize not in (None, True, False):
+        raise ValueError(f"vectorize must be True, False or None; got {model.vectorize!r}.")
     asked = defaults.learning_rate if model.learning_rate is None else model.learning_rate
     rates = [check_number("learning_rate", rate, 0, above=True) for rate in np.ravel(asked)]
     if not rates:
@@ -97,6 +101,20 @@ def read_plan(model: Any, defaults: Defaults) -> tuple[Defaults, list[float]]:
             "learning_rate is an empty list. Give a number, or several to choose from."
         )
     return replace(defaults, **given), list(dict.fromkeys(rates))
+
+
+def read_checkpoint(model: Any) -> Path | None:
+    """The file for the state of training, if there is one."""
+    given = model.checkpoint
+    if given is None:
+        return None
+    if not isinstance(given, str | PathLike) or (path := Path(given).expanduser()).is_dir():
+        raise ValueError(
+            f'checkpoint must be the path of a file, such as "run.npz"; got {given!r}.'
+        )
+    if model.random_state is None:
+        raise ValueError("A run can resume only with the same seeds. Give random_state a number.")
+    return path
 
 
 def read_dtype(compute_dtype: Any, backbone: Backbone, placement: Placement) -> str:

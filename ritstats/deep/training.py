@@ -1,6 +1,6 @@
 """The one training loop, for every backbone and loss."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -16,10 +16,10 @@ from . import steps
 from .backbone import Backbone, Defaults, Network, PyTree, Source
 from .batches import Split, describe_row, power_of_two
 from .devices import Placement
-from .feeds import Feed, Group, Part, ResidentFeed, choose_feed
+from .feeds import Feed, Group, Part, ResidentFeed, choose_feed, count_visits
 from .layout import Layout
 from .objective import Objective
-from .resuming import Checkpoint
+from .resuming import Checkpoint, digest
 from .steps import Controls, Program
 
 _SMALL_BATCH = 128
@@ -84,8 +84,8 @@ def train(job: Job, members: Sequence[Member]) -> list[Trained]:
     """Train each member. Its result depends on neither the others nor where it runs."""
     plan, placement = job.plan, job.placement
     most = [
-        max(int(np.count_nonzero(getattr(member.split, side))) for member in members)
-        for side in ("train", "validation")
+        max(int(count_visits(member.split.train).sum()) for member in members),
+        max(int(np.count_nonzero(member.split.validation)) for member in members),
     ]
     # Small batches of a table cost little more for being filled up, and then share compiled code.
     least = _SMALL_BATCH if job.backbone.tabular else 1
@@ -94,7 +94,10 @@ def train(job: Job, members: Sequence[Member]) -> list[Trained]:
     batch_size += -batch_size % len(placement.devices)
 
     example = describe_row(job.source)
-    built = [job.backbone.build(example, job.objective.n_outputs, as_key(m.seed)) for m in members]
+    with placement.as_default():
+        n_outputs = job.objective.n_outputs
+        built = [job.backbone.build(example, n_outputs, as_key(m.seed)) for m in members]
+        identity = _identity(job, members, built[0]) if job.checkpoint else {}
     layout = Layout.of(built[0][0], job.backbone.rates(built[0][0]))
     if not layout.n_weights:
         raise ValueError("The backbone has no weights to train.")
@@ -111,7 +114,7 @@ def train(job: Job, members: Sequence[Member]) -> list[Trained]:
         for first in range(0, len(members), size)
     ]
     del built
-    _run(job, feed, groups, members)
+    _run(job, feed, groups, identity)
     return [each for group in groups for each in _finish(group, layout, n_steps)]
 
 
@@ -137,17 +140,21 @@ def _start(job: Job, feed: Feed, members: Sequence[Member], built: Sequence[Any]
     progress, controls = job.placement.put(jax.tree.map(lambda *each: np.stack(each), *models))
     # A training batch then has a weight of about 1, and the validation rows have 1 in all.
     parts = [
-        (Part.of(m.split.train, feed.n_steps[0]), Part.of(m.split.validation, 1)) for m in members
+        (
+            Part.of(split.train, count_visits(split.train), feed.n_steps[0]),
+            Part.of(split.validation, (split.validation > 0).astype(np.intp), 1),
+        )
+        for split in (member.split for member in members)
     ]
     return Group(progress, controls, parts, [np.random.default_rng(m.seed) for m in members])
 
 
-def _run(job: Job, feed: Feed, groups: list[Group], members: Sequence[Member]) -> None:
+def _run(job: Job, feed: Feed, groups: list[Group], identity: dict[str, str]) -> None:
     """Advance all groups in rounds, between which the run can be checked, saved or interrupted."""
     epochs = job.plan.epochs
     checkpoint = None
     if job.checkpoint is not None:
-        checkpoint = Checkpoint(job.checkpoint, job.placement, groups, _identity(job, members))
+        checkpoint = Checkpoint(job.checkpoint, job.placement, groups, identity)
         checkpoint.restore()
     side_by_side = isinstance(feed, ResidentFeed) and job.placement.on_cpu
     side_by_side &= feed.program.layout.flat and feed.program.rows_sharding is None
@@ -209,21 +216,23 @@ def _finish(group: Group, layout: Layout, n_steps: tuple[int, int]) -> list[Trai
     return found
 
 
-def _identity(job: Job, members: Sequence[Member]) -> dict[str, Any]:
+def _identity(job: Job, members: Sequence[Member], start: tuple[Network, PyTree]) -> dict[str, str]:
     """What a resumed run must share with the run that it continues."""
-    # Some inputs, since reading all of a streamed source would take an epoch.
     source = job.source
-    rows = np.unique(
-        np.linspace(0, len(source) - 1, len(source) if source.resident else 16).astype(int)
-    )
-    inputs = [source.load(rows)] if source.resident else [source.load(row[None]) for row in rows]
-    return {
-        "inputs": jax.tree.leaves(inputs),
+    batches: Iterable[np.ndarray] = [np.arange(len(source))]
+    if source.lengths is not None:  # sentences, which are quick to read
+        batches = np.array_split(np.arange(len(source)), len(source) // _SMALL_BATCH + 1)
+    elif not source.resident:  # reading it all would take an epoch
+        batches = np.unique(np.linspace(0, len(source) - 1, 16).astype(int))[:, None]
+    # Three digits, which another device will give too.
+    fingerprint = [f"{number:.2e}" for number in job.backbone.fingerprint(*start)]
+    parts: dict[str, Iterable[Any]] = {
+        "inputs": (leaf for rows in batches for leaf in jax.tree.leaves(source.load(rows))),
         "targets": [job.targets],
         "weights, validation rows or random_state": [
             part for m in members for part in (m.split.train, m.split.validation, np.array(m.seed))
         ],
-        "backbone": [type(job.backbone).__name__, job.backbone.to_json()],
+        "backbone": [type(job.backbone).__name__, job.backbone.to_json(), *fingerprint],
         "loss": [job.objective.loss, str(job.objective.family), job.threshold],
         "training arguments": [
             [getattr(job.plan, name) for name in _PLAN_IDENTITY],
@@ -232,3 +241,4 @@ def _identity(job: Job, members: Sequence[Member]) -> dict[str, Any]:
             job.vectorize,
         ],
     }
+    return {name: digest(each) for name, each in parts.items()}

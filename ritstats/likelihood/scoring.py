@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..data.design import Table
+from ..data.frames import as_frame
 from ..data.sample import read_weight
 
 
@@ -23,10 +24,13 @@ def log_likelihood_scorer(
     >>> cross_val_score(model, rs.datasets.anes_income(), scoring=rs.log_likelihood_scorer).shape
     (5,)
     """
-    weight = 1.0 if sample_weight is None else read_weight(Table.read(X), sample_weight)
+    frame = None if sample_weight is None else as_frame(X)
     while hasattr(estimator, "steps"):
         X = estimator[:-1].transform(X) if len(estimator) > 1 else X
         estimator = estimator[-1]
-    values, weight = np.broadcast_arrays(estimator.log_likelihood(X, y), weight)
+    values = estimator.log_likelihood(X, y)
+    weight = np.ones(len(values))
+    if sample_weight is not None:  # X may hold images or text, which only the estimator can read
+        weight = read_weight(Table(values if frame is None else frame), sample_weight)
     counted = (weight > 0) & ~np.isnan(values)  # NaN marks the rows that missing="drop" leaves out
     return float(np.average(values[counted], weights=weight[counted]))

@@ -39,10 +39,27 @@ def test_a_plain_module(tmp_path):
     fit.save(tmp_path / "fit.npz")
     loaded = rs.NeuralRegressor.load(tmp_path / "fit.npz", backbone=module)
     assert_array_equal(loaded.predict(X), fit.predict(X))
+    other = eqx.nn.MLP(3, "scalar", 32, 1, jax.nn.tanh, key=jax.random.key(0))
+    with pytest.raises(ValueError, match="give other outputs"):
+        rs.NeuralRegressor.load(tmp_path / "fit.npz", backbone=other)
     with pytest.raises(ValueError, match="not its code"):
         rs.NeuralRegressor.load(tmp_path / "fit.npz")
     with pytest.raises(ValueError, match=r"one row of X, of shape \(2,\)"):
         fit.fit(X[:, :2], target)
+
+
+def test_an_edited_module_does_not_resume_the_old_run(tmp_path):
+    X, _, target = curve()
+
+    def fit(activation):
+        def make(key):
+            return eqx.nn.MLP(3, "scalar", 32, 1, activation, key=key)
+
+        return quick(backbone=make, checkpoint=tmp_path / "run.npz").fit(X, target)
+
+    assert_array_equal(fit(jax.nn.relu).predict(X), fit(jax.nn.relu).predict(X))
+    with pytest.raises(ValueError, match=r"These differ: backbone\."):
+        fit(jax.nn.tanh)
 
 
 def test_a_function_that_makes_modules_with_a_state(tmp_path):
@@ -52,6 +69,9 @@ def test_a_function_that_makes_modules_with_a_state(tmp_path):
     prediction = fit.predict(signals)
     assert rs.metrics.mse(y, prediction) < 0.25
     assert_array_equal(fit.predict(signals[::-1]), prediction[::-1])
+    padded = np.concatenate([signals[:1] * np.nan, signals])
+    same = clone(fit).set_params(missing="drop").fit(padded, np.r_[[[np.nan] * 2], target])
+    assert_array_equal(same.predict(signals), prediction)
     fit.save(tmp_path / "fit.npz")
     loaded = rs.NeuralRegressor.load(tmp_path / "fit.npz", backbone=Signal)
     assert_array_equal(loaded.predict(signals), prediction)

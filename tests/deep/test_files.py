@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ritstats as rs
 from ritstats.deep import archive
-from tests.deep.cases import StreamedMLP, curve, frame, quick
+from tests.deep.cases import Spelling, StreamedMLP, curve, frame, quick
 from tests.deep.stored.make import FOLDER, FORMULA, SETTINGS, fit_interrupted
 
 load = rs.NeuralRegressor.load
@@ -41,6 +41,18 @@ def test_a_saved_fit_comes_back_whole(tmp_path, formula):
     pd.testing.assert_frame_equal(loaded.history_, fit.history_)
     with pytest.raises(ValueError, match="new level"):
         loaded.predict(data.assign(g="z"))
+
+
+def test_a_dot_beside_a_weight_dates_as_levels_and_later_arguments(tmp_path):
+    formula, path = "interval(lo, hi) ~ a:w + .", tmp_path / "fit.npz"
+    days = pd.Categorical(pd.to_datetime(np.arange(200) % 2, unit="D"))
+    data = frame().assign(w=1 + np.arange(200) % 3, day=days)
+    fit = quick(formula).fit(data, sample_weight="w")
+    summary = str(fit.summary())
+    fit.set_params(loss="likelihood", family="weibull", backbone=rs.deep.ResNet()).save(path)
+    loaded = load(path, formula=formula)
+    assert_array_equal(loaded.predict(data), fit.predict(data))
+    assert str(loaded.summary()) == str(fit.summary()) == summary
 
 
 def test_files_of_version_1_open(tmp_path):
@@ -117,6 +129,14 @@ def test_a_streamed_run_resumes_without_repeating_an_epoch(tmp_path, monkeypatch
     for _ in range(2):  # the second fit finds the run finished
         assert_array_equal(model.fit(X, target).predict(X), expected)
         assert len(ends) == 2 * 2
+
+
+def test_every_text_is_compared_on_resuming(tmp_path):
+    model = quick(backbone=Spelling(), epochs=1, checkpoint=tmp_path / "run.npz")
+    words = ["ab", "c"] * 50
+    model.fit(words, np.arange(100))
+    with pytest.raises(ValueError, match=r"These differ: inputs\."):
+        model.fit(["ab", "a", *words[2:]], np.arange(100))
 
 
 def test_a_checkpoint_of_another_run_is_refused(tmp_path):

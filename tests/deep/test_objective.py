@@ -1,5 +1,7 @@
 """Losses and the likelihood head."""
 
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -112,6 +114,28 @@ def test_a_log_family_reports_the_likelihood_of_y_itself():
         fit.predict_frame(X)
     with pytest.raises(ValueError, match=r"positive outcome.*row 2"):
         fit.fit(X[:3], [1, 2, 0])
+
+
+def test_an_outlier_under_a_thin_tail_is_fitted_or_named():
+    X, y, _ = curve()
+    model, y = quick(loss="likelihood", family="weibull", epochs=200, n_models=5), 10 + y
+    y[7] = 1e6
+    assert model.fit(X, y).log_likelihood(X, y).mean() > -10
+    y[7] = 1e300
+    with pytest.raises(ValueError, match=r"row 7 lies too far.*'loglogistic'"):
+        model.set_params(epochs=5).fit(X, y)
+
+
+def test_limits_stay_inside_the_bounds(fanned):
+    x, target, *_ = fanned
+    fit = quick(loss="likelihood", bounds=(960, 1050), epochs=5).fit(x, target)
+    limits = fit.predict_frame(3 * x, "quantile", q=0.9)[["lower", "upper"]]
+    assert ((limits >= 960) & (limits <= 1050)).all(axis=None)
+
+
+def test_the_scorer_weights_inputs_that_are_no_table():
+    model = SimpleNamespace(log_likelihood=lambda X, y: -np.array([*map(len, X)], float))
+    assert rs.log_likelihood_scorer(model, ["a", "abcde"], sample_weight=[3, 1]) == -2
 
 
 def test_a_point_loss_offers_no_distribution():

@@ -1,13 +1,18 @@
 """What is particular to the neural estimator's arguments and inputs."""
 
 import pickle
+from functools import partial
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 import ritstats as rs
+from ritstats.data.sample import read_sample
+from ritstats.deep.items import as_table, item_recipe
 from tests.deep.cases import Spelling, curve, frame, quick
 
 FORMULA = "interval(lo, hi) ~ a + b + g"
@@ -84,6 +89,9 @@ def test_formulas_validation_frames_and_weights_by_name():
         ({"devices": "tpu"}, {}, "no 'tpu' device"),
         ({"compute_dtype": "float16"}, {}, "'bfloat16'"),
         ({"checkpoint": "run.npz", "random_state": None}, {}, "same seeds"),
+        ({"checkpoint": "."}, {}, "path of a file"),
+        ({"checkpoint": True}, {}, "path of a file"),
+        ({"vectorize": "no"}, {}, "True, False or None"),
         ({"fit_intercept": False}, {}, "must be True"),
     ],
 )
@@ -91,6 +99,24 @@ def test_bad_arguments(options, given, cause):
     X, _, target = curve(50)
     with pytest.raises(ValueError, match=cause):
         quick(**options).fit(X, target, **given)
+
+
+def test_named_devices_survive_cloning_and_pickling():
+    X, _, target = curve()
+    fit = clone(quick(devices=jax.devices()[:1])).fit(X, target)
+    assert_array_equal(pickle.loads(pickle.dumps(fit)).predict(X), fit.predict(X))
+    assert fit.devices == jax.devices()[:1]
+
+
+def test_leaving_a_row_out_does_not_copy_the_images():
+    images = np.broadcast_to(
+        np.arange(9, dtype=np.uint8)[:, None, None, None], (9, 10**6, 10**6, 3)
+    )
+    table, recipe = as_table(images), partial(item_recipe, formula=None, missing="raise")
+    sample = read_sample(table, np.arange(9), sample_weight=np.arange(9) % 2, make_recipe=recipe)
+    items = sample.design.items(table, sample)
+    assert [image[0, 0, 0] for image in items.columns[0]] == [1, 3, 5, 7]
+    assert not rs.deep.ResNet(image_size=10**6).read(items).resident
 
 
 def test_images_are_pointed_to_their_backbone():

@@ -147,3 +147,11 @@ def test_a_table_of_counts_fits_as_its_rows_would():
     target = rs.Intervals([0, 4, 8] * 2, [1, 5, 9] * 2)
     fit = quick(epochs=300).fit(X, target, sample_weight=[700, 200, 100, 100, 200, 700])
     assert_allclose(fit.predict([[0], [1]]), [1, 8], atol=0.3)
+
+
+def test_a_few_heavy_rows_keep_their_weight():
+    heavy = np.arange(4000) < 2
+    y = np.where(heavy, 10, np.sin(np.arange(4000)))
+    fit = quick(loss="lm_squared", epochs=20, n_models=1, validation_fraction=0)
+    fit.fit(np.ones((4000, 1)), y, survey_weight=np.where(heavy, 2000, 1))
+    assert fit.predict([[1]]) == pytest.approx(5, abs=0.3)
