@@ -25,7 +25,9 @@ class Scores:
 
     @classmethod
     def read(cls, model: Model, rows: Observed) -> "Scores":
-        lower, upper = rows.target.lower, rows.target.upper
+        # A law that is cut off at the range of y has mass on its ends, which is inside the rows
+        # that touch them.
+        lower, upper = np.nextafter(rows.target.lower, -np.inf), rows.target.upper
         spans = [(-np.inf, lower), (lower, upper), (upper, np.inf)]
         probability = model.law(rows.X, len(spans))
         return cls(*(probability(*span) for span in spans))

@@ -41,6 +41,17 @@ def test_the_trend_is_the_mean_generalised_residual(anes, lognormal):
     assert_allclose([mean, half], [groups.mean(), 1.96 * groups.sem()], atol=1e-9)
 
 
+@pytest.mark.parametrize("edges", [None, [-1, -0.5, 0, 0.5, 1]])
+def test_residuals_are_normal_where_the_law_has_mass_on_its_bounds(edges):
+    pytest.importorskip("xgboost")
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 1))
+    y = np.clip(X[:, 0] + rng.normal(size=600), -1, 1)
+    y = y if edges is None else rs.simulate.brackets(y, edges)
+    fit = rs.BoostedRegressor(bounds=(-1, 1), max_depth=1, learning_rate=0.3).fit(X, y)
+    assert stats.kstest(points(rs.plots.residuals(fit, X, y), "residual")[1], "norm").pvalue > 0.01
+
+
 def test_a_row_far_in_the_tail_keeps_its_digits():
     fit = rs.LikelihoodRegressor(fixed_scale=1).fit([[-1], [1], [-1], [1]], [-1, -1, 1, 1])
     ax = rs.plots.residuals(fit, [[0], [1]], [[20, 20.001], [-30, -30]], x=0)
