@@ -89,7 +89,7 @@ def average_effects(
 
     effects, gradients = {}, []
     for variable in progress(variables, "Marginal effects"):
-        coded = max(_count_codes(design, variable) for design in designs.values())
+        coded = max(count_codes(design, variable) for design in designs.values())
         alone = all(_stands_alone(design, variable) for design in designs.values())
         encoder, start = partial(encode, variable), None
         for label, before, after, gap in _contrasts(
@@ -121,7 +121,7 @@ def _columns(design: Design, table: Table, rows: Rows) -> Columns:
     )
 
 
-def _count_codes(design: Design, variable: Any) -> int:
+def count_codes(design: Design, variable: Any) -> int:
     """The most levels of a factor, such as ``C(variable)``, that a formula makes of it."""
     spec = getattr(design, "spec", None)
     if spec is None:

@@ -10,6 +10,7 @@ from ..arrays import Floats, Mask, Positions
 from ..base import read_level
 from ..data.intervals import Intervals
 from ..data.messages import check_choice, read_count
+from ..likelihood.outcome import weighted_quantiles
 from ..likelihood.turnbull import turnbull
 from .canvas import BLUE, GREY, INK, ORANGE, PINK, Style, add_legend, get_axes, plain, set_scale
 from .fits import MAX_ROWS
@@ -24,7 +25,7 @@ from .marks import (
     spread_ties,
 )
 from .models import Model
-from .observed import Observed, read_observed, weighted_quantile
+from .observed import Observed, read_observed
 from .scores import Scores
 
 _MOST_IN_MEDIAN = 20_000
@@ -261,11 +262,11 @@ def _group(axis: Covariate, rows: Observed, bins: int) -> tuple[list[Positions],
     weight = rows.weight
     bins = int(np.clip(rows.size // _FEWEST_IN_GROUP, 1, bins))
     if axis.levels is None and len(np.unique(codes)) > bins:
-        cuts = weighted_quantile(codes, np.arange(1, bins) / bins, weight)
+        cuts = weighted_quantiles(codes, weight, np.arange(1, bins) / bins)
         codes = np.searchsorted(cuts, codes)
     order = np.argsort(axis.places, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
-    return groups, np.array([weighted_quantile(axis.places[g], 0.5, weight[g]) for g in groups])
+    return groups, np.array([weighted_quantiles(axis.places[g], weight[g], 0.5) for g in groups])
 
 
 def _medians(target: Intervals, weight: Floats, groups: list[Positions]) -> Floats:

@@ -10,10 +10,11 @@ from matplotlib.axes import Axes
 
 from ..arrays import Floats
 from ..data.messages import list_values, unknown_columns
-from ..likelihood.effects import _count_codes
+from ..likelihood.effects import count_codes
+from ..likelihood.outcome import weighted_quantiles
 from .canvas import name_ticks, plain, set_scale, short
 from .models import Model
-from .observed import Observed, weighted_quantile
+from .observed import Observed
 
 _POINTS = 200
 _MOST_CURVES = 7
@@ -89,7 +90,7 @@ def make_grid(
         raise ValueError(f"at= has several values of {listed[0]!r}. Pass by={listed[0]!r} too.")
 
     designs = [design for model in models for design in model.designs]
-    discrete = x.levels is not None or any(_count_codes(d, x.name) for d in designs)
+    discrete = x.levels is not None or any(count_codes(d, x.name) for d in designs)
     if x.levels is not None:
         wanted = np.atleast_1d(np.array(at.get(x.name, x.levels), dtype=object))
         if ((places := x.levels.get_indexer(wanted)) < 0).any():
@@ -121,7 +122,7 @@ def _typical(rows: Observed, name: Any) -> Any:
     column = rows.column(name)
     known = ~pd.isna(column)
     if isinstance(column, np.ndarray):
-        return float(weighted_quantile(column[known], 0.5, rows.weight[known]))
+        return float(weighted_quantiles(column[known], rows.weight[known], 0.5))
     return column.categories[np.bincount(column.codes[known], rows.weight[known]).argmax()]
 
 
@@ -132,7 +133,7 @@ def _levels(rows: Observed, name: Any) -> Any:
     if isinstance(column, np.ndarray):
         if len(distinct := np.unique(column[known])) <= 4:
             return distinct
-        return np.unique(weighted_quantile(column[known], [0.1, 0.5, 0.9], rows.weight[known]))
+        return np.unique(weighted_quantiles(column[known], rows.weight[known], [0.1, 0.5, 0.9]))
     if len(levels := column.remove_unused_categories().categories) > _MOST_CURVES:
         raise ValueError(
             f"{name!r} has {len(levels):,} levels, too many for a curve each. Choose some, as in "

@@ -106,11 +106,6 @@ def evenly_by_weight(weight: Floats, size: int) -> Positions:
     return np.searchsorted(total, (np.arange(size) + 0.5) * total[-1] / size)
 
 
-def weighted_quantile(values: Floats, q: Any, weight: Floats) -> Floats:
-    """Quantiles that are among the values, so that a factor's codes stay valid."""
-    return np.quantile(values, q, weights=weight, method="inverted_cdf")
-
-
 def read_observed(
     models: Collection[Model],
     X: Any,
