@@ -170,7 +170,8 @@ def _fold_part(sample: Sample, share: Floats) -> dict[str, Any]:
 
 def _fit_options(name: str, model: Any, sample: Sample, share: Floats) -> dict[str, Any]:
     """The training rows' weights and clusters, by the keywords that this model takes."""
-    options, rows = {}, share > 0
+    options: dict[str, Any] = {}
+    rows = share > 0
     if sample.weight is not None:
         keyword = estimators.fit_keyword(model, "sample_weight")
         if sample.weighting == "survey":
@@ -226,7 +227,7 @@ def _values(metric: str | Callable[..., Any], prediction: Floats, target: Interv
     # An infinite prediction is a limit, which lies inside an interval that is open on its side.
     prediction = np.clip(prediction, -1e150, 1e150)
     if metric == "hit_rate":
-        return 1.0 * target.contains(prediction)
+        return target.contains(prediction).astype(float)
     loss = metric if callable(metric) else losses.get(metric)
     values = np.asarray(loss(prediction, target.lower, target.upper), dtype=float)
     if values.shape != prediction.shape or np.isnan(values).any():

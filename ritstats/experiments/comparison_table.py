@@ -87,10 +87,9 @@ def _mean(values: Floats, sample: Sample) -> tuple[float, float]:
     with np.errstate(invalid="ignore", over="ignore"):  # a log-likelihood can be -inf
         mean = np.average(values, weights=weight)
         pull = weight * (values - mean)
+        squares = pull**2 / weight if sample.weighting == "count" else pull**2
         if sample.cluster is not None:
             squares = np.bincount(sample.cluster, pull) ** 2
-        else:
-            squares = pull**2 / weight if sample.weighting == "count" else pull**2
     n_units = (
         weight.sum() if sample.weighting == "count" and sample.cluster is None else len(squares)
     )

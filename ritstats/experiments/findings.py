@@ -82,7 +82,10 @@ def claims(results: IntervalResults) -> pd.DataFrame:
 
 
 def verdicts(counts: pd.DataFrame) -> dict[str, list[str]]:
-    """The claims, sorted by the kinds of intervals with which they hold in 3 cells out of 4."""
+    """The claims, sorted by the kinds of intervals with which they reproduce.
+
+    That is to hold 3/4 as often as in the paper, or in 3 cells out of 4 where it has no figures.
+    """
     headings = {
         (True, True): "Reproduces with both kinds of intervals",
         (False, True): "Reproduces with clipped intervals only",
@@ -90,9 +93,10 @@ def verdicts(counts: pd.DataFrame) -> dict[str, list[str]]:
         (False, False): "Does not reproduce",
     }
     found: dict[str, list[str]] = {heading: [] for heading in headings.values()}
-    held = counts.assign(held=counts["holds"] / counts["of"] >= 0.75)
-    for claim, rows in held.groupby("claim", sort=False):
-        plain, clipped = rows.set_index("source").loc[list(KINDS), "held"]
+    shares = counts.assign(share=counts["holds"] / counts["of"])
+    for claim, rows in shares.groupby("claim", sort=False):
+        share = rows.set_index("source")["share"]
+        plain, clipped = share[list(KINDS)] >= 0.75 * share.get("paper", 1) - 1e-9
         found[headings[plain, clipped]].append(str(claim))
     return {heading: texts for heading, texts in found.items() if texts}
 
@@ -103,7 +107,10 @@ def geometric_mean(ratios: pd.DataFrame | pd.Series) -> float:
 
 
 def levels(results: IntervalResults) -> pd.DataFrame:
-    """Our MSE over the paper's: a row for each model and group of methods, a column a kind."""
+    """Our MSE over the paper's: a row for each model and group of methods.
+
+    The columns are the geometric mean for each kind, and the ``least`` and ``most`` when clipped.
+    """
     tables = errors(results)
     groups = {
         f"{MODEL_NAMES[model]}, {group}": [(model, method) for method in methods]
@@ -113,12 +120,22 @@ def levels(results: IntervalResults) -> pd.DataFrame:
     groups["MMIT, linear hinge"] = [("tree", "lm")]
     groups["MMIT, squared hinge"] = [("tree", "lm_squared")]
     ratios = {kind: tables[kind] / tables["paper"] for kind in KINDS}
-    return pd.DataFrame(
-        {
-            kind: {group: geometric_mean(ratio[columns]) for group, columns in groups.items()}
-            for kind, ratio in ratios.items()
-        }
-    )
+    rows = {
+        group: [
+            *(geometric_mean(ratios[kind][columns]) for kind in KINDS),
+            ratios["clipped"][columns].min(axis=None),
+            ratios["clipped"][columns].max(axis=None),
+        ]
+        for group, columns in groups.items()
+    }
+    return pd.DataFrame.from_dict(rows, "index", columns=[*KINDS, "least", "most"])
+
+
+def in_as_mean(results: IntervalResults) -> float:
+    """Our clipped MSE under IN's loss averaged over rows, which is mid MAE, over the paper's IN."""
+    tables = errors(results)
+    ours = tables["clipped"].xs("mid_mae", axis=1, level=1)
+    return geometric_mean(ours / tables["paper"].xs("in", axis=1, level=1))
 
 
 def lead(results: IntervalResults, model: str) -> dict[str, float]:

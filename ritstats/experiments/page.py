@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from . import findings
-from .findings import KINDS, NEAR, SOURCES
+from .findings import NEAR, SOURCES
 from .methods import HUBER_DELTAS, LEARNING_RATES, PAPER_METHODS, PATIENCE, SUPERVISED
 from .protocol_results import METRICS, IntervalResults
 
@@ -51,7 +51,7 @@ def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _summary(results: IntervalResults) -> list[str]:
-    counts, levels = findings.claims(results), findings.levels(results)
+    counts = findings.claims(results)
     mlp, linear = (findings.lead(results, model) for model in ("mlp", "linear"))
     blocks = [
         "# The interval paper's results, rerun",
@@ -59,10 +59,10 @@ def _summary(results: IntervalResults) -> list[str]:
             """This page sets the tables of "Weakly Supervised Regression with Interval Targets"
             (Cheng et al. 2023) beside a rerun of its protocol. *Plain* intervals follow its Eq. 3.
             *Clipped* ones are then cut to the range of the labels, which the paper reports doing
-            for ages only. `python -m ritstats.experiments docs/paper-results.md` writes the page
-            and computes its verdicts; [the guide](experiments.md) gives the options and the time
-            that it takes."""
+            for ages only. One command writes the page and computes its verdicts. Its options and
+            running time are in [the guide](experiments.md)."""
         ),
+        "```sh\npython -m ritstats.experiments docs/paper-results.md\n```",
         "## What reproduces",
         _text(
             f"""In the paper, LM's test MSE with the MLP is {mlp["paper"]:.2f} times that of least
@@ -72,25 +72,38 @@ def _summary(results: IntervalResults) -> list[str]:
             {linear["plain"]:.2f} and {linear["clipped"]:.2f}."""
         ),
         _text(
-            """A finding counts as reproduced if it holds for the mean test MSE in at least three
-            cells out of four. The counts make no allowance for chance: of two equally good methods
-            each wins about half the cells."""
+            """Each finding below is counted over the cells, by mean test MSE, in the paper's tables
+            and in ours. It reproduces if it holds at least three quarters as often here as there,
+            or in three quarters of the cells where the paper has no numbers. The 10% margins are
+            our reading of its words. The counts make no allowance for chance: of two equally good
+            methods each wins about half the cells."""
         ),
     ]
     shown = counts.assign(text=counts["holds"].astype(str) + "/" + counts["of"].astype(str))
     cells = shown.pivot(index="claim", columns="source", values="text")[list(SOURCES)].fillna("")
     for heading, claims in findings.verdicts(counts).items():
         blocks.append(_markdown([heading, *SOURCES], ([c, *cells.loc[c]] for c in claims)))
+    return blocks + _sizes(findings.levels(results))
+
+
+def _sizes(levels: pd.DataFrame) -> list[str]:
     sides = {
-        f"Lower than the paper's by more than a factor of {NEAR}": levels < 1 / NEAR,
-        f"Within a factor of {NEAR} of the paper's": (levels >= 1 / NEAR) & (levels <= NEAR),
-        f"Higher than the paper's by more than a factor of {NEAR}": levels > NEAR,
+        "Close to the paper's": levels["clipped"].between(1 / NEAR, NEAR),
+        "Lower than the paper's": levels["clipped"] < 1 / NEAR,
+        "Higher than the paper's": levels["clipped"] > NEAR,
     }
-    blocks += ["### The size of the errors", "Our test MSE over the paper's, as a geometric mean."]
+    blocks = [
+        "### The size of the errors",
+        _text(
+            f"""Our test MSE over the paper's, as a geometric mean over the cells. Close means
+            within a factor of {NEAR} with clipped intervals. The last two columns give the least
+            and the greatest single ratio behind the clipped mean."""
+        ),
+    ]
     for heading, side in sides.items():
-        if len(rows := levels[side["clipped"]]):
+        if len(rows := levels[side]):
             body = ([str(name), *(f"{v:.2f}" for v in row)] for name, row in rows.iterrows())
-            blocks.append(_markdown([f"{heading}, when clipped", *KINDS], body))
+            blocks.append(_markdown([heading, *rows.columns], body))
     return blocks
 
 
@@ -114,18 +127,20 @@ def _method(results: IntervalResults) -> list[str]:
                 loss.""",
                 f"""**Epochs.** The paper runs 1,000. Here that is the most: training stops after
                 {PATIENCE} epochs without a gain on the validation intervals.""",
-                """**Scaling.** Covariates and targets are standardised inside each fit, and
-                gradients are clipped. The paper mentions neither.""",
+                """**Scaling.** Covariates and targets are standardised inside each fit. The MLP
+                also clips its gradients, and damps covariates beyond 8 standard deviations. The
+                paper mentions none of these.""",
                 """**Linear models** are solved exactly, where the paper runs Adam. Their CRM, RANN
                 and SINN have the centre of midpoint least squares, so those four columns agree.""",
-                """**CRM, RANN, SINN and IN** are not defined in the paper; `rs.losses` states the
+                f"""**CRM, RANN, SINN and IN** are not defined in the paper; `rs.losses` states the
                 forms used. IN minimises the largest distance to a far end, over a batch or, when
                 linear, over all rows. With the mean in place of the largest it would be
-                mid MAE.""",
+                mid MAE, whose clipped MSE is {findings.in_as_mean(results):.2f} times the paper's
+                figures for IN.""",
                 """**MMIT** is `TreeRegressor`, pruned by cross-validation on the training rows,
                 with a margin of 0, q/8 or q/4.""",
-                """**The supervised reference** is least squares on the true labels of the training
-                and validation rows. It is the only method that sees any.""",
+                """**The supervised reference** is least squares, trained and selected on true
+                labels. No other method sees any.""",
                 """**Data.** Auto-mpg loses its six incomplete rows, and Abalone's sex becomes two
                 indicators. The range for clipping is that of all the labels, test rows included.
                 The face-age and sentence sets (Tables 2, 3 and 5 to 7) are not part of this
@@ -155,7 +170,10 @@ def _tables(results: IntervalResults) -> list[str]:
         ),
         *_by_metric(results, methods("mlp"), METRICS[:2]),
         "## Table 8: MMIT and the LM MLP",
-        "The paper has no MMIT figures for Power-plant.",
+        _text(
+            """The paper has no MMIT figures for Power-plant. A tree can predict a label exactly,
+            which makes that repeat's geometric mean 0."""
+        ),
         _side_by_side(results, trees | {"LM MLP": ("mlp", "lm")}),
         "## Table 9: AVGL_MSE and AVGL_MAE, with the MLP",
         _text(
@@ -230,8 +248,8 @@ def _side_by_side(results: IntervalResults, columns: Columns) -> str:
 
 def _curves(results: IntervalResults) -> list[str]:
     curves = results.curves().query("model == 'mlp' and method == 'lm'")
-    wide = curves.pivot_table("mse", ["data", "q", "intervals"], "fraction", sort=False)
-    wide = wide.sort_index(axis=1)
+    wide = curves.pivot(index=["data", "q", "intervals"], columns="fraction", values="mse")
+    wide = wide.reindex(results.table(model="mlp").drop("paper", level="intervals").index)
     rows = (
         [data, f"{q:g}", kind, *(f"{value:.2f}" for value in values)]
         for (data, q, kind), *values in wide.itertuples()

@@ -31,6 +31,9 @@ def test_the_papers_own_figures_reproduce():
         5,
         6,
     ]  # not Concrete
+    assert list(findings.verdicts(counts.reset_index())) == [
+        "Reproduces with both kinds of intervals"
+    ]
     assert findings.levels(results).to_numpy() == pytest.approx(1)
     assert len(set(findings.lead(results, "mlp").values())) == 1
 
@@ -50,8 +53,8 @@ def test_the_verdicts_and_tables_follow_the_results():
     assert "AVGL_MAE beats AVGL_MSE | 4/4 | 4/4 | 4/4" in table("Reproduces with both")
     assert "14 methods (MLP) | 4/4 | 0/3 | 4/4" in table("Reproduces with clipped intervals only")
     assert "14 methods (linear) | 4/4 | 0/4 | 0/4" in table("Does not reproduce")
-    assert "| MLP, LM | 3.00 | 1.00 |" in table("Within a factor")
-    assert table("Higher than").splitlines()[2:] == ["| linear, LM | 2.00 | 2.00 |"]
+    assert "| MLP, LM | 3.00 | 1.00 | 1.00 | 1.00 |" in table("Close to")
+    assert table("Higher than").splitlines()[2:] == ["| linear, LM | 2.00 | 2.00 | 2.00 | 2.00 |"]
     assert "fits failed (housing mlp sinn)" in " ".join(text.split())
     paper, plain = table("data | q | source").splitlines()[2:4]
     assert paper.startswith("| abalone | 30 | paper | 4.57 (0.50) | 65.33 (2.09) |")
