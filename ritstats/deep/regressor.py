@@ -1,5 +1,6 @@
 """The neural estimator."""
 
+from copy import copy
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -262,9 +263,13 @@ class NeuralRegressor(NeuralModel):
     def __sklearn_clone__(self) -> Self:
         # Neither ever changes. A copied module would compile again, and a device has no copy.
         shared = {"backbone": self.backbone, "devices": self.devices}
-        rest = object.__new__(type(self))
-        vars(rest).update(vars(self) | dict.fromkeys(shared))
+        rest = copy(self).set_params(**dict.fromkeys(shared))
         return super(NeuralRegressor, rest).__sklearn_clone__().set_params(**shared)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))  # not by __getstate__, whose result only pickle can read
+        return twin
 
     def __getstate__(self) -> Any:
         state = super().__getstate__()

@@ -226,13 +226,15 @@ def _identity(job: Job, members: Sequence[Member], start: tuple[Network, PyTree]
         batches = np.unique(np.linspace(0, len(source) - 1, 16).astype(int))[:, None]
     # Three digits, which another device will give too.
     fingerprint = [f"{number:.2e}" for number in job.backbone.fingerprint(*start)]
+    # The checkpoint leaves these out, and their file may have been replaced.
+    _, frozen = Layout.of(start[0], job.backbone.rates(start[0])).split(start[0])
     parts: dict[str, Iterable[Any]] = {
         "inputs": (leaf for rows in batches for leaf in jax.tree.leaves(source.load(rows))),
         "targets": [job.targets],
         "weights, validation rows or random_state": [
             part for m in members for part in (m.split.train, m.split.validation, np.array(m.seed))
         ],
-        "backbone": [type(job.backbone).__name__, job.backbone.to_json(), *fingerprint],
+        "backbone": [type(job.backbone).__name__, job.backbone.to_json(), *fingerprint, *frozen],
         "loss": [job.objective.loss, str(job.objective.family), job.threshold],
         "training arguments": [
             [getattr(job.plan, name) for name in _PLAN_IDENTITY],

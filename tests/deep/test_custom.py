@@ -1,6 +1,7 @@
 """The user's own Equinox modules."""
 
 import pickle
+from copy import copy
 
 import equinox as eqx
 import jax
@@ -36,6 +37,7 @@ def test_a_plain_module(tmp_path):
     fit = clone(quick(backbone=module, epochs=100)).fit(X, target)
     assert rs.metrics.mse(y, fit.predict(X)) < 0.1
     assert_array_equal(pickle.loads(pickle.dumps(fit)).predict(X), fit.predict(X))
+    assert copy(fit).backbone is module
     fit.save(tmp_path / "fit.npz")
     loaded = rs.NeuralRegressor.load(tmp_path / "fit.npz", backbone=module)
     assert_array_equal(loaded.predict(X), fit.predict(X))

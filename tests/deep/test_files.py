@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ritstats as rs
 from ritstats.deep import archive
-from tests.deep.cases import Spelling, StreamedMLP, curve, frame, quick
+from tests.deep.cases import Spelling, StreamedMLP, Tally, curve, frame, quick
 from tests.deep.stored.make import FOLDER, FORMULA, SETTINGS, fit_interrupted
 
 load = rs.NeuralRegressor.load
@@ -131,12 +131,16 @@ def test_a_streamed_run_resumes_without_repeating_an_epoch(tmp_path, monkeypatch
         assert len(ends) == 2 * 2
 
 
-def test_every_text_is_compared_on_resuming(tmp_path):
+def test_every_text_and_frozen_weight_is_compared_on_resuming(tmp_path, monkeypatch):
     model = quick(backbone=Spelling(), epochs=1, checkpoint=tmp_path / "run.npz")
     words = ["ab", "c"] * 50
     model.fit(words, np.arange(100))
     with pytest.raises(ValueError, match=r"These differ: inputs\."):
         model.fit(["ab", "a", *words[2:]], np.arange(100))
+    replaced = Tally(np.zeros(8, np.float32), np.ones(1, np.float32)), np.int32(0)
+    monkeypatch.setattr(Spelling, "build", lambda *_: replaced)  # like new vectors in a GloVe file
+    with pytest.raises(ValueError, match=r"These differ: backbone\."):
+        model.fit(words, np.arange(100))
 
 
 def test_a_checkpoint_of_another_run_is_refused(tmp_path):

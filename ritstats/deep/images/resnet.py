@@ -1,7 +1,7 @@
 """The settings of the image backbone."""
 
 import os
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
 import jax
@@ -61,6 +61,7 @@ class ResNet(Backbone):
     image_size: int | tuple[int, int] | None = None
     augment: bool | str | tuple[str, ...] = "shift"
     pixel_range: tuple[float, float] | None = None
+    float_white: float = field(default=1.0, repr=False)
 
     def __post_init__(self) -> None:
         if read_count("depth", self.depth) not in BLOCKS_BY_STAGE:
@@ -82,15 +83,16 @@ class ResNet(Backbone):
             object.__setattr__(self, name, value)
 
     def learn(self, items: Items) -> Self:
-        height, width = Images(items, self.pixel_range).survey()
+        images = Images(items, self.pixel_range)
+        height, width = images.survey()
         side = (height * width) ** 0.5
         factor = np.clip(side, _SMALLEST_SIDE, _LARGEST_SIDE) / side
         size = (max(round(height * factor), 1), max(round(width * factor), 1))
-        return replace(self, image_size=self.image_size or size)
+        return replace(self, image_size=self.image_size or size, float_white=images.float_white)
 
     def read(self, items: Items) -> ImageSource:
         size = _read_size(self.image_size) or (_LARGEST_SIDE, _LARGEST_SIDE)
-        return ImageSource(Images(items, self.pixel_range), size)
+        return ImageSource(Images(items, self.pixel_range, self.float_white), size)
 
     def defaults(self, n_rows: int) -> Defaults:
         if self.frozen:

@@ -18,16 +18,20 @@ _MOST_NAMED = 5
 _MOST_SOUGHT = 100
 _THREADED_SIDE = 96  # smaller images spend their time in Python, where threads only contend
 _DIM = 32  # of 255
+_PAST_ONE = 1 + 1 / 510  # by more than rounding
 
 
 class Images:
-    """One column of images: paths, Pillow images or arrays."""
+    """One column of images: paths, Pillow images or arrays.
 
-    def __init__(self, items: Items, pixel_range: Range | None) -> None:
+    ``fitted_white`` is the ``float_white`` of the training images.
+    """
+
+    def __init__(self, items: Items, pixel_range: Range | None, fitted_white: float = 1.0) -> None:
         self.column = _only_column(items)
         self.name_rows = items.name_rows
         self.pixel_range = pixel_range
-        self.float_white = _float_white(self.column)
+        self.float_white = _float_white(self.column, fitted_white)
 
     def survey(self) -> tuple[float, float]:
         """Read every image once, so that no bad one stops a long fit. Gives the median size."""
@@ -135,7 +139,8 @@ def _only_column(items: Items) -> np.ndarray:
     return column
 
 
-def _float_white(column: np.ndarray) -> float:
+def _float_white(column: np.ndarray, fitted_white: float) -> float:
     """Floats run to 1 or to 255. All images decide together, since any one of them can be dark."""
     arrays = (item for item in column if isinstance(item, np.ndarray) and item.dtype.kind == "f")
-    return 255.0 if any(array.max(initial=0) >= _DIM for array in arrays) else 1.0
+    least = _DIM if fitted_white == 1 else _PAST_ONE
+    return 255.0 if any(array.max(initial=0) >= least for array in arrays) else 1.0

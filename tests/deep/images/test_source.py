@@ -110,6 +110,12 @@ def test_a_dark_float_image_is_read_on_the_scale_of_the_others():
     assert pixels([np.ones(GREY.shape), 1.0 * GREY])[0].max() == 1
 
 
+def test_a_dark_float_image_alone_is_read_on_the_scale_of_the_fit():
+    images = np.stack([np.full((8, 8), value) for value in (200.0, 20.0)])
+    backbone = ResNet.from_json(ResNet().learn(items(images)).to_json())
+    assert (backbone.read(items(images[1:])).load(np.array([0])) == 20).all()
+
+
 def test_twelve_bit_images_need_their_range():
     scan = np.rint(GREY / 255 * 4095).astype(np.uint16)[None]
     with pytest.raises(ValueError, match=r"5% of white.*pixel_range=\(0, 4095\)"):
