@@ -125,7 +125,7 @@ class ConformalRegressor(IntervalRegressor):
         X, y
             As the estimator takes them: ``fit(data)`` if it has a formula.
         sample_weight : array or column name, optional
-            Whole counts of identical rows. The copies are split one by one.
+            Whole counts of identical rows. In a frequency table, the split parts the copies.
         survey_weight : array or column name, optional
             Sampling weights. Coverage then holds in the population that they describe.
         cluster : array or column name, optional
@@ -170,12 +170,13 @@ class ConformalRegressor(IntervalRegressor):
         table, model = inputs.table, wrapped.interval_model(estimator)
         if not len(table):
             raise ValueError("There are no rows to fit.")
-        kept, self.data_facts_ = None, {}
+        sample, self.data_facts_ = None, {}
         if not self._is_prefit:
-            kept, self.data_facts_ = wrapped.read_whole(estimator, inputs.data, y, given)
+            sample, self.data_facts_ = wrapped.read_whole(estimator, inputs.data, y, given)
         self._recipe = wrapped.target_reader(table, y, formula, model)
         target = self._recipe.read_target(table, y)
-        units = Units.read(table, target, given, getattr(model, "missing", None)).among(kept)
+        units = Units.read(table, target, given, getattr(model, "missing", None))
+        units = units.among(None if sample is None else sample.positions)
         if (outside := (target.upper < self.bounds_[0]) | (target.lower > self.bounds_[1])).any():
             raise ValueError(
                 f"The interval lies outside the bounds {self.bounds_} in "
@@ -187,6 +188,7 @@ class ConformalRegressor(IntervalRegressor):
         held = units.weight
         with wrapped.seeing_a_part():
             if not self._is_prefit:
+                units = units.for_split(inputs, sample)
                 factors = factor_columns(inputs.frame, formula)
                 held = units.hold_out(fraction, self.random_state, factors)
                 self._fit_estimator(inputs, target, units, units.weight - held, given, fit_params)

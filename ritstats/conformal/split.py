@@ -13,7 +13,7 @@ from ..data.design import Table
 from ..data.frames import as_factor, as_frame, select_columns
 from ..data.intervals import Intervals
 from ..data.messages import describe_rows
-from ..data.sample import read_weight
+from ..data.sample import Sample, covariates_recur, read_weight
 
 _FEWEST_UNITS = 19  # that give a finite interval at level 0.9
 
@@ -101,6 +101,16 @@ class Units:
         if kept is None:
             return self
         return replace(self, weight=self.weight * np.isin(np.arange(len(self.weight)), kept))
+
+    def for_split(self, inputs: Inputs, sample: Sample | None) -> "Units":
+        """The same units, with a row's copies together unless the data are a frequency table."""
+        if not self.by_copy:
+            return self
+        if sample is not None:
+            return replace(self, by_copy=sample.is_frequency_table)
+        X = inputs.data
+        is_table = inputs.frame is not None or (isinstance(X, np.ndarray) and X.ndim == 2)
+        return replace(self, by_copy=is_table and covariates_recur(X, self.weight))
 
     @property
     def name(self) -> str:

@@ -104,7 +104,7 @@ def target_reader(table: Table, y: Any, formula: str | None, model: Any) -> Reci
 def read_whole(estimator: Any, X: Any, y: Any, given: dict[str, Any]) -> tuple[Any, dict[str, str]]:
     """Have one of our estimators of tables check all rows, so that its errors name the user's.
 
-    Returns the positions of the rows that it would keep, None for all, and its facts about them.
+    Returns the sample that it would fit, or None for any other estimator, and its facts.
     """
     reads_tables = isinstance(estimator, IntervalRegressor) and hasattr(estimator, "formula")
     if reads_tables and hasattr(estimator, "backbone"):
@@ -117,7 +117,7 @@ def read_whole(estimator: Any, X: Any, y: Any, given: dict[str, Any]) -> tuple[A
     reader, weights = clone(estimator), dict(given)
     labels = {"cluster": weights.pop("cluster", None), "group": getattr(estimator, "group", None)}
     with reader._fitting(X, y, **weights, labels=labels) as sample:
-        return sample.positions, reader.data_facts_
+        return sample, reader.data_facts_
 
 
 @contextmanager

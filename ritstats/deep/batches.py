@@ -31,8 +31,8 @@ class Split:
 def draw_splits(
     sample: Sample, fraction: float, n_models: int, generator: np.random.Generator
 ) -> list[Split]:
-    """Hold rows out, other ones for each model. A cluster stays whole, and a count is shared."""
-    weight = np.ones(len(sample)) if sample.weight is None else sample.weight
+    """Hold rows out, other ones for each model. Clusters stay whole; a table's counts do not."""
+    weight = sample.row_weights
     if not fraction:
         return [Split(weight, np.zeros_like(weight))] * n_models
     unit = np.arange(len(sample)) if sample.cluster is None else sample.cluster
@@ -46,8 +46,7 @@ def draw_splits(
     n_held = int(np.clip(round(fraction * n_units), 1, n_units - 1))
     place = generator.permutation(n_units)[unit]
     held = [weight * ((place - model * n_held) % n_units < n_held) for model in range(n_models)]
-    counted = sample.weighting == "count" and sample.cluster is None
-    if counted and (weight % 1 == 0).all() and 1 < weight.max() < 2**53:
+    if sample.is_frequency_table and 1 < weight.max() < 2**53:
         for model in range(n_models):
             share = generator.binomial(weight.astype(np.int64), fraction).astype(float)
             held[model] = share if 0 < share.sum() < weight.sum() else held[model]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..data.sample import Sample
 from ..likelihood.laws import ExtremeValue
-from ..likelihood.outcome import Outcome, read_outcome, row_weights
+from ..likelihood.outcome import Outcome, read_outcome
 from .backbone import Backbone, Defaults, Items
 from .batches import JoinedSource, Split, describe_row, draw_splits
 from .devices import Placement
@@ -124,7 +124,7 @@ def _splits(
 ) -> list[Split]:
     if validation is None:
         return draw_splits(sample, plan.validation_fraction, plan.n_models, generator)
-    own, held = row_weights(sample), row_weights(validation.sample)
+    own, held = sample.row_weights, validation.sample.row_weights
     return [Split(np.pad(own, (0, len(held))), np.pad(held, (len(own), 0)))] * plan.n_models
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from ..arrays import Floats
 from ..data.sample import Sample
-from ..likelihood.outcome import row_weights
 from ..numerics.ranks import Ranks
 from ..trees.features import Features
 
@@ -33,7 +32,7 @@ class Columns:
         X = X[:, self.varies]
         self.least, self.span = X.min(axis=0), np.ptp(X, axis=0)
         unit = (X - self.least) / self.span
-        share = row_weights(sample) / sample.n_observations
+        share = sample.row_weights / sample.n_observations
         self.mean = share @ unit
         self.sd = np.sqrt(share @ (unit - self.mean) ** 2)
         self.ranks = Ranks(X)

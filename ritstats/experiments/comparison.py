@@ -165,7 +165,10 @@ def _read_folds(sample: Sample, cv: Any, random_state: Any) -> list[tuple[Floats
 
 def _fold_part(sample: Sample, share: Floats) -> dict[str, Any]:
     at = np.flatnonzero(share)
-    return {"rows": np.asarray(sample.positions)[at], "target": sample.target[at]}
+    exact = sample.target.lower[sample.target.exact]
+    extremes = exact.min(initial=np.inf), exact.max(initial=-np.inf)
+    rows = np.asarray(sample.positions)[at]
+    return {"rows": rows, "target": sample.target[at], "extremes": extremes}
 
 
 def _fit_options(name: str, model: Any, sample: Sample, share: Floats) -> dict[str, Any]:
@@ -207,19 +210,18 @@ def _score_fold(
         # The only rows without a prediction are those that missing="drop" leaves out.
         scored = ~(np.isnan(prediction) & estimators.drops_missing(model))
         estimators.refuse_nan(prediction[scored], test["rows"][scored])
-        likelihood = None
+        columns = {}
         if "log_likelihood" in metrics:
-            likelihood = estimators.log_likelihoods(fit, held_out, target)
-        if likelihood is not None:
-            estimators.refuse_nan(likelihood[scored], test["rows"][scored], "log-likelihood")
+            columns = estimators.log_likelihoods(fit, held_out, target, test["extremes"])
+        if columns:
+            values = columns["log_likelihood"][scored]
+            estimators.refuse_nan(values, test["rows"][scored], "log-likelihood")
     except estimators.NO_ANSWER as error:
         return pd.DataFrame([key | {"error": f"{stage} fold {fold + 1}: {error}", "scored": False}])
-    frame = pd.DataFrame(key | {"error": "", "scored": scored})
+    frame = pd.DataFrame(key | {"error": "", "scored": scored} | columns)
     for j, metric in enumerate(metrics):
         if metric != "log_likelihood":
             frame.loc[scored, f"metric {j}"] = _values(metric, prediction[scored], target[scored])
-        elif likelihood is not None:
-            frame[f"metric {j}"] = likelihood
     return frame
 
 

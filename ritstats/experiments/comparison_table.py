@@ -42,6 +42,8 @@ def tabulate(
     records = []
     for j, (label, metric) in enumerate(metrics.items()):
         columns = {name: part.get(f"metric {j}") for name, part in complete.items()}
+        if metric == "log_likelihood":
+            columns = _comparable_likelihoods(complete)
         values = {
             name: np.bincount(rows, shares * column.to_numpy()[scored])[tested] / times[tested]
             for name, column in columns.items()
@@ -68,6 +70,15 @@ def tabulate(
     return pd.DataFrame(records, columns=_COLUMNS)
 
 
+def _comparable_likelihoods(by_model: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
+    """Where one model scores an exact value by a probability, all do."""
+    parts = {name: part for name, part in by_model.items() if "has_mass" in part}
+    has_mass = np.any([part["has_mass"].eq(True) for part in parts.values()], axis=0)
+    return {
+        name: part["log_likelihood"].mask(has_mass, part["opened"]) for name, part in parts.items()
+    }
+
+
 def _report_failures(errors: Mapping[str, list[str]], n_folds: int) -> None:
     lines = [
         f"{name!r} failed on {len(found)} of {n_folds} folds. {found[0]}"
@@ -83,7 +94,7 @@ def _report_failures(errors: Mapping[str, list[str]], n_folds: int) -> None:
 
 def _mean(values: Floats, sample: Sample) -> tuple[float, float]:
     """The weighted mean of one value a row, and its standard error."""
-    weight = np.ones(len(sample)) if sample.weight is None else sample.weight
+    weight = sample.row_weights
     with np.errstate(invalid="ignore", over="ignore"):  # a log-likelihood can be -inf
         mean = np.average(values, weights=weight)
         pull = weight * (values - mean)

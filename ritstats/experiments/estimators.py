@@ -81,11 +81,26 @@ def refuse_nan(values: Floats, rows: Any, what: str = "prediction") -> None:
         raise ValueError(f"The {what} is NaN in {describe_rows(np.sort(rows[wrong]))}.")
 
 
-def log_likelihoods(fit: Any, X: Any, target: Intervals) -> Floats | None:
-    """Each row's log-likelihood, or None for a model that has none."""
+def log_likelihoods(
+    fit: Any, X: Any, target: Intervals, extremes: tuple[float, float]
+) -> dict[str, Any]:
+    """Each row's log-likelihood, in columns; none for a model that has no likelihood.
+
+    A fit with ``bounds_`` gives an exact value there a probability, which other models' densities
+    cannot be set against. "has_mass" marks those rows, and "opened" scores an exact value at one of
+    the data's ``extremes`` as the half-line beyond it, to which every model gives a probability.
+    """
     while hasattr(fit, "steps") or hasattr(fit, "best_estimator_"):
         if hasattr(fit, "steps"):
             X, fit = fit[:-1].transform(X) if len(fit) > 1 else X, fit[-1]
         else:
             fit = fit.best_estimator_
-    return fit.log_likelihood(X, target) if hasattr(fit, "log_likelihood") else None
+    if not hasattr(fit, "log_likelihood"):
+        return {}
+    values = opened = fit.log_likelihood(X, target)
+    least, most = (target.exact & (target.lower == end) for end in extremes)
+    if (least | most).any():
+        ends = np.where(least, -np.inf, target.lower), np.where(most, np.inf, target.upper)
+        opened = fit.log_likelihood(X, Intervals(*ends))
+    has_mass = (least | most) & np.isin(target.lower, getattr(fit, "bounds_", []))
+    return {"log_likelihood": values, "opened": opened, "has_mass": has_mass}

@@ -51,6 +51,7 @@ def run_tasks(
         Each result is kept there as soon as it arrives, under a hash of the function, the
         task and the version of ritstats. Tasks with a kept result are not run again. A function
         counts by its code, with the global numbers, text, arrays and functions that it names.
+        An estimator counts by its arguments and, if a notebook or script defines it, its methods.
     n_jobs : int, optional
         As in joblib. Inside ``joblib.parallel_config(backend="dask")`` the tasks run on that
         cluster, whose workers need no access to ``folder``.
@@ -108,7 +109,11 @@ def _described(value: Any, within: tuple[FunctionType, ...] = ()) -> Any:
     if isinstance(value, Shared):
         return value.digest
     if isinstance(value, pd.DataFrame):
-        return [repr(list(value.columns)), pd.util.hash_pandas_object(value).to_numpy().tobytes()]
+        content = pd.util.hash_pandas_object(value).to_numpy().tobytes()
+        # A factor's cells hash as the bare values do.
+        factors = [(j, t) for j, t in enumerate(value.dtypes) if isinstance(t, pd.CategoricalDtype)]
+        levels = [(j, repr(t.categories.tolist()), t.ordered) for j, t in factors]
+        return [repr(list(value.columns)), content, *levels]
     if isinstance(value, dict):
         return [(key, describe(item)) for key, item in value.items()]
     if isinstance(value, list | tuple):
@@ -124,7 +129,9 @@ def _described(value: Any, within: tuple[FunctionType, ...] = ()) -> Any:
         parts = [value.__code__, value.__defaults__, value.__kwdefaults__, cells, _globals(value)]
         return [value.__qualname__, _described(parts, (*within, value))]
     if hasattr(value, "get_params") and not isinstance(value, type):
-        return [type(value).__qualname__, describe(value.get_params(deep=False))]
+        own = [vars(each) for each in type(value).__mro__ if each.__module__ == "__main__"]
+        code = [item for each in own for item in each.values() if isinstance(item, FunctionType)]
+        return [type(value).__qualname__, describe(value.get_params(deep=False)), *describe(code)]
     return value
 
 

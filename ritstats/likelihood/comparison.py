@@ -10,7 +10,6 @@ from scipy.special import chdtrc
 
 from ..arrays import Floats
 from ..data.design import ColumnDesign
-from ..data.sample import Sample
 from ..numerics.basis import Basis, blocks
 from ..progress import progress
 from . import predictions
@@ -40,7 +39,7 @@ def lr_test(one: Estimate, other: Estimate) -> LikelihoodRatio:
     inner, outer = small.whole_sample, large.whole_sample
     if not (
         np.array_equal(inner.target, outer.target)
-        and np.array_equal(_weights(inner), _weights(outer))
+        and np.array_equal(inner.row_weights, outer.row_weights)
     ):
         raise ValueError(
             f"The fits must share their rows, target and weights; they have {len(inner):,} and "
@@ -121,7 +120,7 @@ def compare_turnbull(estimate: Estimate) -> pd.DataFrame:
         edges = np.unique(cells.quantile(np.arange(1, _MOST_EDGES) / _MOST_EDGES).upper)
         edges = edges[np.isfinite(edges)]
     family, loc, scale = estimate.settings.family, estimate.location(sample), estimate.scale(sample)
-    share, fitted = _weights(sample) / _weights(sample).sum(), np.zeros(len(edges))
+    share, fitted = sample.row_weights / sample.row_weights.sum(), np.zeros(len(edges))
     for rows in blocks(len(sample), 4):  # in pieces that stay in the cache
         model = (family, loc[rows], scale[rows])
         fitted += [share[rows] @ predictions.probability(*model, -np.inf, edge) for edge in edges]
@@ -142,10 +141,6 @@ def _check_testable(estimate: Estimate) -> None:
             "A likelihood-ratio test is not valid with survey weights or clusters. Use "
             "results_.wald_test instead."
         )
-
-
-def _weights(sample: Sample) -> Floats:
-    return np.ones(len(sample)) if sample.weight is None else sample.weight
 
 
 def _nested(small: Estimate, large: Estimate) -> bool:

@@ -149,7 +149,7 @@ def _bases(estimate: Estimate) -> list[Basis]:
 def _lone_rows_variance(estimate: Estimate) -> Floats:
     """The model's score variance for rows with a coefficient to themselves, whose score is 0."""
     sample, objective = estimate.sample, estimate.objective
-    weight = np.ones(len(sample)) if sample.weight is None else sample.weight
+    weight = sample.row_weights
     copies = weight if sample.weighting == "count" else np.ones(len(sample))
     parts = []
     for basis, curvature in zip(_bases(estimate), (3, 5), strict=False):

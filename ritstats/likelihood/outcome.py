@@ -76,7 +76,7 @@ class LatentModel(ProbabilisticModel):
 
 def read_outcome(sample: Sample, family: Family, bounds: Any) -> Outcome:
     """Find the range, and a centre and spread that a few wild ends do not move."""
-    target, weight = sample.target, row_weights(sample)
+    target, weight = sample.target, sample.row_weights
     if (impossible := family.impossible(target.upper)).any():
         raise ValueError(
             f"The {family} family needs a positive outcome, but the target is 0 or less in "
@@ -106,11 +106,6 @@ def read_outcome(sample: Sample, family: Family, bounds: Any) -> Outcome:
     # Ties can leave no distance between the quartiles, and a constant has no units at all.
     spread = (third - first) / 1.349 or mean_distance or abs(centre) * 1e-6 or 1e-6
     return replace(outcome, centre=float(centre), spread=float(spread))
-
-
-def row_weights(sample: Sample) -> Floats:
-    """Each row's weight, which is 1 in a fit without weights."""
-    return np.ones(len(sample)) if sample.weight is None else sample.weight
 
 
 def weighted_quantiles(values: Floats, weight: Floats, levels: Any) -> Floats:

@@ -34,7 +34,7 @@ class IntervalModel(GenericLikelihoodModel):
         sizes = np.linalg.norm(transform, axis=1)
         sizes[sizes == 0] = 1
         self._to_theta = np.linalg.pinv(transform / sizes[:, None]) / sizes
-        self._weight = np.ones(len(sample)) if sample.weight is None else sample.weight
+        self._weight = sample.row_weights
 
     def _theta(self, params: Any) -> Floats:
         return self.estimate.theta + self._to_theta @ (np.asarray(params) - self.start_params)

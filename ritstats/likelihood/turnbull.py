@@ -134,7 +134,7 @@ def turnbull(y: Any, sample_weight: Any = None, *, missing: str = "raise") -> Tu
         mass, llf = npmle.maximise(
             np.searchsorted(starts, left),
             np.searchsorted(ends, right, side="right"),
-            np.ones(n) if sample.weight is None else sample.weight,
+            sample.row_weights,
         )
     held = mass > 0
     return Turnbull(values[starts[held] // 3], values[ends[held] // 3], mass[held], llf)

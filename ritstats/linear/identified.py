@@ -66,7 +66,7 @@ def identified_set(
         )
     design = sample.design
     basis = Basis(sample.X, sample.weight, design.intercept, design.columns)
-    weight = np.ones(len(sample)) if sample.weight is None else sample.weight
+    weight = sample.row_weights
     to_coefficients = np.linalg.solve(basis.gram(sample.weight), basis.transform.T)
     origin = lower[0] if design.intercept else 0.0
     centre = basis.sum_rows(weight * ((lower - origin) + (upper - origin)) / 2) @ to_coefficients

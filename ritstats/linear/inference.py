@@ -39,7 +39,7 @@ def sandwich(objective: Objective, solution: Solution) -> Covariance:
     sample, basis, data = objective.sample, objective.basis, objective.data
     residual = data.residual(solution.theta)
     check_support(objective, solution, residual)
-    weight = np.ones(len(sample)) if sample.weight is None else sample.weight
+    weight = sample.row_weights
     leverage = objective.reach**2 * data.size * weight / (objective.copies * sample.n_observations)
     middle, df = _score_variance(objective, solution, residual, weight, leverage)
     own = _curvature(objective, residual, weight)

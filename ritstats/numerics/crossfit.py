@@ -44,7 +44,7 @@ def draw_folds(sample: Sample, generator: np.random.Generator) -> Folds:
     shares: list = []
     while len(shares) < 2:  # a few small counts can all fall in one fold
         shares = fold_shares(sample, min(_N_FOLDS, n_units), generator)
-    weight = 1.0 if sample.weight is None else sample.weight
+    weight = sample.row_weights
     train, test = np.array(shares, dtype=float).transpose(1, 0, 2) * weight
     fold, row = np.nonzero(test)
     return Folds(train, test, fold, row, test[fold, row])

@@ -37,7 +37,7 @@ def score_variance(sample: Sample, parts: Sequence[tuple[Basis, Floats]]) -> Mea
             f"Standard errors need more observations ({n:g}) than parameters ({size}). If the "
             "weights are not counts, pass them as survey_weight."
         )
-    weight = np.ones(len(sample)) if sample.weight is None else sample.weight
+    weight = sample.row_weights
     if cluster is None and sample.weighting == "count":
         weight = np.sqrt(weight)
 

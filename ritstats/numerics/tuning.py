@@ -52,11 +52,10 @@ def _weighted_part(sample: Sample, share: Floats) -> Sample:
 
 def fold_shares(sample: Sample, cv: Any, random_state: Any) -> list[tuple[Any, Any]]:
     """For each fold, the share of every row that trains and the share that tests."""
-    cluster, counts = sample.cluster, sample.weight if sample.weighting == "count" else None
+    cluster, counts = sample.cluster, sample.row_weights
     if hasattr(cv, "split") or isinstance(cv, list | tuple):
         return _given_folds(sample, cv)
-    # Whole counts are copies of a row, and copies would not all fall in one fold.
-    splits = cluster is None and counts is not None and (counts == np.round(counts)).all()
+    splits = sample.is_frequency_table
     unit = np.arange(len(sample)) if cluster is None else cluster
     n_units = int(sample.n_observations if splits else unit.max() + 1)
     if not isinstance(cv, int | np.integer) or not 2 <= cv <= n_units:
@@ -66,7 +65,7 @@ def fold_shares(sample: Sample, cv: Any, random_state: Any) -> list[tuple[Any, A
             f"(n_samples = {n_units}); got {cv!r}."
         )
     generator = np.random.default_rng(random_state)
-    if splits and counts is not None:
+    if splits:
         drawn = generator.multinomial(counts.astype(np.int64), np.full(cv, 1 / cv))
         return [(1 - test, test) for test in drawn.T / counts if 0 < test.mean() < 1]
     fold = (generator.permutation(n_units) % cv)[unit]

@@ -124,8 +124,7 @@ def _simulate(posterior: Any, chosen: Any, edges: Floats, generator: Any) -> Flo
     from ..likelihood.bayesian.inference_data import replicate
 
     sample, size = posterior.sample, len(edges) - 1
-    whole = sample.weighting == "count" and not np.any(sample.weight % 1)
-    by_table = whole and sample.n_observations > size * len(sample)
+    by_table = sample.has_whole_counts and sample.n_observations > size * len(sample)
     cells = size * len(sample) if by_table else max(sample.n_observations, len(sample))
     found = []
     blocks = np.array_split(chosen, min(int(len(chosen) * cells // _BLOCK_CELLS) + 1, len(chosen)))
@@ -136,7 +135,9 @@ def _simulate(posterior: Any, chosen: Any, edges: Floats, generator: Any) -> Flo
             continue
         for y in replicate(part, part.parameters, None, 1, generator)["y"].to_numpy()[0]:
             bracket = np.clip(np.searchsorted(edges, y) - 1, 0, size - 1)
-            found.append(np.bincount(bracket, None if whole else sample.weight, size))
+            found.append(
+                np.bincount(bracket, None if sample.has_whole_counts else sample.weight, size)
+            )
     return np.array(found)
 
 

@@ -199,8 +199,9 @@ class _Bootstrap:
         # A unit is drawn ``rate`` times on average. ``weight`` and ``sizes`` are for one draw.
         if cluster is not None:
             self.rate = np.ones(cluster.max() + 1)
-        elif sample.weighting == "count" and not np.mod(weight, 1).any():
-            self.rate = self.copies = weight
+        elif sample.has_whole_counts:
+            self.rate = weight
+            self.copies = weight if sample.is_frequency_table else self.copies
         else:
             self.rate = np.round(weight / weight.mean(), 9).clip(*_RATES)
         self.weight = weight / self.rate[self.unit]

@@ -40,7 +40,7 @@ class TreeModel(IntervalRegressor):
         )
         _refuse_one_sided(sample.target)
         self._features_ = Features(sample)
-        weight = np.ones(len(sample)) if sample.weight is None else sample.weight
+        weight = sample.row_weights
         sizes = np.maximum(weight, 1) if sample.weighting == "count" else np.ones(len(sample))
         return (
             Grower(self._features_.matrix(sample.X), sample.target, self.settings_),

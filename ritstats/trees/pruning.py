@@ -68,8 +68,7 @@ def _at_most_one_fold_a_unit(sample: Sample, cv: Any) -> Any:
         return cv
     if sample.cluster is not None:
         return min(cv, max(int(sample.cluster.max()) + 1, 2))
-    whole = sample.weighting == "count" and not np.mod(sample.weight, 1).any()  # type: ignore[arg-type]
-    return min(cv, max(int(sample.n_observations) if whole else len(sample), 2))
+    return min(cv, max(int(sample.n_observations) if sample.is_frequency_table else len(sample), 2))
 
 
 def _candidates(tree: Tree) -> Floats:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import ritstats as rs
 from tests.contract.models import BOUNDS, FORMULA, WITH_COEFFICIENTS, assert_same
 
 
@@ -55,3 +56,24 @@ def test_bad_weights_and_clusters(model, data):
     ]:
         with pytest.raises(ValueError, match=cause):
             model(FORMULA).fit(data.assign(school=[None, *range(89)]), **given)
+
+
+def test_copies_of_a_measured_row_are_not_held_out_from_itself(model):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1200, 3))
+    y = X[:, 0] + rng.normal(size=1200)
+    estimator = (
+        rs.ConformalRegressor(model())
+        if model.name in ("TreeRegressor", "ForestRegressor")
+        else model()
+    )
+    target = rs.simulate.intervals(y[:200], 0.5, random_state=0)
+    fit = estimator.fit(X[:200], target, sample_weight=np.full(200, 20))
+    assert rs.metrics.mse(y[200:], fit.predict(X[200:])) < 1.6  # the noise alone gives 1
+    if hasattr(fit, "predict_quantile"):
+        low, high = fit.predict_quantile(X[200:], [0.05, 0.95]).T
+    elif isinstance(fit, rs.ConformalRegressor):
+        low, high = fit.predict_interval(X[200:]).T
+    else:
+        return
+    assert np.mean((low < y[200:]) & (y[200:] < high)) > 0.8

@@ -153,6 +153,21 @@ def test_log_likelihood_and_hit_rate_of_the_models_that_have_them():
     assert row(table, "ml", "hit_rate")["estimate"] == pytest.approx(np.mean(hits))
 
 
+def test_a_pile_of_exact_values_is_scored_alike_by_all_models():
+    pytest.importorskip("xgboost")
+    y = np.maximum(Y.mean(axis=1), -1)
+    models = {"plain": rs.LikelihoodRegressor(), "piled": rs.BoostedRegressor(n_jobs=1)}
+    options = {"metrics": "log_likelihood", "cv": FOLD % 2}
+    table, logs = compare((X, y), models, **options), []
+    for train, test in PredefinedSplit(FOLD % 2).split():
+        fit = models["plain"].fit(X[train], y[train])
+        law = norm(fit.predict(X[test]), fit.scale_)
+        logs += list(np.where(y[test] == -1, law.logcdf(-1), law.logpdf(y[test])))
+    assert row(table, "plain", "log_likelihood")["estimate"] == pytest.approx(np.mean(logs))
+    rescaled = compare((X, 1024 * y), models, **options)
+    np.testing.assert_allclose(rescaled["difference"], table["difference"], atol=0.01)
+
+
 def test_a_row_that_one_model_drops_is_dropped_for_all():
     holed = DATA.assign(b=DATA["b"].mask(DATA.index < 9))
     holed.loc[50, ["lo", "hi"]] = np.nan

@@ -61,6 +61,11 @@ def from_notebook(source):
         lambda a: {"ridge": Ridge(alpha=a)},
         lambda a: [lambda x: x + 1, lambda x: x + 2][a - 1],
         lambda a: Shared(np.arange(3) + a),
+        lambda a: pd.DataFrame({"a": [1, 2]}).astype([int, "category"][a - 1]),
+        lambda a: pd.DataFrame({"a": pd.Categorical([1, 2], categories=[a, 3 - a])}),
+        lambda a: from_notebook(
+            f"class f:\n def get_params(self, deep): return {{}}\n def fit(self): return {a}"
+        )(),
         times,
         lambda a: from_notebook(f"def f(x, *, power={a}): return x**power"),
         lambda a: from_notebook(f"POWER = {a}\ndef f(x): return [v**POWER for v in x]"),

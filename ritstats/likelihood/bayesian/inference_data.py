@@ -168,12 +168,8 @@ def _refuse_oversized(draws: int, n_rows: int) -> None:
         )
 
 
-def _has_whole_counts(sample: Sample) -> bool:
-    return sample.weighting == "count" and not np.any(np.mod(sample.weight, 1))  # type: ignore[arg-type]
-
-
 def _count_rows(sample: Sample) -> int:
-    return int(sample.n_observations) if _has_whole_counts(sample) else len(sample)
+    return int(sample.n_observations) if sample.has_whole_counts else len(sample)
 
 
 def _copies(sample: Sample) -> Positions | None:

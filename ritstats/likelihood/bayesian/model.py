@@ -210,7 +210,7 @@ def moved(bounds: Bounds, by: Any) -> Bounds:
 
 def build_model(sample: Sample, settings: Settings, given: Priors) -> Model:
     """Standardise the columns, and give each parameter the user's prior or the default one."""
-    weight = np.ones(len(sample)) if sample.weight is None else sample.weight
+    weight = sample.row_weights
     family, offset = settings.family, sample.numbers.get("offset", 0.0)
     raw = read_bounds(sample, family)
     bounds = moved(raw, offset)
