@@ -1,7 +1,7 @@
 """The input of a comparison: one target, one set of rows, and what each model is shown."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,8 @@ class Cases:
     Attributes
     ----------
     sample : Sample
-        Their target, weights and clusters, and where they stand in the data. It has no covariates.
+        Their target, weights and clusters, and where they stand in the data. With counts, its
+        ``X`` says only which rows share their covariates, on which the folds depend.
     inputs : dict
         For each model, its ``X`` with all the rows given.
     """
@@ -59,7 +60,11 @@ def read_cases(data: Any, y: Any, models: Mapping[str, Any], options: Mapping[st
     kept = np.flatnonzero(keep if sample.positions is None else keep[sample.positions])
     if not len(kept):
         raise ValueError("No row is complete in the variables of every model.")
-    return Cases(sample.take(kept), inputs)
+    sample = sample.take(kept)
+    if sample.weighting == "count":
+        patterns = [_patterns(model, inputs[name], ends) for name, model in models.items()]
+        sample = replace(sample, X=np.column_stack(patterns)[sample.positions])
+    return Cases(sample, inputs)
 
 
 def _read_target(X: Any, y: Any, models: Mapping[str, Any]) -> tuple[Intervals, list[Any]]:
@@ -111,6 +116,18 @@ def _shown(model: Any, X: Any, ends: list[Any], spent: list[str]) -> Any:
     groups = [getattr(each, "group", None) for _, each in layers(model)]
     kept = meant + [group for group in groups if isinstance(group, str)]
     return X.drop(columns=[name for name in every if name not in kept])
+
+
+def _patterns(model: Any, X: Any, ends: list[Any]) -> Any:
+    """A number for each row, equal where the model's covariates are."""
+    if formula := formula_of(model):
+        from ..data.formula_design import FormulaDesign
+
+        X = X[FormulaDesign(formula, X, True, ends).variables]
+    if np.ndim(X) > 2 or any(map(np.ndim, np.asarray(X[:1]).flat)):  # images count as distinct
+        return np.arange(len(X), dtype=float)
+    frame = pd.DataFrame(X).set_axis(range(X.shape[1] if X.ndim == 2 else 1), axis=1)
+    return frame.assign(all=0).groupby([*frame, "all"], dropna=False, observed=True).ngroup() * 1.0
 
 
 def _copied_columns(X: Any, y: Any) -> list[Any]:

@@ -100,7 +100,7 @@ def _mean(values: Floats, sample: Sample) -> tuple[float, float]:
         pull = weight * (values - mean)
         squares = pull**2 / weight if sample.weighting == "count" else pull**2
         if sample.cluster is not None:
-            squares = np.bincount(sample.cluster, pull) ** 2
+            squares = np.bincount(sample.cluster, pull).astype(float) ** 2
     n_units = (
         weight.sum() if sample.weighting == "count" and sample.cluster is None else len(squares)
     )

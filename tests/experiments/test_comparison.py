@@ -16,6 +16,7 @@ from sklearn.model_selection import (
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
 import ritstats as rs
 from ritstats.experiments import compare
@@ -93,6 +94,12 @@ def test_the_copies_of_a_counted_row_fall_in_several_folds():
     cells = pd.DataFrame({"g": list("aabb"), "lo": [0, 2, 4, 6], "hi": [1, 3, 5, 7], "n": 5000})
     table = compare(cells, {"g": midpoint("g")}, sample_weight="n", metrics=["lm"])
     assert table["estimate"].item() == pytest.approx(0.5, abs=0.01)  # 1.5 if a row stayed whole
+
+
+def test_copies_with_covariates_all_their_own_stay_in_one_fold():
+    models = {"memory": DecisionTreeRegressor(random_state=0)}
+    counted = compare((X, Y), models, sample_weight=np.full(len(X), 20))
+    np.testing.assert_allclose(counted["estimate"], compare((X, Y), models)["estimate"], rtol=0.2)
 
 
 def test_a_cluster_is_never_on_both_sides():
