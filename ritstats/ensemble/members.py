@@ -17,6 +17,7 @@ from .kernel import Kernel
 from .propagation import NORMAL, fit_features, inverse_root
 
 _MOST_LANDMARKS, _LEAST_LANDMARKS = 1000, 100
+_SPARSE_WIDTHS = range(21, 1001)  # beyond, its cost in the cube of the width would dominate
 _DEPTH = 5  # the other members already cover what shallow trees would add
 _MOST_CELLS = 50_000_000  # of the kernel's features
 
@@ -46,16 +47,17 @@ class Member(Protocol):
 
 
 class Linear:
-    """Bayesian ridge regression."""
+    """Bayesian linear regression. On a wide table it expects that few columns matter."""
 
     def __init__(self, problem: Problem) -> None:
         X = problem.inputs.values
-        # The prior keeps the slopes in the span of the rows, the smaller space for a wide table.
-        span = np.linalg.qr(X.T)[0] if X.shape[1] > len(X) else np.eye(X.shape[1])
+        (n, p), sparse = X.shape, X.shape[1] in _SPARSE_WIDTHS
+        # A ridge keeps the slopes in the span of the rows, which may be the smaller space.
+        span = np.linalg.qr(X.T)[0] if p > n and not sparse else np.eye(p)
         # So large a constant leaves the intercept almost free of the prior.
-        features = np.column_stack([np.full(len(X), 10.0), X @ span])
+        features = np.column_stack([np.full(n, 10.0), X @ span])
         found, self.held_out = fit_features(
-            features, problem.ends, problem.weight, problem.folds, problem.log_scale, 30
+            features, problem.ends, problem.weight, problem.folds, problem.log_scale, 30, sparse
         )
         self.intercept, self.slopes = 10 * found[0], span @ found[1:]
 

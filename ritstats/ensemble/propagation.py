@@ -21,6 +21,7 @@ from ..progress import progress
 NORMAL = get_family("normal")
 _DAMPING = 0.7
 _LEAST_PRECISION = 1e-6
+_SPARSE_DF, _SPARSE_VARIANCE = 0.3, 0.01
 _SETTLED = 0.01  # in units of the noise
 
 
@@ -70,13 +71,20 @@ class Cavity:
 
 
 def fit_features(
-    features: Floats, ends: Bounds, weight: Floats, folds: Folds, log_scale: float, most_sweeps: int
+    features: Floats,
+    ends: Bounds,
+    weight: Floats,
+    folds: Folds,
+    log_scale: float,
+    most_sweeps: int,
+    sparse: bool = False,
 ) -> tuple[Floats, Floats]:
-    """A linear model with a ridge prior: its posterior mean, and the held-out rows' locations.
+    """A Bayesian linear model: its posterior mean, and the held-out rows' locations.
 
+    The coefficients share one normal prior or, with ``sparse``, each has a width of its own.
     Each fold's fit reuses the sites of its own rows, so it costs one solve.
     """
-    sites, prior = _propagate(features, ends, weight, log_scale, most_sweeps)
+    sites, prior = _propagate(features, ends, weight, log_scale, most_sweeps, sparse)
 
     def solve(gram: Floats, moment: Floats) -> Floats:
         root = inverse_root(gram, prior)
@@ -93,10 +101,16 @@ def fit_features(
 
 
 def _propagate(
-    features: Floats, ends: Bounds, weight: Floats, log_scale: float, most_sweeps: int
-) -> tuple[Sites, float]:
+    features: Floats,
+    ends: Bounds,
+    weight: Floats,
+    log_scale: float,
+    most_sweeps: int,
+    sparse: bool = False,
+) -> tuple[Sites, float | Floats]:
     """The sites and the coefficients' prior precision, which climbs the evidence with the noise."""
-    sites, prior, last = Sites.first(ends, np.exp(2 * log_scale)), 1.0, np.inf
+    sites, last = Sites.first(ends, np.exp(2 * log_scale)), np.full(len(features), np.inf)
+    prior: float | Floats = 1.0
     for _ in progress(range(most_sweeps), "Fitting"):
         root = inverse_root(_gram(features, weight * sites.precision), prior)
         coefficients = root.T @ (root @ ((weight * sites.shift) @ features))
@@ -107,14 +121,22 @@ def _propagate(
         new, *slopes = sites.cavity(mean, variance, weight).match(ends, np.exp(2 * log_scale))
         sites, before = sites.towards(new), log_scale
         log_scale = step_log_scale(log_scale, weight, *slopes)
-        # MacKay's update, with one coefficient's worth of belief in a precision of 1.
-        determined = len(root) - prior * np.sum(root**2)
-        prior = (max(determined, 0) + 1) / (coefficients @ coefficients + 1)
+        prior = _next_precision(prior, coefficients, np.sum(root**2, axis=0), sparse)
         moved = np.sqrt(np.mean((mean - last) ** 2)) * np.exp(-log_scale)
         if max(moved, abs(log_scale - before)) < _SETTLED:
             break
         last = mean
     return sites, prior
+
+
+def _next_precision(
+    precision: float | Floats, mean: Floats, variance: Floats, sparse: bool
+) -> float | Floats:
+    """MacKay's update: how many coefficients the data determine, over their sum of squares."""
+    determined = np.maximum(1 - precision * variance, 0)
+    if sparse:  # as under a Student's t prior that is narrow but has very heavy tails
+        return (determined + _SPARSE_DF) / (mean**2 + _SPARSE_DF * _SPARSE_VARIANCE / len(mean))
+    return (determined.sum() + 1) / (mean @ mean + 1)
 
 
 def inverse_root(matrix: Floats, diagonal: float | Floats) -> Floats:

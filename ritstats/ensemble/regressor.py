@@ -9,7 +9,7 @@ from joblib import effective_n_jobs
 from ..arrays import Floats
 from ..data.sample import Rows, Sample
 from ..extras import require
-from ..likelihood.outcome import LatentModel, read_outcome, row_weights
+from ..likelihood.outcome import LatentModel, read_outcome
 from ..numerics.crossfit import draw_folds
 from ..summary import Summary
 from . import evidence
@@ -30,7 +30,7 @@ _MEMBERS: dict[str, tuple[type[Member], float]] = {
 class EnsembleRegressor(LatentModel):
     """The most accurate predictions from intervals, with nothing to set. Needs the boosting extra.
 
-    A ridge regression, a Gaussian process, neural networks and boosted trees are fitted by the
+    A linear model, a Gaussian process, neural networks and boosted trees are fitted by the
     interval likelihood, and blended by that of held-out rows. About the blend, y is normal, or
     a shifted lognormal if it is skewed to the right.
 
@@ -85,7 +85,7 @@ class EnsembleRegressor(LatentModel):
     def _fit(self, sample: Sample) -> None:
         require("xgboost", "boosting")
         generator = np.random.default_rng(self.random_state)
-        n_threads, weight = effective_n_jobs(self.n_jobs), row_weights(sample)
+        n_threads, weight = effective_n_jobs(self.n_jobs), sample.row_weights
         folds, plain = draw_folds(sample, generator), read_outcome(sample, NORMAL, self.bounds)
         self._family_, self._columns_ = NORMAL, Columns(sample)
         inputs = self._columns_(sample.X)

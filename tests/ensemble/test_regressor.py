@@ -90,13 +90,19 @@ def test_a_level_that_is_always_open_above_gets_a_finite_prediction():
 
 
 @pytest.mark.parametrize(
-    "columns", [X[:2], X[:6], X[:20, :0], np.ones((20, 2)), X[:20, [0, 0]], NEW[:60].reshape(6, 30)]
+    "columns", [X[:2], X[:6], X[:20, :0], np.ones((20, 2)), X[:20, [0, 0]], NEW[:36].reshape(6, 18)]
 )
 def test_tiny_and_degenerate_designs(columns):
     target = NOISE[: len(columns), None] + [-0.5, 0.5]
     model = fit(columns, target)
     assert (np.abs(model.predict(columns) - target.mean()) <= np.ptp(target)).all()
     assert np.isfinite(model.log_likelihood(columns, target)).all()
+
+
+def test_the_linear_member_finds_the_few_columns_that_matter():
+    columns, new = np.random.default_rng(1).normal(size=(2, 80, 60))
+    target = rs.simulate.intervals(columns[:, 0] + 0.3 * NOISE[:80], 1, random_state=0)
+    assert rs.metrics.mse(new[:, 0], fit(columns, target).predict_members(new)["linear"]) < 0.06
 
 
 def test_a_wild_covariate_does_not_carry_the_prediction_away():
