@@ -59,13 +59,20 @@ def test_an_out_of_bag_prediction_ignores_its_own_target(problem, clustered):
 
 
 def test_counts_equal_copies_in_distribution():
-    X, y, counts = np.arange(8.0)[:, None], np.arange(8.0) ** 2, np.array([1, 5, 2, 9, 1, 3, 1, 4])
+    X, y = np.arange(8.0)[:, None] // 2, np.arange(8.0) ** 2  # a table of two rows a cell
+    counts = np.array([1, 5, 2, 9, 1, 3, 1, 4])
     forest = rs.ForestRegressor(n_estimators=400, min_samples_leaf=3)
     copies = forest.fit(X.repeat(counts, axis=0), y.repeat(counts))
     expected, out_of_bag = copies.predict(X), copies.oob_prediction_[counts.cumsum() - 1]
     forest.fit(X, y, counts)
     assert_allclose(forest.predict(X), expected, atol=1.2)
     assert_allclose(forest.oob_prediction_, out_of_bag, atol=1.5)
+
+
+def test_copies_of_a_measured_row_do_not_judge_it_out_of_bag():
+    X = np.arange(30.0)[:, None]
+    forest = rs.ForestRegressor(n_estimators=5).fit(X, X[:, 0], np.full(30, 50))
+    assert np.isnan(forest.oob_prediction_).all()
 
 
 def test_threads_and_pickling_change_nothing(problem):
