@@ -90,14 +90,16 @@ def fit_features(
         root = inverse_root(gram, prior)
         return root.T @ (root @ moment)
 
-    grams = [_gram(features, part * sites.precision) for part in folds.test]
+    grams = np.array([_gram(features, part * sites.precision) for part in folds.test])
     moments = (folds.test * sites.shift) @ features
     # Summing the other folds, not subtracting this one, keeps each matrix positive definite.
     each = [
-        solve(sum(grams[:k] + grams[k + 1 :]), np.delete(moments, k, axis=0).sum(axis=0))
+        solve(*(np.delete(parts, k, axis=0).sum(axis=0) for parts in (grams, moments)))
         for k in range(len(grams))
     ]
-    return solve(sum(grams), moments.sum(axis=0)), folds.held_out(np.array(each) @ features.T)
+    return solve(grams.sum(axis=0), moments.sum(axis=0)), folds.held_out(
+        np.array(each) @ features.T
+    )
 
 
 def _propagate(
