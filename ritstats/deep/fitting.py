@@ -53,6 +53,8 @@ def fit_networks(
     sample, items = points_of(training.sample, model.loss), training.items
     bounds = (-np.inf, np.inf) if model.bounds is None else model.bounds
     outcome = read_outcome(sample, family, bounds)
+    if model.loss != "likelihood":  # a point prediction has no mass to spread over a bracket
+        outcome = replace(outcome, first_edge=None)
     placement = Placement.read(model.devices)
     dtype = read_dtype(model.compute_dtype, backbone, placement)
     checkpoint = read_checkpoint(model)

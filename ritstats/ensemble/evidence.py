@@ -1,6 +1,6 @@
 """Learn the kernel, the noise and the skew of y from the evidence of a Gaussian process."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,6 +35,8 @@ class Skew:
         # A later row can be lower than any seen, by about the gaps among the lowest.
         lowest = np.sort(target.upper[np.isfinite(target.upper)])[:5]
         highest_origin = lowest[0] - 2 * (lowest[-1] - lowest[0])
+        if plain.first_edge is not None:  # those are ties, and y can be anywhere in their bracket
+            highest_origin = min(highest_origin, plain.bounds[0])
         return cls(
             plain, max((plain.centre - highest_origin) / plain.spread + 1e-3, 1 / _MOST_BEND)
         )
@@ -44,7 +46,8 @@ class Skew:
         reach = self.least_reach + np.exp(-skew)
         below = self.plain.spread * reach
         origin = self.plain.centre - below
-        return Outcome(get_family("lognormal"), self.plain.bounds, np.log(below), 1 / reach, origin)
+        family, centre = get_family("lognormal"), np.log(below)
+        return replace(self.plain, family=family, centre=centre, spread=1 / reach, origin=origin)
 
     def first_guess(self, target: Intervals, weight: Floats) -> float:
         """The skew that suits y without covariates."""

@@ -108,7 +108,8 @@ class EnsembleRegressor(LatentModel):
     def predict_members(self, X: Any) -> pd.DataFrame:
         """Each member's own prediction, one column a member. They part where the data are thin."""
         rows = self._read_rows(X)
-        each = [self._outcome_.median(loc) for loc in self._locations(rows)]
+        scale = np.exp(self._log_scale_)
+        each = [self._outcome_.median(loc, scale) for loc in self._locations(rows)]
         return pd.DataFrame(rows.spread(np.column_stack(each)), rows.index, self.weights_.index)
 
     def _locations(self, rows: Rows) -> Floats:

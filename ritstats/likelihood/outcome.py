@@ -24,13 +24,17 @@ _LEAST_PILE = 5
 
 @dataclass(frozen=True)
 class Outcome:
-    """y - origin follows ``family`` within ``bounds``. Latent values count spreads from centre."""
+    """y - origin follows ``family`` within ``bounds``. Latent values count spreads from centre.
+
+    ``first_edge`` is the top of a bracket that starts on the floor, if there is one.
+    """
 
     family: Family
     bounds: tuple[float, float]
     centre: float = 0.0
     spread: float = 1.0
     origin: float = 0.0
+    first_edge: float | None = None
 
     def latent(self, target: Intervals) -> Bounds:
         """The intervals of the latent variable. Their likelihood stays in the target's units."""
@@ -46,11 +50,12 @@ class Outcome:
     def distribution(self, loc: Floats, scale: Floats) -> Distribution:
         """The law of y, from the location and scale of the latent variable."""
         loc, scale = self.centre + self.spread * loc, self.spread * scale
-        return _Censored(self.family, loc, scale, self.origin, *self.bounds)
+        law = self.family, loc, scale, self.origin, *self.bounds
+        return _Censored(*law) if self.first_edge is None else _EvenStart(*law, self.first_edge)
 
-    def median(self, loc: Floats) -> Floats:
+    def median(self, loc: Floats, scale: float = 1.0) -> Floats:
         """The median of y, under a symmetric law."""
-        return self.distribution(loc, np.ones_like(loc)).value(Quantity("quantile", 0.5))
+        return self.distribution(loc, np.full_like(loc, scale)).value(Quantity("quantile", 0.5))
 
     def describe_range(self) -> dict[str, str]:
         """The range as a fact of a summary, if there is one."""
@@ -82,9 +87,10 @@ def read_outcome(sample: Sample, family: Family, bounds: Any) -> Outcome:
             f"The {family} family needs a positive outcome, but the target is 0 or less in "
             f"{sample.name_rows(impossible)}. Choose a family on the real line, such as 'normal'."
         )
+    counts = weight if sample.weighting == "count" else None
     if isinstance(bounds, str):
         check_choice("bounds", bounds, ["auto"])
-        low, high = _revealed_range(target, weight if sample.weighting == "count" else None)
+        low, high = _revealed_range(target, counts)
     else:
         low, high = as_bounds(bounds)
         if (outside := (target.upper < low) | (target.lower > high)).any():
@@ -105,7 +111,8 @@ def read_outcome(sample: Sample, family: Family, bounds: Any) -> Outcome:
     mean_distance = np.average(np.abs(values - centre), weights=weight)
     # Ties can leave no distance between the quartiles, and a constant has no units at all.
     spread = (third - first) / 1.349 or mean_distance or abs(centre) * 1e-6 or 1e-6
-    return replace(outcome, centre=float(centre), spread=float(spread))
+    edge = _first_edge(outcome, target, counts)
+    return replace(outcome, centre=float(centre), spread=float(spread), first_edge=edge)
 
 
 def weighted_quantiles(values: Floats, weight: Floats, levels: Any) -> Floats:
@@ -144,6 +151,15 @@ def _floor(ends: Floats, counts: Floats | None, starts_at_zero: bool) -> float:
     # Brackets hold a pile each, so only one that starts at 0 shows that y cannot be less.
     is_pile = rows[0] >= 3 * rows[1] or (starts_at_zero and values[0] == 0)
     return float(values[0]) if is_pile and rows[0] >= _LEAST_PILE else -np.inf
+
+
+def _first_edge(outcome: Outcome, target: Intervals, counts: Floats | None) -> float | None:
+    """The least upper end, if it is the top of a bracket that many rows share with the floor."""
+    (low, high), edge = outcome.bounds, float(target.upper.min())
+    has_floor = low > (0 if outcome.family.log else -np.inf)
+    shared = (target.lower <= low) & (target.upper == edge)
+    size = shared.sum() if counts is None else counts @ shared
+    return edge if has_floor and low < edge < high and size >= _LEAST_PILE else None
 
 
 def _opened(lower: Floats, upper: Floats, low: Any, high: Any) -> tuple[Floats, Floats]:
@@ -198,3 +214,41 @@ class _Censored(Distribution):
                 share = np.exp(np.minimum(self._log_mass(*tail) - log_total, 0))
                 mean = mean + np.where(touches & (share > 0), share * (edge - between), 0.0)
         return np.clip(mean, low, high)
+
+
+@dataclass(frozen=True)
+class _EvenStart(_Censored):
+    """The same law, with its mass below ``edge`` spread evenly from ``low`` up to there.
+
+    Rows in a first bracket show how much lies in it, and give no reason to put any on the floor.
+    """
+
+    edge: float
+
+    def value(self, quantity: Quantity) -> Floats:
+        low, edge, rest = self.low, self.edge, super().value
+        mass = np.exp(self._log_mass(-np.inf, edge))
+        if quantity.what == "quantile":
+            inside = low + (edge - low) * quantity.q / np.maximum(mass, quantity.q)
+            return np.where(quantity.q < mass, inside, rest(quantity))
+        lower, upper = quantity.lower, quantity.upper
+        start, stop = np.clip(lower, low, edge), np.clip(upper, low, edge)
+        if quantity.what == "mean":
+            raised = _Censored(self.family, self.loc, self.scale, self.origin, edge, self.high)
+            return raised.value(quantity) - mass * (stop - low) ** 2 / (2 * (edge - low))
+        above = replace(quantity, lower=np.maximum(lower, edge), upper=np.maximum(upper, edge))
+        first = mass * (stop - start) / (edge - low)
+        total = first + rest(replace(above, what="probability"))
+        if quantity.what == "probability":
+            return total
+        share = np.where(upper <= edge, 1.0, first / np.maximum(total, np.finfo(float).tiny))
+        return np.clip(share * (start + stop) / 2 + (1 - share) * rest(above), lower, upper)
+
+    def log_likelihood(self, lower: Floats, upper: Floats) -> Floats:
+        low, edge = self.low, self.edge
+        cuts = ((low < lower) & (lower < edge)) | ((low < upper) & (upper < edge))
+        density = self._log_mass(-np.inf, edge) - np.log(edge - low)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            part = np.log(self.value(Quantity("probability", lower=lower, upper=upper)))
+        own = np.where(lower == upper, density, part)
+        return np.where(cuts, own, super().log_likelihood(lower, upper))
