@@ -16,6 +16,7 @@ from ..progress import progress
 
 LEARNING_RATE = 0.08
 _PATIENCE, _LONGEST = 2.0, 200.0  # in rounds times the learning rate
+_BLOCK_ROWS = 2000
 _CELLS_FOR_THREADS = 100_000  # on less, threads wait longer than they work
 _LEAST_GAIN = 2e-3  # per unit of information; about 0.4% of the squared error
 
@@ -100,7 +101,7 @@ def boost(
     patience, path = int(np.ceil(_PATIENCE / settings["eta"])), []
     best, mark = (-np.inf, 0, log_scale, folds.held_out(loc)), (-np.inf, 0)
     for done in progress(count(), "Boosting"):
-        value, d_loc, d_scale, curvature, _, dd_scale = family.terms(ends, loc, log_scale)
+        value, d_loc, d_scale, curvature, _, dd_scale = _terms(family, ends, loc, log_scale)
         path.append(np.average(folds.held_out(value), weights=folds.weight))
         if path[-1] > best[0]:
             best = path[-1], done, log_scale, folds.held_out(loc)
@@ -121,6 +122,15 @@ def boost(
     _, n_rounds, log_scale, held_out = best
     model = bytes(booster[: max(n_rounds, 1)].save_raw())
     return Boosted(model, n_rounds, start, log_scale, held_out, np.array(path))
+
+
+def _terms(family: Family, ends: Bounds, loc: Floats, log_scale: float) -> Floats:
+    """``family.terms`` for every fold and row, a cache's worth of rows at a time."""
+    terms = np.empty((6, *loc.shape))
+    for start in range(0, loc.shape[1], _BLOCK_ROWS):
+        rows = slice(start, start + _BLOCK_ROWS)
+        terms[:, :, rows] = family.terms(ends.take(rows), loc[:, rows], log_scale)
+    return terms
 
 
 def _with_a_column(X: Floats) -> Floats:

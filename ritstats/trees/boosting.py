@@ -20,6 +20,8 @@ from ..summary import Summary
 from .boost_rounds import LEARNING_RATE, Boosted, boost, tree_settings
 from .features import Features
 
+_ROWS_FOR_ONE_DEPTH = 10_000  # on so many, shallow trees take thousands of rounds to gain little
+
 
 class BoostedRegressor(LatentModel):
     """Gradient-boosted trees that maximise the interval likelihood. Needs the boosting extra.
@@ -42,7 +44,7 @@ class BoostedRegressor(LatentModel):
         The share of each tree that is kept. A smaller one takes more rounds.
     max_depth : int, optional
         The most splits between a tree's root and a leaf. By default 2, 4 or 6, whichever the
-        held-out rows favour.
+        held-out rows favour, and 5 from 10,000 rows on.
     missing : {"raise", "drop"}
         What to do with rows that lack a target or a covariate.
     n_jobs : int
@@ -101,7 +103,9 @@ class BoostedRegressor(LatentModel):
         require("xgboost", "boosting")
         generator = np.random.default_rng(self.random_state)
         rate = check_number("learning_rate", self.learning_rate, 0.001, 1)
-        depths = [2, 4, 6] if self.max_depth is None else [read_count("max_depth", self.max_depth)]
+        depths = [2, 4, 6] if len(sample) < _ROWS_FOR_ONE_DEPTH else [5]
+        if self.max_depth is not None:
+            depths = [read_count("max_depth", self.max_depth)]
         self._family_ = family = get_family(self.family, self.df)
         folds = draw_folds(sample, generator)
         self._outcome_ = outcome = read_outcome(sample, family, self.bounds)
