@@ -41,6 +41,11 @@ def draw_folds(sample: Sample, generator: np.random.Generator) -> Folds:
     if n_units < 2:
         unit = "rows (n_samples = 1)" if cluster is None else "clusters"
         raise ValueError(f"This fit holds some data out, so it needs at least two {unit}.")
+    if sample.n_observations < len(sample) / 4:  # the priors would then outweigh the data
+        raise ValueError(
+            f"sample_weight counts copies of a row, and its {len(sample):,} counts add up to only "
+            f"{sample.n_observations:.3g}. Pass shares or sampling weights as survey_weight."
+        )
     shares: list = []
     while len(shares) < 2:  # a few small counts can all fall in one fold
         shares = fold_shares(sample, min(_N_FOLDS, n_units), generator)

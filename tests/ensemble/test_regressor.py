@@ -118,3 +118,10 @@ def test_it_beats_the_papers_figure(name, q, shared_data, monkeypatch):
     model = fit(split.development.X, split.development.intervals)
     paper = rs.experiments.paper_figures(4).set_index(["data", "q", "method"])["mse"]
     assert rs.metrics.mse(split.test.truth, model.predict(split.test.X)) < paper[name, q, "lm"]
+
+
+@pytest.mark.parametrize("name", ["EnsembleRegressor", "BoostedRegressor"])
+def test_shares_are_not_taken_for_counts(name):
+    x = np.arange(50.0)
+    with pytest.raises(ValueError, match=r"add up to only 1\..*survey_weight"):
+        getattr(rs, name)().fit(x[:, None], x, sample_weight=np.full(50, 0.02))
