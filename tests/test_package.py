@@ -16,17 +16,27 @@ def run(*arguments):
     return done.stdout
 
 
+def modules_after(code):
+    return set(run("-c", f"import sys, ritstats as rs; {code}; print(*sys.modules)").split())
+
+
 @pytest.mark.parametrize(
     ("code", "absent"),
     [
         ("rs", {"numpy", "pandas", "scipy", "sklearn", "cvxpy", "jax", "numba"}),
         ("rs.Intervals.parse(['1-2']); rs.losses; rs.simulate", {"sklearn", "cvxpy", "jax"}),
-        ("rs.LinearRegressor().fit([[0], [1]], [0, 1])", {"jax", "numba", "statsmodels", "arviz"}),
     ],
 )
 def test_each_part_loads_only_its_own_libraries(code, absent):
-    loaded = run("-c", f"import sys, ritstats as rs; {code}; print(*sys.modules)").split()
-    assert not absent.intersection(loaded)
+    assert not absent & modules_after(code)
+
+
+def test_a_linear_fit_loads_no_heavy_library_but_cvxpy():
+    # Some versions of cvxpy import JAX themselves, in looking for a solver.
+    ours = modules_after("rs.LinearRegressor().fit([[0], [1]], [0, 1])") - modules_after(
+        "import cvxpy"
+    )
+    assert not {"jax", "numba", "statsmodels", "arviz"} & ours
 
 
 def test_every_public_name_loads():

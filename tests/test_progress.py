@@ -41,7 +41,11 @@ def test_an_interrupt_leaves_the_threads_no_more_blocks():
 def test_an_interrupt_stops_a_proof_inside_highs():
     covers = np.random.default_rng(0).random((300, 300)) < 0.05  # 24 columns are hard to rule out
     budget = Budget(time.monotonic() + 120, 2**31)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Timer(0.5, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
-        milp.solve_cover(covers, 24, budget)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            milp.solve_cover(covers, 24, budget)
+    finally:
+        signal.signal(signal.SIGINT, before)
     assert not budget.is_spent()

@@ -82,7 +82,8 @@ def fill(rows: Positions, size: int) -> Positions:
 def describe_row(source: Source) -> PyTree:
     """The shapes and types of a batch of one row."""
     row = source.load(np.zeros(1, np.intp))
-    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), row)
+    held_as = jax.dtypes.canonicalize_dtype  # float64 reaches a network as float32
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, held_as(leaf.dtype)), row)
 
 
 def prefetch(load: Callable[[Any], Item], requests: Iterable[Any]) -> Iterator[Item]:

@@ -266,6 +266,6 @@ def test_exponentiated_summary():
     assert_allclose(
         ratios[["exp(estimate)", "5%", "95%"]], np.exp(plain[["estimate", "5%", "95%"]])
     )
-    assert_allclose(ratios["std error"], plain["std error"] * ratios["exp(estimate)"])
+    assert_allclose(ratios["std error"], plain["std error"] * np.exp(plain["estimate"]))
     assert_allclose(ratios["p"], plain["p"])
     assert ratios.loc["Scale", "exp(estimate)"] == pytest.approx(model.scale_)

@@ -34,7 +34,7 @@ def test_held_out_losses_equal_refits(loss):
     assert results["leaves"].is_unique
     assert results.loc[fit.alpha_, "loss"] == pytest.approx(results["loss"].min())
     assert results.loc[fit.alpha_, "leaves"] == fit.n_leaves_
-    for alpha, expected in results["loss"][::3].items():
+    for alpha, expected in results["loss"].iloc[::3].items():
         prediction = np.empty(80)
         for train, test in folds:
             refit = rs.TreeRegressor(alpha=min(alpha, 1e9), **options)
@@ -42,7 +42,7 @@ def test_held_out_losses_equal_refits(loss):
         each = rs.losses.get(loss)(prediction, lower, upper, margin=0.1)
         assert np.average(each, weights=weight) == pytest.approx(expected)
     listed = rs.TreeRegressor(cv=folds, alpha=results.index[1:4], **options).fit(X, y, weight)
-    assert_allclose(listed.cv_results_, results[1:4])
+    assert_allclose(listed.cv_results_, results.iloc[1:4])
 
 
 @pytest.mark.parametrize("loss", ["lm", "lm_squared"])
