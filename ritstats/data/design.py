@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from .frames import as_covariate, as_floats, as_frame, refuse_mistyped_factor, s
 from .messages import describe_rows, list_values
 
 Columns = dict[Any, Floats | pd.Categorical]
+Values = TypeVar("Values", bound=Columns | Floats)
 RowNamer = Callable[[Mask], str]
 
 _LARGEST_MATRIX = 2**30  # cells made by expanding factors: 8 GiB
@@ -256,8 +257,8 @@ def refuse_oversized(n_rows: int, level_counts: dict[Any, int]) -> None:
         )
 
 
-def take_rows(values: Columns | Floats, rows: Mask) -> Columns | Floats:
+def take_rows(values: Values, rows: Mask) -> Values:
     """The same variables in fewer rows."""
     if isinstance(values, dict):
-        return {name: column[rows] for name, column in values.items()}
-    return values[rows]
+        return cast(Values, {name: column[rows] for name, column in values.items()})
+    return cast(Values, values[rows])

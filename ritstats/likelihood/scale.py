@@ -21,15 +21,16 @@ def step_log_scale(log_scale: float, weight: Floats, slopes: Floats, curvatures:
     """One Newton step, from the first and second derivatives of each row's log-likelihood."""
     slope = weight @ slopes + log_scale_prior(log_scale)[1]
     information = abs(weight @ curvatures) + _PRIOR_PRECISION
-    return float(max(log_scale + np.clip(slope / information, -0.5, 0.5), LEAST_LOG_SCALE))
+    return max(log_scale + float(np.clip(slope / information, -0.5, 0.5)), LEAST_LOG_SCALE)
 
 
 def fit_constant(family: Family, ends: Bounds, weight: Floats) -> tuple[float, float]:
     """The location and log scale of rows that share both."""
 
     def loss(point: Floats) -> tuple[float, Floats]:
-        value, d_loc, d_scale = np.array(family.terms(ends, *point, order=1)) @ weight
-        prior, slope = log_scale_prior(point[1])
+        loc, log_scale = point
+        value, d_loc, d_scale = np.array(family.terms(ends, loc, log_scale, order=1)) @ weight
+        prior, slope = log_scale_prior(log_scale)
         return -(value + prior) / total, -np.array([d_loc, d_scale + slope]) / total
 
     total, limits = weight.sum(), [(None, None), (LEAST_LOG_SCALE, None)]

@@ -44,7 +44,9 @@ def cross_validate_pruning(
     folds = [fold for fold in folds if grower.informative[fold[0] > 0].any()] or folds
     tree, *paths = on_threads(fit, [None, *folds], n_jobs, "Cross-validating")
     alphas = _candidates(tree) if alphas is None else alphas
-    losses = np.array([root - _sum_above(*path, alphas) for *path, root, _ in paths])
+    losses = np.array(
+        [root - _sum_above(strengths, gains, alphas) for strengths, gains, root, _ in paths]
+    )
     fold_sizes = [size for *_, size in paths]
     mean = np.average(losses, axis=0, weights=fold_sizes)
     variance = np.average((losses - mean) ** 2, axis=0, weights=fold_sizes)
@@ -96,5 +98,6 @@ def _node_losses(
     while len(nodes):
         np.add.at(total, nodes, share * grower.settings.row_losses(tree.value[nodes], lower, upper))
         rising = nodes > 0
-        nodes, lower, upper, share = (a[rising] for a in (parents[nodes], lower, upper, share))
+        nodes = parents[nodes[rising]]
+        lower, upper, share = lower[rising], upper[rising], share[rising]
     return total

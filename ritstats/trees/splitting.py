@@ -56,8 +56,7 @@ def _bit_counter(instruction: str) -> Any:
 _trailing_zeros, _leading_zeros = _bit_counter("cttz"), _bit_counter("ctlz")
 
 
-@intrinsic
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
+def _emit_prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to load ``array[index]`` into the cache."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -69,6 +68,9 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(function, [address, *flags])
 
     return types.void(array, types.int64), build
+
+
+_prefetch: Any = intrinsic(_emit_prefetch)
 
 
 @helper
@@ -203,7 +205,9 @@ def _sweep(
             _prefetch(knots, soon.low)
             _prefetch(knots, soon.high)
         row = rows[np.uint64(key & _ROW)]
-        low, high, weight = np.int64(row.low), np.int64(row.high), row.weight
+        low: Any = np.int64(row.low)
+        high: Any = np.int64(row.high)
+        weight = row.weight
         knots[np.uint64(low)].jump -= sign * weight
         knots[np.uint64(high)].jump += weight
         marks[np.uint64(low >> 6)] |= 1 << (low & 63)
@@ -321,7 +325,7 @@ def grow_nodes(
         state[0] += 1
         start, stop = np.int64(node.start), np.int64(node.stop)
         n, own_ends = stop - start, ends[2 * start : 2 * stop]
-        budget -= n * (n_features + 1)
+        budget -= int(n) * (n_features + 1)
         least, greatest = _minimisers(own_ends, edges, rows, squared)
         node.open_side = np.int64(greatest == np.inf) - np.int64(least == -np.inf)
         if node.open_side:

@@ -62,7 +62,8 @@ class Tree:
 
     def gain_by_feature(self, n_features: int) -> Floats:
         """The fall in the mean loss from all splits on each feature."""
-        return np.bincount(self.feature[self.splits], self.gains(self.loss), n_features)
+        gains = np.bincount(self.feature[self.splits], self.gains(self.loss), n_features)
+        return gains.astype(float)  # without a split, bincount gives integers
 
     def parents(self) -> Positions:
         """The parent of each node; the root is its own."""
