@@ -12,7 +12,6 @@ extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 
 myst_heading_anchors = 3
 nb_execution_mode = "off"  # the tutorials are stored with their outputs, and a test reruns them
-nb_output_folder = "site/.notebooks"
 
 autodoc_default_options = {"members": True}
 autodoc_typehints = "none"  # the docstrings give types and shapes
