@@ -48,6 +48,7 @@ class ActiveLearner:
         Every question and answer is written there before the call returns. If the file exists,
         the learner resumes from it.
     random_state : int or Generator, optional
+        Every strategy draws among equally good rows, so give one to repeat the choices.
 
     Examples
     --------

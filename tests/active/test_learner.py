@@ -90,10 +90,11 @@ def test_design_works_in_the_features_of_a_pipeline_or_formula():
     squares = make_pipeline(PolynomialFeatures(2), LinearRegression())
     formula = rs.LinearRegressor("y ~ x + I(x**2)")
     line, curve, same = (
-        ActiveLearner(model, x, strategy="design").query(3).tolist()
+        ActiveLearner(model, x, strategy="design", random_state=0).query(3).tolist()
         for model in (LinearRegression(), squares, formula)
     )
-    assert curve == same != line
+    assert curve == same
+    assert set(curve) != set(line)
 
 
 def test_a_function_as_strategy():
