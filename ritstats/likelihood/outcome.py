@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from ..data.intervals import Intervals, as_bounds
 from ..data.messages import check_choice
 from ..data.sample import Rows, Sample
-from . import predictions
+from .cut_off import CutOff, EvenEnds, opened
 from .families import Family
 from .kernel import Bounds
 from .probabilistic import Distribution, ProbabilisticModel
@@ -26,7 +26,8 @@ _LEAST_PILE = 5
 class Outcome:
     """y - origin follows ``family`` within ``bounds``. Latent values count spreads from centre.
 
-    ``first_edge`` is the top of a bracket that starts on the floor, if there is one.
+    ``first_edge`` is the top of a bracket that starts on the floor, if there is one, and
+    ``last_edge`` the bottom of one that ends on the ceiling.
     """
 
     family: Family
@@ -35,10 +36,11 @@ class Outcome:
     spread: float = 1.0
     origin: float = 0.0
     first_edge: float | None = None
+    last_edge: float | None = None
 
     def latent(self, target: Intervals) -> Bounds:
         """The intervals of the latent variable. Their likelihood stays in the target's units."""
-        lower, upper = _opened(target.lower, target.upper, *self.bounds)
+        lower, upper = opened(target.lower, target.upper, *self.bounds)
         ends = self.family.bounds(lower - self.origin, upper - self.origin)
         return Bounds(
             (ends.lower - self.centre) / self.spread,
@@ -51,7 +53,10 @@ class Outcome:
         """The law of y, from the location and scale of the latent variable."""
         loc, scale = self.centre + self.spread * loc, self.spread * scale
         law = self.family, loc, scale, self.origin, *self.bounds
-        return _Censored(*law) if self.first_edge is None else _EvenStart(*law, self.first_edge)
+        first, last = self.first_edge, self.last_edge
+        if first is None and last is None:
+            return CutOff(*law)
+        return EvenEnds(*law, -np.inf if first is None else first, np.inf if last is None else last)
 
     def median(self, loc: Floats, scale: float = 1.0) -> Floats:
         """The median of y, under a symmetric law."""
@@ -111,8 +116,8 @@ def read_outcome(sample: Sample, family: Family, bounds: Any) -> Outcome:
     mean_distance = np.average(np.abs(values - centre), weights=weight)
     # Ties can leave no distance between the quartiles, and a constant has no units at all.
     spread = (third - first) / 1.349 or mean_distance or abs(centre) * 1e-6 or 1e-6
-    edge = _first_edge(outcome, target, counts)
-    return replace(outcome, centre=float(centre), spread=float(spread), first_edge=edge)
+    outcome = replace(outcome, centre=float(centre), spread=float(spread))
+    return _with_end_brackets(outcome, target, counts)
 
 
 def weighted_quantiles(values: Floats, weight: Floats, levels: Any) -> Floats:
@@ -153,102 +158,22 @@ def _floor(ends: Floats, counts: Floats | None, starts_at_zero: bool) -> float:
     return float(values[0]) if is_pile and rows[0] >= _LEAST_PILE else -np.inf
 
 
-def _first_edge(outcome: Outcome, target: Intervals, counts: Floats | None) -> float | None:
-    """The least upper end, if it is the top of a bracket that many rows share with the floor."""
-    (low, high), edge = outcome.bounds, float(target.upper.min())
+def _with_end_brackets(outcome: Outcome, target: Intervals, counts: Floats | None) -> Outcome:
+    """Note the brackets that many rows share with a limit, and that no other row lies within."""
+    (low, high), first, last = outcome.bounds, float(target.upper.min()), float(target.lower.max())
+
+    def is_bracket(edge: float, rows: Mask) -> bool:
+        size = rows.sum() if counts is None else counts @ rows
+        return low < edge < high and size >= _LEAST_PILE
+
     has_floor = low > (0 if outcome.family.log else -np.inf)
-    shared = (target.lower <= low) & (target.upper == edge)
-    size = shared.sum() if counts is None else counts @ shared
-    return edge if has_floor and low < edge < high and size >= _LEAST_PILE else None
-
-
-def _opened(lower: Floats, upper: Floats, low: Any, high: Any) -> tuple[Floats, Floats]:
-    return np.where(lower <= low, -np.inf, lower), np.where(upper >= high, np.inf, upper)
-
-
-@dataclass(frozen=True)
-class _Censored(Distribution):
-    """The family, moved by ``origin``, with the mass beyond ``low`` and ``high`` put on them."""
-
-    origin: float
-    low: float
-    high: float
-
-    def value(self, quantity: Quantity) -> Floats:
-        lower, upper = quantity.lower, quantity.upper
-        match quantity.what:
-            case "quantile":
-                return np.clip(self.origin + super().value(quantity), self.low, self.high)
-            case "probability":
-                start = np.where(lower < self.low, -np.inf, lower)
-                stop = np.where(upper >= self.high, np.inf, upper)
-                outside = (upper < self.low) | (lower >= self.high)
-                return np.where(outside, 0.0, np.exp(self._log_mass(start, stop)))
-            case "mean":
-                low, high = np.minimum(self.low, upper), np.minimum(self.high, upper)
-                return self._mean_inside(np.array(-np.inf), np.array(np.inf), low, high)
-        return np.clip(self._mean_inside(lower, upper, self.low, self.high), lower, upper)
-
-    def log_likelihood(self, lower: Floats, upper: Floats) -> Floats:
-        """A row wholly outside the range is scored by the latent tail, and so stays finite."""
-        lower, upper = _opened(lower, upper, self.low, self.high)
-        return super().log_likelihood(lower - self.origin, upper - self.origin)
-
-    def _log_mass(self, lower: Any, upper: Any) -> Floats:
-        ends = lower - self.origin, upper - self.origin
-        return predictions.log_probability(self.family, self.loc, self.scale, *ends)
-
-    def _mean_inside(self, lower: Floats, upper: Floats, low: Any, high: Any) -> Floats:
-        """The mean of the latent value cut off at ``low`` and ``high``, given y's interval."""
-        start, stop = np.clip(lower, low, high), np.clip(upper, low, high)
-        unreached = self.family.impossible(stop - self.origin)
-        ends = start - self.origin, np.where(unreached, 1.0, stop - self.origin)
-        between = self.origin + predictions.impute(self.family, self.loc, self.scale, *ends)
-        mean = between = np.where(unreached, stop, between)
-        log_total = self._log_mass(*_opened(lower, upper, low, high))
-        for edge, tail, touches in (
-            (low, (-np.inf, low), lower <= low),
-            (high, (high, np.inf), upper >= high),
-        ):
-            with np.errstate(invalid="ignore"):  # an infinite edge holds no mass
-                share = np.exp(np.minimum(self._log_mass(*tail) - log_total, 0))
-                mean = mean + np.where(touches & (share > 0), share * (edge - between), 0.0)
-        return np.clip(mean, low, high)
-
-
-@dataclass(frozen=True)
-class _EvenStart(_Censored):
-    """The same law, with its mass below ``edge`` spread evenly from ``low`` up to there.
-
-    Rows in a first bracket show how much lies in it, and give no reason to put any on the floor.
-    """
-
-    edge: float
-
-    def value(self, quantity: Quantity) -> Floats:
-        low, edge, rest = self.low, self.edge, super().value
-        mass = np.exp(self._log_mass(-np.inf, edge))
-        if quantity.what == "quantile":
-            inside = low + (edge - low) * quantity.q / np.maximum(mass, quantity.q)
-            return np.where(quantity.q < mass, inside, rest(quantity))
-        lower, upper = quantity.lower, quantity.upper
-        start, stop = np.clip(lower, low, edge), np.clip(upper, low, edge)
-        if quantity.what == "mean":
-            raised = _Censored(self.family, self.loc, self.scale, self.origin, edge, self.high)
-            return raised.value(quantity) - mass * (stop - low) ** 2 / (2 * (edge - low))
-        above = replace(quantity, lower=np.maximum(lower, edge), upper=np.maximum(upper, edge))
-        first = mass * (stop - start) / (edge - low)
-        total = first + rest(replace(above, what="probability"))
-        if quantity.what == "probability":
-            return total
-        share = np.where(upper <= edge, 1.0, first / np.maximum(total, np.finfo(float).tiny))
-        return np.clip(share * (start + stop) / 2 + (1 - share) * rest(above), lower, upper)
-
-    def log_likelihood(self, lower: Floats, upper: Floats) -> Floats:
-        low, edge = self.low, self.edge
-        cuts = ((low < lower) & (lower < edge)) | ((low < upper) & (upper < edge))
-        density = self._log_mass(-np.inf, edge) - np.log(edge - low)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            part = np.log(self.value(Quantity("probability", lower=lower, upper=upper)))
-        own = np.where(lower == upper, density, part)
-        return np.where(cuts, own, super().log_likelihood(lower, upper))
+    if has_floor and is_bracket(first, (target.lower <= low) & (target.upper == first)):
+        outcome = replace(outcome, first_edge=first)
+    is_apart = outcome.first_edge is None or first <= last
+    if (
+        high < np.inf
+        and is_apart
+        and is_bracket(last, (target.upper >= high) & (target.lower == last))
+    ):
+        outcome = replace(outcome, last_edge=last)
+    return outcome
