@@ -10,6 +10,7 @@ from ..arrays import Floats
 from ..data.sample import Rows, Sample
 from ..extras import require
 from ..likelihood.outcome import LatentModel, read_outcome
+from ..likelihood.scale import for_new_rows
 from ..numerics.crossfit import draw_folds
 from ..summary import Summary
 from . import evidence
@@ -98,7 +99,8 @@ class EnsembleRegressor(LatentModel):
         held_out = np.column_stack([member.held_out for member in self._members_])
         rows = ends.take(folds.row), folds.weight
         prior = np.array([belief for _, belief in _MEMBERS.values()])
-        shares, self._log_scale_, together = blend(held_out, *rows, prior)
+        shares, log_scale, together = blend(held_out, *rows, prior)
+        self._log_scale_ = for_new_rows(log_scale, len(shares), sample.n_observations)
         alone = [blend(column[:, None], *rows, np.ones(1))[2] for column in held_out.T]
         self.weights_ = pd.Series(shares, list(_MEMBERS), name="weight")
         self.held_out_log_likelihood_ = pd.Series(

@@ -24,6 +24,14 @@ def step_log_scale(log_scale: float, weight: Floats, slopes: Floats, curvatures:
     return max(log_scale + float(np.clip(slope / information, -0.5, 0.5)), LEAST_LOG_SCALE)
 
 
+def for_new_rows(log_scale: float, n_chosen: int, n_rows: float) -> float:
+    """Widen a scale that was measured on the rows that also chose ``n_chosen`` settings.
+
+    This is Akaike's final prediction error, to first order. The scale counts as one setting.
+    """
+    return log_scale + float(np.log1p(2 * n_chosen / n_rows)) / 2
+
+
 def fit_constant(family: Family, ends: Bounds, weight: Floats) -> tuple[float, float]:
     """The location and log scale of rows that share both."""
 

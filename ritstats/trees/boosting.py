@@ -14,6 +14,7 @@ from ..extras import require
 from ..likelihood.families import get_family
 from ..likelihood.outcome import LatentModel, read_outcome
 from ..likelihood.probabilistic import as_modelled
+from ..likelihood.scale import for_new_rows
 from ..numerics.crossfit import draw_folds
 from ..numerics.ranks import Ranks
 from ..summary import Summary
@@ -21,6 +22,7 @@ from .boost_rounds import LEARNING_RATE, Boosted, boost, tree_settings
 from .features import Features
 
 _ROWS_FOR_ONE_DEPTH = 10_000  # on so many, shallow trees take thousands of rounds to gain little
+_CHOSEN_BY_HELD_OUT_ROWS = 3  # the scale, the rounds and the depth
 
 
 class BoostedRegressor(LatentModel):
@@ -54,7 +56,7 @@ class BoostedRegressor(LatentModel):
     Attributes
     ----------
     scale_ : float
-        The family's scale about held-out predictions, for log y under a log family.
+        The family's scale about predictions for new rows, for log y under a log family.
     n_rounds_, max_depth_ : int
         The number of trees in each sum, and their depth.
     history_ : Series
@@ -121,7 +123,8 @@ class BoostedRegressor(LatentModel):
             self._trees_: Boosted = grown
             self.max_depth_ = depth
         trees = self._trees_
-        self.scale_ = outcome.spread * float(np.exp(trees.log_scale))
+        log_scale = for_new_rows(trees.log_scale, _CHOSEN_BY_HELD_OUT_ROWS, sample.n_observations)
+        self.scale_ = outcome.spread * float(np.exp(log_scale))
         self.n_rounds_ = trees.n_rounds
         self.history_ = pd.Series(trees.path, name="log_likelihood").rename_axis("round")
         self.importances_ = self._features_.shares(trees.gains(X.shape[1]))
@@ -135,7 +138,7 @@ class BoostedRegressor(LatentModel):
     def _location_scale(self, rows: Rows) -> tuple[Floats, Floats]:
         X = self._ranks_(self._features_.matrix(rows.X))
         loc = self._trees_.predict(X, effective_n_jobs(self.n_jobs))
-        return loc, np.full(len(loc), np.exp(self._trees_.log_scale))
+        return loc, np.full(len(loc), self.scale_ / self._outcome_.spread)
 
     def summary(self) -> Summary:
         """The scale, the rounds, the held-out log-likelihood, and the covariates by importance."""

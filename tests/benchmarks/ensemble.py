@@ -2,7 +2,7 @@
 
 Run from the repository's root:
 
-    python -m tests.benchmarks.ensemble [table4] [unseen] [plain] [mmit] [scaling]
+    python -m tests.benchmarks.ensemble [table4] [unseen] [plain] [mmit] [small_samples] [scaling]
         [--mmit-folder FOLDER] [--cache FOLDER]
 
 Every model sees the intervals of the same 80% of the rows, and no true label. ``--cache`` keeps the
@@ -91,7 +91,7 @@ def mmit(memory, folder):
             pd.read_csv(path.with_name(f"{part}.csv")).to_numpy(float)
             for part in ("features", "targets", "folds")
         )
-        errors = []
+        errors, misses = [], []
         for test in (folds[:, 0] == fold for fold in np.unique(folds)):
             seen = X[~test], bounds[~test]
             fit = rs.EnsembleRegressor(n_jobs=1).fit(*seen)
@@ -104,8 +104,29 @@ def mmit(memory, folder):
             errors.append(
                 {k: rs.metrics.lm_squared_loss(bounds[test], p) for k, p in predictions.items()}
             )
+            misses.append(
+                {k: 1 - rs.metrics.hit_rate(bounds[test], p) for k, p in predictions.items()}
+            )
         table = pd.DataFrame(errors).agg(["mean", "sem"]).rename_axis(path.parent.name)
+        table.loc["share missed"] = pd.DataFrame(misses).mean()
         print(table.to_string(float_format="{:.4g}".format), flush=True)
+
+
+def small_samples(*_):
+    """The share of new values between the 5% and 95% quantiles, over 100 simulated samples."""
+    for n, p, q in [(15, 2, 1), (30, 3, 3), (50, 20, 2), (100, 5, 4)]:
+        covered = []
+        for generator in np.random.default_rng(1).spawn(100):
+            X = generator.normal(size=(n + 500, p))
+            y = X[:, 0] + np.sin(X[:, 1]) + generator.normal(size=n + 500)
+            target, shares = rs.simulate.intervals(y[:n], q, random_state=generator), {}
+            for model in (rs.EnsembleRegressor, rs.BoostedRegressor):
+                fit = model(n_jobs=1).fit(X[:n], target)
+                low, high = fit.predict_quantile(X[n:], [0.05, 0.95]).T
+                shares[model.__name__] = np.mean((low < y[n:]) & (y[n:] < high))
+            covered.append(shares)
+        table = pd.DataFrame(covered).agg(["mean", "sem"]).rename_axis(f"{n} rows, {p} columns")
+        print(table.to_string(float_format="{:.3f}".format), flush=True)
 
 
 def scaling(*_):
@@ -127,7 +148,7 @@ def scaling(*_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (table4, unseen, plain, mmit, scaling)}
+    parts = {part.__name__: part for part in (table4, unseen, plain, mmit, small_samples, scaling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--mmit-folder", type=Path)

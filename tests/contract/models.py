@@ -25,7 +25,7 @@ QUICK = {
     "TreeRegressor": {"max_depth": 4},
     "ForestRegressor": {"n_estimators": 10},
     "BoostedRegressor": {"learning_rate": 0.5, "n_jobs": 1},
-    "EnsembleRegressor": {},
+    "EnsembleRegressor": {"n_jobs": 1},
     "ConformalRegressor": {},
 }
 EXACT = ["LinearRegressor", "LikelihoodRegressor"]  # no chance enters, and no row order

@@ -9,6 +9,7 @@ import ritstats as rs
 from ritstats.ensemble import evidence, members
 from ritstats.ensemble.blend import blend
 from ritstats.ensemble.propagation import NORMAL
+from ritstats.likelihood.scale import for_new_rows
 
 INF = np.inf
 RNG = np.random.default_rng(0)
@@ -125,3 +126,14 @@ def test_shares_are_not_taken_for_counts(name):
     x = np.arange(50.0)
     with pytest.raises(ValueError, match=r"add up to only 1\..*survey_weight"):
         getattr(rs, name)().fit(x[:, None], x, sample_weight=np.full(50, 0.02))
+
+
+def test_the_scale_for_new_rows_is_that_of_least_squares_predictions():
+    generator, (n, p) = np.random.default_rng(0), (60, 3)
+    fitted, new = [], []
+    for _ in range(1000):
+        design, y = generator.normal(size=(n, p)), generator.normal(size=n)
+        slopes, squares, *_ = np.linalg.lstsq(design, y)
+        fitted.append(np.exp(2 * for_new_rows(np.log(squares[0] / n) / 2, p, n)))
+        new.append(1 + slopes @ slopes)
+    assert np.mean(fitted) == pytest.approx(np.mean(new), rel=0.03)  # unwidened, it is 10% low
