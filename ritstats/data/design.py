@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
@@ -98,6 +99,22 @@ class Design(ABC):
         """The variables that each term reads."""
         return [[name] for name in self.variables]
 
+    def columns_by_term(self) -> dict[str, list[int]]:
+        """Each term's positions among ``columns``, with a factor's levels together."""
+        return {name: [j] for j, name in enumerate(self.columns)}
+
+    def terms_inside_others(self) -> set[str]:
+        """The terms that are part of an interaction."""
+        return set()
+
+    def coding(self, term: str) -> pd.DataFrame | None:
+        """If the term is one factor: the values of its columns, with a row for each level."""
+        return None
+
+    def part(self, variable: Any) -> "Design":
+        """The learned design of just the terms that read the variable."""
+        raise NotImplementedError
+
     @abstractmethod
     def read(self, table: Table) -> Columns | Floats:
         """The variables in all rows, missing values included."""
@@ -154,6 +171,25 @@ class ColumnDesign(Design):
         self.has_baseline: dict[Any, bool] = {}
         self.columns = [str(name) for name in self.variables]
         self.learned = False
+
+    def columns_by_term(self) -> dict[str, list[int]]:
+        found, start = {}, 0
+        for name in self.variables:
+            count = len(self.levels[name]) - self.has_baseline[name] if name in self.levels else 1
+            found[str(name)], start = list(range(start, start + count)), start + count
+        return found
+
+    def coding(self, term: str) -> pd.DataFrame | None:
+        for name, levels in self.levels.items():
+            if str(name) == term:
+                return pd.DataFrame(np.eye(len(levels))[:, self.has_baseline[name] :], levels)
+        return None
+
+    def part(self, variable: Any) -> Design:
+        part = copy(self)
+        part.variables, part.intercept = [variable], False
+        part.columns = [self.columns[j] for j in self.columns_by_term()[str(variable)]]
+        return part
 
     def read(self, table: Table) -> Columns | Floats:
         data, frame = table.data, table.frame

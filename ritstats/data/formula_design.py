@@ -1,13 +1,13 @@
 """The right of a formula."""
 
 from collections.abc import Collection
-from copy import deepcopy
+from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic import SimpleFormula
-from formulaic.parser.types import Factor
+from formulaic.parser.types import Factor, Term
 from formulaic.transforms import TRANSFORMS, C
 from formulaic.utils.null_handling import find_nulls
 from formulaic.utils.stateful_transforms import stateful_eval
@@ -71,6 +71,33 @@ class FormulaDesign(Design):
 
     def variables_by_term(self) -> list[list[Any]]:
         return [variables_of([term], self.variables) for term in self.side]
+
+    def columns_by_term(self) -> dict[str, list[int]]:
+        return {
+            str(term): [j - self.intercept for j in places]
+            for term, places in self.spec.term_indices.items()
+            if str(term) != "1"
+        }
+
+    def terms_inside_others(self) -> set[str]:
+        return {str(a) for a in self.side for b in self.side if set(a.factors) < set(b.factors)}
+
+    def coding(self, term: str) -> pd.DataFrame | None:
+        for factor, state in self.spec.factor_contrasts.items():
+            if str(Term([factor])) == term:
+                reduced = len(self.columns_by_term()[term]) < len(state.levels)
+                return pd.DataFrame(np.asarray(state.get_coding_matrix(reduced)), state.levels)
+        return None
+
+    def part(self, variable: Any) -> Design:
+        terms = zip(self.side, self.variables_by_term(), strict=True)
+        part = copy(self)
+        part.side = SimpleFormula([term for term, used in terms if variable in used])
+        part.spec, part.intercept = self.spec.subset(part.side), False
+        part.variables = variables_of(part.side, self.variables)
+        part.factors = [name for name in self.factors if name in part.variables]
+        part.columns = list(part.spec.column_names)
+        return part
 
     def read(self, table: Table) -> Columns:
         frame = table.need_frame("A formula")

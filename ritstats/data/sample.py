@@ -118,6 +118,16 @@ class Sample(Rows):
         return np.ones(len(self)) if self.weight is None else self.weight
 
     @property
+    def copies(self) -> Floats:
+        """How many independent observations each row stands for."""
+        return self.row_weights if self.weighting == "count" else np.ones(len(self))
+
+    @property
+    def needs_sandwich(self) -> bool:
+        """Whether survey weights or clusters make the likelihood's own errors and tests wrong."""
+        return self.weighting == "survey" or "cluster" in self.labels
+
+    @property
     def has_whole_counts(self) -> bool:
         """Whether each row stands for a whole number of copies, given as ``sample_weight``."""
         return self.weighting == "count" and not (self.row_weights % 1).any()

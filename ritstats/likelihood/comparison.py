@@ -9,7 +9,6 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from ..arrays import Floats
-from ..data.design import ColumnDesign
 from ..numerics.basis import Basis, blocks
 from ..progress import progress
 from . import predictions
@@ -66,21 +65,11 @@ def lr_test_columns(estimate: Estimate, columns: Sequence[int]) -> LikelihoodRat
 def lr_test_terms(estimate: Estimate) -> pd.DataFrame:
     """Drop each term in turn; a factor goes as a whole, and one inside an interaction stays."""
     design = estimate.whole_sample.design
-    terms: dict[str, Sequence[int]] = {}
-    if isinstance(design, ColumnDesign):
-        start = 0
-        for name in design.variables:
-            count = (
-                len(design.levels[name]) - design.has_baseline[name] if name in design.levels else 1
-            )
-            terms[str(name)], start = range(start, start + count), start + count
-    else:
-        indices = design.spec.term_indices  # type: ignore[attr-defined]
-        for term, places in indices.items():
-            # The test of such a term would depend on the origin or baseline of its partners.
-            if not any(set(term.factors) < set(other.factors) for other in indices):
-                terms[str(term)] = [j - design.intercept for j in places if j >= design.intercept]
-    tested = progress([name for name, columns in terms.items() if columns], "Dropping terms")
+    # The test of a term inside another would depend on the origin or baseline of its partners.
+    terms, inner = design.columns_by_term(), design.terms_inside_others()
+    tested = progress(
+        [name for name in terms if terms[name] and name not in inner], "Dropping terms"
+    )
     tests = {name: lr_test_columns(estimate, terms[name]) for name in tested}
     return pd.DataFrame(list(tests.values()), index=list(tests), columns=LikelihoodRatio._fields)
 
@@ -136,7 +125,7 @@ def _ratio(small: Estimate, large: Estimate) -> LikelihoodRatio:
 def _check_testable(estimate: Estimate) -> None:
     if estimate.settings.alpha:
         raise ValueError("A penalised fit has no likelihood-ratio test. Fit with alpha=0.")
-    if estimate.sample.weighting == "survey" or "cluster" in estimate.sample.labels:
+    if estimate.sample.needs_sandwich:
         raise ValueError(
             "A likelihood-ratio test is not valid with survey weights or clusters. Use "
             "results_.wald_test instead."

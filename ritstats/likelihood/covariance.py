@@ -90,12 +90,10 @@ def read_cov_type(cov_type: Any, sample: Sample) -> str:
     check_choice(
         "cov_type", cov_type, [None, "nonrobust", "model", "robust", "HC0", "HC1", "cluster"]
     )
-    clustered = "cluster" in sample.labels
-    needs_sandwich = clustered or sample.weighting == "survey"
-    if cov_type == "cluster" and not clustered:
+    if cov_type == "cluster" and "cluster" not in sample.labels:
         raise ValueError("cov_type='cluster' needs the groups: call fit(..., cluster=...).")
-    kind = _SYNONYMS.get(cov_type, cov_type) or ("HC1" if needs_sandwich else "nonrobust")
-    if kind == "nonrobust" and needs_sandwich:
+    kind = _SYNONYMS.get(cov_type, cov_type) or ("HC1" if sample.needs_sandwich else "nonrobust")
+    if kind == "nonrobust" and sample.needs_sandwich:
         raise ValueError(
             f"cov_type={cov_type!r} ignores clusters and sampling weights, so its errors would be "
             "wrong. Leave cov_type out, or fit without cluster= and survey_weight=."
@@ -149,8 +147,7 @@ def _bases(estimate: Estimate) -> list[Basis]:
 def _lone_rows_variance(estimate: Estimate) -> Floats:
     """The model's score variance for rows with a coefficient to themselves, whose score is 0."""
     sample, objective = estimate.sample, estimate.objective
-    weight = sample.row_weights
-    copies = weight if sample.weighting == "count" else np.ones(len(sample))
+    weight, copies = sample.row_weights, sample.copies
     parts = []
     for basis, curvature in zip(_bases(estimate), (3, 5), strict=False):
         leverage = basis.squared_norms() * weight / weight.sum()

@@ -1,7 +1,8 @@
 """A fit as a statsmodels results object. Imported on first use, as statsmodels loads slowly."""
 
+from collections.abc import Iterator, Sequence
 from copy import copy
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,43 @@ from statsmodels.base.model import (
     LikelihoodModelResults,
     LikelihoodResultsWrapper,
 )
+from statsmodels.stats.contrast import ContrastResults, MultiCompResult
+from statsmodels.stats.multitest import multipletests
 
-from ..arrays import Floats
+from ..arrays import Floats, Positions
+from ..data.messages import list_values
 from .covariance import Covariance, invert_for_test
-from .estimate import Estimate
+from .estimate import LOG_SCALE, Estimate
+
+_PREDICT = (
+    "Predict with the LikelihoodRegressor that made these results: predict(), or predict_frame() "
+    "for standard errors."
+)
+
+
+class _Term(NamedTuple):
+    """A term's positions among all the parameters and, if it is a factor, its coding."""
+
+    name: str
+    positions: Positions
+    coding: pd.DataFrame | None = None
+
+
+def _terms(estimate: Estimate) -> Iterator[_Term]:
+    """Those of the location, then those of the log scale."""
+    recipe, start = estimate.whole_sample.recipe, 0
+    for design, constant, prefix in [
+        (recipe.design, "Intercept", ""),
+        (recipe.extra.get("scale"), LOG_SCALE, f"{LOG_SCALE}:"),
+    ]:
+        if estimate.settings.fixed_scale is None if design is None else design.intercept:
+            yield _Term(constant, np.array([start]))
+            start += 1
+        if design is not None:
+            for name, columns in design.columns_by_term().items():
+                if columns:
+                    yield _Term(prefix + name, start + np.array(columns), design.coding(name))
+            start += len(design.columns)
 
 
 class IntervalModel(GenericLikelihoodModel):
@@ -54,7 +88,7 @@ class IntervalModel(GenericLikelihoodModel):
         return self._weight.mean() * self._to_theta.T @ hessian @ self._to_theta
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError("Predict with the LikelihoodRegressor that made these results.")
+        raise NotImplementedError(_PREDICT)
 
 
 class IntervalResults(GenericLikelihoodModelResults):
@@ -121,7 +155,167 @@ class IntervalResults(GenericLikelihoodModelResults):
         probe.t_test(restrictions)
         return seen[0]
 
+    def wald_test_terms(
+        self,
+        skip_single: bool = False,
+        extra_constraints: Sequence[tuple[str, Any]] | None = None,
+        combine_terms: Sequence[str] | None = None,
+        scalar: bool = True,
+    ) -> Any:
+        """statsmodels' Wald test of each term, with a factor's levels together.
+
+        A term with an infinite coefficient is left out.
+        """
+        estimate = self.model.estimate
+        picks = np.eye(len(estimate.finite))[:, estimate.finite]
+        terms = [
+            (name, picks[positions])
+            for name, positions, _ in _terms(estimate)
+            if estimate.finite[positions].all()
+        ]
+        tests = [(name, rows) for name, rows in terms if len(rows) > 1 or not skip_single]
+        for part in combine_terms or ():
+            hidden = "" if LOG_SCALE in part else LOG_SCALE  # so that "g" does not match "Log"
+            if not (found := [rows for name, rows in terms if part in name.removeprefix(hidden)]):
+                raise ValueError(f"No term holds {part!r}; there are {list_values(dict(terms))}.")
+            tests.append((part, np.vstack(found)))
+        # Without a formula of its own statsmodels tests column by column, unless told to skip them.
+        return super().wald_test_terms(True, [*tests, *(extra_constraints or ())], None, scalar)
+
+    def t_test_pairwise(
+        self,
+        term_name: str,
+        method: str | Sequence[str] = "hs",
+        alpha: float = 0.05,
+        factor_labels: Sequence[Any] | None = None,
+    ) -> MultiCompResult:
+        """Test each pair of a factor's levels, with p-values adjusted for their number.
+
+        Parameters
+        ----------
+        term_name : str
+            As in the formula, such as ``"region"`` or ``"C(year)"``.
+        method : str or list of str
+            Any of statsmodels' ``multipletests``; Holm-Sidak by default.
+        alpha : float
+            The error rate of the ``reject`` columns. The limits are 95% and not adjusted.
+        factor_labels : list, optional
+            Other names for the levels, in their order.
+
+        Returns
+        -------
+        MultiCompResult
+            Its ``result_frame`` has a row for each pair, such as ``"b-a"``.
+        """
+        estimate = self.model.estimate
+        positions, coding = _find_factor(estimate, term_name)
+        levels = list(coding.index if factor_labels is None else factor_labels)
+        if len(levels) != len(coding):
+            raise ValueError(f"factor_labels needs {len(coding)} names; got {len(levels)}.")
+        first, second = np.triu_indices(len(levels), 1)
+        labels = [f"{levels[j]}-{levels[i]}" for i, j in zip(first, second, strict=True)]
+        by_level = np.zeros((len(levels), len(estimate.finite)))
+        by_level[:, positions] = coding
+        by_level = by_level[:, estimate.finite]
+        contrasts = by_level[second] - by_level[first]
+        # Not t_test, which forms the covariance of every two pairs: 16 GB for 300 levels.
+        effect = contrasts @ self.params
+        error = self._covariance.std_errors(contrasts @ estimate.transform[estimate.finite])
+        z = effect / error
+        statistic = {"t": z} if self.use_t else {"statistic": z, "distribution": "norm"}
+        test = ContrastResults(effect=effect, sd=error, df_denom=self._covariance.df, **statistic)
+        frame = test.summary_frame(xname=labels)
+        for name in [method] if isinstance(method, str) else method:
+            reject, adjusted, *_ = multipletests(test.pvalue, alpha, name)
+            frame[f"pvalue-{name}"], frame[f"reject-{name}"] = adjusted, reject
+        return MultiCompResult(
+            result_frame=frame,
+            contrasts=contrasts,
+            term=term_name,
+            contrast_labels=labels,
+            term_encoding_matrix=coding.to_numpy(),
+        )
+
+    @property
+    def covjac(self) -> Floats:
+        """The inverse of the scores' sum of squares."""
+        return np.linalg.inv(self._squared_scores())
+
+    @property
+    def covjhj(self) -> Floats:
+        """The sandwich, without a small-sample factor."""
+        middle, bread = self._squared_scores(), np.linalg.inv(self.hessv)
+        return bread @ middle @ bread
+
+    def _squared_scores(self) -> Floats:
+        sample = self.model.estimate.sample
+        if self._covariance.found is None:
+            raise ValueError(self._covariance.refusal)
+        if sample.needs_sandwich:
+            raise ValueError(
+                "This covariance would ignore the clusters or the survey weights. Use bse and "
+                "cov_params(), which allow for them."
+            )
+        return self.score_obsv.T / sample.row_weights @ self.score_obsv  # a count is that many rows
+
+    def predict(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Not supported: use the estimator's ``predict`` or ``predict_frame``."""
+        raise NotImplementedError(_PREDICT)
+
+    get_prediction = predict
+
+    def bootstrap(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Not supported: use ``cov_type="robust"``."""
+        raise NotImplementedError(
+            'These results have no bootstrap. Fit with cov_type="robust" for errors that assume as '
+            "little, or refit the estimator on resampled rows."
+        )
+
+    def get_nlfun(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Not supported, here or in statsmodels."""
+        raise NotImplementedError(
+            "statsmodels does not implement get_nlfun. The estimator's predict_frame() and "
+            "marginal_effects() give errors by the delta method."
+        )
+
+    def remove_data(self) -> NoReturn:
+        """Not supported: the tests need the rows."""
+        raise NotImplementedError(
+            "These results cannot let go of their rows. To share a fit without its data, save "
+            "params and cov_params()."
+        )
+
+
+def _find_factor(estimate: Estimate, name: str) -> tuple[Positions, pd.DataFrame]:
+    factors = {each: (at, coding) for each, at, coding in _terms(estimate) if coding is not None}
+    if name not in factors:
+        known = f"The factors are {list_values(factors)}." if factors else "The model has none."
+        raise ValueError(
+            f"{name!r} is not a term that is one factor. {known} For anything else, use t_test."
+        )
+    positions, coding = factors[name]
+    if len(infinite := positions[~estimate.finite[positions]]):
+        raise ValueError(
+            f"There is no finite estimate for {list_values(np.array(estimate.names)[infinite])}. "
+            "Merge or remove that level, or compare the others with t_test."
+        )
+    return positions, coding
+
+
+class _Labelled(LikelihoodResultsWrapper):
+    """statsmodels' wrapper, which labels by term, less its labels for what has other rows."""
+
+    normalized_cov_params = None
+
+    def cov_params(
+        self, r_matrix: Any = None, column: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        """The covariance of the parameters, or with ``r_matrix`` or ``column`` of a part."""
+        found = self._results.cov_params(r_matrix, column, *args, **kwargs)
+        is_whole = r_matrix is None and column is None
+        return self.model.data.wrap_output(found, "cov") if is_whole else found
+
 
 def make_results(estimate: Estimate, covariance: Covariance, outcome: str) -> Any:
-    """The results, in statsmodels' wrapper that labels them by term."""
-    return LikelihoodResultsWrapper(IntervalResults(IntervalModel(estimate, outcome), covariance))
+    """The results, labelled by term."""
+    return _Labelled(IntervalResults(IntervalModel(estimate, outcome), covariance))

@@ -40,7 +40,7 @@ def sandwich(objective: Objective, solution: Solution) -> Covariance:
     residual = data.residual(solution.theta)
     check_support(objective, solution, residual)
     weight = sample.row_weights
-    leverage = objective.reach**2 * data.size * weight / (objective.copies * sample.n_observations)
+    leverage = objective.reach**2 * data.size * weight / (sample.copies * sample.n_observations)
     middle, df = _score_variance(objective, solution, residual, weight, leverage)
     own = _curvature(objective, residual, weight)
     # A few rows cannot show the curvature at a rare level: it borrows that of all the rows.
@@ -86,7 +86,7 @@ def _score_variance(
     objective: Objective, solution: Solution, residual: Floats, weight: Floats, leverage: Floats
 ) -> tuple[Floats, float]:
     """The middle of the sandwich, with its degrees of freedom."""
-    sample, data, copies = objective.sample, objective.data, objective.copies
+    sample, data, copies = objective.sample, objective.data, objective.sample.copies
     pull, hidden = data.pull(residual), np.zeros(len(sample))
     if not data.any_soft:
         # The fit was drawn to the ends that it rests on. Without such a row it would miss that end.
@@ -152,7 +152,7 @@ def bootstrap(
     flat = np.zeros(len(solution.params), dtype=bool)
     if not objective.penalised:
         flat = sandwich(objective, solution).flat
-    generator, copies = np.random.default_rng(random_state), objective.copies
+    generator, copies = np.random.default_rng(random_state), sample.copies
     draws = []
     for _ in progress(range(count), "Bootstrap"):
         if cluster is None:

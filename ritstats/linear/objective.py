@@ -90,12 +90,6 @@ class Objective:
         )
 
     @property
-    def copies(self) -> Floats:
-        """How many independent observations each row stands for."""
-        counts = self.sample.weight if self.sample.weighting == "count" else None
-        return np.ones(len(self.sample)) if counts is None else counts
-
-    @property
     def _loss_weight(self) -> float:
         """The total weight of the loss, against which penalties are set."""
         return 1.0 if self.settings.loss == "in" else float(len(self.sample))

@@ -46,7 +46,7 @@ def check_support(objective: Objective, solution: Solution, residual: Floats) ->
         # Where a margin makes the ends cross, missing both is as costless as missing neither.
         missed = data.rows.copies(residual) > tolerance
         outside = missed.any(axis=0) if data.any_soft else missed[0] != missed[1]
-        if (count := objective.copies @ outside) <= size:
+        if (count := sample.copies @ outside) <= size:
             raise Unsupported(
                 f"the fit misses only {count:g} of the intervals, too few to measure its noise. "
                 "identified_set shows the coefficients that the intervals allow."
@@ -57,7 +57,7 @@ def _refuse_stuck(objective: Objective, on_plane: Positions) -> None:
     """Refuse where so many ends lie on the fit that another sample would not move it."""
     data, (n, size) = objective.data, objective.basis.shape
     rows = np.unique(on_plane % n)  # an exact row has two ends there
-    copies = objective.copies[rows]
+    copies = objective.sample.copies[rows]
     if copies.sum() <= 2 * size + 10:
         return
     # In each direction: the ends on the plane, over the root of the number of rows that inform it.

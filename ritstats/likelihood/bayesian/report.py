@@ -18,7 +18,6 @@ from .model import Model
 from .nuts import MAX_DEPTH
 from .posterior import Posterior
 from .priors import support_of
-from .sandwich import needs_sandwich
 
 _HIGH_R_HAT, _DOUBTFUL_R_HAT, _LEAST_ESS = 1.05, 1.01, 400
 _ROW_NAMES = {
@@ -131,7 +130,7 @@ def summarise(
     )
     if df is not None:
         facts["Spread"] = "sandwich" if np.isinf(df) else f"clustered sandwich, t with {df:,} df"
-    elif needs_sandwich(posterior.sample):
+    elif posterior.sample.needs_sandwich:
         notes.append("No row has a score, so the spread is not corrected by a sandwich.")
     notes.append("Estimates and errors are posterior means and standard deviations.")
     return Summary("Bayesian interval regression", facts, frame, notes)

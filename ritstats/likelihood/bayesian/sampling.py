@@ -14,7 +14,7 @@ from .laplace import approximate
 from .model import Model
 from .nuts import Chains, Record, compile_sampler
 from .posterior import Posterior
-from .sandwich import needs_sandwich, sandwich_map
+from .sandwich import sandwich_map
 
 _ACCEPT, _CAREFUL_ACCEPT = 0.9, 0.99
 
@@ -41,7 +41,7 @@ def sample_posterior(
         density, active = prepare(model)
         compiling = pool.submit(compile_sampler, density)
         found = approximate(model, density, active)
-        stretch, df = sandwich_map(sample, model, found) if needs_sandwich(sample) else (None, None)
+        stretch, df = sandwich_map(sample, model, found) if sample.needs_sandwich else (None, None)
         read_points(found.density, model, found.point(found.mode.centre[None]))  # compiles too
         compiling.result()
         chains = Chains.start(found, active, generators, pool)

@@ -28,10 +28,6 @@ from .nuts import matrix_power
 _STEP = 1e-3
 
 
-def needs_sandwich(sample: Sample) -> bool:
-    return sample.weighting == "survey" or "cluster" in sample.labels
-
-
 def sandwich_map(
     sample: Sample, model: Model, found: Approximation
 ) -> tuple[Floats, float] | tuple[None, None]:
