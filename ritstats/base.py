@@ -16,6 +16,7 @@ from .arrays import Floats
 from .data.design import Table
 from .data.intervals import Intervals
 from .data.messages import check_number
+from .data.order import check_order
 from .data.sample import Recipe, Rows, Sample, read_rows, read_sample, read_weight
 from .summary import wald_limits
 
@@ -56,7 +57,8 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
         X : frame or array of shape (n, p)
             Covariates. In a frame, text and categorical columns are factors.
         y : Intervals, array or frame of shape (n, 2), interval column, or exact values
-            The target, paired with ``X`` by position.
+            The target, paired with ``X`` by position. An index that holds the labels of ``X`` in
+            another order is an error, here and in the other arguments.
         sample_weight : array or column name, optional
             Counts: weight 3 equals three copies of the row, standard errors included.
         survey_weight : array or column name, optional
@@ -152,6 +154,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
         """Target, prediction and weight, less the rows that ``missing="drop"`` leaves out."""
         self._check_fitted()
         table = self._table(X)
+        check_order({"y": y, "sample_weight": sample_weight})
         prediction = self.predict(X) if prediction is None else prediction
         target = self._recipe.read_target(table, y)
         weight = None if sample_weight is None else read_weight(table, sample_weight)

@@ -23,11 +23,13 @@ from .data.design import Table
 from .data.frames import as_floats
 from .data.intervals import Intervals
 from .data.messages import describe_rows
+from .data.order import check_order
 from .data.sample import read_weight
 from .data.target import as_intervals
 
 
 def _read(y: Any, prediction: Any, sample_weight: Any) -> tuple[Intervals, Floats, Floats]:
+    check_order({"y": y, "prediction": prediction, "sample_weight": sample_weight})
     target, predicted = as_intervals(y), as_floats(prediction, "prediction")
     if len(target) != len(predicted) or not len(target):
         raise ValueError(

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy.sparse import issparse
 from ..arrays import Floats, Mask
 from .frames import as_covariate, as_floats, as_frame, refuse_mistyped_factor, select_columns
 from .messages import describe_rows, list_values
+from .order import labels_of
 
 Columns = dict[Any, Floats | pd.Categorical]
 Values = TypeVar("Values", bound=Columns | Floats)
@@ -23,9 +24,13 @@ _LARGEST_MATRIX = 2**30  # cells made by expanding factors: 8 GiB
 
 @dataclass(frozen=True)
 class Table:
-    """The user's covariates as given: a frame, or a float matrix without names."""
+    """The user's covariates as given: a frame, or a float matrix without names.
+
+    ``labels`` is the user's own pandas index, against which the order of other inputs is checked.
+    """
 
     data: Any
+    labels: pd.Index | None = field(default=None, kw_only=True)
 
     @classmethod
     def read(cls, X: Any) -> "Table":
@@ -33,7 +38,7 @@ class Table:
         if isinstance(X, Table):
             return X
         frame = as_frame(X)
-        return cls(frame if frame is not None else _as_matrix(X))
+        return cls(frame if frame is not None else _as_matrix(X), labels=labels_of(X))
 
     @property
     def frame(self) -> pd.DataFrame | None:

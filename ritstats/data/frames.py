@@ -9,6 +9,7 @@ from pandas.api import types
 
 from ..arrays import Floats
 from .messages import describe_rows, list_values, unknown_columns
+from .order import check_order
 from .wording import tidy
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -22,6 +23,7 @@ def as_frame(data: Any) -> pd.DataFrame | None:
     if isinstance(data, pd.DataFrame):
         return data
     if isinstance(data, Mapping) and not hasattr(data, "toarray"):  # a sparse matrix can be one
+        check_order({f"column {name!r}": values for name, values in data.items()})
         return pd.DataFrame({name: _unlabelled(values) for name, values in data.items()})
     if isinstance(data, np.ndarray | list | tuple):
         return None

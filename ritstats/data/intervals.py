@@ -9,6 +9,7 @@ import pandas as pd
 from ..arrays import Floats, Mask
 from .frames import as_floats, as_frame, as_series
 from .messages import check_choice, describe_rows, list_values
+from .order import check_order, labels_of
 
 Closed = Literal["left", "right", "both", "neither"]
 
@@ -40,7 +41,7 @@ class Intervals:
 
     def __init__(self, lower: Any, upper: Any, closed: Closed = "right") -> None:
         check_choice("closed", closed, ["right", "left", "both", "neither"])
-        index = lower.index if isinstance(lower, pd.Series) else None
+        check_order({"lower": lower, "upper": upper})
         low = np.array(as_floats(lower, "The lower bound"))
         high = np.array(as_floats(upper, "The upper bound"))
         if low.shape != high.shape:
@@ -58,7 +59,7 @@ class Intervals:
             if wrong.any():
                 first = wrong.argmax()
                 raise ValueError(
-                    f"{fault} in {describe_rows(wrong, index)}, "
+                    f"{fault} in {describe_rows(wrong, labels_of(lower))}, "
                     f"as in ({low[first]:.15g}, {high[first]:.15g}). {way_out}"
                 )
         self._store(low, high, closed)
@@ -148,6 +149,7 @@ class Intervals:
         >>> Intervals.from_bids([[6, 18], [6, 3], [6, 18]], ["yn", "nn", "yy"])
         Intervals([(6, 18], (-inf, 3], (18, inf)])
         """
+        check_order({"bids": bids, "answers": answers})
         amounts = np.column_stack([as_floats(c, "bids") for c in _columns(bids, "bids")])
         replies = _columns(answers, "answers")
         if len(replies) == 1 and amounts.shape[1] > 1:

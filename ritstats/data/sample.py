@@ -9,34 +9,14 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Mask, Positions
-from .design import ColumnDesign, Design, Table, take_rows
-from .frames import as_factor, as_floats, select_columns
+from .design import Design, Table
+from .frames import as_floats
 from .intervals import Intervals
 from .messages import check_choice, describe_rows, list_values
-from .target import as_intervals
+from .order import check_order
+from .recipe import Reader, Recipe, look_up, new_recipe
 
 Weighting = Literal["none", "count", "survey"]
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How to read new rows as the training rows were read. It holds no data."""
-
-    design: Design
-    target: Any  # the left of the formula, or None
-    extra: Mapping[str, Design]
-    missing: str
-
-    def read_target(self, table: Table, y: Any) -> Intervals:
-        """``y`` if given, else the left of the formula, with one row for each of ``table``."""
-        if y is None and self.target is None:
-            raise ValueError(
-                "This estimator requires y to be passed, but the target y is None. Call "
-                'fit(X, y), or give it a formula such as "interval(lo, hi) ~ x".'
-            )
-        target = self.target.read(table.need_frame("A formula")) if y is None else as_intervals(y)
-        _check_length("The target", len(target), table)
-        return target
 
 
 @dataclass(frozen=True)
@@ -217,16 +197,17 @@ def read_sample(
     weight_name = "sample_weight" if survey_weight is None else "survey_weight"
     given_weight = sample_weight if survey_weight is None else survey_weight
     numbers, labels = _given({**(numbers or {}), weight_name: given_weight}), _given(labels)
+    check_order({"y": y, **numbers, **labels})
     skip = [value for value in (numbers | labels).values() if isinstance(value, str)]
     if like is not None:
         recipe = like
     elif make_recipe is None:
-        recipe = _make_recipe(table, formula, fit_intercept, missing, _given(formulas), skip)
+        recipe = new_recipe(table, formula, fit_intercept, missing, _given(formulas), skip)
     else:
         recipe = make_recipe(table, skip)
     target = recipe.read_target(table, y)
 
-    reader = _Reader(recipe, table, numbers, labels)
+    reader = Reader(recipe, table, numbers, labels)
     if target.missing.any():
         reader.lacking = {"the target": target.missing, **reader.lacking}
     keep = reader.complete_rows()
@@ -267,127 +248,17 @@ def read_rows(
     labels: Mapping[str, Any] | None = None,
 ) -> Rows:
     """Check the input of a prediction. With ``missing="drop"``, incomplete rows are left out."""
-    reader = _Reader(recipe, Table.read(X), _given(numbers), _given(labels))
+    reader = Reader(recipe, Table.read(X), _given(numbers), _given(labels))
     return Rows(**reader.build(reader.complete_rows(), learn=False))
 
 
 def read_weight(table: Table, weight: Any, name: str = "sample_weight") -> Floats:
     """Checked weights, from an array or a column name."""
-    return _check_weight(as_floats(_look_up(table, name, weight), name), name, table)
-
-
-class _Reader:
-    """Reads every variable in all rows, so that they can agree on the rows to keep."""
-
-    def __init__(
-        self, recipe: Recipe, table: Table, numbers: Mapping[str, Any], labels: Mapping[str, Any]
-    ) -> None:
-        self.table, self.missing = table, recipe.missing
-        self.designs = {"": recipe.design, **recipe.extra}
-        self.values = {name: design.read(table) for name, design in self.designs.items()}
-        self.numbers = {
-            n: np.array(as_floats(_look_up(table, n, v), n)) for n, v in numbers.items()
-        }
-        self.labels = {n: as_factor(_look_up(table, n, v), n) for n, v in labels.items()}
-        self.lacking: dict[str, Mask] = {}
-        for name, design in self.designs.items():
-            self.lacking |= design.find_missing(self.values[name], table.name_rows)
-        given, read = {**numbers, **labels}, {**self.numbers, **self.labels}
-        by_own_name = {given[n] if isinstance(given[n], str) else n: read[n] for n in read}
-        self.lacking |= recipe.design.find_missing(by_own_name, table.name_rows)
-
-    def complete_rows(self) -> Mask:
-        if self.lacking and self.missing == "raise":
-            places = [f"{what} in {self.table.name_rows(at)}" for what, at in self.lacking.items()]
-            more = f"; and {len(places) - 8} more columns" if len(places) > 8 else ""
-            raise ValueError(
-                f"Values are missing (NaN): {'; '.join(places[:8])}{more}. Fill them in, or pass "
-                'missing="drop" to leave those rows out.'
-            )
-        keep = np.ones(len(self.table), dtype=bool)
-        for rows in self.lacking.values():
-            keep &= ~rows
-        return keep
-
-    def build(self, keep: Mask, learn: bool) -> dict[str, Any]:
-        """The fields of ``Rows``."""
-        positions = None if keep.all() else np.flatnonzero(keep)
-        n_rows = len(keep) if positions is None else len(positions)
-
-        def kept(values: Any) -> Any:
-            return values if positions is None else take_rows(values, keep)
-
-        def name_rows(rows: Mask) -> str:
-            return self.table.name_rows(rows if positions is None else positions[rows])
-
-        matrices = {
-            name: (design.learn if learn else design.encode)(
-                kept(self.values[name]), n_rows, name_rows
-            )
-            if n_rows
-            else np.empty((0, len(design.columns)))
-            for name, design in self.designs.items()
-        }
-        return {
-            "X": matrices.pop(""),
-            "matrices": matrices,
-            "numbers": kept(self.numbers),
-            "labels": {n: c.remove_unused_categories() for n, c in kept(self.labels).items()},
-            "positions": positions,
-            "n_given": len(keep),
-            "index": None if self.table.frame is None else self.table.frame.index,
-        }
-
-    def factors(self, keep: Mask) -> dict[Any, pd.Categorical]:
-        columns = self.values[""] if isinstance(self.values[""], dict) else {}
-        return {n: c[keep] for n, c in columns.items() if isinstance(c, pd.Categorical)}
+    return _check_weight(as_floats(look_up(table, name, weight), name), name, table)
 
 
 def _given(options: Mapping[str, Any] | None) -> dict[str, Any]:
     return {name: value for name, value in (options or {}).items() if value is not None}
-
-
-def _make_recipe(
-    table: Table,
-    formula: str | None,
-    intercept: bool,
-    missing: str,
-    formulas: Mapping[str, str],
-    skip: list[str],
-) -> Recipe:
-    if formula is None and not formulas:
-        return Recipe(ColumnDesign(table, bool(intercept), skip), None, {}, missing)
-    from .formula_design import FormulaDesign
-    from .formula_target import FormulaTarget
-
-    frame = table.need_frame("A formula")
-    design: Design
-    if formula is None:
-        target, design = None, ColumnDesign(table, bool(intercept), skip)
-    else:
-        target = FormulaTarget(formula, frame)
-        skip = skip + target.variables
-        design = FormulaDesign(formula, frame, bool(intercept), skip)
-    extra = {name: FormulaDesign(text, frame, True, skip) for name, text in formulas.items()}
-    return Recipe(design, target, extra, missing)
-
-
-def _look_up(table: Table, name: str, value: Any) -> Any:
-    if isinstance(value, str):
-        return select_columns(table.need_frame(f"{name}={value!r}"), [value])[value]
-    if np.isscalar(value):
-        return np.full(len(table), value)
-    value = value if hasattr(value, "__len__") else np.asarray(value)
-    _check_length(name, len(value), table)
-    return value
-
-
-def _check_length(name: str, length: int, table: Table) -> None:
-    if length != len(table):
-        raise ValueError(
-            f"{name} has {length} rows, but the data have {len(table)} (shape "
-            f"{table.data.shape}). They are paired by position, so the lengths must agree."
-        )
 
 
 def _check_weight(weight: Floats, name: str, table: Table) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..data.design import Table
 from ..data.frames import as_frame
+from ..data.order import check_order
 from ..data.sample import read_weight
 
 
@@ -24,6 +25,7 @@ def log_likelihood_scorer(
     >>> cross_val_score(model, rs.datasets.anes_income(), scoring=rs.log_likelihood_scorer).shape
     (5,)
     """
+    check_order({"X": X, "y": y, "sample_weight": sample_weight})
     frame = None if sample_weight is None else as_frame(X)
     while hasattr(estimator, "steps"):
         X = estimator[:-1].transform(X) if len(estimator) > 1 else X

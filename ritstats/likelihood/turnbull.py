@@ -9,6 +9,7 @@ import pandas as pd
 from ..arrays import Floats
 from ..data.intervals import Intervals, as_bounds
 from ..data.messages import check_choice
+from ..data.order import check_order
 from ..data.sample import read_sample
 from ..data.target import as_intervals
 from ..progress import working
@@ -119,6 +120,7 @@ def turnbull(y: Any, sample_weight: Any = None, *, missing: str = "raise") -> Tu
     >>> print(f"{estimate.survival(10):.4f}")
     0.7333
     """
+    check_order({"y": y, "sample_weight": sample_weight})
     target = as_intervals(y)
     sample = read_sample(
         np.empty((len(target), 0)), target, missing=missing, sample_weight=sample_weight

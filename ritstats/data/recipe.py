@@ -1,0 +1,148 @@
+"""How the user's table is read: the recipe that a fit stores, and the reader that follows it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Mask
+from .design import ColumnDesign, Design, Table, take_rows
+from .frames import as_factor, as_floats, select_columns
+from .intervals import Intervals
+from .order import check_order
+from .target import as_intervals
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to read new rows as the training rows were read. It holds no data."""
+
+    design: Design
+    target: Any  # the left of the formula, or None
+    extra: Mapping[str, Design]
+    missing: str
+
+    def read_target(self, table: Table, y: Any) -> Intervals:
+        """``y`` if given, else the left of the formula, with one row for each of ``table``."""
+        if y is None and self.target is None:
+            raise ValueError(
+                "This estimator requires y to be passed, but the target y is None. Call "
+                'fit(X, y), or give it a formula such as "interval(lo, hi) ~ x".'
+            )
+        target = self.target.read(table.need_frame("A formula")) if y is None else as_intervals(y)
+        _check_length("The target", len(target), table)
+        check_order({"y": y}, table.labels)
+        return target
+
+
+def new_recipe(
+    table: Table,
+    formula: str | None,
+    intercept: bool,
+    missing: str,
+    formulas: Mapping[str, str],
+    skip: list[str],
+) -> Recipe:
+    """The recipe for numbers and factors. Columns in ``skip`` play another part."""
+    if formula is None and not formulas:
+        return Recipe(ColumnDesign(table, bool(intercept), skip), None, {}, missing)
+    from .formula_design import FormulaDesign
+    from .formula_target import FormulaTarget
+
+    frame = table.need_frame("A formula")
+    design: Design
+    if formula is None:
+        target, design = None, ColumnDesign(table, bool(intercept), skip)
+    else:
+        target = FormulaTarget(formula, frame)
+        skip = skip + target.variables
+        design = FormulaDesign(formula, frame, bool(intercept), skip)
+    extra = {name: FormulaDesign(text, frame, True, skip) for name, text in formulas.items()}
+    return Recipe(design, target, extra, missing)
+
+
+class Reader:
+    """Reads every variable in all rows, so that they can agree on the rows to keep."""
+
+    def __init__(
+        self, recipe: Recipe, table: Table, numbers: Mapping[str, Any], labels: Mapping[str, Any]
+    ) -> None:
+        self.table, self.missing = table, recipe.missing
+        self.designs = {"": recipe.design, **recipe.extra}
+        self.values = {name: design.read(table) for name, design in self.designs.items()}
+        self.numbers = {n: np.array(as_floats(look_up(table, n, v), n)) for n, v in numbers.items()}
+        self.labels = {n: as_factor(look_up(table, n, v), n) for n, v in labels.items()}
+        self.lacking: dict[str, Mask] = {}
+        for name, design in self.designs.items():
+            self.lacking |= design.find_missing(self.values[name], table.name_rows)
+        given, read = {**numbers, **labels}, {**self.numbers, **self.labels}
+        by_own_name = {given[n] if isinstance(given[n], str) else n: read[n] for n in read}
+        self.lacking |= recipe.design.find_missing(by_own_name, table.name_rows)
+
+    def complete_rows(self) -> Mask:
+        if self.lacking and self.missing == "raise":
+            places = [f"{what} in {self.table.name_rows(at)}" for what, at in self.lacking.items()]
+            more = f"; and {len(places) - 8} more columns" if len(places) > 8 else ""
+            raise ValueError(
+                f"Values are missing (NaN): {'; '.join(places[:8])}{more}. Fill them in, or pass "
+                'missing="drop" to leave those rows out.'
+            )
+        keep = np.ones(len(self.table), dtype=bool)
+        for rows in self.lacking.values():
+            keep &= ~rows
+        return keep
+
+    def build(self, keep: Mask, learn: bool) -> dict[str, Any]:
+        """The fields of ``Rows``."""
+        positions = None if keep.all() else np.flatnonzero(keep)
+        n_rows = len(keep) if positions is None else len(positions)
+
+        def kept(values: Any) -> Any:
+            return values if positions is None else take_rows(values, keep)
+
+        def name_rows(rows: Mask) -> str:
+            return self.table.name_rows(rows if positions is None else positions[rows])
+
+        matrices = {
+            name: (design.learn if learn else design.encode)(
+                kept(self.values[name]), n_rows, name_rows
+            )
+            if n_rows
+            else np.empty((0, len(design.columns)))
+            for name, design in self.designs.items()
+        }
+        return {
+            "X": matrices.pop(""),
+            "matrices": matrices,
+            "numbers": kept(self.numbers),
+            "labels": {n: c.remove_unused_categories() for n, c in kept(self.labels).items()},
+            "positions": positions,
+            "n_given": len(keep),
+            "index": None if self.table.frame is None else self.table.frame.index,
+        }
+
+    def factors(self, keep: Mask) -> dict[Any, pd.Categorical]:
+        columns = self.values[""] if isinstance(self.values[""], dict) else {}
+        return {n: c[keep] for n, c in columns.items() if isinstance(c, pd.Categorical)}
+
+
+def look_up(table: Table, name: str, value: Any) -> Any:
+    """One value for each row, from a column's name, a constant or an array."""
+    if isinstance(value, str):
+        return select_columns(table.need_frame(f"{name}={value!r}"), [value])[value]
+    if np.isscalar(value):
+        return np.full(len(table), value)
+    value = value if hasattr(value, "__len__") else np.asarray(value)
+    _check_length(name, len(value), table)
+    check_order({name: value}, table.labels)
+    return value
+
+
+def _check_length(name: str, length: int, table: Table) -> None:
+    if length != len(table):
+        raise ValueError(
+            f"{name} has {length} rows, but the data have {len(table)} (shape "
+            f"{table.data.shape}). They are paired by position, so the lengths must agree."
+        )
