@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from ..summary import Summary
-from .setting import LABEL_RANGE, LEVEL, N_DRAWS, N_REPEATS, Q
+from .setting import LABEL_RANGE, N_DRAWS, N_REPEATS, SIGNIFICANCE, Q
 from .suite import verify
 
 
@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--labels", default="uniform", help="uniform, bell, skewed or u-shaped")
     add("--n-draws", type=float, default=N_DRAWS, help="the size of each Monte Carlo sample")
     add("--n-repeats", type=int, default=N_REPEATS, help="fits at each size, and pools")
-    add("--level", type=float, default=LEVEL, help="the chance of any false alarm")
+    add("--significance", type=float, default=SIGNIFICANCE, help="the chance of any false alarm")
     options = parser.parse_args(arguments)
     try:
         frame = verify(**vars(options))
@@ -32,7 +32,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     verdict = f"FAILED: {', '.join(failed)}." if len(failed) else f"All {len(frame)} rows passed."
     names = frame.pop("claim") + ": " + frame.pop("quantity")
     table = frame.set_axis(names).rename(columns={"p_value": "p"})
-    print(Summary(f"The papers' claims, at a family-wise level of {options.level:g}", {}, table))
+    title = f"The papers' claims, at a family-wise level of {options.significance:g}"
+    print(Summary(title, {}, table))
     print(verdict)
     return int(len(failed) > 0)
 

@@ -17,15 +17,15 @@ from .closed_forms import excess_lm_risk, excess_per_coefficient
 from .evidence import Check, binomial, chi_square, within_error
 from .setting import (
     LABEL_RANGE,
-    LEVEL,
     N_REPEATS,
+    SIGNIFICANCE,
     Q,
     Setting,
     documented,
     read_grid,
-    read_level,
     read_probability,
     read_setting,
+    read_significance,
     read_sizes,
 )
 
@@ -153,7 +153,7 @@ def theorem_4_4(
     noise: float | None = None,
     delta: float = 0.05,
     n_repeats: int = N_REPEATS,
-    level: float = LEVEL,
+    significance: float = SIGNIFICANCE,
     random_state: Any = 0,
 ) -> Check:
     """Theorem 4.4: with probability 1 - delta, the excess risk of LM is within the bound.
@@ -184,7 +184,7 @@ def theorem_4_4(
     """
     setting = read_setting(q, label_range, labels, random_state)
     models = BoundedClass(setting, read_count("n_features", n_features), setting.read_noise(noise))
-    n_params, level = models.n_features + 1, read_level(level)
+    n_params, significance = models.n_features + 1, read_significance(significance)
     sizes, n_repeats = read_sizes(n, 1), read_count("n_repeats", n_repeats, 3)
     setting.check_asymptotic(sizes[0], n_params, models.noise)
     bounds = np.array([models.bound(size, delta) for size in sizes])
@@ -198,7 +198,7 @@ def theorem_4_4(
         ),
         chi_square("excess risk / its limit", statistic, n_params * n_repeats, both_tails=True),
     ]
-    return Check("Theorem 4.4", comparisons, level)
+    return Check("Theorem 4.4", comparisons, significance)
 
 
 def bound_study(

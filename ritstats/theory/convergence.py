@@ -16,13 +16,13 @@ from .bound import fit_rate
 from .evidence import within_error
 from .setting import (
     LABEL_RANGE,
-    LEVEL,
+    SIGNIFICANCE,
     Q,
     Setting,
     documented,
     read_grid,
-    read_level,
     read_setting,
+    read_significance,
     read_sizes,
 )
 
@@ -52,7 +52,7 @@ def consistency_study(
     labels: Any = "uniform",
     noise: float | None = None,
     n_repeats: int = 16,
-    level: float = LEVEL,
+    significance: float = SIGNIFICANCE,
     random_state: Any = 0,
 ) -> pd.DataFrame:
     """Fit a true linear model on more and more rows, and see which methods find its mean.
@@ -72,7 +72,7 @@ def consistency_study(
         The standard deviation of the noise; by default a fifth of the range.
     n_repeats : int
         The samples at each size. Every method sees the same ones.
-    level : float
+    significance : float
         The chance that any method without bias is said to have one.
     random_state : int, Generator or None
 
@@ -93,7 +93,8 @@ def consistency_study(
     >>> study.groupby("method").converges.all().to_dict()
     {'lm': True, 'mid_mse': False}
     """
-    setting, level = read_setting(q, label_range, labels, random_state), read_level(level)
+    setting = read_setting(q, label_range, labels, random_state)
+    significance = read_significance(significance)
     sizes, n_repeats = read_sizes(n, 50), read_count("n_repeats", n_repeats, 5)
     methods, scenarios = read_grid("methods", methods), read_grid("scenarios", scenarios)
     for method in methods:
@@ -115,7 +116,7 @@ def consistency_study(
             if (scenario, method) in errors:
                 errors[scenario, method].append(_whitened_error(setting, method, X, target))
     parts = [
-        _summarise(scenario, method, sizes, np.array(found), level / len(errors))
+        _summarise(scenario, method, sizes, np.array(found), significance / len(errors))
         for (scenario, method), found in errors.items()
     ]
     return pd.concat(parts, ignore_index=True)
@@ -151,7 +152,7 @@ def _whitened_error(setting: Setting, method: str, X: Floats, target: Intervals)
 
 
 def _summarise(
-    scenario: str, method: str, sizes: list[int], found: Floats, level: float
+    scenario: str, method: str, sizes: list[int], found: Floats, significance: float
 ) -> pd.DataFrame:
     errors = found.reshape(len(sizes), -1, found.shape[1])
     distances, df = np.linalg.norm(errors, axis=2), errors.shape[1] - 1
@@ -159,11 +160,8 @@ def _summarise(
     rate, rate_error = np.nan, np.nan
     if len(fitted) > 1:
         rate, rate_error = fit_rate([sizes[i] for i in fitted], distances[fitted])
-    unbiased = all(
-        within_error("", 0.0, each.mean(), each.std() / df**0.5, df).p_value * found.shape[1]
-        >= level
-        for each in errors[-1].T
-    )
+    tests = [within_error("", 0.0, each.mean(), each.std() / df**0.5, df) for each in errors[-1].T]
+    unbiased = all(test.p_value * len(tests) >= significance for test in tests)
     columns = {
         "scenario": scenario,
         "method": method,

@@ -89,6 +89,5 @@ def _gauss(cuts: Floats, order: int) -> tuple[Floats, Floats]:
     """Nodes and weights on each piece between the cuts along the last axis."""
     nodes, weights = np.polynomial.legendre.leggauss(order)
     half, shape = np.diff(cuts)[..., None] / 2, (*cuts.shape[:-1], -1)
-    return (cuts[..., :-1, None] + half * (nodes + 1)).reshape(shape), (half * weights).reshape(
-        shape
-    )
+    places = cuts[..., :-1, None] + half * (nodes + 1)
+    return places.reshape(shape), (half * weights).reshape(shape)

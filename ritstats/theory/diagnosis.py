@@ -13,7 +13,7 @@ from ..data.messages import check_choice, describe_rows
 from ..data.target import as_intervals
 from ..linear.regressor import LinearRegressor
 from ..summary import Summary
-from .setting import LEVEL, read_level
+from .setting import SIGNIFICANCE, read_significance
 
 _LEAST_ROWS = 10
 
@@ -62,7 +62,7 @@ class Diagnosis:
     q : float
         The estimate of the largest width. NaN unless the kind is random or clipped.
     q_interval : (float, float)
-        Its confidence interval, at 1 - level. Clipping leaves no upper limit.
+        Its confidence interval, at 1 - significance. Clipping leaves no upper limit.
     width_p_value : float
         From Kolmogorov's test that the widths follow Eq. 3.
     bounds : (float, float)
@@ -110,7 +110,9 @@ class Diagnosis:
         return self._summary()._repr_html_()
 
 
-def diagnose(y: Any, X: Any = None, *, level: float = LEVEL, missing: str = "raise") -> Diagnosis:
+def diagnose(
+    y: Any, X: Any = None, *, significance: float = SIGNIFICANCE, missing: str = "raise"
+) -> Diagnosis:
     """Ask whether intervals follow Eq. 3, are clipped or are fixed brackets, and what to fit.
 
     Ends that were rounded are allowed for, if the widest interval spans at least six steps.
@@ -121,7 +123,7 @@ def diagnose(y: Any, X: Any = None, *, level: float = LEVEL, missing: str = "rai
         One row for each independent observation. Rows open at both ends are only counted.
     X : frame or array of shape (n, p), optional
         Covariates, to ask also whether the noise about a linear model is absent or skewed.
-    level : float
+    significance : float
         The chance that data from Eq. 3 are called something else.
     missing : {"raise", "drop"}
         What to do with rows that lack a target or a covariate.
@@ -140,7 +142,7 @@ def diagnose(y: Any, X: Any = None, *, level: float = LEVEL, missing: str = "rai
     >>> diagnose(simulate.brackets(y, [0, 10, 25, 50])).estimator
     'LikelihoodRegressor()'
     """
-    level, given = read_level(level), as_intervals(y)
+    significance, given = read_significance(significance), as_intervals(y)
     check_choice("missing", missing, ["raise", "drop"])
     if missing == "raise" and given.missing.any():
         raise ValueError(
@@ -163,22 +165,24 @@ def diagnose(y: Any, X: Any = None, *, level: float = LEVEL, missing: str = "rai
         kind = "other"
     else:
         step = ends.step if 6 * ends.step <= target.width.max() else 0.0
-        bounds, clipped = ends.clipping(level / 4)
+        bounds, clipped = ends.clipping(significance / 4)
         kind = "clipped" if clipped.any() else "random"
     p_value = _test_widths(target.width, clipped, step)
     # Answers to one threshold each reach one end of the range. Clipping spares some rows, or
     # leaves some with the whole range.
     one_threshold = clipped.all() and target.width.max() < bounds[1] - bounds[0] < np.inf
-    if kind in ("random", "clipped") and (p_value < level / 2 or one_threshold):
+    if kind in ("random", "clipped") and (p_value < significance / 2 or one_threshold):
         kind, bounds = "other", (-np.inf, np.inf)
 
     q, q_interval = np.nan, (np.nan, np.nan)
     if kind in ("random", "clipped"):
         widest, power = float(target.width.max()), 1 / (2 * len(target))
         q = widest * (1 + power)  # unbiased, since (widest / q)^2n is uniform
-        most = (widest + step) / level**power if kind == "random" else np.inf
+        most = (widest + step) / significance**power if kind == "random" else np.inf
         q_interval = widest - 2 * step, most
-    noise = _read_noise(X, given, missing, level) if X is not None and kind == "random" else None
+    noise = None
+    if X is not None and kind == "random":
+        noise = _read_noise(X, given, missing, significance)
     case = "noise-free" if noise == "none" else noise or kind
     return Diagnosis(
         kind=kind,
@@ -222,14 +226,14 @@ class _Ends:
         n_edges = len(np.union1d(lower, upper))
         return bool(repeats.mean() >= 3 and np.median(repeats) > 1 and len(pairs) <= 3 * n_edges)
 
-    def clipping(self, level: float) -> tuple[tuple[float, float], Mask]:
+    def clipping(self, significance: float) -> tuple[tuple[float, float], Mask]:
         """The least and greatest end, where rows pile up on them, and those rows."""
-        low = self._pile(self.target.lower, self.codes, level)
-        high = self._pile(-self.target.upper, -self.codes[:, ::-1], level)
+        low = self._pile(self.target.lower, self.codes, significance)
+        high = self._pile(-self.target.upper, -self.codes[:, ::-1], significance)
         least = float(self.target.lower.min()) if low.any() else -np.inf
         return (least, float(self.target.upper.max()) if high.any() else np.inf), low | high
 
-    def _pile(self, ends: Floats, codes: np.ndarray, level: float) -> Mask:
+    def _pile(self, ends: Floats, codes: np.ndarray, significance: float) -> Mask:
         # Under Eq. 3 ends thin out towards the least, so rounding gives it at most its share of
         # those nearby. Copies of one row are no pile.
         on_edge = codes[:, 0] == codes[:, 0].min()
@@ -237,7 +241,7 @@ class _Ends:
         reach = (steps + 0.5) * self.step if self.step else 0.0
         nearby = np.count_nonzero(on_edge | (ends <= ends.min() + reach))
         p_value = stats.binom.sf(on_edge.sum() - 2, nearby - 1, 1 / (steps + 1))
-        return on_edge & (p_value < level and np.ptp(codes[on_edge, 1]) > 0)
+        return on_edge & (p_value < significance and np.ptp(codes[on_edge, 1]) > 0)
 
 
 def _test_widths(width: Floats, clipped: Mask, step: float) -> float:
@@ -260,7 +264,7 @@ def _test_widths(width: Floats, clipped: Mask, step: float) -> float:
     return float(p_value)
 
 
-def _read_noise(X: Any, target: Intervals, missing: str, level: float) -> str:
+def _read_noise(X: Any, target: Intervals, missing: str, significance: float) -> str:
     bounded = np.isfinite(target.width)
     if LinearRegressor(missing=missing).fit(X, target).loss_ <= 1e-9 * target.width[bounded].max():
         return "none"
@@ -270,4 +274,4 @@ def _read_noise(X: Any, target: Intervals, missing: str, level: float) -> str:
     residuals = target.midpoint - fit.predict(X)
     residuals = stats.zscore(residuals[~np.isnan(residuals)])
     influence = residuals**3 - 3 * residuals
-    return "skewed" if stats.ttest_1samp(influence, 0).pvalue < level else "symmetric"
+    return "skewed" if stats.ttest_1samp(influence, 0).pvalue < significance else "symmetric"

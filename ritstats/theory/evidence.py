@@ -148,13 +148,13 @@ class Check:
         Of the claim's main quantity, the first row of ``to_frame()``.
     passed : bool
         Whether every comparison passed.
-    level : float
+    significance : float
         The chance that a true claim fails. The comparisons that involve chance share it equally.
     """
 
     claim: str
     comparisons: Sequence[Comparison]
-    level: float
+    significance: float
 
     @property
     def expected(self) -> float:
@@ -174,11 +174,12 @@ class Check:
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each comparison, with the columns of ``verify``."""
-        return judge([self], self.level)
+        return judge([self], self.significance)
 
     def _summary(self) -> Summary:
         table = self.to_frame().set_index("quantity").drop(columns="claim")
-        title = f"{self.claim}: {'passed' if self.passed else 'FAILED'} at level {self.level:g}"
+        verdict = "passed" if self.passed else "FAILED"
+        title = f"{self.claim}: {verdict} at level {self.significance:g}"
         return Summary(title, {}, table.rename(columns={"p_value": "p"}))
 
     def __repr__(self) -> str:
@@ -188,10 +189,10 @@ class Check:
         return self._summary()._repr_html_()
 
 
-def judge(checks: Sequence[Check], level: float) -> pd.DataFrame:
-    """Every comparison with its verdict, at a family-wise error of ``level`` (Bonferroni)."""
+def judge(checks: Sequence[Check], significance: float) -> pd.DataFrame:
+    """Every comparison with its verdict. They share ``significance`` by Bonferroni's rule."""
     rows = [{"claim": check.claim, **asdict(c)} for check in checks for c in check.comparisons]
     frame = pd.DataFrame(rows).astype({"expected": float})
     by_chance = max((~frame.pop("exact")).sum(), 1)
     frame["p_value"] = np.minimum(frame["p_value"] * by_chance, 1.0)
-    return frame.assign(passed=frame["p_value"] >= level)  # so that NaN fails
+    return frame.assign(passed=frame["p_value"] >= significance)  # so that NaN fails

@@ -22,15 +22,15 @@ from .evidence import (
 )
 from .setting import (
     LABEL_RANGE,
-    LEVEL,
     N_DRAWS,
+    SIGNIFICANCE,
     Histogram,
     Q,
     Setting,
     documented,
     read_draws,
-    read_level,
     read_setting,
+    read_significance,
 )
 
 Sampler = Callable[[Histogram, int], tuple[Floats, Floats, Floats]]
@@ -78,7 +78,7 @@ def theorem_3_1(
     labels: Any = "uniform",
     n_draws: int = N_DRAWS,
     *,
-    level: float = LEVEL,
+    significance: float = SIGNIFICANCE,
     random_state: Any = 0,
 ) -> Check:
     """Theorem 3.1: the density of (x, S) integrates to 1.
@@ -99,7 +99,7 @@ def theorem_3_1(
     (1.0, 1.0, True)
     """
     setting = read_setting(q, label_range, labels, random_state)
-    n_draws, level = read_draws(n_draws), read_level(level)
+    n_draws, significance = read_draws(n_draws), read_significance(significance)
     from . import density
 
     q, span, low = setting.q, setting.span, setting.label_range[0]
@@ -124,7 +124,7 @@ def theorem_3_1(
         integral("total mass, by quadrature", summed_over_x, setting.labels.edges),
         integral("total mass with a normal y, by quadrature", normal, setting.labels.edges),
     ]
-    return Check("Theorem 3.1", comparisons, level)
+    return Check("Theorem 3.1", comparisons, significance)
 
 
 @documented
@@ -134,7 +134,7 @@ def theorem_3_2(
     labels: Any = "uniform",
     n_draws: int = N_DRAWS,
     *,
-    level: float = LEVEL,
+    significance: float = SIGNIFICANCE,
     random_state: Any = 0,
 ) -> Check:
     """Theorem 3.2: every interval holds its y. One miss by any of four samplers fails.
@@ -151,7 +151,7 @@ def theorem_3_2(
     1.0
     """
     setting = read_setting(q, label_range, labels, random_state)
-    n_draws, level = read_draws(n_draws), read_level(level)
+    n_draws, significance = read_draws(n_draws), read_significance(significance)
     check_proposals(setting, n_draws)
     samplers = _samplers(setting)
 
@@ -160,7 +160,8 @@ def theorem_3_2(
         return {name: (lower <= y) & (y <= upper) for name, (y, lower, upper) in drawn.items()}
 
     found = tally(holds, n_draws, "Theorem 3.2")
-    return Check("Theorem 3.2", [found[n].as_share(f"P(y in S), {n}", 1.0) for n in found], level)
+    shares = [each.as_share(f"P(y in S), {name}", 1.0) for name, each in found.items()]
+    return Check("Theorem 3.2", shares, significance)
 
 
 @documented
@@ -170,7 +171,7 @@ def lemma_3_3(
     labels: Any = "uniform",
     n_draws: int = N_DRAWS,
     *,
-    level: float = LEVEL,
+    significance: float = SIGNIFICANCE,
     random_state: Any = 0,
 ) -> Check:
     """Lemma 3.3: a proposed interval holds y with the same chance, whatever y is.
@@ -191,7 +192,7 @@ def lemma_3_3(
     [0.231, 0.231, 0.158, 0.158]
     """
     setting = read_setting(q, label_range, labels, random_state)
-    n, level = read_draws(n_draws), read_level(level)
+    n, significance = read_draws(n_draws), read_significance(significance)
     check_proposals(setting, n)
     places: dict[str, Callable[[int], Floats]] = {
         "": setting.draw_labels,
@@ -208,7 +209,7 @@ def lemma_3_3(
             std_error = estimate * ((1 - estimate) / n) ** 0.5
             quantity = f"P(accepted), {procedure} proposals{place}"
             comparisons.append(Comparison(quantity, "=", chance, estimate, std_error, p_value))
-    return Check("Lemma 3.3", comparisons, level)
+    return Check("Lemma 3.3", comparisons, significance)
 
 
 @documented
@@ -218,7 +219,7 @@ def theorem_3_4(
     labels: Any = "uniform",
     n_draws: int = N_DRAWS,
     *,
-    level: float = LEVEL,
+    significance: float = SIGNIFICANCE,
     random_state: Any = 0,
 ) -> Check:
     """Theorem 3.4: the intervals that annotators accept follow Eq. 2, under both procedures.
@@ -239,7 +240,7 @@ def theorem_3_4(
     True
     """
     setting = read_setting(q, label_range, labels, random_state)
-    n_draws, level = read_draws(n_draws), read_level(level)
+    n_draws, significance = read_draws(n_draws), read_significance(significance)
     check_proposals(setting, n_draws)
     from . import density
 
@@ -276,7 +277,7 @@ def theorem_3_4(
         same_samples(f"chi2/df, {name} against {_DIRECT}", table, direct)
         for name, table in tables.items()
     ]
-    return Check("Theorem 3.4", comparisons, level)
+    return Check("Theorem 3.4", comparisons, significance)
 
 
 @documented
@@ -286,7 +287,7 @@ def ambiguity_degree(
     labels: Any = "uniform",
     n_draws: int = N_DRAWS,
     *,
-    level: float = LEVEL,
+    significance: float = SIGNIFICANCE,
     random_state: Any = 0,
 ) -> Check:
     """The chance that a wrong label at distance d lies in the interval is ((1 - d/q)+)².
@@ -306,7 +307,7 @@ def ambiguity_degree(
     [0.998, 0.562, 0.25, 0.0]
     """
     setting = read_setting(q, label_range, labels, random_state)
-    n_draws, level = read_draws(n_draws), read_level(level)
+    n_draws, significance = read_draws(n_draws), read_significance(significance)
     steps = {f"P(y {step:+g}q in S)": step * setting.q for step in (0.001, -0.25, 0.5, -1.01)}
 
     def holds(size: int) -> dict[str, np.ndarray]:
@@ -316,4 +317,4 @@ def ambiguity_degree(
 
     found = tally(holds, n_draws, "Ambiguity degree")
     shares = [found[n].as_share(n, 1 - miss_chance(step, setting.q)) for n, step in steps.items()]
-    return Check("Ambiguity degree", shares, level)
+    return Check("Ambiguity degree", shares, significance)

@@ -12,14 +12,14 @@ from .closed_forms import lm_limit_under_skew, lm_risk, miss_chance, most_misses
 from .evidence import Check, Comparison, Tally, exactly, tally, within_error
 from .setting import (
     LABEL_RANGE,
-    LEVEL,
     N_DRAWS,
+    SIGNIFICANCE,
     Q,
     Setting,
     documented,
     read_draws,
-    read_level,
     read_setting,
+    read_significance,
 )
 
 _N_FEATURES = 3
@@ -47,7 +47,7 @@ def table_1(
     labels: Any = "uniform",
     n_draws: int = N_DRAWS,
     *,
-    level: float = LEVEL,
+    significance: float = SIGNIFICANCE,
     random_state: Any = 0,
 ) -> Check:
     """Table 1: how far from y the ends and the centre of an interval of width a lie.
@@ -67,7 +67,7 @@ def table_1(
     [0.25, 0.5, 0.5, 1.0, 0.5, 1.0]
     """
     setting = read_setting(q, label_range, labels, random_state)
-    n_draws, level = read_draws(n_draws), read_level(level)
+    n_draws, significance = read_draws(n_draws), read_significance(significance)
     limits = {"mid": 0.5, "left": 1.0, "right": 1.0}
 
     def errors(size: int) -> dict[str, Floats]:
@@ -91,7 +91,7 @@ def table_1(
                 f"largest error / width, {rule}", "=", limit, largest, limit / n_draws, p_value
             ),
         ]
-    return Check("Table 1", comparisons, level)
+    return Check("Table 1", comparisons, significance)
 
 
 @documented
@@ -102,7 +102,7 @@ def theorem_4_1(
     n_draws: int = N_DRAWS,
     *,
     noise: float | None = None,
-    level: float = LEVEL,
+    significance: float = SIGNIFICANCE,
     random_state: Any = 0,
 ) -> Check:
     """Theorem 4.1: without noise, only the true model has no risk under the 0-1 loss of Eq. 10.
@@ -125,7 +125,8 @@ def theorem_4_1(
     [0.75, 0.0, 0.44, 1.0, 0.38, 0.37]
     """
     setting = read_setting(q, label_range, labels, random_state)
-    n_draws, level, sd = read_draws(n_draws), read_level(level), setting.read_noise(noise)
+    n_draws, sd = read_draws(n_draws), setting.read_noise(noise)
+    significance = read_significance(significance)
     q, offset = setting.q, lm_limit_under_skew(setting.q, sd)[0]
     comparisons = [
         found.as_share(name, miss_chance(step, q))
@@ -143,7 +144,7 @@ def theorem_4_1(
         found.as_share(name, under_skew(lambda d: miss_chance(d, q), places[name], q, sd))
         for name, found in tally(misses, n_draws, "Theorem 4.1").items()
     ]
-    return Check("Theorem 4.1", comparisons, level)
+    return Check("Theorem 4.1", comparisons, significance)
 
 
 @documented
@@ -157,7 +158,7 @@ def theorem_4_2(
     loss: str = "lm",
     clip: bool = False,
     noise: float | None = None,
-    level: float = LEVEL,
+    significance: float = SIGNIFICANCE,
     random_state: Any = 0,
 ) -> Check:
     """Theorem 4.2: without noise, minimising the surrogate of Eq. 12 finds the true model.
@@ -190,7 +191,8 @@ def theorem_4_2(
     False
     """
     setting = read_setting(q, label_range, labels, random_state)
-    n_draws, level, sd = read_draws(n_draws), read_level(level), setting.read_noise(noise)
+    n_draws, sd = read_draws(n_draws), setting.read_noise(noise)
+    significance = read_significance(significance)
     n, q = read_count("n", n, 1000), setting.q
     setting.check_asymptotic(n, _N_FEATURES + 1, sd)
 
@@ -218,7 +220,7 @@ def theorem_4_2(
         ),
         within_error("skewed noise: LM less the mean", offset, bias, np.sqrt(variance / n)),
     ]
-    return Check("Theorem 4.2", comparisons, level)
+    return Check("Theorem 4.2", comparisons, significance)
 
 
 def _slack(setting: Setting) -> float:
@@ -233,7 +235,7 @@ def equation_12(
     labels: Any = "uniform",
     n_draws: int = N_DRAWS,
     *,
-    level: float = LEVEL,
+    significance: float = SIGNIFICANCE,
     random_state: Any = 0,
 ) -> Check:
     """Eq. 12 has the zeros of Eq. 10, but is not the upper bound that the paper calls it.
@@ -252,7 +254,7 @@ def equation_12(
     0.75
     """
     setting = read_setting(q, label_range, labels, random_state)
-    n_draws, level = read_draws(n_draws), read_level(level)
+    n_draws, significance = read_draws(n_draws), read_significance(significance)
     q, step = setting.q, setting.q / 2
 
     def draw(size: int) -> dict[str, np.ndarray]:
@@ -268,7 +270,7 @@ def equation_12(
         found["below"].as_share("P(Eq. 12 < Eq. 10) at q/2 from y", chance),
         found["zeros"].as_share("P(both or neither is 0)", 1.0),
     ]
-    return Check("Eq. 12", comparisons, level)
+    return Check("Eq. 12", comparisons, significance)
 
 
 @documented
@@ -280,7 +282,7 @@ def corollary_4_3(
     *,
     n: int = 500,
     loss: str = "avgl_mae",
-    level: float = LEVEL,
+    significance: float = SIGNIFICANCE,
     random_state: Any = 0,
 ) -> Check:
     """Corollary 4.3: LM and the mean absolute error at the two ends have the same minimiser.
@@ -304,7 +306,8 @@ def corollary_4_3(
     (True, False)
     """
     setting = read_setting(q, label_range, labels, random_state)
-    n_draws, level, n = read_draws(n_draws), read_level(level), read_count("n", n, 20)
+    n_draws, n = read_draws(n_draws), read_count("n", n, 20)
+    significance = read_significance(significance)
     q, rng = setting.q, setting.rng
     other = losses.get(loss)
 
@@ -332,4 +335,4 @@ def corollary_4_3(
         exactly(f"largest |{loss} - lm - half-width| / q", "=", 0.0, found["gap"].largest, slack),
         found["inside"].as_mean(f"mean {loss} inside the interval", q / 3),
     ]
-    return Check("Corollary 4.3", comparisons, level)
+    return Check("Corollary 4.3", comparisons, significance)

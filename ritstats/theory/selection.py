@@ -14,7 +14,7 @@ from ..data.messages import check_number, read_count
 from ..linear.regressor import LinearRegressor
 from ..progress import progress
 from .evidence import Check, exactly
-from .setting import LEVEL, N_REPEATS
+from .setting import N_REPEATS, SIGNIFICANCE
 
 _MOST_DISTANCES = 2e8  # that brute force may look up in one pool
 _ROUNDING = 1e-7
@@ -139,7 +139,7 @@ def theorem_5_1(
         exactly("share of rows past the bound, shifted labels", "=", 1.0, np.mean(found, 0)[3]),
         exactly("relative error of theta", "=", 0.0, off, _ROUNDING),
     ]
-    return Check("Theorem 5.1", comparisons, LEVEL)
+    return Check("Theorem 5.1", comparisons, SIGNIFICANCE)
 
 
 def _errors(
@@ -202,7 +202,7 @@ def greedy_guarantee(
         exactly("least Q / best Q", ">=", 1 - 1 / math.e, min(ratios)),
         exactly("share of H' that a better step saves", "<=", 0.0, max(shortfalls), _ROUNDING),
     ]
-    return Check("Algorithm 1 (greedy guarantee)", comparisons, LEVEL)
+    return Check("Algorithm 1 (greedy guarantee)", comparisons, SIGNIFICANCE)
 
 
 def swap_ratio(
@@ -240,4 +240,4 @@ def swap_ratio(
         exactly("greatest H' / best H'", "<=", 5.0, max(ratios)),
         exactly("share of H' that one swap saves", "<=", 0.0, max(gains), _ROUNDING),
     ]
-    return Check("Algorithm 2 (swap ratio)", comparisons, LEVEL)
+    return Check("Algorithm 2 (swap ratio)", comparisons, SIGNIFICANCE)

@@ -15,7 +15,7 @@ from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number, describe_rows, read_count
 from .closed_forms import miss_chance
 
-Q, LABEL_RANGE, N_DRAWS, N_REPEATS, LEVEL = 30.0, (0.0, 50.0), 1_000_000, 30, 0.01
+Q, LABEL_RANGE, N_DRAWS, N_REPEATS, SIGNIFICANCE = 30.0, (0.0, 50.0), 1_000_000, 30, 0.01
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -156,12 +156,13 @@ def read_probability(name: str, value: Any) -> float:
     return float(value)
 
 
-def read_level(level: Any) -> float:
-    if read_probability("level", level) > 0.5:
+def read_significance(significance: Any) -> float:
+    if read_probability("significance", significance) > 0.5:
         raise ValueError(
-            f"level is the chance of a false alarm, such as 0.01, and at most 0.5; got {level!r}."
+            "significance is the chance of a false alarm, such as 0.01, and at most 0.5; got "
+            f"{significance!r}."
         )
-    return float(level)
+    return float(significance)
 
 
 def read_grid(name: str, values: Any) -> list[Any]:
@@ -190,7 +191,7 @@ _SHARED = {
         distribution; or observed labels. It becomes a histogram of 64 bins on the range.""",
     "draws": """n_draws : int
         The size of the Monte Carlo sample. Memory does not grow with it.""",
-    "chance": """level : float
+    "chance": """significance : float
         The chance that a true claim fails.
     random_state : int, Generator or None""",
 }

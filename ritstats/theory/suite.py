@@ -11,14 +11,14 @@ from . import bound, generation, risks, selection
 from .evidence import Check, judge
 from .setting import (
     LABEL_RANGE,
-    LEVEL,
     N_DRAWS,
     N_REPEATS,
+    SIGNIFICANCE,
     Q,
     documented,
     read_draws,
-    read_level,
     read_setting,
+    read_significance,
 )
 
 
@@ -31,7 +31,7 @@ def verify(
     labels: Any = "uniform",
     n_draws: int = N_DRAWS,
     n_repeats: int = N_REPEATS,
-    level: float = LEVEL,
+    significance: float = SIGNIFICANCE,
 ) -> pd.DataFrame:
     """Check every claim of both papers against the package's samplers, density, losses and fits.
 
@@ -42,7 +42,7 @@ def verify(
     {draws}
     n_repeats : int
         The fits at each sample size, and the pools for each claim about selection.
-    level : float
+    significance : float
         The chance that any row fails when every claim is true.
 
     Returns
@@ -59,7 +59,8 @@ def verify(
     >>> frame.claim.nunique(), bool(frame.passed.all())
     (14, True)
     """
-    setting, level = read_setting(q, label_range, labels, random_state), read_level(level)
+    setting = read_setting(q, label_range, labels, random_state)
+    significance = read_significance(significance)
     generation.check_proposals(setting, read_draws(n_draws))
     repeats = {"n_repeats": read_count("n_repeats", n_repeats, 3)}
     shared = {"q": q, "label_range": label_range, "labels": labels}
@@ -86,4 +87,4 @@ def verify(
         check(**arguments, random_state=next(streams))
         for check, arguments in progress(plan, "Claims")
     ]
-    return judge(checks, level)
+    return judge(checks, significance)

@@ -40,7 +40,7 @@ def test_it_tells_the_three_kinds_apart_at_500_rows(kind, writing):
 
 
 def test_the_interval_for_q_has_its_coverage():
-    found = [diagnose(draw("random", seed, n=40), level=0.2) for seed in range(400)]
+    found = [diagnose(draw("random", seed, n=40), significance=0.2) for seed in range(400)]
     found = [each for each in found if each.kind == "random"]
     covered = sum(each.q_interval[0] <= 30 <= each.q_interval[1] for each in found)
     assert stats.binomtest(covered, len(found), 0.8).pvalue > 0.001

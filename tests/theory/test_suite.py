@@ -94,8 +94,8 @@ def test_memory_does_not_grow_with_the_draws(check):
         (theory.verify, {"n_draws": 10}, "n_draws .* at least 2000"),
         (theory.verify, {"n_draws": 5000.5}, "whole number"),
         (theory.verify, {"n_repeats": 1}, "n_repeats .* at least 3"),
-        (theory.verify, {"level": 0}, "strictly between"),
-        (theory.verify, {"level": 0.95}, "chance of a false alarm"),
+        (theory.verify, {"significance": 0}, "strictly between"),
+        (theory.verify, {"significance": 0.95}, "chance of a false alarm"),
         (theory.verify, {"q": 1e-3}, "Lower n_draws or raise q"),
         (theory.theorem_4_2, {"noise": -1}, "noise must be"),
         (theory.theorem_4_4, {"n": 500}, "two different sample sizes"),
@@ -120,11 +120,14 @@ def test_impossible_parameters_are_named(function, arguments, message):
 
 
 @pytest.mark.slow
-def test_false_alarms_stay_within_the_level():
+def test_false_alarms_stay_within_the_significance_level():
     frames = [theory.verify(seed, n_draws=30_000, n_repeats=10) for seed in range(200)]
     least = np.array([frame.p_value.min() for frame in frames])
     assert [not frame.passed.all() for frame in frames] == list(least < 0.01)
-    for level in (0.01, 0.05, 0.2):
-        alarms, limit = (least < level).sum(), stats.binom.ppf(0.999, len(frames), level)
-        print(f"level {level}: {alarms} false alarms in {len(frames)} runs; the limit is {limit:g}")
+    for significance in (0.01, 0.05, 0.2):
+        alarms, limit = (
+            (least < significance).sum(),
+            stats.binom.ppf(0.999, len(frames), significance),
+        )
+        print(f"at {significance}: {alarms} false alarms in {len(frames)} runs; limit {limit:g}")
         assert alarms <= limit
