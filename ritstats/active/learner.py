@@ -54,7 +54,7 @@ class ActiveLearner:
     --------
     >>> from sklearn.linear_model import LinearRegression
     >>> x = np.arange(9.0)
-    >>> learner = ActiveLearner(LinearRegression(), x)
+    >>> learner = ActiveLearner(LinearRegression(), x, random_state=0)
     >>> rows = learner.query(3)
     >>> rows
     array([1, 4, 7])

@@ -22,7 +22,7 @@ def path(tmp_path):
 
 
 def opened(path, pool=POOL, **options):
-    return ActiveLearner(Ridge(), pool, state_file=path, **options)
+    return ActiveLearner(Ridge(), pool, state_file=path, random_state=0, **options)
 
 
 def run_sql(path, script):
@@ -31,7 +31,7 @@ def run_sql(path, script):
 
 
 def test_a_saved_learner_goes_on_as_the_original_would(path):
-    learner = ActiveLearner(Ridge(), POOL, strategy="random", metric="euclidean")
+    learner = ActiveLearner(Ridge(), POOL, strategy="random", metric="euclidean", random_state=5)
     rows = learner.query(7)
     learner.teach(rows[:4], ANSWERS).skip(rows[4]).save(path)
     resumed = ActiveLearner.load(path, Ridge(), POOL)

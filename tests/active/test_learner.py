@@ -121,7 +121,7 @@ def test_text_columns_reach_any_estimator():
     encoder = make_column_transformer((OneHotEncoder(), ["g"]), remainder="passthrough")
     for estimator in (Ridge(), make_pipeline(encoder, Ridge())):
         assert taught(estimator, FRAME).predict(FRAME.iloc[[1, 3]]) == pytest.approx(expected)
-    tree = taught(DecisionTreeRegressor(), FRAME)
+    tree = taught(DecisionTreeRegressor(random_state=0), FRAME)
     assert tree.predict()[:20] == pytest.approx(Y[:20])
 
 
