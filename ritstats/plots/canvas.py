@@ -122,10 +122,8 @@ def name_ticks(axis: Any, names: Sequence[Any], most: int = 25) -> None:
 def add_legend(ax: Axes, notes: Sequence[str] = (), below: bool = False, loc: str = "best") -> None:
     """Add the legend, headed by ``notes``. ``below`` keeps it off data that fill the axes."""
     handles, labels = ax.get_legend_handles_labels()
-    handles, labels = (
-        list(dict(zip(labels, handles, strict=True)).values()),
-        [*dict.fromkeys(labels)],
-    )
+    by_label = dict(zip(labels, handles, strict=True))
+    handles, labels = list(by_label.values()), list(by_label)
     note, letters = "; ".join(filter(None, notes)), _letters(ax)
     if not (handles or note):
         return

@@ -12,6 +12,7 @@ from ..data.intervals import Intervals
 from ..data.messages import check_choice, read_count
 from ..likelihood.outcome import weighted_quantiles
 from ..likelihood.turnbull import turnbull
+from ..summary import wald_limits
 from .canvas import BLUE, GREY, INK, ORANGE, PINK, Style, add_legend, get_axes, plain, set_scale
 from .fits import MAX_ROWS
 from .grid import Covariate
@@ -42,6 +43,7 @@ def residuals(
     x: Any = None,
     kind: str | None = None,
     bins: int = 10,
+    level: float = 0.95,
     sample_weight: Any = None,
     survey_weight: Any = None,
     max_rows: int = MAX_ROWS,
@@ -59,11 +61,13 @@ def residuals(
         Any column of ``X``, in the model or not. By default the prediction.
     kind : {"quantile", "interval"}, optional
         ``"quantile"``, the default for a probabilistic model, is a random normal score from inside
-        each interval (Dunn and Smyth 1996); the trend is the mean score with 95% limits.
+        each interval (Dunn and Smyth 1996); the trend is the mean score with its limits.
         ``"interval"`` is both ends less the prediction, or under a log family over it; the trend
         is Turnbull's median.
     bins : int
         The most groups, of equal weight, for the trend. A factor has one for each level.
+    level : float
+        Of the mean's limits.
 
     Examples
     --------
@@ -74,10 +78,9 @@ def residuals(
     'quantile residual of income'
     """
     model, bins, most = Model.read(fit), read_count("bins", bins), read_count("max_rows", max_rows)
-    kind = _read_kind(model, kind, "interval")
+    kind, level = _read_kind(model, kind, "interval"), read_level(level)
     rows, fitted = _read_predicted(model, X, y, sample_weight, survey_weight, x)
-    axis = Covariate(f"predicted {rows.outcome}", fitted)
-    axis = axis if x is None else Covariate.read(rows, rows.name_of(x))
+    axis = Covariate.of_prediction(rows, fitted) if x is None else Covariate.read(rows, x)
     groups, centres = _group(axis, rows, bins)
     generator, log_x = np.random.default_rng(random_state), model.log and x is None
     chosen, weight = rows.choose(most, generator)
@@ -91,13 +94,9 @@ def residuals(
         sides = shown.lower <= (0 if model.log else -np.inf), shown.upper == np.inf
         _draw_scores(ax, places, scores.take(chosen).draw(generator), *sides, weight)
         mean, error = _mean_by_group(scores.mean, rows, groups)
-        trend: Style = {
-            "markersize": 4,
-            "capsize": 3,
-            "zorder": 4,
-            "label": "mean, with 95% limits",
-        }
-        ax.errorbar(centres, mean, 1.96 * error, fmt="o", color=BLUE, **trend)
+        margin = wald_limits(0, error, np.inf, level)[1]
+        trend: Style = {"color": BLUE, "label": f"mean, with {100 * level:g}% limits"}
+        ax.errorbar(centres, mean, margin, fmt="o", markersize=4, capsize=3, zorder=4, **trend)
         ax.set_ylabel(plain(f"quantile residual of {rows.outcome}"))
     else:
         relate = np.divide if model.log else np.subtract
@@ -218,7 +217,7 @@ def calibration(
         ax.set_xlabel(plain(f"predicted quantile of {rows.outcome}"))
         line = levels
     else:
-        axis = Covariate(f"predicted {rows.outcome}", fitted)
+        axis = Covariate.of_prediction(rows, fitted)
         groups, centres = _group(axis, rows, bins)
         medians = _medians(rows.target, rows.weight, groups)
         ax, line = get_axes(ax, width=5), evenly_spaced(centres, model.log)
@@ -245,7 +244,7 @@ def _read_predicted(
     """The rows that have a finite prediction, and a value of ``x``, with that prediction."""
     rows = read_observed([model], X, y, counts, survey)
     if x is not None:
-        rows = rows.without(np.isnan(Covariate.read(rows, rows.name_of(x)).places))
+        rows = rows.having(x)
     if model.log and (impossible := rows.target.upper <= 0).any():
         raise ValueError(
             f"The fit is for a positive outcome, but {impossible.sum():,} of the intervals end at "
@@ -295,7 +294,7 @@ def _mean_by_group(values: Floats, rows: Observed, groups: list[Positions]) -> F
 def _draw_scores(
     ax: Axes, x: Floats, scores: Floats, below: Mask, above: Mask, weight: Floats
 ) -> None:
-    alpha = opacity(weight, crowd=400)
+    alpha = opacity(weight)
     for rows, marker, colour, label in [
         (~below & ~above, "o", GREY, "residual"),
         (above, "^", ORANGE, "open above"),

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from ..summary import wald_limits
 from .canvas import (
     BLUE,
     GREY,
@@ -51,7 +52,8 @@ def theory_checks(checks: Any, *, ax: Axes | None = None) -> Axes:
     z = np.clip(np.where(np.isnan(z), np.where(gap < 0, -_REACH, _REACH), z), -_REACH, _REACH)
 
     ax = get_axes(ax, height=1.7 + 0.24 * len(names))
-    ax.axvspan(-1.96, 1.96, color=GREY, alpha=0.15, linewidth=0, label="95% of chance errors")
+    usual = wald_limits(0, 1, np.inf, 0.95)
+    ax.axvspan(*usual, color=GREY, alpha=0.15, linewidth=0, label="95% of chance errors")
     ax.axvline(0, color=INK, linewidth=0.8)
     for rows, marker, colour, label in [
         (measured, "o", BLUE, "passed"),
@@ -60,13 +62,10 @@ def theory_checks(checks: Any, *, ax: Axes | None = None) -> Axes:
         if rows.any():
             style: Style = {"color": colour, "alpha": 0.85, "label": label, "gid": label}
             ax.plot(z[rows], line[rows], marker, markersize=5 if marker == "o" else 8, **style)
-    for row, (good, total) in enumerate(
-        zip(np.bincount(line, passed), np.bincount(line), strict=True)
-    ):
-        style = {"color": GREY if good == total else RED, "fontsize": "small", "va": "center"}
-        ax.text(
-            1.02, row, f"{good:.0f} of {total} pass", transform=ax.get_yaxis_transform(), **style
-        )
+    for row in range(len(names)):
+        own = passed[line == row]
+        style = {"color": GREY if own.all() else RED, "transform": ax.get_yaxis_transform()}
+        ax.text(1.02, row, f"{own.sum()} of {len(own)} pass", size="small", va="center", **style)
     name_ticks(ax.yaxis, list(names), len(names))
     ax.set(xlim=(-_REACH - 0.3, _REACH + 0.3), ylim=(len(names) - 0.4, -0.6))
     ax.set_xlabel("estimate − theory, in standard errors")

@@ -7,7 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from ..base import read_level
 from ..data.messages import check_choice, list_values
+from ..summary import wald_limits
 from .canvas import (
     BLUE,
     GREY,
@@ -54,11 +56,8 @@ def training(fit: Any, *, log: bool | None = None, ax: Axes | None = None) -> Ax
         loss = getattr(model.estimator, "loss", "likelihood")
         name = "mean negative log-likelihood" if loss == "likelihood" else f"loss ({loss})"
         if isinstance(history, pd.Series):
-            history, step = (
-                (-history).rename_axis("epoch").reset_index(name="validation_loss"),
-                "round",
-            )
-            history = history.assign(model=0, train_loss=np.nan)
+            history = (-history).rename_axis("epoch").reset_index(name="validation_loss")
+            history, step = history.assign(model=0, train_loss=np.nan), "round"
     columns = ["model", "epoch", "train_loss", "validation_loss"]
     history = need_columns(history, columns, "the history_ of a NeuralRegressor")
     losses = history[columns[2:]].to_numpy(float)
@@ -80,13 +79,8 @@ def training(fit: Any, *, log: bool | None = None, ax: Axes | None = None) -> Ax
     checked = history.dropna(subset="validation_loss").reset_index(drop=True)
     if len(checked):
         best = checked.loc[checked.groupby("model")["validation_loss"].idxmin()]
-        dot: Style = {
-            "color": RED,
-            "markeredgecolor": "white",
-            "label": f"best {step}",
-            "gid": "best",
-        }
-        ax.plot(best["epoch"], best["validation_loss"], "o", markersize=7, **dot)
+        dot: Style = {"color": RED, "markeredgecolor": "white", "label": f"best {step}"}
+        ax.plot(best["epoch"], best["validation_loss"], "o", markersize=7, gid="best", **dot)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.set(xlabel=step, ylabel=plain(name))
     add_legend(ax, [f"{len(models)} models"] * (len(models) > 1))
@@ -153,8 +147,10 @@ def learning_curves(
     return ax
 
 
-def comparison(table: Any, *, metric: str | None = None, ax: Axes | None = None) -> Axes:
-    """Draw each model's held-out score less that of the reference, with paired 95% limits.
+def comparison(
+    table: Any, *, metric: str | None = None, level: float = 0.95, ax: Axes | None = None
+) -> Axes:
+    """Draw each model's held-out score less that of the reference, with paired limits.
 
     Parameters
     ----------
@@ -162,6 +158,7 @@ def comparison(table: Any, *, metric: str | None = None, ax: Axes | None = None)
         From ``rs.experiments.compare``.
     metric : str, optional
         By default the first.
+    level : float
     ax : Axes, optional
 
     Examples
@@ -176,6 +173,7 @@ def comparison(table: Any, *, metric: str | None = None, ax: Axes | None = None)
     columns = ["metric", "model", "reference", "difference", "difference_std_error"]
     table = need_columns(table, columns, "the result of rs.experiments.compare")
     rows = one_case(table, ["metric"], {"metric": metric})[0]
+    level = read_level(level)
     gap, error = rows[columns[3:]].to_numpy(float).T
     names = [
         f"{n} (no estimate)" if np.isnan(g) else n for n, g in zip(rows["model"], gap, strict=True)
@@ -183,7 +181,7 @@ def comparison(table: Any, *, metric: str | None = None, ax: Axes | None = None)
 
     ax, y = get_axes(ax, height=1.3 + 0.3 * len(rows)), np.arange(len(rows))
     set_scale(ax, "x")
-    limits = gap - 1.96 * error, gap + 1.96 * error
+    limits = wald_limits(gap, error, np.inf, level)
     fit_limits(ax, [gap, *limits, [0]], "x")
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.hlines(y, *limits, BLUE, linewidth=1.8, gid="limits")
@@ -194,7 +192,7 @@ def comparison(table: Any, *, metric: str | None = None, ax: Axes | None = None)
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.set_xlabel(plain("held-out {metric}, less that of {reference}".format(**rows.iloc[0])))
     ax.tick_params(axis="y", length=0)
-    add_legend(ax, ["95% limits of the paired differences"], below=True)
+    add_legend(ax, [f"{100 * level:g}% limits of the paired differences"], below=True)
     return ax
 
 

@@ -24,7 +24,7 @@ from .canvas import (
 )
 from .grid import Covariate, Grid, make_grid, variables_of
 from .marks import arrowheads, draw_intervals, fit_limits, spread_ties
-from .models import Model, read_models
+from .models import Model, read_models, without_limits
 from .naming import outcome_name
 from .observed import Observed, read_observed
 
@@ -88,12 +88,14 @@ def intervals(
     """
     formula, most = fit if isinstance(fit, str) else None, read_count("max_rows", max_rows)
     models = {} if fit is None or formula else read_models(fit)
+    if not models and (by is not None or at):
+        raise ValueError("by= and at= choose the curves of a fit. Pass one, or leave them out.")
     level = None if level is None else read_level(level)
     rows = read_observed(models.values(), X, y, sample_weight, survey_weight, formula)
     x = _only_covariate(models, formula, rows) if x is None else x
     log = any(model.log for model in models.values()) if log is None else log
-    if log and (rows.target.upper <= 0).any():
-        raise ValueError("Some intervals end at 0 or below, so pass log=False.")
+    if log:
+        rows.check_log_axis()
 
     generator = np.random.default_rng(random_state)
     if x is None:
@@ -101,16 +103,15 @@ def intervals(
             raise ValueError("Name the column for the horizontal axis, as in x='age'.")
         (model,) = models.values()
         return _against_prediction(model, rows, level, log, most, generator, ax)
-    rows, axis = _along(rows, x)
+    rows = rows.having(x)
+    axis = Covariate.read(rows, x)
     curves: list[tuple[str, pd.DataFrame]] = []
     grid, band = None, ""
     if models:
         grid = make_grid(models.values(), rows, axis, by, at)
         lone = len(models) * len(grid.curves) == 1
         for label, model, points in _each_curve(models, grid):
-            table = pd.DataFrame(
-                {"estimate": model.predict(points), "lower": np.nan, "upper": np.nan}
-            )
+            table = without_limits(model.predict(points))
             if lone and level is not None and (found := model.outcome_range(points, level)):
                 table[["lower", "upper"]], band = found
             curves.append((label or _name_prediction(model), table))
@@ -175,7 +176,8 @@ def effect(
     check_choice("what", what, ["median", "mean", "quantile", "probability"])
     models, level = read_models(fit), read_level(level)
     rows = read_observed(models.values(), X, None, sample_weight, survey_weight, need_target=False)
-    rows, axis = _along(rows, x)
+    rows = rows.having(x)
+    axis = Covariate.read(rows, x)
     grid = make_grid(models.values(), rows, axis, by, at)
     curves = [
         (label, model.with_limits(points, what, level, q=q, lower=lower, upper=upper))
@@ -209,12 +211,6 @@ def _only_covariate(models: dict[str, Model], formula: str | None, rows: Observe
     return names[0] if len(names) == 1 else None
 
 
-def _along(rows: Observed, x: Any) -> tuple[Observed, Covariate]:
-    name = rows.name_of(x)
-    rows = rows.without(np.isnan(Covariate.read(rows, name).places))
-    return rows, Covariate.read(rows, name)
-
-
 def _each_curve(models: dict[str, Model], grid: Grid) -> Iterator[tuple[str, Model, Any]]:
     for name, model in models.items():
         for value, points in grid.curves.items():
@@ -236,7 +232,7 @@ def _against_prediction(
         raise ValueError("Some predictions are 0 or below, so pass log=False.")
     shown, fitted = shown.without(~np.isfinite(fitted)), fitted[np.isfinite(fitted)]
     line, first = np.unique(fitted, return_index=True)
-    table, band = pd.DataFrame({"estimate": line, "lower": np.nan, "upper": np.nan}), ""
+    table, band = without_limits(line), ""
     # A posterior's range depends on more than the prediction, and is slow to find.
     wanted = level is not None and model.posterior is None
     if wanted and (found := model.outcome_range(shown.X, level)):
@@ -246,7 +242,7 @@ def _against_prediction(
 
     ax, places = get_axes(ax), spread_ties(fitted, generator, log)
     set_scale(ax, "y", log)
-    Covariate(f"predicted {rows.outcome}", fitted).label(ax, log)
+    Covariate.of_prediction(rows, fitted).label(ax, log)
     far = draw_intervals(ax, places, shown.target.lower, shown.target.upper, shown.weight, [table])
     _draw_curves(ax, Grid(line, False, {}, ""), [(_name_prediction(model), table)], band, far)
     ax.set_ylabel(plain(rows.outcome))

@@ -56,10 +56,8 @@ def selection(
     from ..active.rows import read_mask
 
     table, most = read_table(X), read_count("max_rows", max_rows)
-    before, new = (
-        BipartiteGraph(X, labeled, metric, standardize),
-        read_mask(chosen, table, "chosen"),
-    )
+    before = BipartiteGraph(X, labeled, metric, standardize)
+    new = read_mask(chosen, table, "chosen")
     graph = before.with_labels(new)
     if isinstance(chosen, Selection):
         cost = graph.total if chosen.objective == "median" else graph.largest
@@ -80,15 +78,8 @@ def selection(
         style: Style = {"colors": np.where(new[nearest], RED, BLUE), "linewidths": 0.6, "zorder": 1}
         lines = np.stack([points[rest], points[nearest]], axis=1)
         ax.add_collection(LineCollection(list(lines), alpha=0.6 * alpha, gid="edges", **style))
-    ax.scatter(
-        points[rest, 0],
-        points[rest, 1],
-        s=8,
-        color=GREY,
-        alpha=np.sqrt(alpha),
-        linewidths=0,
-        gid="unlabelled",
-    )
+    style = {"s": 8, "color": GREY, "alpha": np.sqrt(alpha), "linewidths": 0, "gid": "unlabelled"}
+    ax.scatter(*points[rest].T, **style)
     ax.plot([], [], "o", color=GREY, markersize=3, label="unlabelled")
     size = float(np.clip(2500 / max(graph.labeled.sum(), 1), 8, 55))
     for rows, colour, marker, name in [

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ..arrays import Floats
+from ..data.frames import as_floats
 from ..data.messages import list_values, unknown_columns
 from ..likelihood.effects import count_codes
 from ..likelihood.outcome import weighted_quantiles
@@ -31,11 +32,16 @@ class Covariate:
 
     @classmethod
     def read(cls, rows: Observed, name: Any) -> "Covariate":
-        column = rows.column(name)
+        """A column that no row lacks."""
+        column = rows.column(name := rows.name_of(name))
         if isinstance(column, np.ndarray):
-            return cls(name, np.where(np.isfinite(column), column, np.nan))
+            return cls(name, column)
         column = column.remove_unused_categories()
-        return cls(name, np.where(column.codes < 0, np.nan, column.codes), column.categories)
+        return cls(name, column.codes.astype(float), column.categories)
+
+    @classmethod
+    def of_prediction(cls, rows: Observed, fitted: Floats) -> "Covariate":
+        return cls(f"predicted {rows.outcome}", fitted)
 
     def label(self, ax: Axes, log: bool = False) -> None:
         ax.set_xlabel(plain(self.name))
@@ -86,6 +92,8 @@ def make_grid(
             raise ValueError(f"The fit does not use {name!r}; it uses {list_values(variables)}.")
     if by is not None and by == x.name:
         raise ValueError(f"by and x are both {by!r}. Choose another column for one of them.")
+    if empty := [name for name, value in at.items() if not np.size(value)]:
+        raise ValueError(f"at= has no value of {empty[0]!r}. Give one, or leave that column out.")
     if listed := [n for n, v in at.items() if n not in (by, x.name) and np.ndim(v)]:
         raise ValueError(f"at= has several values of {listed[0]!r}. Pass by={listed[0]!r} too.")
 
@@ -96,7 +104,7 @@ def make_grid(
         if ((places := x.levels.get_indexer(wanted)) < 0).any():
             raise ValueError(f"{x.name!r} has no level {list_values(wanted[places < 0])}.")
     elif x.name in at:
-        places = np.sort(np.atleast_1d(at[x.name]).astype(float))
+        places = np.sort(as_floats(np.atleast_1d(at[x.name]), f"at[{x.name!r}]"))
     else:
         places = np.unique(x.places)
         discrete |= len(places) <= 2

@@ -72,8 +72,8 @@ def distribution(
     for model in models.values():
         rows = rows.without(np.isnan(model.predict(rows.X)))
     log = bool(models) and all(model.log for model in models.values()) if log is None else log
-    if log and (rows.target.upper <= 0).any():
-        raise ValueError("Some intervals end at 0 or below, so pass log=False.")
+    if log:
+        rows.check_log_axis()
     estimate = turnbull(rows.target, rows.weight)
 
     ax = get_axes(ax)
@@ -82,13 +82,8 @@ def distribution(
     grid = evenly_spaced(np.array(ax.get_xlim()), log, _POINTS)
     for name, model in models.items():
         cdf = _average_cdf(model, rows, grid)
-        style: Style = {
-            "linewidth": 1.8,
-            "label": plain(name),
-            "gid": "curve",
-            **series_style(count_curves(ax)),
-        }
-        ax.plot(grid, 1 - cdf if survival else cdf, **style)
+        style = series_style(count_curves(ax)) | {"label": plain(name), "gid": "curve"}
+        ax.plot(grid, 1 - cdf if survival else cdf, linewidth=1.8, **style)
     ax.set(xlabel=plain(rows.outcome), ylim=(-0.02, 1.02))
     ax.set_ylabel(f"share of outcomes {'above' if survival else 'below'}")
     add_legend(ax, rows.notes())

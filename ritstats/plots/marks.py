@@ -13,6 +13,7 @@ from .canvas import GREY, ORANGE, PINK, Style
 
 _MARGIN, _OPEN_MARGIN = 0.04, 0.14  # of the range of the finite values
 _CARETS: Style = {"x": (CARETLEFT, CARETRIGHT), "y": (CARETDOWN, CARETUP)}  # drawn from their tips
+_CROWD = 400  # rows, past which each gets less ink
 _FAR = 20  # ranges past the edge, so that an open end still leaves the axes after zooming out
 
 
@@ -54,9 +55,9 @@ def arrowheads(
         ax.scatter(**place, marker=marker, linewidths=0, zorder=2.5, gid=gid, s=s, **style)
 
 
-def opacity(weight: Floats, crowd: float = 400) -> Floats:
+def opacity(weight: Floats) -> Floats:
     """Ink for each row, less as they grow many. Weight 2 is as dark as two rows overlaid."""
-    one = np.clip(0.75 * np.sqrt(crowd / len(weight)), 0.12, 0.75)
+    one = np.clip(0.75 * np.sqrt(_CROWD / len(weight)), 0.12, 0.75)
     return np.maximum(1 - (1 - one) ** (weight / weight.mean()), 0.05)
 
 
@@ -78,20 +79,14 @@ def draw_intervals(
 
     def add(rows: Mask, colour: str, label: str, ink: float, **key: Any) -> None:
         if rows.any():
-            style: Style = {
-                "colors": inked(colour, ink * alpha[rows]),
-                "linewidths": width,
-                "zorder": ink,
-            }
+            style: Style = {"colors": inked(colour, ink * alpha[rows]), "linewidths": width}
             style["capstyle"] = "round"  # an interval narrower than a pixel still shows
-            ax.add_collection(
-                LineCollection(list(lines[rows]), gid=f"{label} lines", **style), autolim=False
-            )
+            drawn = LineCollection(list(lines[rows]), gid=f"{label} lines", zorder=ink, **style)
+            ax.add_collection(drawn, autolim=False)
             ax.plot([], [], linestyle="", color=colour, label=label, **key)
 
-    add(
-        ~(below | above | exact), GREY, "interval", 1, marker="|", markersize=9, markeredgewidth=1.5
-    )
+    bounded = ~(below | above | exact)
+    add(bounded, GREY, "interval", 1, marker="|", markersize=9, markeredgewidth=1.5)
     # Lighter and behind, since these lines are long only for lack of information.
     add(above, ORANGE, "open above", 0.7, marker="^", markersize=5)
     add(below & ~above, PINK, "open below", 0.7, marker="v", markersize=5)

@@ -183,7 +183,7 @@ class Model:
             if what != "median":
                 self.need_law(f"what={what!r}", "Leave it out.")
             estimate = self.predict(X)
-        table = pd.DataFrame({"estimate": estimate, "lower": np.nan, "upper": np.nan})
+        table = without_limits(estimate)
         if not isinstance(self.estimator, LinearModel):
             return table
         try:
@@ -197,6 +197,11 @@ class Model:
         error = np.sqrt(np.maximum(np.einsum("ij,ij->i", rows @ covariance, rows), 0))
         table["lower"], table["upper"] = wald_limits(estimate, error, df, level)
         return table
+
+
+def without_limits(estimate: Floats) -> pd.DataFrame:
+    """The table of a curve whose ``lower`` and ``upper`` are not known."""
+    return pd.DataFrame({"estimate": estimate, "lower": np.nan, "upper": np.nan})
 
 
 def take_draws(posterior: Any, draws: Any) -> Any:

@@ -61,6 +61,17 @@ class Observed:
         kept = self.take(np.flatnonzero(~lacking))
         return replace(kept, n_lacking=self.n_lacking + int(lacking.sum()))
 
+    def having(self, name: Any) -> "Observed":
+        """The rows with a level or a finite value in this column."""
+        column = self.column(self.name_of(name))
+        return self.without(
+            ~np.isfinite(column) if isinstance(column, np.ndarray) else column.isna()
+        )
+
+    def check_log_axis(self) -> None:
+        if (self.target.upper <= 0).any():
+            raise ValueError("Some intervals end at 0 or below, so pass log=False.")
+
     @property
     def names(self) -> list[Any]:
         """The columns' names, which for an array are x0, x1, and so on."""

@@ -90,13 +90,8 @@ def coefficients(
     far = fit_limits(ax, [*values.values(), ranges, [null]], "x")
     ax.axvline(null, color=GREY, linewidth=0.8, zorder=1)
     if identified is not None:
-        box: Style = {
-            "color": "#DDDDDD",
-            "label": "identified set",
-            "gid": "identified",
-            "zorder": 0,
-        }
-        ax.barh(rows, ranges[:, 1] - ranges[:, 0], 0.8, ranges[:, 0], **box)
+        box: Style = {"color": "#DDDDDD", "label": "identified set", "gid": "identified"}
+        ax.barh(rows, ranges[:, 1] - ranges[:, 0], 0.8, ranges[:, 0], zorder=0, **box)
     hollow = False
     for j, (name, table) in enumerate(values.items()):
         estimate, lower, upper = table.T
@@ -139,7 +134,9 @@ def _choose_terms(
     known = list(dict.fromkeys(term for table in tables.values() for term in table.index))
     slopes = [term for term in known if term != "Intercept"] or known
     names = slopes if terms is None else [terms] if isinstance(terms, str) else list(terms)
-    if (unknown := [term for term in [*names, *per] if term not in known]) or not names:
+    if not names:
+        raise ValueError(f"terms is empty. Choose among {list_values(known, 20)}.")
+    if unknown := [term for term in [*names, *per] if term not in known]:
         raise ValueError(
             f"No fit has the term {list_values(unknown)}; there are {list_values(known, 20)}."
         )

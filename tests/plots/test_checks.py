@@ -35,10 +35,10 @@ def test_quantile_residuals_are_those_of_the_estimator(anes, lognormal):
 
 
 def test_the_trend_is_the_mean_generalised_residual(anes, lognormal):
-    educ, mean, half = trend(rs.plots.residuals(lognormal, anes, x="educ"))
+    educ, mean, half = trend(rs.plots.residuals(lognormal, anes, x="educ", level=0.9))
     groups = (lognormal.residuals() / lognormal.scale_).groupby(anes["educ"])
     assert educ.tolist() == [1, 2, 3, 4, 5, 6, 7]
-    assert_allclose([mean, half], [groups.mean(), 1.96 * groups.sem()], atol=1e-9)
+    assert_allclose([mean, half], [groups.mean(), stats.norm.ppf(0.95) * groups.sem()], atol=1e-9)
 
 
 @pytest.mark.parametrize("edges", [None, [-1, -0.5, 0, 0.5, 1]])

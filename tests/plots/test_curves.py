@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import ritstats as rs
 
@@ -65,10 +66,10 @@ def test_training_fraction_curves_include_the_supervised_reference(anes):
 def test_a_comparison_draws_paired_differences(anes):
     models = {f: rs.LikelihoodRegressor(FORMULA, family=f) for f in ("normal", "weibull")}
     table = rs.experiments.compare(anes, models, cv=2)
-    ax = rs.plots.comparison(table, metric="log_likelihood")
+    ax = rs.plots.comparison(table, metric="log_likelihood", level=0.9)
     normal = table.query("metric == 'log_likelihood' and model == 'normal'").iloc[0]
     assert ticks(ax.yaxis) == ["weibull", "normal"]
-    expected = normal["difference"] + np.array([-1.96, 1.96]) * normal["difference_std_error"]
+    expected = stats.norm.interval(0.9, normal["difference"], normal["difference_std_error"])
     assert_allclose(segments(ax, "limits")[:, :, 0], [[0, 0], expected])
 
 

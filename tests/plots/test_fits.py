@@ -50,6 +50,11 @@ def test_the_curve_and_band_are_the_lognormal_quantiles(anes, lognormal):
     assert (points(ax, "open below").shape[1], points(ax, "open above").shape[1]) == (19, 68)
 
 
+def test_the_data_alone_have_no_curves_to_choose(anes):
+    with pytest.raises(ValueError, match="curves of a fit"):
+        rs.plots.intervals(FORMULA, anes, x="age", by="educ")
+
+
 def test_ties_move_apart_but_keep_their_value(anes):
     ax = rs.plots.intervals("interval(income_lo, income_hi) ~ educ", anes)
     x, bounded = segments(ax, "interval lines")[:, 0, 0], anes[anes["income_hi"] < np.inf]
@@ -174,6 +179,8 @@ def test_pipelines_searches_and_other_libraries(anes):
         ({"x": "ages"}, "Did you mean 'age'"),
         ({"x": "vote"}, "does not use 'vote'; it uses 'age', 'educ'"),
         ({"x": "age", "at": {"educ": [1, 2]}}, "Pass by='educ'"),
+        ({"x": "age", "at": {"age": []}}, "no value of 'age'"),
+        ({"x": "age", "at": {"age": ["old"]}}, r"at\['age'\]"),
         ({"x": "age", "by": "age"}, "both 'age'"),
         ({"x": "age", "what": "mean"}, "LinearRegressor predicts a point"),
         ({"x": "age", "level": 95}, "level must be"),
