@@ -1,7 +1,6 @@
 """The file behind checkpoints and saved models: NumPy's npz, with a JSON header and no pickle."""
 
 import json
-import os
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from ..files import replacing
 from .backbone import PyTree
 
 FORMAT_VERSION = 1
@@ -38,17 +38,8 @@ def write(path: Path, kind: str, header: dict[str, Any], tree: PyTree) -> None:
     text = json.dumps({"format": _FORMAT, "version": FORMAT_VERSION, "kind": kind, **header})
     arrays = [leaf for leaf in jax.tree.leaves(tree) if eqx.is_array(leaf)]
     path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f"{path.name}.part")
-    try:
-        with unfinished.open("wb") as file:
-            np.savez(
-                file, *arrays, header=np.frombuffer(text.encode(), np.uint8), allow_pickle=False
-            )
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
+    with replacing(path) as file:
+        np.savez(file, *arrays, header=np.frombuffer(text.encode(), np.uint8), allow_pickle=False)
 
 
 def read(path: Path, kind: str) -> tuple[dict[str, Any], list[np.ndarray]]:

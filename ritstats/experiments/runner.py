@@ -1,8 +1,6 @@
 """Run many independent tasks: in parallel, with a progress bar, and ready to resume."""
 
 import json
-import os
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from .. import __version__
+from ..files import replacing
 from ..progress import progress
 
 FORMAT_VERSION = 1
@@ -156,11 +155,8 @@ def _write(path: Path, frame: pd.DataFrame) -> None:
         "version": FORMAT_VERSION,
         "columns": [[name, str(column.dtype), column.tolist()] for name, column in frame.items()],
     }
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, suffix=".part", delete=False) as file:
-        json.dump(content, file)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(file.name, path)
+    with replacing(path) as file:
+        file.write(json.dumps(content).encode())
 
 
 def _read(path: Path) -> pd.DataFrame:
