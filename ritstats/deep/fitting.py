@@ -13,6 +13,7 @@ from ..likelihood.outcome import Outcome, read_outcome
 from .backbone import Backbone, Defaults, Items
 from .batches import JoinedSource, Split, describe_row, draw_splits
 from .devices import Placement
+from .level import about_best_constant, levelled
 from .networks import Networks, Scaler
 from .objective import Objective, as_targets, log_scale, points_of
 from .settings import read_checkpoint, read_dtype, read_family, read_plan
@@ -51,10 +52,8 @@ def fit_networks(
     family = read_family(model)
     objective = Objective.of(model.loss, family)
     sample, items = points_of(training.sample, model.loss), training.items
-    bounds = (-np.inf, np.inf) if model.bounds is None else model.bounds
-    outcome = read_outcome(sample, family, bounds)
-    if model.loss != "likelihood":  # a point prediction has no mass to spread over a bracket
-        outcome = replace(outcome, first_edge=None)
+    threshold = model.huber_delta if model.loss.endswith("huber") else model.margin
+    outcome = _read_outcome(sample, objective, model.bounds, threshold)
     placement = Placement.read(model.devices)
     dtype = read_dtype(model.compute_dtype, backbone, placement)
     checkpoint = read_checkpoint(model)
@@ -75,7 +74,7 @@ def fit_networks(
     with placement.as_default():
         encoder = jax.device_get(backbone.encoder())
     networks = Networks(backbone, dtype, size, placement.on_cpu, columns, encoder)
-    source = networks.encode(source)
+    source = own = networks.encode(source)
     targets = as_targets(outcome.latent(sample.target))
     if validation is not None:
         source = JoinedSource(source, networks.read(validation.items))
@@ -87,7 +86,6 @@ def fit_networks(
     members = [
         Member(s, rate, split) for rate in rates for s, split in zip(seeds, splits, strict=True)
     ]
-    threshold = model.huber_delta if model.loss.endswith("huber") else model.margin
     job = Job(
         backbone,
         source,
@@ -95,13 +93,13 @@ def fit_networks(
         objective,
         plan,
         placement,
-        threshold / outcome.spread,
-        dtype,
-        model.vectorize,
-        model.n_jobs,
-        checkpoint,
-        _SCALE_PRIOR_ROWS / sample.n_observations,
-        _MOST_WIDENING,
+        threshold=threshold / outcome.spread,
+        dtype=dtype,
+        vectorize=model.vectorize,
+        n_jobs=model.n_jobs,
+        checkpoint=checkpoint,
+        scale_penalty=_SCALE_PRIOR_ROWS / sample.n_observations,
+        most_widening=_MOST_WIDENING,
     )
     trained = train(job, members)
 
@@ -115,10 +113,25 @@ def fit_networks(
         example=describe_row(source),
     )
     if isinstance(family.law, ExtremeValue):
-        _refuse_outliers(networks.outputs(training.items), targets[: len(sample)], sample, outcome)
+        outputs = networks.outputs_of(own, items.name_rows)
+        _refuse_outliers(outputs, targets[: len(sample)], sample, outcome)
     _refuse_blown_up(used, targets, models["learning_rate"][models["used"]].iloc[0])
+    if objective.degree == 2:
+        fitted = networks.outputs_of(own, items.name_rows)[..., 0].mean(axis=0)
+        outcome = levelled(outcome, sample, objective.loss, threshold, fitted)
     facts = _describe_training(job, validation, validates) | outcome.describe_range()
     return Fit(networks, outcome, _history(trained, unit), models, facts)
+
+
+def _read_outcome(sample: Sample, objective: Objective, bounds: Any, threshold: float) -> Outcome:
+    bounds = (-np.inf, np.inf) if bounds is None else bounds
+    outcome = read_outcome(sample, objective.family, bounds)
+    if objective.degree == 2:
+        outcome = about_best_constant(outcome, sample, objective.loss, threshold)
+    if objective.has_scale:
+        return outcome
+    # A point prediction has no mass to spread over a bracket.
+    return replace(outcome, first_edge=None, last_edge=None)
 
 
 def _splits(

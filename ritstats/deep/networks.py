@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..arrays import Floats, Positions
+from ..data.design import RowNamer
 from ..progress import progress_bar
 from .backbone import ArraySource, Backbone, Items, Mode, Network, PyTree, Source
 from .batches import fill, power_of_two, prefetch
@@ -67,9 +68,8 @@ def _fences(matrix: Floats) -> tuple[Floats, Floats]:
     some = matrix[:: len(matrix) // _SAMPLED_ROWS + 1]
     first, last = np.quantile(some, [0.025, 0.975], axis=0, method="nearest")
     reach = np.where(last > first, 3 * (last - first), np.inf)
-    return np.maximum(matrix.min(axis=0), first - reach), np.minimum(
-        matrix.max(axis=0), last + reach
-    )
+    low, high = first - reach, last + reach
+    return np.maximum(matrix.min(axis=0), low), np.minimum(matrix.max(axis=0), high)
 
 
 @dataclass(frozen=True)
@@ -112,12 +112,16 @@ class Networks:
 
     def outputs(self, items: Items) -> Floats:
         """An array of shape (models, rows, outputs), in standard units."""
+        return self.outputs_of(self.read(items), items.name_rows)
+
+    def outputs_of(self, source: Source, name_rows: RowNamer) -> Floats:
+        """The same, for inputs that have been read."""
         is_table = self.columns is not None or self.encoder is not None
         size = None if is_table else self.batch_size
-        found = self._run(self.members, self.read(items), size, "Predicting").astype(float)
+        found = self._run(self.members, source, size, "Predicting").astype(float)
         if (wrong := ~np.isfinite(found).all(axis=(0, 2))).any():
             raise ValueError(
-                f"The network has no finite output in {items.name_rows(wrong)}. Look for extreme "
+                f"The network has no finite output in {name_rows(wrong)}. Look for extreme "
                 "inputs there."
             )
         if any(self.widening):

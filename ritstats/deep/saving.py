@@ -25,7 +25,7 @@ from .training import as_key
 
 # The fields that version 1 of the format stores. A later release must go on reading these.
 _FIT_ONLY = ("backbone", "checkpoint")
-_OUTCOME = ("bounds", "centre", "spread", "first_edge")
+_OUTCOME = ("bounds", "centre", "spread", "first_edge", "last_edge")
 _NETWORKS = ("dtype", "batch_size", "on_cpu", "widening")
 _COLUMN_DESIGN = ("named", "variables", "columns", "levels", "has_baseline")
 _FORMULA_DESIGN = ("variables", "columns", "factors", "unrepeatable")

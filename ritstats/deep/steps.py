@@ -20,8 +20,9 @@ from .layout import Layout
 from .objective import Objective, scale_variance
 
 MOST_EPOCHS_A_CALL = 256
-_OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
+_ADAM = optax.scale_by_adam()
 _WARM_UP = 0.05
+_GAIN = 16  # the length of gradient that a sound network can make of a slope of 1 in its output
 
 Array = Any
 
@@ -100,7 +101,7 @@ class Walk(NamedTuple):
 
 def start(program: Program, weights: list[np.ndarray], state: PyTree) -> Progress:
     """One model's progress before its first step. It is NumPy, since JAX would compile for it."""
-    moments = jax.eval_shape(_OPTIMISER.init, weights)
+    moments = jax.eval_shape(_ADAM.init, weights)
     return Progress(
         weights,
         average=weights if program.averaged else None,
@@ -145,6 +146,19 @@ def _outputs(
     return call(program.layout.join(weights, controls.fixed), batch.inputs, progress.state, mode)
 
 
+def _longest_gradient(objective: Objective, batch: Batch, controls: Controls) -> Array:
+    """1, unless a target lies so far out that its own pull would be clipped.
+
+    A mean rests on its far rows, so a squared loss must hear them in full. Their pull is taken at
+    the starting constant, so that a network that overshoots cannot lift its own limit.
+    """
+    if objective.degree < 2:
+        return 1.0
+    constant = jnp.zeros((len(batch.weight), objective.n_outputs), jnp.float32)
+    pulls = jax.grad(objective.total)(constant, batch.targets, batch.weight, controls.threshold)
+    return jnp.maximum(_GAIN * jnp.abs(pulls).max(), 1)
+
+
 def _train(program: Program, progress: Progress, controls: Controls, batch: Batch) -> Progress:
     def penalised(weights: list[Array]) -> tuple[Array, tuple[Array, PyTree]]:
         outputs, state = _outputs(program, weights, progress, controls, batch, True)
@@ -154,7 +168,8 @@ def _train(program: Program, progress: Progress, controls: Controls, batch: Batc
         return loss + controls.scale_penalty * scale_variance(outputs, batch.weight), (loss, state)
 
     gradient, (loss, state) = jax.grad(penalised, has_aux=True)(progress.weights)
-    directions, moments = _OPTIMISER.update(gradient, progress.moments)
+    clip = optax.clip_by_global_norm(_longest_gradient(program.objective, batch, controls))
+    directions, moments = _ADAM.update(clip.update(gradient, ())[0], progress.moments)
     step = progress.step + 1
     done = (step.astype(jnp.float32) - 0.5) / controls.total_steps
     share = jnp.minimum(done / _WARM_UP, 0.5 + 0.5 * jnp.cos(jnp.pi * done))

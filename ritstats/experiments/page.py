@@ -128,8 +128,9 @@ def _method(results: IntervalResults) -> list[str]:
                 f"""**Epochs.** The paper runs 1,000. Here that is the most: training stops after
                 {PATIENCE} epochs without a gain on the validation intervals.""",
                 """**Scaling.** Covariates and targets are standardised inside each fit. The MLP
-                also clips its gradients, and damps covariates beyond 8 standard deviations. The
-                paper mentions none of these.""",
+                also clips its gradients, damps covariates beyond 8 standard deviations and, under a
+                squared or Huber loss, ends by solving for its constant. The paper mentions none of
+                these.""",
                 """**Linear models** are solved exactly, where the paper runs Adam. Their CRM, RANN
                 and SINN have the centre of midpoint least squares, so those four columns agree.""",
                 f"""**CRM, RANN, SINN and IN** are not defined in the paper; `rs.losses` states the

@@ -55,6 +55,16 @@ def test_a_dot_beside_a_weight_dates_as_levels_and_later_arguments(tmp_path):
     assert str(loaded.summary()) == str(fit.summary()) == summary
 
 
+def test_a_saved_fit_keeps_its_closed_end_brackets(tmp_path):
+    X, y, _ = curve()
+    target = rs.Intervals.from_codes(np.digitize(y, [0, 1, 2]), [0, 25, 50, 75, 100])
+    fit = quick(loss="likelihood", bounds=(0, 100)).fit(X, target)
+    fit.save(tmp_path / "fit")
+    tail = load(tmp_path / "fit").predict_probability(X, lower=90)
+    assert_array_equal(tail, fit.predict_probability(X, lower=90))
+    assert_allclose(tail, 0.4 * fit.predict_probability(X, lower=75), atol=1e-9)
+
+
 def test_files_of_version_1_open(tmp_path):
     expected = json.loads((FOLDER / "expected_1.json").read_text())
     fit = load(FOLDER / "model_1.npz", formula=FORMULA)
@@ -152,7 +162,7 @@ def test_a_checkpoint_of_another_run_is_refused(tmp_path):
         ({}, (X, target[::-1]), "targets"),
         ({"random_state": 1}, (X, target), "random_state"),
         ({"epochs": 13}, (X, target), "training arguments"),
-        ({"loss": "lm_squared"}, (X, target), "loss"),
+        ({"loss": "avgl_mae"}, (X, target), "loss"),
         ({"backbone": rs.deep.MLP(activation="tanh")}, (X, target), "backbone"),
     ]:
         with pytest.raises(ValueError, match=f"another run. These differ: [^;]*{cause}\\."):
