@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Floats, Mask, Positions
 from ..numerics.kernels import kernel
-from .budget import Budget
+from .budget import PROOF, Budget
 from .greedy import gain_ceilings
 from .lagrangian import advance, begin_ascent
 from .neighbours import MOST_PAIRS, Neighbours, count_pairs, entries, exact_gains, find_neighbours
@@ -43,7 +43,7 @@ def median_bound(pool: Pool, centres: Positions, budget: Budget) -> float:
         else:
             served = _count_serving(lists, chosen, ascent.price)
         spent = advance(ascent, pool.weight, cap, gains, chosen, served, cost, max(steps // 12, 5))
-        if spent or ascent.bound >= cost or budget.is_spent():
+        if spent or cost - ascent.bound <= PROOF * cost or budget.is_spent():
             break
         if step % 10 == 0:
             gap = cost - ascent.bound

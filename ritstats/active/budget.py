@@ -1,7 +1,10 @@
-"""How long a proof may go on."""
+"""How close a proof must come, and how long it may go on."""
 
 import time
 from dataclasses import dataclass
+
+PROOF = 1e-9
+"""A choice is optimal when no other can be better by this share of its cost."""
 
 
 @dataclass

@@ -11,14 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Positions
-from .budget import Budget
+from .budget import PROOF, Budget
 from .lagrangian import Ascent, Relaxation, begin_ascent, climb, demand, relax, restrict
 from .neighbours import find_neighbours
 from .pool import Pool
 from .swaps import improve
-
-PROOF = 1e-9
-"""A choice is optimal when no other can be better by this share of its cost."""
 
 
 class _Branch(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Mask, Positions
+from ..progress import working
 from .features import read_features
 from .pool import nearest_among
 from .rows import read_mask
@@ -56,7 +57,9 @@ class BipartiteGraph:
     def _label(self, rows: Mask) -> None:
         if not rows.any():
             return
-        nearest, lengths = nearest_among(self._features.points, np.flatnonzero(rows))
+        points = self._features.points
+        with working("Measuring distances", points.exact.size * rows.sum() > 1e9):
+            nearest, lengths = nearest_among(points, np.flatnonzero(rows))
         lengths, known = lengths * self._features.unit, self.uncertainty
         nearer = (lengths < known) | ((lengths == known) & (nearest < self.nearest))
         self.labeled, self.uncertainty = self.labeled | rows, np.minimum(lengths, known)

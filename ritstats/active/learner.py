@@ -12,13 +12,14 @@ import pandas as pd
 from ..arrays import Floats, Mask, Positions
 from ..data.intervals import Intervals
 from ..data.messages import check_choice, read_count
+from ..data.order import check_order, labels_of
 from ..data.target import as_intervals
 from .features import METRICS, check_available
 from .graph import BipartiteGraph
 from .identity import identify
 from .journal import Entry, merge_file, new_id, read_file
 from .model import PoolModel
-from .rows import check_order, read_answers_for, read_positions
+from .rows import read_answers_for, read_positions
 from .strategies import STRATEGIES, Query, Strategy
 
 
@@ -96,7 +97,7 @@ class ActiveLearner:
                 f"y has {len(known):,} rows and X has {len(self._model.index):,}. Give one for "
                 "each, missing where there is no answer, or use teach(rows, answers)."
             )
-        check_order(y, self._model.table, "y")
+        check_order({"y": y}, labels_of(self._model.table.frame))
         # A resumed learner has seen these before, and may since have replaced some.
         seen = {(entry.position, entry.lower, entry.upper) for entry in self._entries}
         rows = np.flatnonzero(~known.missing)

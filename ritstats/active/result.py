@@ -6,6 +6,7 @@ import pandas as pd
 
 from ..arrays import Positions
 from ..data.messages import list_values
+from .budget import PROOF
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -54,7 +55,7 @@ class Selection:
     @property
     def optimal(self) -> bool:
         """Whether it is proved that no choice costs less, to nine digits."""
-        return self.gap is not None and self.gap <= 1e-9
+        return self.gap is not None and self.gap <= PROOF
 
     @property
     def sampled(self) -> bool:

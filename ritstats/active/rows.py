@@ -10,15 +10,12 @@ from ..arrays import Mask, Positions
 from ..data.design import Table
 from ..data.intervals import Intervals
 from ..data.messages import list_values
+from ..data.order import check_order, labels_of
 from ..data.target import as_intervals
 from .features import index_of
 from .result import Selection
 
 _BY_LABEL = "For index labels use X.index.get_indexer(labels)."
-_REORDERED = (
-    "The index of {} names the same rows but in another order. To pair them by that index, reorder "
-    "it with .loc; to pair them in order, pass .to_numpy()."
-)
 
 
 def read_positions(rows: Any, table: Table, name: str) -> Positions:
@@ -33,7 +30,7 @@ def read_positions(rows: Any, table: Table, name: str) -> Positions:
     if given.dtype == bool:
         if given.shape != (n,):
             raise ValueError(f"As a mask, {name} needs shape ({n},); got {given.shape}.")
-        check_order(rows, table, name)
+        check_order({name: rows}, labels_of(table.frame))
         return np.flatnonzero(given)
     if given.ndim != 1:
         raise ValueError(f"{name} must be one flat list of positions; got shape {given.shape}.")
@@ -73,29 +70,17 @@ def _are_labels_of_other_rows(positions: Positions, table: Table) -> bool:
     return not numbers.equals(index[positions]) and bool(numbers.isin(index.to_flat_index()).all())
 
 
-def check_order(values: Any, table: Table, name: str) -> None:
-    """Refuse pandas values with the frame's labels in another order, which pair in two ways."""
-    indexed = table.frame is not None and isinstance(values, pd.Series | pd.DataFrame)
-    if indexed and _is_reordered(values.index, index_of(table)):
-        raise ValueError(_REORDERED.format(name))
-
-
-def _is_reordered(own: pd.Index, labels: pd.Index) -> bool:
-    return not own.equals(labels) and set(own) == set(labels)
-
-
 def read_answers_for(rows: Positions, answers: Any, table: Table) -> Intervals:
     """One answer for each of ``rows``, in their order."""
     given = as_intervals(_as_target(answers, len(rows)))
     if len(given) != len(rows):
         raise ValueError(f"There are {len(rows):,} rows but {len(given):,} answers.")
-    own = answers.index if isinstance(answers, pd.Series | pd.DataFrame) else None
+    own = labels_of(answers)
     if own is not None and not own.equals(pd.RangeIndex(len(own))):
         labels = index_of(table)[rows]
-        if _is_reordered(own, labels) or (
-            not own.equals(labels) and _is_reordered(own, pd.Index(rows))
-        ):
-            raise ValueError(_REORDERED.format("answers"))
+        if not own.equals(labels):  # the index may hold the rows' labels or their positions
+            check_order({"answers": answers}, labels)
+            check_order({"answers": answers}, pd.Index(rows))
         if own.equals(pd.Index(rows)) and _are_labels_of_other_rows(rows, table):
             raise ValueError(
                 "The index of answers holds the positions of these rows, which are the labels of "

@@ -62,9 +62,8 @@ def drift(pool: Pool, centres: Positions, rng: np.random.Generator) -> Positions
         for step in range(steps):
             draws = np.sort(rng.random(min(n, _BATCH * max(k, 200)))) * copies[-1]
             pace = min(1.0, 0.3 + (steps - step - 1) / 10)  # short last steps average the batches
-            _lloyd_step(
-                pool, points, np.searchsorted(copies, draws), np.where(landed < 0, pace, 0.0)
-            )
+            rows = np.searchsorted(copies, draws)
+            _lloyd_step(pool, points, rows, np.where(landed < 0, pace, 0.0))
         moving = np.flatnonzero(landed < 0)
         (places,), (lengths,) = nearest(points, sites, 1, n + moving)
         first = np.argsort(lengths, kind="stable")[: -(-len(moving) // (len(_STEPS) - stage))]
@@ -86,13 +85,10 @@ def _lloyd_step(pool: Pool, points: Points, rows: Positions, pace: Floats) -> No
     if points.metric == L1:
         middle = values.groupby(owner).median()
     else:  # Weiszfeld's step towards the geometric median, or the mean for squared distances
-        power = points.metric == EUCLIDEAN
-        pull = pd.Series(
-            np.maximum(lengths[served], lengths.mean() / 100 + 1e-300) ** -float(power)
-        )
-        middle = (
-            values.mul(pull, axis=0).groupby(owner).sum().div(pull.groupby(owner).sum(), axis=0)
-        )
+        apart = np.maximum(lengths[served], lengths.mean() / 100 + 1e-300)
+        pull = pd.Series(apart ** -float(points.metric == EUCLIDEAN))
+        sums = values.mul(pull, axis=0).groupby(owner).sum()
+        middle = sums.div(pull.groupby(owner).sum(), axis=0)
     moved = middle.index.to_numpy()
     points.exact[moved, :d] += pace[moved - n, None] * (middle.to_numpy() - points.exact[moved, :d])
     round_off(points, n)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Floats, Mask, Positions
 from ..data.intervals import Intervals
+from ..progress import working
 from .design import design_rows
 from .model import PoolModel
 from .selection import select
@@ -66,15 +67,15 @@ Strategy = Callable[[Query], Any]
 def _by_selection(query: Query, **options: Any) -> Positions:
     options = {"metric": query.metric, "standardize": query.standardize, **options}
     X, others = query.model.matrix, ~query.allowed
-    return select(
-        X, query.k, query.taken, exclude=others, random_state=query.rng, **options
-    ).indices
+    found = select(X, query.k, query.taken, exclude=others, random_state=query.rng, **options)
+    return found.indices
 
 
 def _random(query: Query) -> Positions:
     return query.rng.choice(np.flatnonzero(query.allowed), query.k, replace=False)
 
 
+@working("Selecting")  # the work grows with the square of the rows that are taken
 def _design(query: Query) -> Positions:
     features, penalty = query.model.linear_form()
     inputs = query.model.standardized
