@@ -31,6 +31,7 @@ from .scores import Scores
 
 _MOST_IN_MEDIAN = 20_000
 _MOST_COPIES = 200_000
+_MOST_LEVELS = 1000
 _FEWEST_IN_GROUP = 3
 _QQ_POINTS = 400
 
@@ -65,7 +66,8 @@ def residuals(
         ``"interval"`` is both ends less the prediction, or under a log family over it; the trend
         is Turnbull's median.
     bins : int
-        The most groups, of equal weight, for the trend. A factor has one for each level.
+        The most groups, of equal weight, for the trend. A factor has one for each level, and
+        may have 1,000.
     level : float
         Of the mean's limits.
 
@@ -257,6 +259,11 @@ def _read_predicted(
 
 def _group(axis: Covariate, rows: Observed, bins: int) -> tuple[list[Positions], Floats]:
     """The rows of each group and its median place. Equal values stay together."""
+    if axis.levels is not None and len(axis.levels) > _MOST_LEVELS:
+        raise ValueError(
+            f"{axis.name!r} has {len(axis.levels):,} levels, and the limit for a trend is "
+            f"{_MOST_LEVELS:,}. Merge some, or pass the rows of fewer."
+        )
     codes: Any = axis.places
     weight = rows.weight
     bins = int(np.clip(rows.size // _FEWEST_IN_GROUP, 1, bins))

@@ -13,6 +13,7 @@ from ..data.design import Table
 from ..data.formula_target import FormulaTarget
 from ..data.frames import as_covariate, as_frame, as_series, select_columns
 from ..data.intervals import Intervals
+from ..data.order import check_order
 from ..data.sample import read_weight
 from ..data.target import as_intervals
 from .models import Model
@@ -129,6 +130,7 @@ def read_observed(
     """Read the data as ``score`` does. Without a model, ``formula`` may name the target."""
     if any(model.has_unnamed_offset for model in models):
         raise ValueError("A plot reads the offset from the data, so fit with offset='its column'.")
+    check_order({"X": X, "y": y, "sample_weight": sample_weight, "survey_weight": survey_weight})
     if not models and as_frame(X) is None and np.ndim(X) == 1:  # one covariate by itself
         X = as_series(X, "X").to_frame(getattr(X, "name", None) or "x")
     frame = as_frame(X)

@@ -109,6 +109,11 @@ def test_fits_of_different_outcomes_do_not_share_an_axis(anes, linear):
         rs.plots.intervals([linear, other], anes, x="age")
 
 
+def test_intervals_in_another_order_than_the_rows_are_refused(anes):
+    with pytest.raises(ValueError, match=r"index of y .* another order"):
+        rs.plots.intervals(None, anes[["age"]], anes[["income_lo", "income_hi"]][::-1])
+
+
 def test_a_second_plot_keeps_the_first_in_view_and_apart(anes, linear):
     left, right = Figure().subplots(1, 2, sharey=True)
     rs.plots.effect(linear, anes, x="age", at={"educ": 7}, ax=left)

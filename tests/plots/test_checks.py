@@ -159,6 +159,12 @@ def test_rows_that_the_fit_dropped_are_counted(anes):
         assert note(plot(fit, rows)) == "rows left out: 6"
 
 
+def test_an_identifier_is_refused_as_x(anes, linear):
+    rows = pd.concat([anes, anes]).assign(name=[f"p{i}" for i in range(1888)])
+    with pytest.raises(ValueError, match="'name' has 1,888 levels"):
+        rs.plots.residuals(linear, rows, x="name")
+
+
 def test_a_point_model_has_no_quantiles(anes, linear):
     for plot in (rs.plots.qq, rs.plots.distribution):
         with pytest.raises(ValueError, match=r"LinearRegressor predicts a point. Use rs\.plots"):
