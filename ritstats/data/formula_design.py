@@ -12,7 +12,7 @@ from formulaic.transforms import TRANSFORMS, C
 from formulaic.utils.null_handling import find_nulls
 from formulaic.utils.stateful_transforms import stateful_eval
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from .design import (
     Columns,
     Design,
@@ -47,6 +47,7 @@ def _categorical(data: Any, *args: Any, levels: Any = None, **options: Any) -> A
 
 
 _FUNCTIONS = {"C": _categorical}
+_BLOCK_CELLS, _LEAST_ROWS = 2**22, 10_000
 
 
 class FormulaDesign(Design):
@@ -139,7 +140,22 @@ class FormulaDesign(Design):
             if "categories" in state:
                 found = self._evaluate(factor, data)
                 level_codes(found, state["categories"], factor.expr, name_rows)
-        return self._as_matrix(self._materialise(self.spec, data, name_rows), name_rows)
+        height = max(_BLOCK_CELLS // max(len(self.columns), 1), _LEAST_ROWS)
+        if n_rows <= height:
+            return self._encode_block(data, 0, n_rows, name_rows)
+        matrix = np.empty((n_rows, len(self.columns)), order="F")
+        for start in range(0, n_rows, height):  # so that formulaic's copy does not double ours
+            matrix[start : start + height] = self._encode_block(data, start, height, name_rows)
+        return matrix
+
+    def _encode_block(
+        self, data: pd.DataFrame, start: int, height: int, name_all: RowNamer
+    ) -> Floats:
+        def name_rows(rows: Mask) -> str:
+            return name_all(np.pad(rows, (start, len(data) - start - len(rows))))
+
+        block = data[start : start + height].reset_index(drop=True)
+        return self._as_matrix(self._materialise(self.spec, block, name_rows), name_rows)
 
     def _frame(self, values: Columns, n_rows: int) -> pd.DataFrame:
         data = pd.DataFrame(values, index=pd.RangeIndex(n_rows), copy=False)

@@ -1,7 +1,7 @@
 """Model-based, robust and clustered covariance of a maximum likelihood estimate."""
 
-from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,12 @@ from ..arrays import Floats, Mask
 from ..data.messages import check_choice, list_values
 from ..data.sample import Sample
 from ..numerics.basis import Basis
-from ..numerics.sandwich import rests_on_one_unit, score_variance
+from ..numerics.sandwich import lone_directions, rests_on, score_variance
 from .estimate import Estimate, constant_basis
 
 _SYNONYMS = {"model": "nonrobust", "robust": "HC1", "cluster": "HC1"}
+# For the location and a modelled scale: its part of theta, and what one cluster alone informs.
+_Lone = list[tuple[slice, Floats]]
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,19 @@ class Gaps:
 
     def involve(self, gradients: Floats) -> Mask:
         """Which of the functions with these gradients in theta have no error either."""
+        size, loadings, lone = self._geometry
+        scaled = gradients / size
+        named = np.abs(scaled @ loadings).max(axis=1) > 1e-4 * np.linalg.norm(scaled, axis=1)
+        # An intercept far from the data can have an error when its own cluster's level has none.
+        return named | _on_one_cluster(self.estimate, lone, gradients)
+
+    @cached_property
+    def _geometry(self) -> tuple[Floats, Floats, _Lone]:
         # In units of the information, so that rounding is told from dependence in any units.
         size = np.sqrt(np.diag(self.estimate.information))
-        transform, scaled = self.estimate.transform / size, gradients / size
+        transform = self.estimate.transform / size
         transform /= np.maximum(np.linalg.norm(transform, axis=1, keepdims=True), 1e-300)
-        loadings = np.abs(scaled @ np.linalg.pinv(transform)[:, self.terms]).max(axis=1)
-        named = loadings > 1e-4 * np.linalg.norm(scaled, axis=1)
-        # An intercept far from the data can have an error when its own cluster's level has none.
-        return named | _on_one_cluster(self.estimate, gradients)
+        return size, np.linalg.pinv(transform)[:, self.terms], _find_lone(self.estimate)
 
 
 @dataclass(frozen=True)
@@ -160,7 +167,7 @@ def _lone_rows_variance(estimate: Estimate) -> Floats:
 
 
 def _find_gaps(estimate: Estimate, meat: Floats) -> Gaps | None:
-    lone = _on_one_cluster(estimate, estimate.transform)
+    lone = _on_one_cluster(estimate, _find_lone(estimate), estimate.transform)
     causes = {
         "they rest on a single cluster": lone,
         "their scores all vanish, as when a level's rows share one interval": (
@@ -175,19 +182,21 @@ def _find_gaps(estimate: Estimate, meat: Floats) -> Gaps | None:
     return Gaps(estimate, np.logical_or(*causes.values()), note)
 
 
-def _on_one_cluster(estimate: Estimate, gradients: Floats) -> Mask:
+def _find_lone(estimate: Estimate) -> _Lone:
+    if (cluster := estimate.sample.cluster) is None:
+        return []
+    objective, k = estimate.objective, estimate.objective.n_location
+    parts = ((objective.location, slice(k)), (objective.scale, slice(k, None)))
+    return [(part, lone_directions(basis, cluster)) for basis, part in parts if basis is not None]
+
+
+def _on_one_cluster(estimate: Estimate, lone: _Lone, gradients: Floats) -> Mask:
     """Which of the functions with these gradients in theta rest on a single cluster."""
-    found, cluster = np.zeros(len(gradients), dtype=bool), estimate.sample.cluster
-    if cluster is None:
-        return found
-    objective, squares = estimate.objective, gradients**2 / np.diag(estimate.information)
-    k = objective.n_location
-    for basis, part in ((objective.location, slice(k)), (objective.scale, slice(k, None))):
-        if basis is not None:
-            twin = copy(basis)
-            twin.transform = gradients[:, part]  # the functions stand in for the coefficients
-            matters = squares[:, part].sum(axis=1) > 1e-2 * squares.sum(axis=1)
-            found |= matters & rests_on_one_unit(twin, cluster)
+    found = np.zeros(len(gradients), dtype=bool)
+    squares = gradients**2 / np.diag(estimate.information)
+    for part, directions in lone:
+        matters = squares[:, part].sum(axis=1) > 1e-2 * squares.sum(axis=1)
+        found |= matters & rests_on(gradients[:, part], directions)
     return found
 
 

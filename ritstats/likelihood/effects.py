@@ -1,19 +1,19 @@
 """Average marginal effects: how a prediction moves with each variable of the user's data."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
+from ..arrays import Floats, Positions
 from ..data.design import Columns, Design, Table, take_rows
 from ..data.messages import unknown_columns
 from ..data.sample import Rows
+from ..numerics.basis import blocks
 from ..progress import progress
 from .estimate import Estimate
+from .predictor import Predictor, matrices_of
 from .quantities import Quantity
 
 _STEP = 1e-5  # of a standard deviation
@@ -21,16 +21,47 @@ _MOST_CODES = 30
 _MOST_REFINEMENTS = 30
 _EPSILON = float(np.finfo(float).eps)
 
-_Encoder = Callable[..., Floats]
+_Encoder = Callable[[Any], Floats]
 
 
-class _Contrast(NamedTuple):
-    """Two versions of the design. A slope divides by their ``gap``; a change of level by 1."""
+class _Contrasts(NamedTuple):
+    """Versions of the columns that a variable enters, each to be compared with the first.
 
-    label: str
-    before: Floats
-    after: Floats  # the next contrast may overwrite it
+    ``versions`` has the axes (version, row, column), with one row if all rows are alike. A slope
+    divides by the ``gap`` between two versions; a change of level by 1.
+    """
+
+    labels: list[str]
+    versions: Floats
     gap: Floats | float = 1.0
+
+
+class _Terms:
+    """The terms that read one variable: those of the location, then those of the log scale.
+
+    Only they are encoded again, so a variable costs little beside a factor of many levels.
+    """
+
+    def __init__(self, variable: Any, designs: list[Design], values: list[Columns], rows: Rows):
+        self.variable, self.name_rows = variable, rows.name_rows
+        self.parts: list[tuple[Design, Columns]] = []
+        self.columns = [np.zeros(0, dtype=np.intp)] * 2
+        for which, (design, given) in enumerate(zip(designs, values, strict=True)):
+            if variable in given:
+                part = design.part(variable)
+                self.parts.append((part, {name: given[name] for name in part.variables}))
+                self.columns[which] = pd.Index(design.columns).get_indexer(part.columns)
+                self.given = given[variable]
+        self.stands_alone = all(part.variables == [variable] for part, _ in self.parts)
+        self.n_codes = max(count_codes(design, variable) for design in designs)
+
+    def encode(self, column: Any) -> Floats:
+        """Their columns side by side, with the variable replaced."""
+        changed = {self.variable: column}
+        found = [
+            part.encode(given | changed, len(column), self.name_rows) for part, given in self.parts
+        ]
+        return found[0] if len(found) == 1 else np.hstack(found)
 
 
 def average_effects(
@@ -47,69 +78,100 @@ def average_effects(
     A variable moves in every term that holds it, in the location and the scale alike. An
     infinite effect has a gradient of NaN.
     """
-    sample, family = estimate.whole_sample, estimate.settings.family
-    designs = {"": sample.design, **sample.recipe.extra}
-    values = {name: _columns(design, table, rows) for name, design in designs.items()}
-    seen = {
-        n: c for design in designs.values() for n, c in _columns(design, training, sample).items()
-    }
-    given = {name: column for each in values.values() for name, column in each.items()}
+    if not len(rows):
+        raise ValueError("X has no complete row to average over. Fill in its missing values.")
+    sample = estimate.whole_sample
+    designs = [sample.design, *sample.recipe.extra.values()]
+    values = [_columns(design, table, rows) for design in designs]
+    seen = {n: c for design in designs for n, c in _columns(design, training, sample).items()}
     variables = list(seen) if variables is None else variables
     if unknown := [name for name in variables if name not in seen]:
         raise unknown_columns(unknown, seen)
     share = np.full(len(rows), 1 / len(rows)) if weight is None else weight / weight.sum()
-    matrices = {"": rows.X, **rows.matrices}
-    edges = np.cumsum([matrices[name].shape[1] for name in designs])
-    bases = (estimate.whole_basis, estimate.objective.scale)
-    sizes = np.concatenate([basis.spread for basis in bases if basis is not None])
-    sizes[sizes == 0] = 1.0
-    # Where the value follows the location, an infinite part that does not move cancels.
-    limit = estimate.limit if quantity.follows_location(family) else None
-    locate = estimate.location if limit is None else estimate.finite_location
+    bases = [basis for basis in (estimate.whole_basis, estimate.objective.scale) if basis]
 
-    def encode(variable: Any, column: Any, one_row: bool = False) -> Floats:
-        """All designs side by side with the variable replaced, in each row or in copies of one."""
-        count = len(column)
-        at: Any = np.zeros(count, dtype=np.intp) if one_row else slice(None)
-        parts = [
-            design.encode({**take_rows(values[name], at), variable: column}, count, rows.name_rows)
-            if variable in values[name]
-            else matrices[name][at]
-            for name, design in designs.items()
-        ]
-        return parts[0] if len(parts) == 1 else np.hstack(parts)
-
-    def predict(matrix: Floats, factor: Floats) -> tuple[Floats, Floats]:
-        """The values, and their sum's gradient."""
-        parts = dict(zip(designs, np.hsplit(matrix, edges[:-1]), strict=True))
-        moved = replace(rows, X=parts.pop(""), matrices=parts)
-        model = (family, locate(moved), estimate.scale(moved))
-        slopes = (factor * slope for slope in quantity.slopes(*model))
-        return quantity.at(*model), estimate.chain_total(moved, *slopes)
-
-    effects, gradients = {}, []
-    for variable in progress(variables, "Marginal effects"):
-        coded = max(count_codes(design, variable) for design in designs.values())
-        alone = all(_stands_alone(design, variable) for design in designs.values())
-        encoder, start = partial(encode, variable), None
-        for label, before, after, gap in _contrasts(
-            encoder, sizes, variable, given[variable], seen[variable], coded, alone
-        ):
-            factor = share / gap
-            with np.errstate(invalid="ignore"):
-                if start is None:
-                    start, start_gradient = predict(before, factor)
-                end, end_gradient = predict(after, factor)
-                runaway = 0.0 if limit is None else limit.change((after - before)[:, : edges[0]])
-                effects[label] = effect = factor @ (end - start + runaway)
-                gradients.append(np.where(np.isinf(effect), np.nan, end_gradient - start_gradient))
-            if np.isnan(effect):
+    effects: dict[str, float] = {}
+    gradients = [np.zeros((0, len(estimate.theta)))]
+    for variable in progress(list(dict.fromkeys(variables)), "Marginal effects"):
+        terms = _Terms(variable, designs, values, rows)
+        sizes = np.concatenate([b.spread[at] for b, at in zip(bases, terms.columns, strict=False)])
+        for contrasts in _contrasts(terms, np.where(sizes == 0, 1.0, sizes), seen[variable]):
+            found, gradient = _compare(quantity, estimate, rows, share, terms.columns, contrasts)
+            if np.isnan(found).any():
                 raise ValueError(
                     f"The effect of {variable!r} has no finite average, because it is infinite or "
                     'undetermined in some rows. Ask for what="probability", or pass other '
                     "variables= and rows."
                 )
-    return pd.Series(effects, dtype=float), np.reshape(gradients, (-1, len(estimate.theta)))
+            effects.update(zip(contrasts.labels, found, strict=True))
+            gradients.append(np.where(np.isinf(found)[:, None], np.nan, gradient))
+    return pd.Series(effects, dtype=float), np.vstack(gradients)
+
+
+class _Moved:
+    """A predictor in each version of some columns, and a running sum of gradients."""
+
+    def __init__(self, of: Predictor, X: Floats, columns: Positions, versions: Floats) -> None:
+        self.of, self.X, self.columns, self.versions = of, X, columns, versions
+        self.others = np.delete(np.arange(X.shape[1]), columns)
+        self.weight, self.total = np.zeros(len(versions)), np.zeros((len(versions), X.shape[1]))
+
+    def version_rows(self, part: slice) -> Floats:
+        return self.versions if self.versions.shape[1] == 1 else self.versions[:, part]
+
+    def visit(self, part: slice) -> Floats:
+        """The values in a block of rows, as (version, row), or as (row,) if none moves."""
+        mean, slopes = self.of.mean, self.of.slopes
+        self.still = self.X[part, self.others] - mean[self.others]
+        self.moving = self.version_rows(part) - mean[self.columns]
+        value = self.still @ slopes[self.others] + self.of.at_mean
+        return value + self.moving @ slopes[self.columns] if len(self.columns) else value
+
+    def add(self, weight: Floats) -> None:
+        """Add the gradients of the block last visited, with weights as (version, row)."""
+        summed = weight.sum(axis=1, keepdims=True)
+        self.weight += summed[:, 0]
+        self.total[:, self.others] += weight @ self.still
+        by_row = summed if self.moving.shape[1] == 1 else weight
+        self.total[:, self.columns] += (by_row[:, None] @ self.moving)[:, 0]
+
+    def changes(self) -> Floats:
+        """Each later version's gradient in theta, less that of the first."""
+        found = (self.total[1:] - self.total[0]) @ self.of.matrix
+        found[:, : self.of.intercept] = (self.weight[1:] - self.weight[0])[:, None]
+        return found
+
+
+@np.errstate(invalid="ignore")  # a limit makes some values infinite
+def _compare(
+    quantity: Quantity,
+    estimate: Estimate,
+    rows: Rows,
+    share: Floats,
+    columns: list[Positions],
+    contrasts: _Contrasts,
+) -> tuple[Floats, Floats]:
+    """The mean change from the first version to each other, and its gradient in theta."""
+    family, limit, count = estimate.settings.family, estimate.limit, len(contrasts.versions)
+    versions = np.split(contrasts.versions, [len(columns[0])], axis=-1)
+    location, log_scale = map(_Moved, estimate.predictors, matrices_of(rows), columns, versions)
+    factor, effects = share / contrasts.gap, np.zeros(count - 1)
+    # Where the value follows the location, an infinite part that does not move cancels.
+    cancels = quantity.follows_location(family)
+    if limit is not None and cancels:
+        effects += limit.change(columns[0], versions[0][1:] - versions[0][0]).sum(axis=1)
+    for part in blocks(len(rows), count + rows.X.shape[1] // 8, least=64):
+        loc, scale = location.visit(part), np.exp(log_scale.visit(part))
+        if "offset" in rows.numbers:
+            loc = loc + rows.numbers["offset"][part]
+        if limit is not None and not cancels:
+            loc = loc + limit.location_with(rows.X[part], columns[0], location.version_rows(part))
+        found = quantity.take(part).with_slopes(family, loc, scale)
+        values, d_loc, d_scale = (np.broadcast_to(each, (count, loc.shape[-1])) for each in found)
+        effects += (values[1:] - values[0]) @ factor[part]
+        location.add(d_loc * factor[part])
+        log_scale.add(d_scale * factor[part])
+    return effects, np.hstack([location.changes(), log_scale.changes()])
 
 
 def _columns(design: Design, table: Table, rows: Rows) -> Columns:
@@ -131,44 +193,36 @@ def count_codes(design: Design, variable: Any) -> int:
     return max((len(state.get("categories", ())) for state in states), default=0)
 
 
-def _stands_alone(design: Design, variable: Any) -> bool:
-    """Whether every term that holds the variable holds no other."""
-    return all(used == [variable] for used in design.variables_by_term() if variable in used)
-
-
-def _contrasts(
-    encode: _Encoder, sizes: Floats, variable: Any, column: Any, seen: Any, coded: int, alone: bool
-) -> Iterator[_Contrast]:
+def _contrasts(terms: _Terms, sizes: Floats, seen: Any) -> Iterator[_Contrasts]:
     """Each level against the first for factors and 0/1 columns; otherwise a small step."""
+    variable = terms.variable
     if isinstance(seen, pd.Categorical):
         names = seen.remove_unused_categories().categories
         levels = pd.Categorical(names, names)
     else:
         levels = np.unique(seen)
-        if not (levels.tolist() == [0, 1] or (coded and len(levels) <= max(coded, _MOST_CODES))):
-            if len(levels) > 1:
-                yield _along_tangent(encode, sizes, variable, column, seen)
+        is_coded = terms.n_codes and len(levels) <= max(terms.n_codes, _MOST_CODES)
+        if len(levels) > 1 and not (levels.tolist() == [0, 1] or is_coded):
+            yield _along_tangent(terms.encode, sizes, variable, terms.given, seen)
             return
         names = [f"{code:.15g}" for code in levels]
-    first = encode(levels[np.zeros(len(column), dtype=np.intp)])
-    after, patterns = (
-        (first.copy(order="K"), encode(levels, one_row=True)) if alone else (first, None)
-    )
+    if not (labels := [f"{variable}: {name} - {names[0]}" for name in names[1:]]):
+        return
+    if terms.stands_alone:
+        yield _Contrasts(labels, terms.encode(levels)[:, None])
+        return
+    first = terms.encode(levels[np.zeros(len(terms.given), dtype=np.intp)])
     for j in progress(range(1, len(levels)), f"Levels of {variable}"):
-        if patterns is None:
-            after = encode(levels[np.full(len(column), j)])
-        else:  # all rows change alike, and mostly in two columns
-            changed = patterns[j] != patterns[j - 1]
-            after[:, changed] = patterns[j, changed]
-        yield _Contrast(f"{variable}: {names[j]} - {names[0]}", first, after)
+        after = terms.encode(levels[np.full(len(first), j)])
+        yield _Contrasts([labels[j - 1]], np.stack([first, after]))
 
 
 def _along_tangent(
-    encode: _Encoder, sizes: Floats, variable: Any, column: Floats, seen: Floats
-) -> _Contrast:
+    encode: _Encoder, size: Floats, variable: Any, column: Floats, seen: Floats
+) -> _Contrasts:
     """A step each way along each row's tangent to the design, short where that is steep.
 
-    Each row's secant shrinks until it settles. ``sizes`` are the spreads of the design's columns.
+    Each row's secant shrinks until it settles. ``size`` has the spread of each column.
     """
     # Steps stay inside the range of the data, where splines and logs are defined.
     lowest, highest = min(seen.min(), column.min()), max(seen.max(), column.max())
@@ -180,16 +234,14 @@ def _along_tangent(
 
     step = np.maximum(_STEP * spread, 1e3 * grain)
     rise, run = secant(step)
-    moving = np.flatnonzero(rise.any(axis=0))
-    slope, level = rise[:, moving] / run, np.abs(at[:, moving])
-    size = sizes[moving]
+    slope, level = rise / run, np.abs(at)
     rough = np.ones(len(column), dtype=bool)
     for _ in range(_MOST_REFINEMENTS):
         step = np.where(rough, step / 10, step)
         if (step < grain).any():
             break
         rise, run = secant(step)
-        finer = rise[:, moving] / run
+        finer = rise / run
         typical = np.abs(finer) + size / spread
         rounding = np.minimum(100 * _EPSILON * (level + size) / run, 1e-2 * typical)
         rough &= (np.abs(finer - slope) > 1e-6 * typical + rounding).any(axis=1)
@@ -203,7 +255,5 @@ def _along_tangent(
         )
     step = _STEP / np.abs(slope / size).max(axis=1, initial=1 / spread)
     step = (column + np.maximum(step, grain)) - column  # exact, however far the origin
-    before, after = at.copy(order="K"), at.copy(order="K")
-    before[:, moving] -= slope * step[:, None]
-    after[:, moving] += slope * step[:, None]
-    return _Contrast(str(variable), before, after, 2 * step)
+    slope *= step[:, None]
+    return _Contrasts([str(variable)], np.stack([at - slope, at + slope]), 2 * step)

@@ -8,12 +8,13 @@ import numpy as np
 
 from ..arrays import Floats, Mask
 from ..data.sample import Rows, Sample
-from ..numerics.basis import Basis
+from ..numerics.basis import Basis, blocks
 from ..numerics.separation import explain_separation, find_separation
 from . import existence, newton
 from .families import Family
-from .limit import Limit, coordinates, take_limit
+from .limit import Limit, take_limit
 from .objective import CHUNK_ROWS, Objective, Point
+from .predictor import Predictor, chain
 from .starts import starting_points
 from .threads import parallel_map
 
@@ -132,68 +133,35 @@ class Estimate:
             np.exp(self.objective.typical_log_scale(self.theta))
         )
 
+    @cached_property
+    def predictors(self) -> tuple[Predictor, Predictor]:
+        """The location, without what a limit adds to it, and the log scale."""
+        objective, fitted = self.objective, None if self.limit is None else self.limit.columns
+        theta, rest = np.split(self.theta, [objective.n_location])
+        location = Predictor.of(objective.location, theta, self.origin, fitted)
+        if objective.scale is not None:
+            return location, Predictor.of(objective.scale, rest)
+        no_columns, fixed = (np.zeros(0), np.zeros((0, len(rest)))), objective.fixed_log_scale
+        return location, Predictor(*no_columns, fixed is None, rest, fixed or 0.0)
+
     def location(self, rows: Rows) -> Floats:
         """The location of new rows. Infinite where a coefficient without a limit bears on it."""
-        loc = self.finite_location(rows)
-        return loc if self.limit is None else loc + self.limit.location(rows.X)
-
-    def finite_location(self, rows: Rows) -> Floats:
-        """The location without what a limit adds to it."""
-        X, basis = self._fitted_columns(rows), self.objective.location
-        slopes = basis.transform[basis.intercept :] @ self.theta[: basis.shape[1]]
-        at_mean = self.origin + self.theta[0] * basis.intercept
-        loc = (X - basis.mean) @ slopes if _is_far(basis) else X @ slopes - basis.mean @ slopes
-        loc += at_mean + rows.numbers.get("offset", 0.0)
+        loc = self.predictors[0].at(rows.X) + rows.numbers.get("offset", 0.0)
+        if self.limit is not None:
+            for part in blocks(*rows.X.shape):
+                loc[part] += self.limit.location(rows.X[part])
         return loc
 
     def scale(self, rows: Rows) -> Floats:
         """The scale of new rows."""
         if self.objective.scale is None:
             return np.full(len(rows), self.typical_scale)
-        design = coordinates(self.objective.scale, rows.matrices["scale"])
-        return np.exp(design @ self.theta[self.objective.n_location :])
-
-    def chain(self, rows: Rows, d_loc: Floats, d_log_scale: Floats) -> Floats:
-        """Turn each row's derivatives in location and log scale into its gradient in theta."""
-        if self.objective.scale is None:
-            design = np.ones((len(rows), len(self.theta) - self.objective.n_location))
-        else:
-            design = coordinates(self.objective.scale, rows.matrices["scale"])
-        location = coordinates(self.objective.location, self._fitted_columns(rows))
-        return np.hstack([location * d_loc[:, None], design * d_log_scale[:, None]])
-
-    def chain_total(self, rows: Rows, d_loc: Floats, d_log_scale: Floats) -> Floats:
-        """The sum of ``chain`` over the rows, in time linear in the columns."""
-        location = _total(self.objective.location, self._fitted_columns(rows), d_loc)
-        if self.objective.scale is not None:
-            return np.append(
-                location, _total(self.objective.scale, rows.matrices["scale"], d_log_scale)
-            )
-        return np.append(location, [d_log_scale.sum()] * (len(self.theta) - len(location)))
-
-    def _fitted_columns(self, rows: Rows) -> Floats:
-        if self.limit is None or rows is self.sample:
-            return rows.X
-        return rows.X[:, self.limit.columns]
+        return np.exp(self.predictors[1].at(rows.matrices["scale"]))
 
     def scores(self, theta: Floats) -> Floats:
         """The gradient of each fitted row's log-likelihood, unweighted."""
-        return self.chain(self.sample, *self.objective.terms(theta, order=1)[1:])
-
-
-def _is_far(basis: Basis) -> bool:
-    """Whether a column is so far from its origin that it must be centred to keep its digits."""
-    return bool((np.abs(basis.mean) > 1e3 * basis.spread).any())
-
-
-def _total(basis: Basis, X: Floats, weight: Floats) -> Floats:
-    """``weight @ coordinates(basis, X)``."""
-    centred = (
-        weight @ (X - basis.mean) if _is_far(basis) else weight @ X - weight.sum() * basis.mean
-    )
-    total = centred @ basis.transform[basis.intercept :]
-    total[: basis.intercept] = weight.sum()
-    return total
+        on_fitted_columns = replace(self, limit=None).predictors
+        return chain(on_fitted_columns, self.sample, self.objective.terms(theta, order=1)[1:])
 
 
 def maximum_likelihood(

@@ -58,6 +58,14 @@ class Law(ABC):
         """Distances below and above ``start`` beyond which exp(tilt z) f(z) is negligible."""
         return np.inf, np.inf
 
+    def mean_below(self, z: Array) -> Array:
+        """The integral of t f(t) up to z, for the laws that need it."""
+        raise NotImplementedError
+
+    def tilted_cdf(self, z: Array, tilt: Array) -> Array:
+        """The share of E exp(tilt Z) that lies below z, likewise."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class Normal(Law):
@@ -134,6 +142,15 @@ class Logistic(Law):
     def reach(self, start: Array, tilt: Array) -> tuple[Array, Array]:
         return _NEGLIGIBLE, _NEGLIGIBLE / np.maximum(1 - tilt, 1e-300)
 
+    def mean_below(self, z: Array) -> Array:
+        far = np.minimum(np.abs(z), 1e3)
+        return -far * special.expit(-far) - np.log1p(np.exp(-far))
+
+    def tilted_cdf(self, z: Array, tilt: Array) -> Array:
+        lean = np.where(z < 0, tilt, -tilt)  # from the nearer tail, which is not rounded to 1
+        tail = special.betainc(1 + lean, 1 - lean, special.expit(-np.abs(z)))
+        return np.where(z < 0, tail, 1 - tail)
+
 
 @dataclass(frozen=True)
 class ExtremeValue(Law):
@@ -166,6 +183,14 @@ class ExtremeValue(Law):
 
     def reach(self, start: Array, tilt: Array) -> tuple[Array, Array]:
         return _NEGLIGIBLE, np.log1p((_NEGLIGIBLE + 5 * (1 + tilt)) * np.exp(-start))
+
+    def mean_below(self, z: Array) -> Array:
+        z = np.clip(z, -_NEGLIGIBLE, _NEGLIGIBLE)
+        above = z * np.exp(-np.exp(z)) + special.exp1(np.exp(z))
+        return np.where(z > -_NEGLIGIBLE, self.mean - above, 0.0)
+
+    def tilted_cdf(self, z: Array, tilt: Array) -> Array:
+        return special.gammainc(1 + tilt, np.exp(z))
 
 
 def _finite_exp(xp: Any, z: Array) -> Array:

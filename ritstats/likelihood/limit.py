@@ -6,15 +6,17 @@ decide the remaining coefficients, on a subset of the columns that has full rank
 
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
 from scipy.linalg import qr
 
-from ..arrays import Floats, Mask
+from ..arrays import Floats, Mask, Positions
 from ..data.sample import Sample
 from ..numerics.basis import Basis
 from ..numerics.separation import Separation, undetermined_terms
+from .predictor import Predictor
 
 
 @dataclass(frozen=True)
@@ -45,17 +47,26 @@ class Limit:
 
     def location(self, X: Floats) -> Floats:
         """What the limit adds to the location of each row: 0, inf, -inf or NaN."""
-        rows = coordinates(self.basis, X)
-        return self._along(rows, 1e-7 * np.maximum(np.linalg.norm(rows, axis=1), 1))
+        return self.location_with(X, np.zeros(0, dtype=np.intp), X[:, :0])
 
-    def change(self, step: Floats) -> Floats:
-        """What it adds to the change of location when each row's covariates move by ``step``."""
-        rows = step @ self.basis.transform[self.basis.intercept :]
-        return self._along(rows, 1e-5 * np.linalg.norm(rows, axis=1))
+    def location_with(self, X: Floats, columns: Positions, values: Floats) -> Floats:
+        """The same with other values in some columns. Their leading axes broadcast."""
+        along = self._along
+        rows, mean = along.coordinates(X), along.mean[columns]
+        moves = along.slopes[columns]
+        reach = rows @ along.theta - (X[:, columns] - mean) @ moves + (values - mean) @ moves
+        return _decide(reach, 1e-7 * np.maximum(np.linalg.norm(rows, axis=1), 1))
 
-    def _along(self, rows: Floats, tolerance: Floats) -> Floats:
-        loose = np.linalg.norm(rows @ self.separation.free, axis=1) > tolerance
-        return _runaway(loose, rows @ self.separation.direction, tolerance)
+    def change(self, columns: Positions, step: Floats) -> Floats:
+        """What it adds to the change of location when some columns move by ``step``."""
+        rows = step @ self._along.matrix[columns]
+        return _decide(rows @ self._along.theta, 1e-5 * np.linalg.norm(rows, axis=-1))
+
+    @cached_property
+    def _along(self) -> Predictor:
+        """How far a row moves along the runaway direction, then along each free one."""
+        found = self.separation
+        return Predictor.of(self.basis, np.column_stack([found.direction, found.free]))
 
 
 def take_limit(sample: Sample, basis: Basis, found: Separation) -> tuple[Limit, Sample]:
@@ -78,11 +89,8 @@ def keep_columns(sample: Sample, columns: Mask) -> Sample:
     return replace(sample, X=sample.X[:, columns], recipe=replace(sample.recipe, design=design))
 
 
-def coordinates(basis: Basis, X: Floats) -> Floats:
-    """New rows of covariates in the coordinates of a basis."""
-    rows = (X - basis.mean) @ basis.transform[basis.intercept :]
-    rows[:, : basis.intercept] = 1.0
-    return rows
+def _decide(reach: Floats, tolerance: Floats) -> Floats:
+    return _runaway(np.linalg.norm(reach[..., 1:], axis=-1) > tolerance, reach[..., 0], tolerance)
 
 
 def _runaway(loose: Mask, drift: Floats, tolerance: Floats) -> Floats:

@@ -14,6 +14,7 @@ from .laws import Array
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(40)
 _QUADRATURE_ROWS = 1024
+_LEAST_HELD = 3e-3  # keeps the closed forms within about 1e-12
 
 
 def quantile(family: Family, loc: Array, scale: Array, q: Array) -> np.ndarray:
@@ -90,8 +91,8 @@ def impute(family: Family, loc: Array, scale: Array, lower: Array, upper: Array)
     >>> impute(get_family("normal"), 0.0, 1.0, [0.0, 2.0], [np.inf, 2.0]).round(4)
     array([0.7979, 2.    ])
     """
-    parts = np.broadcast_arrays(*(np.asarray(x, dtype=float) for x in (loc, scale, lower, upper)))
-    loc, scale, lower, upper = (part.ravel() for part in parts)
+    # Not broadcast yet: over posterior draws, work on the ends alone is done once a row.
+    loc, scale, lower, upper = (np.asarray(x, dtype=float) for x in (loc, scale, lower, upper))
     if np.any(family.impossible(upper)):
         raise ValueError(f"The {family} family gives no probability to values of 0 or less.")
     bounds = family.bounds(lower, upper)
@@ -100,17 +101,19 @@ def impute(family: Family, loc: Array, scale: Array, lower: Array, upper: Array)
     else:
         diverges = (np.isinf(lower) | np.isinf(upper)) & np.isnan(family.law.mean)
     if diverges.any():
+        cause = _heavy_tail(family, np.where(diverges, scale, 0.0))
         raise ValueError(
-            f"y has no finite mean in an open interval: {_heavy_tail(family, scale[diverges])}. "
-            "Close the open ends at a value that y cannot pass."
+            f"y has no finite mean in an open interval: {cause}. Close the open ends at a value "
+            "that y cannot pass."
         )
     with np.errstate(all="ignore"):
         offset = _offset_inside(family, bounds, loc, scale)
-        # An infinite location decides only the rows that are open on its side.
-        unreached = np.where((bounds.lower == loc) | (bounds.upper == loc), 0.0, np.nan)
-        inside = family.to_target(loc + np.where(np.isinf(loc), unreached, offset))
+        if np.isinf(loc).any():  # it decides only the rows that are open on its side
+            unreached = np.where((bounds.lower == loc) | (bounds.upper == loc), 0.0, np.nan)
+            offset = np.where(np.isinf(loc), unreached, offset)
+        inside = family.to_target(loc + offset)
     # Rounding must not leave the interval, and an exact row returns its own value.
-    return np.where(lower == upper, lower, np.clip(inside, lower, upper)).reshape(parts[0].shape)
+    return np.where(lower == upper, lower, np.clip(inside, lower, upper))
 
 
 def _heavy_tail(family: Family, scale: Array) -> str:
@@ -128,13 +131,24 @@ def _offset_inside(family: Family, bounds: Bounds, loc: Array, scale: Array) -> 
     if isinstance(law, laws.Normal):
         return scale**2 * family.terms(bounds, loc, log_scale, order=1)[1]
     a, b = (bounds.lower - loc) / scale, (bounds.upper - loc) / scale
+    log_mass = family.log_prob(bounds, loc, log_scale)
     if isinstance(law, laws.StudentT):
-        log_mass = family.log_prob(bounds, loc, log_scale)
         return scale * _student_mean(law, a, b, bounds.width / scale, log_mass)
-    offset = np.empty_like(a)
-    for start in range(0, len(a), _QUADRATURE_ROWS):
+    if family.log:
+        held = law.tilted_cdf(b, scale) - law.tilted_cdf(a, scale)
+        offset = np.array(law.log_mgf(scale) + np.log(held) - log_mass)
+    else:
+        held = np.exp(log_mass)
+        offset = np.array(scale * (law.mean_below(b) - law.mean_below(a)) / held)
+    # Those differences lose their digits in a tail or a narrow interval.
+    exact = (bounds.lower == bounds.upper) & (bounds.width == 0)  # these need no offset
+    hard = ~(exact | ((held > _LEAST_HELD) & np.isfinite(offset)))
+    columns = [part[hard][:, None] for part in np.broadcast_arrays(a, b, scale)]
+    found = np.empty(len(columns[0]))
+    for start in range(0, len(found), _QUADRATURE_ROWS):
         rows = slice(start, start + _QUADRATURE_ROWS)
-        offset[rows] = _integrate(family, a[rows, None], b[rows, None], scale[rows, None])
+        found[rows] = _integrate(family, *(column[rows] for column in columns))
+    offset[hard] = found
     return offset
 
 

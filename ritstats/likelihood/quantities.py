@@ -9,11 +9,13 @@ from scipy.special import expit
 
 from ..arrays import Floats
 from ..data.sample import Rows
+from ..numerics.basis import blocks
 from ..summary import wald_limits
 from . import predictions
 from .covariance import Covariance
 from .estimate import Estimate
 from .families import Family
+from .predictor import chain
 
 _STEP = 1e-5
 
@@ -45,20 +47,27 @@ class Quantity:
                 return predictions.restricted_mean(family, loc, scale, self.upper)
         return loc if self.what == "location" else scale
 
+    def take(self, rows: Any) -> "Quantity":
+        """The same quantity in some of the rows."""
+        lower, upper = (end[rows] if np.ndim(end) else end for end in (self.lower, self.upper))
+        return replace(self, lower=lower, upper=upper)
+
     def follows_location(self, family: Family) -> bool:
         """Whether the value is the location plus a function of the scale."""
         unbounded = self.what in ("quantile", "mean") and np.all(self.upper == np.inf)
         return self.what == "location" or bool(unbounded and not family.log)
 
-    def slopes(self, family: Family, loc: Floats, scale: Floats) -> tuple[Floats, Floats]:
-        """The derivatives of ``at`` in the location and in the log scale."""
+    def with_slopes(self, family: Family, loc: Floats, scale: Floats) -> tuple[Floats, ...]:
+        """``at``, then its derivatives in the location and in the log scale."""
+        value = self.at(family, loc, scale)
         if self.what == "probability":
-            log_p = predictions.log_probability(family, loc, scale, self.lower, self.upper)
             bounds = family.bounds(self.lower, self.upper)
             _, *slopes = family.terms(bounds, loc, np.log(scale), order=1)
-            varies = np.isfinite(log_p) & np.isfinite(loc)
-            d_loc, d_scale = (np.exp(log_p) * np.where(varies, slope, 0.0) for slope in slopes)
-            return d_loc, d_scale
+            varies = (value > 0) & np.isfinite(loc)
+            return value, *(value * np.where(varies, slope, 0.0) for slope in slopes)
+        if self.what == "quantile":
+            d_loc = np.where(np.isfinite(value), value if family.log else 1.0, np.nan)
+            return value, d_loc, d_loc * (scale * family.law.quantile(self.q))
         moved, step = self, _STEP * scale
         with np.errstate(invalid="ignore"):  # an infinite location has no slope
             if not family.log:  # about its own location, so that a far origin costs no digits
@@ -67,7 +76,7 @@ class Quantity:
                 loc = loc - known
             d_loc = moved.at(family, loc + step, scale) - moved.at(family, loc - step, scale)
             d_scale = moved.at(family, loc, scale + step) - moved.at(family, loc, scale - step)
-        return d_loc / (2 * step), d_scale / (2 * _STEP)
+        return value, d_loc / (2 * step), d_scale / (2 * _STEP)
 
 
 def with_errors(
@@ -75,8 +84,10 @@ def with_errors(
 ) -> pd.DataFrame:
     """Values with delta-method errors, and limits that stay in the quantity's own range."""
     family, loc, scale = estimate.settings.family, estimate.location(rows), estimate.scale(rows)
-    value = quantity.at(family, loc, scale)
-    error = covariance.std_errors(estimate.chain(rows, *quantity.slopes(family, loc, scale)))
+    (value, *slopes), error = quantity.with_slopes(family, loc, scale), np.empty(len(rows))
+    for part in blocks(max(len(rows), 1), len(estimate.theta)):  # a refusal needs no rows
+        gradients = chain(estimate.predictors, rows, slopes, part)
+        error[part] = covariance.std_errors(gradients)
     with np.errstate(all="ignore"):
         if quantity.what == "probability":
             log_p = predictions.log_probability(family, loc, scale, quantity.lower, quantity.upper)

@@ -14,9 +14,9 @@ _RANK_TOLERANCE = 1e-9
 _EPSILON = float(np.finfo(float).eps)
 
 
-def blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
+def blocks(n_rows: int, n_columns: int, least: int = 1024) -> Iterator[slice]:
     """Slices that cover the rows, each small enough for the cache and tall enough for BLAS."""
-    height = max(_BLOCK_CELLS // max(n_columns, 1), 1024)
+    height = max(_BLOCK_CELLS // max(n_columns, 1), least)
     return (slice(start, start + height) for start in range(0, n_rows, height))
 
 

@@ -58,18 +58,28 @@ def score_variance(sample: Sample, parts: Sequence[tuple[Basis, Floats]]) -> Mea
     return Meat(totals.T @ totals, count / (count - 1) * (n - 1) / (n - size), count - 1)
 
 
-def rests_on_one_unit(basis: Basis, unit: Positions) -> Mask:
-    """The coefficients that depend on a direction which a single unit (a cluster, say) informs.
+def lone_directions(basis: Basis, unit: Positions) -> Floats:
+    """As columns, the directions of theta that a single unit (a cluster, say) informs.
 
     The fit cancels that unit's score, so its noise is invisible to a sandwich or a bootstrap.
     ``basis`` must be whitened, and ``unit`` numbers its rows' units from 0.
     """
     share = (1.0 if basis.weight is None else basis.weight) / basis.total_weight
     share = np.broadcast_to(share, len(basis))
-    unseen = np.zeros(len(basis.transform))
+    found = [np.zeros((0, basis.shape[1]))]
     for candidate in np.flatnonzero(np.bincount(unit, basis.squared_norms() * share) > 1 - 1e-6):
         rows = np.flatnonzero(unit == candidate)
         block = basis[rows] * np.sqrt(share[rows, None])
         _, singular, directions = np.linalg.svd(block, full_matrices=False)
-        unseen += ((basis.transform @ directions[singular > 1 - 1e-6].T) ** 2).sum(axis=1)
-    return unseen > 0.1 * (basis.transform**2).sum(axis=1)
+        found.append(directions[singular > 1 - 1e-6])
+    return np.vstack(found).T
+
+
+def rests_on(gradients: Floats, directions: Floats) -> Mask:
+    """Which of the functions with these gradients depend markedly on the directions."""
+    return ((gradients @ directions) ** 2).sum(axis=1) > 0.1 * (gradients**2).sum(axis=1)
+
+
+def rests_on_one_unit(basis: Basis, unit: Positions) -> Mask:
+    """The coefficients that depend on one of the ``lone_directions``."""
+    return rests_on(basis.transform, lone_directions(basis, unit))

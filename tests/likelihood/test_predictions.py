@@ -92,3 +92,26 @@ def test_bad_arguments_are_refused():
         predictions.quantile(get_family("normal"), 0.0, 1.0, 50)
     with pytest.raises(ValueError, match="upper must be positive"):
         predictions.restricted_mean(get_family("weibull"), 0.0, 1.0, 0.0)
+
+
+@pytest.mark.parametrize(
+    ("name", "scale"),
+    [
+        ("logistic", 1),
+        ("extreme_value", 1),
+        ("weibull", 0.05),
+        ("weibull", 2.5),
+        ("loglogistic", 0.97),
+    ],
+)
+def test_closed_forms_of_impute_agree_with_quadrature(name, scale, monkeypatch):
+    rng, family = np.random.default_rng(0), get_family(name)
+    a = rng.normal(size=2000) * rng.choice([1, 3, 15], 2000)
+    b = a + 10 ** rng.uniform(-4, 1.7, 2000)
+    a[:200], b[-200:] = -np.inf, np.inf
+    model = (family, 0.0, scale, *family.to_target(scale * np.array([a, b])))
+    closed = predictions.impute(*model)
+    monkeypatch.setattr(predictions, "_LEAST_HELD", np.inf)
+    integrated = predictions.impute(*model)
+    assert (closed != integrated).any()
+    np.testing.assert_allclose(closed, integrated, 1e-11, 0 if family.log else 1e-11)

@@ -155,6 +155,31 @@ def test_marginal_effects_of_levels_are_changes_in_the_mean_prediction(terms):
     assert_allclose(effects["estimate"], means[1:] - means[0], 1e-8)
 
 
+@pytest.mark.parametrize("open_level", [None, "c"])
+def test_blocks_of_rows_give_the_same_effects_and_errors(open_level, monkeypatch):
+    df = DF.assign(hi=DF.hi.mask(open_level == DF.g, np.inf))
+    options = {"scale_formula": "~ z", "fit_options": {"offset": "w"}, "on_separation": "limit"}
+    model = fit(df, "interval(lo, hi) ~ x * z + g", family="lognormal", **options)
+    calls = (model.marginal_effects, model.predict_frame)
+    whole = [call(df, "probability", lower=df.w) for call in calls]
+    parts = [slice(1), slice(1, 70), slice(70, None)]
+    for module in ("effects", "quantities", "estimate"):
+        monkeypatch.setattr(f"ritstats.likelihood.{module}.blocks", lambda *_, **__: parts)
+    monkeypatch.setattr("ritstats.data.formula_design._BLOCK_CELLS", 0)
+    monkeypatch.setattr("ritstats.data.formula_design._LEAST_ROWS", 90)
+    for call, expected in zip(calls, whole, strict=True):
+        assert_allclose(call(df, "probability", lower=df.w).iloc[:, :2], expected.iloc[:, :2], 1e-7)
+    with pytest.raises(ValueError, match="no finite value in row 150"):
+        fit(df, "interval(lo, hi) ~ np.log(z)", on_separation="limit").predict(
+            df.assign(z=df.z.mask(df.index == 150, -1))
+        )
+
+
+def test_marginal_effects_need_a_complete_row():
+    with pytest.raises(ValueError, match="no complete row"):
+        fit(DF, missing="drop").marginal_effects(DF.assign(x=np.nan))
+
+
 def test_marginal_effects_of_transformed_and_coded_variables():
     df = survey().assign(flag=lambda df: df.town > 7)
     model = fit(df, "interval(lo, hi) ~ x + I(x**2) + bs(z, df=4) + C(w) + flag")

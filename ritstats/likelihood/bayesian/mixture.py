@@ -3,32 +3,58 @@
 The builders here return work for ``Posterior.over_rows``.
 """
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy.special import expit, logit
 
 from ...arrays import Floats
 from ...data.intervals import Intervals
-from .. import predictions, traced
+from .. import predictions
 from ..families import Family
-from ..laws import Law
+from ..kernel import Bounds, row_terms
+from ..laws import Array, Law
 from ..quantities import Quantity
+from .density import compiled
 from .posterior import Posterior, Work
 
 _WORTH_COMPILING = 5_000_000  # draws times rows
+_row_terms = compiled(row_terms, static_argnums=(0, 1, 5))
 
 
-def values_of(quantity: Quantity, family: Family) -> Work:
+@dataclass(frozen=True)
+class _Compiled(Family):
+    """The same family with its kernel compiled, which is faster on many blocks of one shape."""
+
+    def terms(self, bounds: Bounds, loc: Array, log_scale: Array, order: int = 2) -> list[Array]:
+        with jax.enable_x64(True):
+            found = _row_terms(jnp, self.law, bounds, loc, log_scale, order)
+        return [np.asarray(term) for term in found]
+
+
+def _by_block(
+    posterior: Posterior, n_rows: int, work: Callable[[Family, slice, Floats, Floats], Floats]
+) -> Work:
+    """Give ``work`` the faster form of the family, and a scale that all rows share just once."""
+    family, varies = posterior.settings.family, "scale" in posterior.model.columns
+    fast = _Compiled(family.name, family.law, family.log)
+    large = posterior.n_draws * n_rows > _WORTH_COMPILING
+
+    def each(part: slice, loc: Floats, scale: Floats) -> Floats:
+        is_whole = part.stop <= n_rows  # a short last block would compile again
+        own = fast if large and is_whole else family
+        return np.broadcast_to(work(own, part, loc, scale if varies else scale[:, :1]), loc.shape)
+
+    return each
+
+
+def values_of(posterior: Posterior, quantity: Quantity, n_rows: int) -> Work:
     """Each draw's value of a quantity."""
-
-    def work(part: slice, loc: Floats, scale: Floats) -> Floats:
-        lower, upper = (e[part] if np.ndim(e) else e for e in (quantity.lower, quantity.upper))
-        return replace(quantity, lower=lower, upper=upper).at(family, loc, scale)
-
-    return work
+    return _by_block(posterior, n_rows, lambda own, part, *law: quantity.take(part).at(own, *law))
 
 
 def quantiles(family: Family, q: Floats) -> Work:
@@ -95,17 +121,10 @@ def _if_right(posterior: Posterior, target: Intervals) -> Work:
     family = posterior.settings.family
     with np.errstate(invalid="ignore"):
         bounds = family.bounds(target.lower, target.upper)
-    impossible, varies = family.impossible(target.upper), "scale" in posterior.model.columns
-    large = posterior.n_draws * len(target) > _WORTH_COMPILING
+    impossible = family.impossible(target.upper)
 
-    def work(part: slice, loc: Floats, scale: Any) -> Floats:
-        arguments = (bounds.take(part), loc, np.log(scale if varies else scale[:, :1]))
-        if large and part.stop <= len(target):  # a short last block would compile again
-            with jax.enable_x64(True):
-                values = np.array(traced.log_prob(family, *arguments))
-        else:
-            values = family.log_prob(*arguments)
-        values[:, impossible[part]] = -np.inf
-        return values
+    def work(own: Family, part: slice, loc: Floats, scale: Floats) -> Floats:
+        values = own.log_prob(bounds.take(part), loc, np.log(scale))
+        return np.where(impossible[part], -np.inf, values)
 
-    return work
+    return _by_block(posterior, len(target), work)

@@ -116,7 +116,7 @@ class PosteriorModel(PredictiveModel):
         )
         slow = inside and isinstance(family.law, Logistic | ExtremeValue)
         chosen = slice(None, None, max(posterior.n_draws // _MOST_INTEGRALS, 1) if slow else 1)
-        values = mixture.values_of(quantity, family)
+        values = mixture.values_of(posterior, quantity, len(rows))
         found = posterior.over_rows(rows, lambda *block: reduce(values(*block)), chosen)
         if quantity.what == "impute":  # an average of equal numbers can round away from them
             mean = found if found.ndim == 1 else found[0]

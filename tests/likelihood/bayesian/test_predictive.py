@@ -88,10 +88,10 @@ def test_frames_hold_the_method_and_the_spread_of_the_draws(case):
 def test_blocks_of_rows_agree_with_single_rows(case, monkeypatch):
     model, rows, _ = case
     many = rows.sample(300, replace=True, random_state=0)
-    expected = model.log_likelihood(rows)[many.index]
-    assert_allclose(model.log_likelihood(many), expected)
-    monkeypatch.setattr(mixture, "_WORTH_COMPILING", 0)
-    assert_allclose(model.log_likelihood(many), expected)
+    expected = [method(rows)[many.index] for method in (model.log_likelihood, model.impute)]
+    for worth_compiling in (np.inf, 0):
+        monkeypatch.setattr(mixture, "_WORTH_COMPILING", worth_compiling)
+        assert_allclose([model.log_likelihood(many), model.impute(many)], expected, 1e-12)
 
 
 def test_an_infinite_mean_is_refused_but_the_median_is_not():
