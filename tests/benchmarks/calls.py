@@ -5,16 +5,21 @@
 Each area runs in a process of its own, so that its first calls pay for their imports and
 compilation. Growth is the time at 100,000 rows over that at 10,000; memory is the peak of what
 Python and NumPy allocate at 100,000, and deaf is the longest wait for Ctrl-C there.
-Plots and the ensemble have scripts of their own.
+The ensemble's fit, the plots of rows, and images and text have scripts of their own. The
+public data sets are timed if RITSTATS_DATA names their folder.
 """
 
+import os
 import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 import warnings
+from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -23,6 +28,7 @@ import ritstats as rs
 
 SMALL, USUAL, LARGE = 500, 10_000, 100_000
 FORMULA = "interval(lo, hi) ~ x + z + I(z**2) + g"
+FOLDER = tempfile.TemporaryDirectory()
 EDGES = [0, 5, 10, 15, 20, 30, 40, 60, 80, np.inf]
 
 
@@ -133,7 +139,168 @@ def active(df):
     yield "select 50, k-center", lambda: rs.active.select(X, 50, objective="center")
 
 
-AREAS = {area.__name__: area for area in (data, linear, likelihood, bayesian, flexible, active)}
+def each(owner, names, *arguments, prefix="", **options):
+    """The named functions or methods of ``owner``, all with the same arguments."""
+    for name in names.split() if isinstance(names, str) else names:
+        yield prefix + name, partial(getattr(owner, name), *arguments, **options)
+
+
+def measures(df):
+    y, guess, ends = rs.Intervals(df["lo"], df["hi"]), df["y"] * 1.2, (df["lo"], df["hi"])
+    yield from each(rs, "Intervals", *ends)
+    yield from each(rs.Intervals, "from_codes", np.digitize(df["y"], EDGES) - 1, EDGES)
+    yield from each(y, "count_kinds to_frame __repr__")
+    yield from each(y, "contains", guess)
+    yield from each(rs.simulate, "intervals", df["y"], 10, prefix="simulate.")
+    yield from each(rs.simulate, "brackets", df["y"], EDGES, prefix="simulate.")
+    for name in rs.losses.NAMES:
+        yield f"losses.{name}", partial(rs.losses.get(name), guess, *ends)
+    yield from each(rs.metrics, "mse mae geometric_mean pearson", df["y"], guess)
+    yield from each(rs.metrics, "hit_rate lm_loss lm_squared_loss", y, guess)
+    curve = rs.turnbull(y)
+    yield from each(curve, "cdf survival", guess, prefix="turnbull: ")
+    yield from each(curve, "quantile", np.linspace(0.01, 0.99, 99), prefix="turnbull: ")
+    yield from each(curve, "mean_bounds to_frame", prefix="turnbull: ")
+
+
+def distributions(df):
+    import jax
+
+    key, ends, laws = jax.random.key(0), df[["lo", "hi"]].to_numpy(), rs.distributions
+    base = laws.LocationScale("lognormal", 3 + df["x"].to_numpy(), 0.5)
+    for law, methods, value in [
+        (base, "log_prob cdf", df["y"].to_numpy()),
+        (laws.Bracketed(base), "log_prob", ends),
+        (laws.RandomInterval(base, 10), "log_prob", ends),
+    ]:
+        prefix = f"{type(law).__name__}."
+        for name, call in [*each(law, methods, value), *each(law, "sample", key)]:
+            yield prefix + name, lambda call=call: jax.block_until_ready(call())
+
+
+def inference(df):
+    for name in ("Linear", "Likelihood"):
+        model, prefix = getattr(rs, f"{name}Regressor")(FORMULA).fit(df), f"{name.lower()}: "
+        yield from each(model, "conf_int cov_params", prefix=prefix)
+    yield from each(model, "lr_test")
+    yield from each(model, "score", df)
+    yield from each(rs, "log_likelihood_scorer", model, df)
+    yield from each(rs.metrics, [n for n in dir(rs.metrics) if n.endswith("_scorer")], model, df)
+    for loss in ("crm", "rann", "sinn", "in"):
+        ends = rs.LinearRegressor(FORMULA, loss=loss)
+        yield f"{loss}: fit and predict_interval", lambda m=ends: m.fit(df).predict_interval(df)
+
+
+def posterior(df):
+    model = rs.BayesianRegressor(FORMULA, draws=100, chains=2, random_state=0).fit(df)
+    yield from each(model, "conf_int cov_params to_inference_data sample_posterior_predictive")
+    yield from each(model, "sample_prior_predictive", 200)
+    yield from each(model, "score", df)
+
+
+@cache
+def trained(name, **options):
+    return getattr(rs, f"{name}Regressor")(FORMULA, **options).fit(survey(2000))
+
+
+def fitted(df):
+    """What the flexible models answer for these rows, once fitted to 2,000 others."""
+    network, path = trained("Neural", loss="likelihood"), Path(FOLDER.name, "network")
+    blend, boosted = trained("Ensemble"), trained("Boosted")
+    for prefix, model in {"network: ": network, "ensemble: ": blend, "boosting: ": boosted}.items():
+        for name, call in [*predictions(model, df), *each(model, "score", df)]:
+            if hasattr(model, name):
+                yield prefix + name, call
+        if model is not boosted:
+            yield from each(model, "predict_members", df, prefix=prefix)
+    yield from each(network, "save", path, prefix="network: ")
+    yield from each(network, "load", path, formula=FORMULA, prefix="network: ")
+    yield from each(blend, "summary", prefix="ensemble: ")
+    tree = rs.TreeRegressor(FORMULA, alpha=0, min_samples_leaf=20).fit(df)
+    yield from each(tree, "leaves to_text", prefix="unpruned tree: ")
+    wrapped = rs.ConformalRegressor(rs.LinearRegressor(FORMULA)).fit(df)
+    yield from each(wrapped, "predict score", df, prefix="conformal: ")
+    yield from each(wrapped, "summary", prefix="conformal: ")
+
+
+def labelling(df):
+    """A tenth of the rows have answers, and every change is written to a file."""
+    X, known = df[["x", "z", "w", "g"]], df["y"].where(df.index % 10 == 0)
+    model, path = rs.LinearRegressor("y ~ x + z + g"), Path(tempfile.mkdtemp(dir=FOLDER.name), "db")
+    yield from each(rs.active, "ActiveLearner", model, X, known, state_file=path)
+    yield from each(rs.active.ActiveLearner, "load", path, model, X)
+    learner = rs.active.ActiveLearner.load(path, model, X)
+    for strategy in rs.active.STRATEGIES:
+        yield f"query 10, {strategy}", partial(learner.query, 10, strategy=strategy)
+    yield from each(learner, "teach", [1], df["y"][[1]])
+    yield from each(learner, "skip release", [2])
+    yield from each(learner, "predict")
+    yield from each(learner, "save", path.with_name("copy"))
+    yield from each(rs.active, "read_answers", path)
+    yield from each(rs.active, "BipartiteGraph", X, learner.labeled)
+    yield from each(graph := learner.graph, "reduction with_labels", np.arange(50))
+    yield from each(graph, "to_frame")
+
+
+def theory(df):
+    """Ten draws for each row, and a small pool for each 500."""
+    n, checks = len(df), rs.theory
+    drawn = "theorem_3_1 theorem_3_2 lemma_3_3 theorem_3_4 ambiguity_degree table_1 theorem_4_1"
+    yield from each(checks, f"{drawn} equation_12 theorem_4_2 corollary_4_3", n_draws=10 * n)
+    yield from each(checks, "theorem_4_4 bound_study", n=[200, n], n_features=3, n_repeats=3)
+    yield from each(checks, "consistency_study", [200, n], scenarios="skewed noise", n_repeats=5)
+    yield from each(checks, "theorem_5_1", n)
+    yield from each(checks, "greedy_guarantee swap_ratio", n_repeats=n // 500)
+    yield from each(checks, "estimation_bound", n, 1, 5)
+    yield from each(checks, "required_n", 1 / n, 1, 5)
+
+
+def experiments(df):
+    run, exact = rs.experiments, df[["x", "z", "w", "y"]]
+    models = {"LM": rs.LinearRegressor(FORMULA), "ML": rs.LikelihoodRegressor(FORMULA)}
+    yield from each(run, "compare", df, models)
+    yield from each(run, "paper_split", exact, 10)
+    yield "run_tasks, one for 100 rows", partial(run.run_tasks, df.head, [{}] * (len(df) // 100))
+    options = {"models": "linear", "methods": ["mid_mse", "lm"], "q": 10, "intervals": "plain"}
+    yield from each(run, "interval_targets", exact, **options)
+    results = run.interval_targets(exact[:500], **options)
+    yield from each(results, "curves means table plot", prefix="interval results: ")
+    options = {"models": "ridge", "strategies": ["random", "qbc"], "noise": 0, "runs": 2}
+    yield from each(run, "active_learning", exact, **options)
+    results = run.active_learning(exact[:500], **options)
+    yield from each(results, "curves excess plot", prefix="active results: ")
+    yield from each(results, "ranking", "qbc", prefix="active results: ")
+    yield from each(run, "paper_figures")
+    yield from each(rs.datasets, "anes_income")
+    yield from each(rs.datasets, rs.datasets.NAMES if os.getenv("RITSTATS_DATA") else ())
+
+
+def figures(df):
+    """The plots that read no rows."""
+    fit, checks = rs.LikelihoodRegressor(FORMULA).fit(df), rs.theory
+    study = checks.consistency_study([100, 200], "mid_mse", "clipped", n_repeats=5)
+    for name, given in {
+        "coefficients": fit,
+        "comparison": rs.experiments.compare(df[:500], {"a": fit, "b": fit}),
+        "training": trained("Neural"),
+        "theory_checks": checks.table_1(n_draws=2000),
+        "excess_risk": checks.bound_study([100, 200], n_repeats=3),
+        "consistency": study,
+    }.items():
+        yield name, partial(render, name, given)
+
+
+def render(plot, given):
+    getattr(rs.plots, plot)(given).figure.canvas.draw()
+
+
+AREAS = {
+    area.__name__: area
+    for area in (
+        *(data, measures, distributions, linear, likelihood, inference, bayesian, posterior),
+        *(flexible, fitted, active, labelling, theory, experiments, figures),
+    )
+}
 
 
 def seconds(call):
