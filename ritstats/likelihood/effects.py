@@ -109,34 +109,38 @@ def average_effects(
 
 
 class _Moved:
-    """A predictor in each version of some columns, and a running sum of gradients."""
+    """A predictor in each version of some columns, and a running sum of its gradients."""
 
     def __init__(self, of: Predictor, X: Floats, columns: Positions, versions: Floats) -> None:
-        self.of, self.X, self.columns, self.versions = of, X, columns, versions
-        self.others = np.delete(np.arange(X.shape[1]), columns)
+        self.of, self.X, self.columns = of, X, columns
+        self.others, self.rows_alike = (
+            np.delete(np.arange(X.shape[1]), columns),
+            versions.shape[1] == 1,
+        )
+        self.moving = versions - of.mean[columns]
+        self.shift = self.moving @ of.slopes[columns] + of.at_mean
         self.weight, self.total = np.zeros(len(versions)), np.zeros((len(versions), X.shape[1]))
 
-    def version_rows(self, part: slice) -> Floats:
-        return self.versions if self.versions.shape[1] == 1 else self.versions[:, part]
+    def _still(self, part: slice) -> Floats:
+        return self.X[part, self.others] - self.of.mean[self.others]
 
-    def visit(self, part: slice) -> Floats:
-        """The values in a block of rows, as (version, row), or as (row,) if none moves."""
-        mean, slopes = self.of.mean, self.of.slopes
-        self.still = self.X[part, self.others] - mean[self.others]
-        self.moving = self.version_rows(part) - mean[self.columns]
-        value = self.still @ slopes[self.others] + self.of.at_mean
-        return value + self.moving @ slopes[self.columns] if len(self.columns) else value
+    def at(self, part: slice) -> Floats:
+        """The values in a block of rows, as (version, row). It has one version if none differs."""
+        shift = self.shift if self.rows_alike else self.shift[:, part]
+        still = self._still(part) @ self.of.slopes[self.others]
+        return still + (shift if len(self.columns) else shift[:1])
 
-    def add(self, weight: Floats) -> None:
-        """Add the gradients of the block last visited, with weights as (version, row)."""
-        summed = weight.sum(axis=1, keepdims=True)
-        self.weight += summed[:, 0]
-        self.total[:, self.others] += weight @ self.still
-        by_row = summed if self.moving.shape[1] == 1 else weight
-        self.total[:, self.columns] += (by_row[:, None] @ self.moving)[:, 0]
+    def add(self, part: slice, weight: Floats) -> None:
+        """Add the gradients of a block of rows, with weights as (version, row)."""
+        self.weight += weight.sum(axis=1)
+        self.total[:, self.others] += weight @ self._still(part)
+        if not self.rows_alike:
+            self.total[:, self.columns] += (weight[:, None] @ self.moving[:, part])[:, 0]
 
     def changes(self) -> Floats:
         """Each later version's gradient in theta, less that of the first."""
+        if self.rows_alike:
+            self.total[:, self.columns] = self.weight[:, None] * self.moving[:, 0]
         found = (self.total[1:] - self.total[0]) @ self.of.matrix
         found[:, : self.of.intercept] = (self.weight[1:] - self.weight[0])[:, None]
         return found
@@ -161,16 +165,17 @@ def _compare(
     if limit is not None and cancels:
         effects += limit.change(columns[0], versions[0][1:] - versions[0][0]).sum(axis=1)
     for part in blocks(len(rows), count + rows.X.shape[1] // 8, least=64):
-        loc, scale = location.visit(part), np.exp(log_scale.visit(part))
+        loc, scale = location.at(part), np.exp(log_scale.at(part))
         if "offset" in rows.numbers:
             loc = loc + rows.numbers["offset"][part]
         if limit is not None and not cancels:
-            loc = loc + limit.location_with(rows.X[part], columns[0], location.version_rows(part))
+            moved = versions[0] if location.rows_alike else versions[0][:, part]
+            loc = loc + limit.location_with(rows.X[part], columns[0], moved)
         found = quantity.take(part).with_slopes(family, loc, scale)
         values, d_loc, d_scale = (np.broadcast_to(each, (count, loc.shape[-1])) for each in found)
         effects += (values[1:] - values[0]) @ factor[part]
-        location.add(d_loc * factor[part])
-        log_scale.add(d_scale * factor[part])
+        location.add(part, d_loc * factor[part])
+        log_scale.add(part, d_scale * factor[part])
     return effects, np.hstack([location.changes(), log_scale.changes()])
 
 
