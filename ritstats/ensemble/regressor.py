@@ -11,7 +11,9 @@ from ..data.sample import Rows, Sample
 from ..extras import require
 from ..likelihood.outcome import LatentModel, read_outcome
 from ..likelihood.scale import for_new_rows
+from ..numerics.basis import is_large
 from ..numerics.crossfit import draw_folds
+from ..progress import working
 from ..summary import Summary
 from . import evidence
 from .blend import blend
@@ -115,8 +117,9 @@ class EnsembleRegressor(LatentModel):
         return pd.DataFrame(rows.spread(np.column_stack(each)), rows.index, self.weights_.index)
 
     def _locations(self, rows: Rows) -> Floats:
-        inputs, n_threads = self._columns_(rows.X), effective_n_jobs(self.n_jobs)
-        return np.array([member(inputs, n_threads) for member in self._members_])
+        with working("Predicting", is_large(rows.X)):
+            inputs, n_threads = self._columns_(rows.X), effective_n_jobs(self.n_jobs)
+            return np.array([member(inputs, n_threads) for member in self._members_])
 
     def _location_scale(self, rows: Rows) -> tuple[Floats, Floats]:
         loc = self.weights_.to_numpy() @ self._locations(rows)

@@ -15,8 +15,10 @@ from ..likelihood.families import get_family
 from ..likelihood.outcome import LatentModel, read_outcome
 from ..likelihood.probabilistic import as_modelled
 from ..likelihood.scale import for_new_rows
+from ..numerics.basis import is_large
 from ..numerics.crossfit import draw_folds
 from ..numerics.ranks import Ranks
+from ..progress import working
 from ..summary import Summary
 from .boost_rounds import LEARNING_RATE, Boosted, boost, tree_settings
 from .features import Features
@@ -136,8 +138,9 @@ class BoostedRegressor(LatentModel):
         return self.importances_.to_numpy(copy=True)
 
     def _location_scale(self, rows: Rows) -> tuple[Floats, Floats]:
-        X = self._ranks_(self._features_.matrix(rows.X))
-        loc = self._trees_.predict(X, effective_n_jobs(self.n_jobs))
+        with working("Predicting", is_large(rows.X)):
+            X = self._ranks_(self._features_.matrix(rows.X))
+            loc = self._trees_.predict(X, effective_n_jobs(self.n_jobs))
         return loc, np.full(len(loc), self.scale_ / self._outcome_.spread)
 
     def summary(self) -> Summary:
