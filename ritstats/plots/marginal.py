@@ -82,7 +82,7 @@ def distribution(
     grid = evenly_spaced(np.array(ax.get_xlim()), log, _POINTS)
     for name, model in models.items():
         cdf = _average_cdf(model, rows, grid)
-        style = series_style(count_curves(ax)) | {"label": plain(name), "gid": "curve"}
+        style: Style = {"label": plain(name), "gid": "curve", **series_style(count_curves(ax))}
         ax.plot(grid, 1 - cdf if survival else cdf, linewidth=1.8, **style)
     ax.set(xlabel=plain(rows.outcome), ylim=(-0.02, 1.02))
     ax.set_ylabel(f"share of outcomes {'above' if survival else 'below'}")

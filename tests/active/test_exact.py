@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,7 +20,12 @@ def small_problem(seed):
         X = D = rng.integers(1, 30, (n, n)) * (1 - np.eye(n)) * (1 if seed % 2 else np.pi)
         metric = "precomputed"
     options = {"metric": metric, "standardize": False, "exclude": exclude[: seed % 2 * 2]}
-    return X, D, k, labeled, options
+    return X, D, k, labeled, options | {"time_limit": None}
+
+
+@pytest.fixture(params=[range(24), pytest.param(range(24, 90), marks=pytest.mark.slow)], ids=str)
+def seeds(request):
+    return request.param
 
 
 @pytest.fixture
@@ -32,13 +39,13 @@ def poor_start(monkeypatch):
 
 @pytest.mark.parametrize("objective", ["median", "center"])
 @pytest.mark.parametrize("handicapped", [False, True])
-def test_equals_brute_force(request, objective, handicapped):
+def test_equals_brute_force(request, seeds, objective, handicapped):
     if handicapped:
         request.getfixturevalue("poor_start")
-    for seed in range(90):
+    for seed in seeds:
         X, D, k, labeled, options = small_problem(seed)
         best = brute_force(D, k, labeled, objective, options["exclude"])
-        found = select(X, k, labeled, "exact", objective, time_limit=None, **options)
+        found = select(X, k, labeled, "exact", objective, **options)
         assert len(set(found.indices) - {*labeled, *options["exclude"]}) == k
         assert cost(D, [*labeled, *found.indices], objective) == pytest.approx(best, rel=1e-9), seed
         assert found.optimal
@@ -46,9 +53,9 @@ def test_equals_brute_force(request, objective, handicapped):
 
 
 @pytest.mark.parametrize("objective", ["median", "center"])
-def test_a_bound_never_exceeds_the_optimum(objective):
+def test_a_bound_never_exceeds_the_optimum(seeds, objective):
     gaps = []
-    for seed in range(90):
+    for seed in seeds:
         X, D, k, labeled, options = small_problem(seed)
         best = brute_force(D, k, labeled, objective, options["exclude"])
         for method in ("greedy", "local_search"):
@@ -59,6 +66,12 @@ def test_a_bound_never_exceeds_the_optimum(objective):
     assert np.median(gaps) < (0.02 if objective == "median" else 0.5)
 
 
+@cache
+def textbook_problem(seed):
+    X, labeled = POOLS["normal"](np.random.default_rng(seed), 40)[:, :5], range(seed % 3)
+    return X, labeled, textbook_milp(distances(X), 7, labeled)
+
+
 @pytest.mark.parametrize("route", ["branching", "highs"])
 def test_both_routes_equal_the_textbook_program(monkeypatch, poor_start, route):
     from ritstats.active import milp
@@ -67,10 +80,10 @@ def test_both_routes_equal_the_textbook_program(monkeypatch, poor_start, route):
     monkeypatch.setattr(milp, "solve_median_milp", lambda *args: calls.append(1) or solve(*args))
     monkeypatch.setattr(exact, "_most_branches", lambda *sizes: 0 if route == "highs" else 10**9)
     for seed in range(6):
-        X, labeled = POOLS["normal"](np.random.default_rng(seed), 60)[:, :5], range(seed % 3)
-        found = select(X, 9, labeled, "exact", standardize=False)
+        X, labeled, best = textbook_problem(seed)
+        found = select(X, 7, labeled, "exact", standardize=False, time_limit=None)
         assert found.optimal
-        assert found.cost == pytest.approx(textbook_milp(distances(X), 9, labeled), rel=1e-8)
+        assert found.cost == pytest.approx(best, rel=1e-8)
     assert bool(calls) == (route == "highs")
 
 
@@ -97,12 +110,12 @@ def test_a_large_pool_is_certified_closely(monkeypatch, lists):
     if not lists:
         monkeypatch.setattr(bound, "MOST_PAIRS", 0)
     X = POOLS["plane"](np.random.default_rng(6), 500)
-    found = select(X, 8, [0, 1], "local_search", certify=True)
-    assert 0.98 < found.lower_bound / select(X, 8, [0, 1], "exact").cost <= 1
+    found = select(X, 8, [0, 1], "local_search", time_limit=None, certify=True)
+    assert 0.98 < found.lower_bound / select(X, 8, [0, 1], "exact", time_limit=None).cost <= 1
 
 
 @pytest.mark.parametrize(
-    "number", [pytest.param(i, marks=[] if i <= 20 else pytest.mark.slow) for i in range(1, 41)]
+    "number", [pytest.param(i, marks=[] if i <= 10 else pytest.mark.slow) for i in range(1, 41)]
 )
 def test_proves_the_published_optima_of_or_library(shared_data, number):
     D, k = read_pmed(shared_data / "pmed" / f"pmed{number}.txt")

@@ -1,5 +1,6 @@
 from copy import copy
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -45,14 +46,18 @@ def test_the_counts_agree_with_the_posterior_predictive_draws(anes, multilevel):
     assert "simulated, middle 90%: misses the count" in legend(ax)
 
 
+@pytest.fixture(scope="module")
+def chances(anes, multilevel):
+    return np.array([multilevel.predict_probability(anes, *ends) for ends in pairwise(EDGES)])
+
+
 @pytest.mark.parametrize(("weighting", "factor"), [("count", 1), ("count", 10**6), ("survey", 0.6)])
-def test_weights_scale_the_counts(anes, multilevel, weighting, factor):
+def test_weights_scale_the_counts(anes, multilevel, chances, weighting, factor):
     weight = factor * anes["count"].to_numpy(float)
     fit = with_rows(multilevel, weight=weight, weighting=weighting)
     ax = rs.plots.predictive_check(fit, edges=EDGES, draws=300)
     assert_allclose(observed(ax), np.histogram(anes["income_lo"], EDGES, weights=weight)[0])
-    expected = [weight @ fit.predict_probability(anes, *EDGES[k : k + 2]) for k in range(4)]
-    assert_allclose(limits(ax).mean(axis=1), expected, rtol=0.03)
+    assert_allclose(limits(ax).mean(axis=1), chances @ weight, rtol=0.03)
 
 
 def test_exact_values_need_edges_and_follow_the_closed_side(anes, multilevel):

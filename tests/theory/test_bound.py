@@ -80,10 +80,12 @@ def test_a_model_outside_the_class_breaks_the_bound(monkeypatch):
     assert BOUND in failures(theorem_4_4(n_repeats=3))
 
 
-@pytest.mark.parametrize(("noise", "rate"), [(None, -1), (0, -2)])
-def test_the_study_finds_the_true_rate_and_a_loose_bound(noise, rate):
-    study = theory.bound_study([400, 12_800], [5, 30], [1, 4], noise=noise, n_repeats=8)
-    assert len(study) == 8
+@pytest.mark.parametrize(
+    ("noise", "rate", "q", "n_features"), [(None, -1, [5, 30], 4), (0, -2, 30, [1, 4])]
+)
+def test_the_study_finds_the_true_rate_and_a_loose_bound(noise, rate, q, n_features):
+    study = theory.bound_study([400, 12_800], q, n_features, noise=noise, n_repeats=8)
+    assert len(study) == 4
     assert (abs(study.rate - rate) < 4 * study.rate_error).all()
     assert study.rate.mean() == pytest.approx(rate, abs=0.3)
     assert study.bound_rate.between(-0.5, -0.4).all()

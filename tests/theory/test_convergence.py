@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from ritstats import theory
+from ritstats.theory.convergence import SCENARIOS
 
 SIZES = [200, 20_000]
 
@@ -10,10 +11,12 @@ SIZES = [200, 20_000]
     ("scenario", "converge", "do_not"),
     [
         ("noise-free", ["lm", "mid_mse"], ["left_mse"]),
-        ("symmetric noise", ["avgl_mae", "mid_mae"], ["right_mse"]),
-        ("skewed noise", ["avgl_mse"], ["lm", "mid_mae"]),
-        ("clipped", ["lm"], ["mid_mse", "mid_mae"]),
-        ("fixed brackets", ["likelihood"], ["lm", "mid_mae"]),
+        ("symmetric noise", ["avgl_mae"], ["right_mse"]),
+        ("skewed noise", ["avgl_mse"], ["lm"]),
+        ("clipped", ["lm"], ["mid_mse"]),
+        ("fixed brackets", ["likelihood"], ["lm"]),
+        pytest.param("symmetric noise", ["mid_mae"], [], marks=pytest.mark.slow),
+        *(pytest.param(each, [], ["mid_mae"], marks=pytest.mark.slow) for each in SCENARIOS[2:]),
     ],
 )
 def test_which_methods_reach_the_truth(scenario, converge, do_not):

@@ -7,8 +7,6 @@ import ritstats as rs
 from ritstats import simulate
 from ritstats.theory import diagnose
 
-SEEDS = 100
-
 
 def draw(kind, seed, n=500, q=30):
     rng = np.random.default_rng(seed)
@@ -33,10 +31,11 @@ WRITINGS = {
 
 @pytest.mark.parametrize("kind", ["random", "clipped", "brackets"])
 @pytest.mark.parametrize("writing", WRITINGS)
-def test_it_tells_the_three_kinds_apart_at_500_rows(kind, writing):
-    found = [diagnose(WRITINGS[writing](np.asarray(draw(kind, s)))).kind for s in range(SEEDS)]
-    allowed = stats.binom.ppf(0.999, SEEDS, 0.01) if kind != "brackets" else 0
-    assert SEEDS - found.count(kind) <= allowed
+@pytest.mark.parametrize("seeds", [15, pytest.param(100, marks=pytest.mark.slow)])
+def test_it_tells_the_three_kinds_apart_at_500_rows(kind, writing, seeds):
+    found = [diagnose(WRITINGS[writing](np.asarray(draw(kind, s)))).kind for s in range(seeds)]
+    allowed = stats.binom.ppf(0.999, seeds, 0.01) if kind != "brackets" else 0
+    assert seeds - found.count(kind) <= allowed
 
 
 def test_the_interval_for_q_has_its_coverage():

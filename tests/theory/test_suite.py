@@ -34,11 +34,11 @@ def test_verify_covers_every_claim_and_follows_its_seed():
 @pytest.mark.parametrize(
     "setting",
     [
-        {"q": 0.5, "labels": "u-shaped"},
         {"q": 5000, "labels": "skewed"},
         {"q": 3, "label_range": (1e8, 1e8 + 10), "labels": stats.norm(1e8 + 2, 1)},
         {"q": 1e-6, "label_range": (-1e-6, 1e-6), "labels": "bell"},
-        {"labels": [1, 1, 2, 40, 50]},
+        pytest.param({"q": 0.5, "labels": "u-shaped"}, marks=pytest.mark.slow),
+        pytest.param({"labels": [1, 1, 2, 40, 50]}, marks=pytest.mark.slow),
     ],
 )
 def test_the_claims_hold_in_other_settings(setting):
@@ -71,12 +71,12 @@ def test_the_command_names_a_bad_argument_without_loading_jax():
 @pytest.mark.parametrize("check", [theory.theorem_3_4, theory.table_1, theory.theorem_4_2])
 def test_memory_does_not_grow_with_the_draws(check):
     peaks = []
-    for n_draws in (2 * CHUNK, 6 * CHUNK):
+    for n_draws in (2 * CHUNK, 4 * CHUNK):
         tracemalloc.start()
         check(n_draws=n_draws)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < peaks[0] + 2e6
+    assert peaks[1] < peaks[0] + 1e6
 
 
 @pytest.mark.parametrize(
