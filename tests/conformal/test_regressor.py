@@ -231,7 +231,9 @@ def test_refusals(data, options, given, error, cause):
 @pytest.mark.parametrize("model", [Ridge(), rs.LinearRegressor("interval(lo, hi) ~ x")])
 def test_inside_an_active_learner(data, model):
     pool, labels = data[["x"]], data[["lo", "hi"]].to_numpy()
-    learner = rs.active.ActiveLearner(rs.ConformalRegressor(model), pool, strategy="random")
+    learner = rs.active.ActiveLearner(
+        rs.ConformalRegressor(model), pool, strategy="random", random_state=0
+    )
     rows = learner.query(100)
     learner.teach(rows, labels[rows])
     assert learner.model.summary().facts["Calibrated on"] == "25 rows (25 bounded)"
