@@ -157,7 +157,10 @@ def _run(
             full = rmse(np.arange(len(pool)), labels)
             for label, strategy in strategies.items():
                 stops = [0, ends[-1]] if strategy == "batch" else ends
-                key = label, strategy in _BLIND or (model_name, strategy == "design" or (noise,))
+                # An order is reused wherever the strategy cannot see the difference.
+                sees_model = strategy not in _BLIND
+                sees_labels = sees_model and strategy != "design"
+                key = label, model_name if sees_model else None, noise if sees_labels else None
                 if key not in orders:
                     learner = ActiveLearner(
                         estimator,

@@ -1,6 +1,6 @@
 """Arguments that the experiments share: things given by name, and covariates of any kind."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,11 +31,20 @@ def as_rows(X: Any) -> Any:
         raise TypeError("Sparse input is not supported. Convert it with X.toarray().")
     if (frame := as_frame(X)) is not None:
         return frame
+    if isinstance(X, list | tuple) and not _stacks(X):
+        return np.fromiter(X, dtype=object, count=len(X))
+    rows = np.asarray(X)
+    return np.array(X, dtype=object) if rows.dtype.kind == "U" else rows  # numbers stay numbers
+
+
+def _stacks(rows: Sequence[Any]) -> bool:
+    """Whether one array holds them unchanged. An image has its own size, pixel type and palette."""
+    if all(isinstance(row, np.ndarray) for row in rows):
+        return len({(row.shape, row.ndim > 1 and row.dtype.str) for row in rows}) <= 1
     try:
-        rows = np.asarray(X)
-    except ValueError:  # images of unequal sizes
-        return pd.Series(list(X)).to_numpy()
-    return rows.astype(object) if rows.dtype.kind == "U" else rows
+        return np.ndim(rows) <= 2
+    except ValueError:  # unequal lengths
+        return False
 
 
 def take(X: Any, rows: Positions) -> Any:

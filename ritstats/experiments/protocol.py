@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.validation import has_fit_parameter
 
-from .. import datasets, losses, metrics
+from .. import datasets, losses, metrics, simulate
 from ..data.messages import check_choice, check_number, list_values, read_count
 from . import estimators
 from .arguments import listed, named
@@ -104,10 +104,8 @@ def interval_targets(
     tasks = []
     for name, (X, y) in sets.items():
         limits, widths = _of_set(bounds, "bounds", name, sets), _widths(q, name, sets)
-        if limits is not None:
-            paper_split(
-                (np.empty((len(y), 0)), y), widths[0], clipped=True, bounds=limits
-            )  # checks
+        if limits is not None:  # so that bad bounds fail before any fit
+            simulate.intervals(y, widths[0], limits, seed)
         labelled = Shared((X, y))
         for model, method in plans:
             for kind, width in [("exact", 0.0)] if method == SUPERVISED else product(kinds, widths):

@@ -108,11 +108,8 @@ def _described(value: Any, within: tuple[FunctionType, ...] = ()) -> Any:
     if isinstance(value, Shared):
         return value.digest
     if isinstance(value, pd.DataFrame):
-        content = pd.util.hash_pandas_object(value).to_numpy().tobytes()
-        # A factor's cells hash as the bare values do.
-        factors = [(j, t) for j, t in enumerate(value.dtypes) if isinstance(t, pd.CategoricalDtype)]
-        levels = [(j, repr(t.categories.tolist()), t.ordered) for j, t in factors]
-        return [repr(list(value.columns)), content, *levels]
+        columns = [_described_column(column) for _, column in value.items()]
+        return [repr(list(value.columns)), _described_column(value.index), *columns]
     if isinstance(value, dict):
         return [(key, describe(item)) for key, item in value.items()]
     if isinstance(value, list | tuple):
@@ -132,6 +129,15 @@ def _described(value: Any, within: tuple[FunctionType, ...] = ()) -> Any:
         code = [item for each in own for item in each.values() if isinstance(item, FunctionType)]
         return [type(value).__qualname__, describe(value.get_params(deep=False)), *describe(code)]
     return value
+
+
+def _described_column(column: pd.Series | pd.Index) -> Any:
+    if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
+        return column.tolist()  # pandas would refuse images, and take 1 for "1"
+    content = pd.util.hash_pandas_object(column, index=False).to_numpy().tobytes()
+    if isinstance(kind := column.dtype, pd.CategoricalDtype):  # its cells hash as bare values do
+        return [content, repr(kind.categories.tolist()), kind.ordered]
+    return [content, str(kind)]
 
 
 def _globals(function: FunctionType) -> dict[str, Any]:

@@ -7,11 +7,10 @@ import ritstats as rs
 from ritstats.experiments import compare, interval_targets
 
 ONCE = {"intervals": "clipped", "repeats": 1}
-rng = np.random.default_rng(0)
 
 
 def test_the_papers_mlp_learns_a_curve_that_a_line_cannot():
-    x = rng.uniform(-2, 2, size=(200, 1))
+    x = np.random.default_rng(0).uniform(-2, 2, size=(200, 1))
     data = x, 5 * x[:, 0] ** 2
     results = interval_targets(data, models=["linear", "mlp"], methods="lm", q=5, **ONCE)
     linear, mlp = results.frame.itertuples()
@@ -22,7 +21,7 @@ def test_the_papers_mlp_learns_a_curve_that_a_line_cannot():
 @pytest.mark.slow
 def test_pairs_of_sentences():
     words = np.array(["cat", "dog", "sun", "sea"])
-    picks = rng.integers(4, size=(200, 2))
+    picks = np.random.default_rng(0).integers(4, size=(200, 2))
     pairs = [(f"the {a}", f"a {b}") for a, b in words[picks]]
     y = 5.0 * (picks[:, 0] == picks[:, 1])
     backbone = rs.deep.BiLSTM(hidden_size=8, n_layers=1)
@@ -40,6 +39,7 @@ def test_pairs_of_sentences():
 @pytest.mark.slow
 def test_image_files(tmp_path):
     image = pytest.importorskip("PIL.Image")
+    rng = np.random.default_rng(0)
     ages = rng.uniform(0, 100, 60)
     paths = [tmp_path / f"{place}.png" for place in range(len(ages))]
     for path, age in zip(paths, ages, strict=True):

@@ -1,9 +1,10 @@
+from unittest.mock import patch
+
 import pandas as pd
 import pytest
 
 from ritstats.experiments import IntervalResults, findings, paper_figures
 from ritstats.experiments import __main__ as command
-from ritstats.experiments.page import page_text
 
 
 def echo(data=None):
@@ -38,14 +39,28 @@ def test_the_papers_own_figures_reproduce():
     assert len(set(findings.lead(results, "mlp").values())) == 1
 
 
-def test_the_verdicts_and_tables_follow_the_results():
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    """What the command writes, after a study that departs from the paper in known ways."""
     frame = echo(["abalone", "housing"])
     is_lm = frame["method"] == "lm"
     frame.loc[is_lm & (frame["intervals"] == "plain") & (frame["model"] == "mlp"), "mse"] *= 3
     frame.loc[is_lm & (frame["model"] == "linear"), "mse"] *= 2
     failed = frame.query("data == 'housing' and method == 'sinn' and model == 'mlp'").index[0]
     frame.loc[failed, ["mse", "error"]] = float("nan"), "diverged"
-    text = page_text(IntervalResults(frame))
+
+    def study(data, fractions=None, **options):
+        assert (data, options["repeats"], options["folder"]) == (["abalone", "housing"], 2, "kept")
+        return IntervalResults(frame[(frame["fraction"] < 1) == bool(fractions)])
+
+    path = tmp_path_factory.mktemp("page") / "docs" / "page.md"
+    with patch.object(command, "interval_targets", study):
+        command.main([str(path), "--data", "abalone", "housing", "--repeats=2", "--folder=kept"])
+    return path
+
+
+def test_the_verdicts_and_tables_follow_the_results(page):
+    text = page.read_text(encoding="utf-8")
 
     def table(heading):
         return next(block for block in text.split("\n\n") if block.startswith(f"| {heading}"))
@@ -63,16 +78,8 @@ def test_the_verdicts_and_tables_follow_the_results():
     assert plain.endswith("| 13.98 (0.00) |")
 
 
-def test_the_command_writes_the_page_and_its_figure(tmp_path, monkeypatch):
-    def study(data, fractions=None, **options):
-        assert (options["repeats"], options["folder"]) == (2, "kept")
-        frame = echo(data)
-        return IntervalResults(frame[(frame["fraction"] < 1) == bool(fractions)])
-
-    monkeypatch.setattr(command, "interval_targets", study)
-    page = tmp_path / "docs" / "page.md"
-    command.main([str(page), "--data", "airfoil", "--repeats", "2", "--folder", "kept"])
-    assert "| airfoil | 30 | plain | 33.44 | 16.72 |" in page.read_text()
-    assert (tmp_path / "docs/figures/paper-figure-2.png").read_bytes().startswith(b"\x89PNG")
+def test_the_command_writes_the_page_and_its_figure(page, tmp_path):
+    assert "| abalone | 30 | clipped | 9.32 | 4.66 |" in page.read_text(encoding="utf-8")
+    assert (page.parent / "figures/paper-figure-2.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(SystemExit):
         command.main([str(tmp_path)])

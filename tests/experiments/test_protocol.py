@@ -157,12 +157,12 @@ def test_on_a_dask_cluster(tmp_path):
         "dashboard_address": None,
     }
     with (
-        distributed.Client(n_workers=1, threads_per_worker=2, **cluster),
-        distributed.get_task_stream() as stream,
+        distributed.Client(n_workers=1, threads_per_worker=2, **cluster) as client,
         joblib.parallel_config(backend="dask"),
     ):
         found = both(folder=tmp_path)
-    assert len(stream.data) >= 12
+        (n_run,) = client.run(lambda dask_worker: dask_worker.state.executed_count).values()
+    assert n_run >= 12
     for remote, local in zip(found, both(), strict=True):
         pd.testing.assert_frame_equal(remote, local)
 

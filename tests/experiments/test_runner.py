@@ -58,6 +58,9 @@ def from_notebook(source):
     [
         lambda a: np.arange(3) + a,
         lambda a: pd.DataFrame({"a": ["x", "y" * a]}),
+        lambda a: pd.DataFrame({"a": ["x", [1, "1"][a - 1]]}),
+        lambda a: pd.DataFrame({"image": [np.eye(3), np.eye(2) * a]}),
+        lambda a: pd.DataFrame({"a": [1, 2]}, pd.MultiIndex.from_tuples([(0, a), (0, "x")])),
         lambda a: {"ridge": Ridge(alpha=a)},
         lambda a: [lambda x: x + 1, lambda x: x + 2][a - 1],
         lambda a: Shared(np.arange(3) + a),

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 from ritstats.experiments import PAPER_Q, paper_figures, paper_split
 
@@ -47,6 +48,23 @@ def test_rows_may_hold_anything(X):
     part = paper_split((X, Y[:20]), 30).development
     for row, value in zip(part.rows, part.X, strict=True):
         np.testing.assert_array_equal(np.array(value).tolist(), X[row])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [Image.new("P", (3, 3)), Image.new("P", (3, 3), 1)],
+        [np.zeros((3, 3), np.uint8), np.ones((3, 3))],
+        ["a cat", np.nan],
+    ],
+)
+def test_the_rows_of_a_list_reach_the_model_as_they_were_given(rows):
+    part = paper_split((rows * 10, Y[:20]), 30).train
+    assert all(value is rows[row % 2] for row, value in zip(part.rows, part.X, strict=True))
+
+
+def test_numbers_beside_text_stay_numbers():
+    assert paper_split(([[1.5, "a"]] * 20, Y[:20]), 30).train.X[0].tolist() == [1.5, "a"]
 
 
 def test_a_named_set_is_numeric_and_complete(shared_data, monkeypatch):
