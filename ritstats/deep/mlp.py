@@ -12,6 +12,7 @@ import numpy as np
 
 from ..data.messages import check_choice, check_number, read_count
 from .backbone import ArraySource, Backbone, Defaults, Items, Mode, PyTree, Source
+from .keys import as_generator, drop_out
 
 _ACTIVATIONS = {"relu": jax.nn.relu, "gelu": jax.nn.gelu, "silu": jax.nn.silu, "tanh": jnp.tanh}
 _COLUMN_MULTIPLE = 8
@@ -34,8 +35,7 @@ class Perceptron(eqx.Module):
         activation: str = "relu",
         dropout: float = 0.0,
     ) -> None:
-        # NumPy draws these at once; JAX would first compile for longer than a small fit takes.
-        generator = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+        generator = as_generator(key)
         sizes = [n_inputs, *widths]
         weights = [generator.normal(0, wide**-0.5, (out, wide)) for wide, out in pairwise(sizes)]
         weights.append(np.zeros((n_outputs, sizes[-1])))
@@ -51,8 +51,7 @@ class Perceptron(eqx.Module):
             hidden = _ACTIVATIONS[self.activation](weight @ hidden + bias[:, None])
             if mode.training and self.dropout:
                 key = jax.random.fold_in(mode.key, layer)
-                kept = jax.random.bernoulli(key, 1 - self.dropout, hidden.shape)
-                hidden = jnp.where(kept, hidden / (1 - self.dropout), 0)
+                hidden = drop_out(hidden, self.dropout, key, hidden.shape)
         outputs = self.weights[-1] @ hidden.astype(jnp.float32) + self.biases[-1][:, None]
         return outputs.T, state
 

@@ -15,9 +15,9 @@ from ..progress import progress_bar
 from .backbone import ArraySource, Backbone, Items, Mode, Network, PyTree, Source
 from .batches import fill, power_of_two, prefetch
 from .devices import Placement
+from .keys import as_key
 from .layout import Layout
 from .steps import call
-from .training import as_key
 
 _TABLE_BATCH = 2048
 _LEAST_BATCH = 8

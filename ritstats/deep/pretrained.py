@@ -13,9 +13,10 @@ def pretrained_file(model: str | PathLike[str], filename: str) -> Path:
 
     A download is kept in Hugging Face's own cache.
     """
-    if isinstance(model, str) and not Path(model).is_dir():
+    folder = Path(model).expanduser()
+    if isinstance(model, str) and not folder.is_dir():
         return Path(require("huggingface_hub", "pretrained").hf_hub_download(model, filename))
-    path = Path(model) / filename
+    path = folder / filename
     if not path.is_file():
         raise FileNotFoundError(f"The model's folder {str(model)!r} has no file {filename!r}.")
     return path

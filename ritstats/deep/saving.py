@@ -18,10 +18,10 @@ from .backbone import Backbone
 from .custom import Custom
 from .fitting import Fit
 from .items import ItemDesign
+from .keys import as_key
 from .networks import Networks, Scaler
 from .objective import Objective
 from .settings import backbone_class, read_backbone, read_family
-from .training import as_key
 
 # The fields that version 1 of the format stores. A later release must go on reading these.
 _FIT_ONLY = ("backbone", "checkpoint")

@@ -95,7 +95,8 @@ def read_plan(model: Any, defaults: Defaults) -> tuple[Defaults, list[float]]:
     if model.vectorize not in (None, True, False):
         raise ValueError(f"vectorize must be True, False or None; got {model.vectorize!r}.")
     asked = defaults.learning_rate if model.learning_rate is None else model.learning_rate
-    rates = [check_number("learning_rate", rate, 0, above=True) for rate in np.ravel(asked)]
+    listed = np.array(asked, dtype=object).ravel()
+    rates = [check_number("learning_rate", rate, 0, above=True) for rate in listed]
     if not rates:
         raise ValueError(
             "learning_rate is an empty list. Give a number, or several to choose from."

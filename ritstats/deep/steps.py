@@ -16,6 +16,7 @@ import numpy as np
 import optax
 
 from .backbone import Mode, Network, PyTree
+from .keys import step_key
 from .layout import Layout
 from .objective import Objective, scale_variance
 
@@ -139,9 +140,7 @@ def _outputs(
     batch: Batch,
     training: bool,
 ) -> tuple[Array, PyTree]:
-    # Threefry gives independent streams for any two keys, so a counter can be half of the key.
-    words = jnp.stack([controls.seed, progress.step.astype(jnp.uint32)])
-    key = jax.random.wrap_key_data(words, impl="threefry2x32")
+    key = step_key(controls.seed, progress.step)
     mode = Mode(training, batch.weight > 0, key, jnp.dtype(program.dtype))
     return call(program.layout.join(weights, controls.fixed), batch.inputs, progress.state, mode)
 

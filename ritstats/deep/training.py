@@ -17,6 +17,7 @@ from .backbone import Backbone, Defaults, Network, PyTree, Source
 from .batches import Split, describe_row, power_of_two
 from .devices import Placement
 from .feeds import Feed, Group, Part, ResidentFeed, choose_feed, count_visits
+from .keys import as_key
 from .layout import Layout
 from .objective import Objective
 from .resuming import Checkpoint, digest
@@ -72,12 +73,6 @@ class Trained:
     widening: float
     best_epoch: int
     history: np.ndarray
-
-
-def as_key(seed: int) -> jax.Array:
-    """A random key, made without compiling. Training steps use the keys (seed, step)."""
-    words: Any = np.array([seed, 2**32 - 1], np.uint32)
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def train(job: Job, members: Sequence[Member]) -> list[Trained]:
@@ -158,7 +153,8 @@ def _run(job: Job, feed: Feed, groups: list[Group], identity: dict[str, str]) ->
         checkpoint.restore()
     side_by_side = isinstance(feed, ResidentFeed) and job.placement.on_cpu
     side_by_side &= feed.program.layout.flat and feed.program.rows_sharding is None
-    n_threads = joblib.effective_n_jobs(job.n_jobs or -1) if side_by_side else 1
+    n_jobs = -1 if job.n_jobs is None else job.n_jobs
+    n_threads = joblib.effective_n_jobs(n_jobs) if side_by_side else 1
     with (
         progress_bar(epochs * len(groups), "Epochs") as bar,
         ThreadPoolExecutor(min(n_threads, len(groups))) as pool,

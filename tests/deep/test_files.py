@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -111,20 +110,24 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 
 KILLED = """
-import sys
+import os, sys
+from ritstats.deep.resuming import Checkpoint
 from tests.deep.cases import curve, quick
-quick(epochs=2000, checkpoint=sys.argv[1]).fit(*curve()[::2])
+save = Checkpoint.save
+Checkpoint.save = lambda self, force: save(self, force) or os._exit(9)
+quick(epochs=600, checkpoint=sys.argv[1]).fit(*curve()[::2])
 """
 
 
-def test_a_killed_run_resumes_to_the_same_result(tmp_path):
+@pytest.mark.parametrize("how", ["interrupted", pytest.param("killed", marks=pytest.mark.slow)])
+def test_a_stopped_run_resumes_to_the_same_result(tmp_path, how):
     path, (X, _, target) = tmp_path / "run.npz", curve()
-    with subprocess.Popen([sys.executable, "-c", KILLED, path], cwd=ROOT) as process:
-        while not path.exists() and process.poll() is None:
-            time.sleep(0.002)
-        process.kill()
-    assert 0 < len(archive.read(path, "checkpoint")[1][0]) < 2000
-    resumed, whole = (quick(epochs=2000, checkpoint=p).fit(X, target) for p in (path, None))
+    if how == "killed":
+        assert subprocess.run([sys.executable, "-c", KILLED, path], cwd=ROOT).returncode == 9
+    else:
+        fit_interrupted(quick(epochs=600, checkpoint=path), X, target)
+    assert 0 < len(archive.read(path, "checkpoint")[1][0]) < 600
+    resumed, whole = (quick(epochs=600, checkpoint=p).fit(X, target) for p in (path, None))
     assert_array_equal(resumed.predict(X), whole.predict(X))
     pd.testing.assert_frame_equal(resumed.history_, whole.history_, check_exact=True)
 

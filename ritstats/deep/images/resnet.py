@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from ...data.messages import check_choice, check_number, read_count
-from ..backbone import Backbone, Defaults, Items, Network, PyTree
+from ..backbone import Backbone, Defaults, Items, Network, PyTree, read_flag
+from ..keys import as_generator
 from ..mlp import Perceptron
 from .augment import AUGMENTATIONS
 from .network import BLOCKS_BY_STAGE, ImageNetwork, State, Trunk
@@ -74,7 +75,7 @@ class ResNet(Backbone):
             raise ValueError("frozen=True would keep random weights. Use it with pretrained=True.")
         plain = {
             "depth": int(self.depth),
-            "frozen": bool(self.frozen),
+            "frozen": read_flag("frozen", self.frozen),
             "image_size": _read_size(self.image_size),
             "augment": _read_augmentations(self.augment),
             "pixel_range": _read_range(self.pixel_range),
@@ -114,9 +115,7 @@ class ResNet(Backbone):
         if self.pretrained or not weights:
             trunk, state = self._pretrained_trunk(weights)
         else:
-            # NumPy draws them, because JAX would compile a generator for each shape.
-            rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-            trunk, state = random_trunk(self.depth, rng)
+            trunk, state = random_trunk(self.depth, as_generator(key))
         head = Perceptron(trunk.n_features, (), n_outputs, key)
         return ImageNetwork(trunk, head, _read_augmentations(self.augment)), state
 

@@ -15,6 +15,7 @@ from jax import Array
 
 from ...data.messages import check_number, read_count
 from ..backbone import Defaults, Items, Mode, PyTree
+from ..keys import as_generator, drop_out
 from ..mlp import Perceptron
 from .lstm import BidirectionalLayer
 from .pooling import pair_features
@@ -42,9 +43,7 @@ class SentenceLSTM(eqx.Module):
         for depth, layer in enumerate(self.layers):
             if mode.training and self.dropout:
                 # One mask for all of a sentence's words, which also keeps it free of the padding.
-                key = jax.random.fold_in(mode.key, depth)
-                kept = jax.random.bernoulli(key, 1 - self.dropout, x.shape[1:])
-                x = jnp.where(kept, x / (1 - self.dropout), 0)
+                x = drop_out(x, self.dropout, jax.random.fold_in(mode.key, depth), x.shape[1:])
             x = layer(x, present)
         return jnp.where(present[..., None], x, -1).max(axis=0)  # no output is below -1
 
@@ -155,7 +154,7 @@ class BiLSTM(TextBackbone):
     def build(
         self, example: PyTree, n_outputs: int, key: Array, *, weights: bool = True
     ) -> tuple[SentenceLSTM, None]:
-        generator = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+        generator = as_generator(key)
         known = np.empty((0, self.dimension), np.float32)
         if weights and self.glove is not None:
             known = read_vectors(os.fspath(self.glove), self.vocabulary)

@@ -9,12 +9,12 @@ import equinox as eqx
 import jax
 
 from ...data.messages import read_count
-from ..backbone import Defaults, Items, Network, PyTree
+from ..backbone import Defaults, Items, Network, PyTree, read_flag
 from ..pretrained import pretrained_file, pretrained_weights
 from .bert import Bert, check_config, read_bert
 from .pieces import load_tokenizer
 from .pooling import N_SIMILARITIES, Features, FineTuned, Head
-from .sentences import JoinedTokens, TextBackbone, check_flag
+from .sentences import JoinedTokens, TextBackbone
 
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _TUNED_LAYERS = 2
@@ -67,7 +67,7 @@ class MiniLM(TextBackbone):
             raise ValueError(
                 f"pretrained must be a model's name or a folder; got {self.pretrained!r}."
             )
-        check_flag("frozen", self.frozen)
+        object.__setattr__(self, "frozen", read_flag("frozen", self.frozen))
         if self.tuned_layers is not None:
             if self.frozen:
                 raise ValueError("frozen=True tunes no layer. Leave out either it or tuned_layers.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...arrays import Positions
 from ...data.messages import check_choice, list_values, read_count
-from ..backbone import Backbone, Items, Source
+from ..backbone import Backbone, Items, Source, read_flag
 
 # Soft hyphens, spaces of no width, and the half of a surrogate pair that a clipped emoji leaves.
 _INVISIBLE = re.compile("[\u00ad\u200b\ufeff\ud800-\udfff]")
@@ -102,7 +102,7 @@ class TextBackbone(Backbone):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "max_tokens", read_count("max_tokens", self.max_tokens, 3))
-        check_flag("truncate", self.truncate)
+        object.__setattr__(self, "truncate", read_flag("truncate", self.truncate))
         check_choice("on_unreadable", self.on_unreadable, ["raise", "keep"])
 
     def __repr__(self) -> str:
@@ -147,9 +147,3 @@ class TextBackbone(Backbone):
                 f"{self._advice_on_language()}, leave the rows out, or accept the loss with "
                 f'{type(self).__name__}(on_unreadable="keep").'
             )
-
-
-def check_flag(name: str, value: object) -> None:
-    """Refuse anything but True or False."""
-    if not isinstance(value, bool):
-        raise ValueError(f"{name} must be True or False; got {value!r}.")

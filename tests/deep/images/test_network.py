@@ -94,11 +94,12 @@ def test_the_number_of_weights_is_the_published_one(depth, count):
     assert sum(leaf.size for leaf in jax.tree.leaves(random_trunk(depth, None)[0])) == count
 
 
-def test_a_folder_loads_unless_it_holds_another_network(tmp_path):
+def test_a_folder_loads_unless_it_holds_another_network(tmp_path, monkeypatch):
     weights = pretrained_weights(needs(SMALL))
     save_file(weights, tmp_path / "model.safetensors")
     (tmp_path / "config.json").write_text('{"architecture": "resnet18"}')
-    kernel = pretrained_trunk(18, tmp_path)[0].layers[0].kernel
+    monkeypatch.setenv("HOME", str(tmp_path.parent))
+    kernel = pretrained_trunk(18, f"~/{tmp_path.name}")[0].layers[0].kernel
     assert kernel[1, 2, 0, 5] == weights["conv1.weight"][5, 0, 1, 2]
 
     extra = {"layer1.2.conv1.weight": weights["layer1.1.conv1.weight"].copy()}

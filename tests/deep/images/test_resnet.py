@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from safetensors.numpy import save_file
 
 import ritstats as rs
+from ritstats.deep.images.network import BLOCKS_BY_STAGE
+from ritstats.deep.pretrained import pretrained_weights
 from tests.deep.images.test_network import SMALL, needs
 
 
@@ -33,10 +36,20 @@ def assert_survives_storage(fit, X, path):
         np.testing.assert_array_equal(copy.predict(X), fit.predict(X))
 
 
-def test_a_frozen_network_learns_from_files_and_predicts_arrays_alike(tmp_path):
+@pytest.fixture
+def shallow(monkeypatch):
+    """ResNet-18 cut down to one block of each kind, which compiles in a fraction of the time."""
+    monkeypatch.setitem(BLOCKS_BY_STAGE, 18, (1, 1))
+
+
+def test_a_frozen_network_learns_from_files_and_predicts_arrays_alike(shallow, tmp_path):
+    kept, weights = ("conv1", "bn1", "layer1.0", "layer2.0"), pretrained_weights(needs(SMALL))
+    weights = {name: array for name, array in weights.items() if name.startswith(kept)}
+    save_file(weights, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text('{"architecture": "resnet18"}')
     frame = as_files(*bars(200, 0), tmp_path)
     frame.loc[3, "path"] = None
-    backbone = rs.deep.ResNet(pretrained=needs(SMALL), frozen=True, image_size=32)
+    backbone = rs.deep.ResNet(pretrained=tmp_path, frozen=True, image_size=16)
     model = rs.NeuralRegressor("interval(lo, hi) ~ path", backbone=backbone, missing="drop")
     fit = model.fit(frame)
 
@@ -53,7 +66,7 @@ def test_a_frozen_network_learns_from_files_and_predicts_arrays_alike(tmp_path):
         model.fit(frame)
 
 
-def test_training_from_scratch_learns_and_a_prediction_ignores_its_batch():
+def test_training_from_scratch_learns_and_a_prediction_ignores_its_batch(shallow):
     images, height = bars(128, 0)
     backbone = rs.deep.ResNet(pretrained=False, image_size=16, augment=True)
     model = rs.NeuralRegressor(
@@ -66,7 +79,7 @@ def test_training_from_scratch_learns_and_a_prediction_ignores_its_batch():
     np.testing.assert_allclose(fit.predict(images[:20]), prediction[:20], atol=1e-4)
 
 
-def test_batches_of_one_image_are_refused():
+def test_batches_of_one_image_are_refused(shallow):
     model = rs.NeuralRegressor(backbone=rs.deep.ResNet(pretrained=False), batch_size=1)
     with pytest.raises(ValueError, match="at least two images in a batch"):
         model.fit(*bars(5, 0))

@@ -167,6 +167,7 @@ def test_what_is_no_image_is_refused(images, message):
         {"depth": 34},
         {"pretrained": 1},
         {"frozen": True, "pretrained": False},
+        {"frozen": "no"},
         {"image_size": 0},
         {"image_size": (8, 8, 3)},
         {"augment": "rotate"},

@@ -33,7 +33,8 @@ def pair_fit(request, glove, small_bert, tmp_path_factory):
     pairs, y = overlapping_pairs(400, 0)
     target = intervals(y)
     data = pd.DataFrame(pairs, columns=["a", "b"]).assign(lo=target.lower, hi=target.upper)
-    fit = rs.NeuralRegressor("interval(lo, hi) ~ a + b", missing="drop", **settings).fit(data)
+    settings |= {"missing": "drop", "validation_fraction": 0}
+    fit = rs.NeuralRegressor("interval(lo, hi) ~ a + b", **settings).fit(data)
     shutil.rmtree(folder)
     return fit
 
