@@ -4,6 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -58,7 +59,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
             Covariates. In a frame, text and categorical columns are factors.
         y : Intervals, array or frame of shape (n, 2), interval column, or exact values
             The target, paired with ``X`` by position. An index that holds the labels of ``X`` in
-            another order is an error, here and in the other arguments.
+            another order draws a warning, here and in the other arguments.
         sample_weight : array or column name, optional
             Counts: weight 3 equals three copies of the row, standard errors included.
         survey_weight : array or column name, optional
@@ -154,7 +155,8 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
         """Target, prediction and weight, less the rows that ``missing="drop"`` leaves out."""
         self._check_fitted()
         table = self._table(X)
-        check_order({"y": y, "sample_weight": sample_weight})
+        check_order({"y": y, "sample_weight": sample_weight}, table.labels)
+        table = replace(table, labels=None)  # so that nothing warns again
         prediction = self.predict(X) if prediction is None else prediction
         target = self._recipe.read_target(table, y)
         weight = None if sample_weight is None else read_weight(table, sample_weight)

@@ -97,7 +97,7 @@ class ActiveLearner:
                 f"y has {len(known):,} rows and X has {len(self._model.index):,}. Give one for "
                 "each, missing where there is no answer, or use teach(rows, answers)."
             )
-        check_order({"y": y}, labels_of(self._model.table.frame))
+        check_order({"y": y}, labels_of(self._model.table.frame), refuse=True)
         # A resumed learner has seen these before, and may since have replaced some.
         seen = {(entry.position, entry.lower, entry.upper) for entry in self._entries}
         rows = np.flatnonzero(~known.missing)

@@ -30,7 +30,7 @@ def read_positions(rows: Any, table: Table, name: str) -> Positions:
     if given.dtype == bool:
         if given.shape != (n,):
             raise ValueError(f"As a mask, {name} needs shape ({n},); got {given.shape}.")
-        check_order({name: rows}, labels_of(table.frame))
+        check_order({name: rows}, labels_of(table.frame), refuse=True)
         return np.flatnonzero(given)
     if given.ndim != 1:
         raise ValueError(f"{name} must be one flat list of positions; got shape {given.shape}.")
@@ -79,8 +79,8 @@ def read_answers_for(rows: Positions, answers: Any, table: Table) -> Intervals:
     if own is not None and not own.equals(pd.RangeIndex(len(own))):
         labels = index_of(table)[rows]
         if not own.equals(labels):  # the index may hold the rows' labels or their positions
-            check_order({"answers": answers}, labels)
-            check_order({"answers": answers}, pd.Index(rows))
+            check_order({"answers": answers}, labels, refuse=True)
+            check_order({"answers": answers}, pd.Index(rows), refuse=True)
         if own.equals(pd.Index(rows)) and _are_labels_of_other_rows(rows, table):
             raise ValueError(
                 "The index of answers holds the positions of these rows, which are the labels of "

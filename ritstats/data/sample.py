@@ -197,7 +197,8 @@ def read_sample(
     weight_name = "sample_weight" if survey_weight is None else "survey_weight"
     given_weight = sample_weight if survey_weight is None else survey_weight
     numbers, labels = _given({**(numbers or {}), weight_name: given_weight}), _given(labels)
-    check_order({"y": y, **numbers, **labels})
+    check_order({"y": y, **numbers, **labels}, table.labels)
+    table = replace(table, labels=None)  # so that nothing warns again
     skip = [value for value in (numbers | labels).values() if isinstance(value, str)]
     if like is not None:
         recipe = like

@@ -1,4 +1,4 @@
-"""Pandas inputs that pair in one way by index and in another by position are refused."""
+"""Pandas inputs that pair in one way by index and in another by position draw a warning."""
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ def fit(*arguments, **options):
     [
         ("y", lambda: fit(X, OTHER_Y)),
         ("y", lambda: rs.LinearRegressor().fit(X, MIXED.x)),
-        ("y", lambda: rs.BayesianRegressor(random_state=0).fit(X, OTHER_Y)),
+        ("y", lambda: fit(X, OTHER_Y, MIXED.w, cluster=MIXED.town)),
         ("y", lambda: rs.identified_set(X, OTHER_Y, (-9, 9))),
         ("y", lambda: fit(X, Y).score(X, OTHER_Y)),
         ("y", lambda: fit(X, Y).impute(X, OTHER_Y)),
@@ -36,16 +36,16 @@ def fit(*arguments, **options):
         ("survey_weight", lambda: rs.LinearRegressor(FORMULA).fit(DF, survey_weight=MIXED.w)),
         ("cluster", lambda: fit(X, Y.to_numpy(), cluster=MIXED.town)),
         ("offset", lambda: fit(X, Y, offset=DF.w).predict(X, offset=MIXED.w)),
-        ("group", lambda: rs.BayesianRegressor(FORMULA, group=MIXED.town, random_state=0).fit(DF)),
         ("column 'z'", lambda: fit({"x": DF.x, "z": MIXED.z}, Y)),
         ("upper", lambda: rs.Intervals(DF.x - 9, MIXED.x + 9)),
         ("answers", lambda: rs.Intervals.from_bids(DF.z, MIXED.x > 0)),
         ("prediction", lambda: rs.metrics.mse(DF.x, MIXED.x)),
     ],
 )
-def test_the_same_labels_in_another_order_are_refused(name, call):
-    with pytest.raises(ValueError, match=f"The index of {name} names the same rows"):
+def test_the_same_labels_in_another_order_warn_once_at_the_users_line(name, call):
+    with pytest.warns(UserWarning, match=f"The index of {name} .* paired by position") as caught:
         call()
+    assert [warning.filename for warning in caught] == [__file__]
 
 
 @pytest.mark.parametrize(
@@ -59,8 +59,8 @@ def test_the_same_labels_in_another_order_are_refused(name, call):
 )
 def test_labels_of_any_kind(index):
     own_X, own_y, expected = X.set_axis(index), Y.set_axis(index), fit(X, Y).params_
-    with pytest.raises(ValueError, match="another order"):
-        fit(own_X, own_y[::-1])
+    with pytest.warns(UserWarning, match="another order"):
+        assert_array_equal(fit(own_X, Y.set_axis(index[::-1])).params_, expected)
     for y in (own_y, Y):  # other labels say nothing of the order
         assert_array_equal(fit(own_X, y).params_, expected)
 
