@@ -12,6 +12,7 @@ from ..arrays import Floats, Mask
 from ..data.design import Design, RowNamer, Table
 from ..data.frames import as_frame, select_columns
 from ..data.messages import list_values
+from ..data.order import labels_of
 from ..data.sample import Recipe, Rows
 from .backbone import Items, KeptRows
 
@@ -38,8 +39,9 @@ def as_table(X: Any) -> Table:
     """A frame stays a frame. Anything else is one input a row, or one tuple of texts a row."""
     if isinstance(X, Table):
         return X
+    labels = labels_of(X)
     if (frame := as_frame(X)) is not None:
-        return Table(frame)
+        return Table(frame, labels=labels)
     if isinstance(X, str | bytes | PathLike) or not hasattr(X, "__len__"):
         raise ValueError(
             f"X must be a list, an array or a frame with one input a row; got a single "
@@ -58,7 +60,7 @@ def as_table(X: Any) -> Table:
         columns = [_as_cells(column) for column in X.T]
     else:
         columns = _split_tuples(_as_cells(X))
-    return ItemTable(pd.DataFrame(index=pd.RangeIndex(len(X))), tuple(columns))
+    return ItemTable(pd.DataFrame(index=pd.RangeIndex(len(X))), tuple(columns), labels=labels)
 
 
 def _as_cells(values: Any) -> np.ndarray:

@@ -12,6 +12,7 @@ from ..data.design import Table
 from ..data.frames import as_frame, select_columns
 from ..data.intervals import Intervals
 from ..data.messages import describe_rows
+from ..data.order import check_order
 from ..data.sample import Sample, read_sample
 from ..data.target import as_intervals
 from .arguments import as_rows
@@ -42,6 +43,7 @@ def read_cases(data: Any, y: Any, models: Mapping[str, Any], options: Mapping[st
     X = as_rows(data)
     if not np.ndim(X):
         raise ValueError(f"data must be a frame or a pair (X, y); got {data!r}.")
+    check_order({"X": data, "y": y, **options})
     target, ends = _read_target(X, y, models)
     spent = [value for value in options.values() if isinstance(value, str)]
     inputs = {name: _shown(model, X, ends, spent) for name, model in models.items()}
@@ -51,7 +53,7 @@ def read_cases(data: Any, y: Any, models: Mapping[str, Any], options: Mapping[st
     bare = pd.DataFrame(index=range(len(X)) if isinstance(X, np.ndarray) else X.index)
     rule = "drop" if dropping else "raise"
     try:
-        sample = read_sample(bare, target, missing=rule, labels=labels, **columns)
+        sample = read_sample(Table(bare), target, missing=rule, labels=labels, **columns)
     except ValueError as error:
         raise ValueError(str(error).replace('"drop" to', '"drop" to every model to')) from None
     keep = np.ones(len(X), dtype=bool)

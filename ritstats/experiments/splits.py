@@ -11,6 +11,7 @@ from ..arrays import Floats, Positions
 from ..data.frames import as_floats, as_frame
 from ..data.intervals import Intervals
 from ..data.messages import check_number, describe_rows, read_count
+from ..data.order import check_order
 from .arguments import as_rows, take
 
 PAPER_Q = {
@@ -145,6 +146,7 @@ def read_labelled(data: Any) -> tuple[Any, Floats]:
         table = datasets.load(data).dropna()
         data = pd.get_dummies(table.iloc[:, :-1], drop_first=True).astype(float), table.iloc[:, -1]
     if isinstance(data, tuple) and len(data) == 2:
+        check_order({"X": data[0], "y": data[1]})
         X, labels = as_rows(data[0]), data[1]
     elif (frame := as_frame(data)) is not None and frame.shape[1] > 1:
         X, labels = frame.iloc[:, :-1], frame.iloc[:, -1]

@@ -173,6 +173,12 @@ def test_every_form_of_input_is_read_alike(words):
         quick("y ~ first:second", backbone=Spelling()).fit(words)
 
 
+def test_a_target_in_another_order_draws_a_warning(words):
+    for X in (words["first"], words[["first", "second"]]):
+        with pytest.warns(UserWarning, match="another order"):
+            quick(backbone=Spelling(), epochs=1).fit(X, words["y"][::-1])
+
+
 def test_missing_inputs_are_dropped_with_their_targets(words):
     holed = words.assign(first=words["first"].mask(words.index == 4), w=words.index != 9)
     fit = quick("y ~ .", backbone=Spelling(), epochs=2, missing="drop")

@@ -146,6 +146,16 @@ def test_every_form_of_input_and_model_agrees():
         assert compare(data, [ours], y=y, **options)["estimate"].item() == pytest.approx(first[0])
 
 
+def test_rows_are_paired_by_position_with_a_warning_if_the_index_disagrees():
+    models, backwards = [LinearRegression()], DATA.index[::-1]
+    expected = compare((X, Y), models, cv=2, survey_weight=pd.Series(WEIGHT, backwards))
+    with pytest.warns(UserWarning, match="index of y .* another order"):
+        found = compare(
+            (DATA[["a", "b"]], pd.DataFrame(Y, backwards)), models, cv=2, survey_weight=WEIGHT
+        )
+    same(found, expected)
+
+
 def test_log_likelihood_and_hit_rate_of_the_models_that_have_them():
     fixed = rs.LikelihoodRegressor()
     models = {"ml": make_pipeline(StandardScaler(), fixed), "lm": rs.LinearRegressor()}

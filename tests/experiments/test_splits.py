@@ -63,6 +63,11 @@ def test_the_rows_of_a_list_reach_the_model_as_they_were_given(rows):
     assert all(value is rows[row % 2] for row, value in zip(part.rows, part.X, strict=True))
 
 
+def test_labels_in_another_order_draw_a_warning():
+    with pytest.warns(UserWarning, match="another order"):
+        paper_split((DATA[["x"]], pd.Series(Y)), 30)
+
+
 def test_numbers_beside_text_stay_numbers():
     assert paper_split(([[1.5, "a"]] * 20, Y[:20]), 30).train.X[0].tolist() == [1.5, "a"]
 
