@@ -1,6 +1,7 @@
 """The BERT encoder that MiniLM is, on rows that hold one sentence or two."""
 
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any
 
 import equinox as eqx
@@ -8,6 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+_MOST_UNROLLED = 2
 
 
 class Dense(eqx.Module):
@@ -85,8 +88,17 @@ class Bert(eqx.Module):
         x = self.embedding(tokens.ravel(), positions.ravel()).astype(dtype)
         for layers in (self.lower, self.upper):
             if layers is not None:
-                x, _ = jax.lax.scan(lambda x, layer: (layer(x, sentence), None), x, layers)
+                x = _in_turn(layers, x, sentence)
         return x.reshape(*tokens.shape, -1).astype(jnp.float32)
+
+
+def _in_turn(layers: Layer, x: Array, sentence: Array) -> Array:
+    """A loop compiles once for all layers, but its gradient copies all that each one computes."""
+    if (n_layers := len(layers.mix.bias)) > _MOST_UNROLLED:
+        return jax.lax.scan(lambda x, layer: (layer(x, sentence), None), x, layers)[0]
+    for number in range(n_layers):
+        x = jax.tree.map(itemgetter(number), layers)(x, sentence)
+    return x
 
 
 def check_config(config: Mapping[str, Any], model: str) -> None:
