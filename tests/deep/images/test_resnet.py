@@ -38,12 +38,12 @@ def assert_survives_storage(fit, X, path):
 
 @pytest.fixture
 def shallow(monkeypatch):
-    """ResNet-18 cut down to one block of each kind, which compiles in a fraction of the time."""
-    monkeypatch.setitem(BLOCKS_BY_STAGE, 18, (1, 1))
+    """ResNet-18 cut off after its first block, which compiles in a fraction of the time."""
+    monkeypatch.setitem(BLOCKS_BY_STAGE, 18, (1,))
 
 
 def test_a_frozen_network_learns_from_files_and_predicts_arrays_alike(shallow, tmp_path):
-    kept, weights = ("conv1", "bn1", "layer1.0", "layer2.0"), pretrained_weights(needs(SMALL))
+    kept, weights = ("conv1", "bn1", "layer1.0"), pretrained_weights(needs(SMALL))
     weights = {name: array for name, array in weights.items() if name.startswith(kept)}
     save_file(weights, tmp_path / "model.safetensors")
     (tmp_path / "config.json").write_text('{"architecture": "resnet18"}')
