@@ -41,7 +41,7 @@ def levelled(
 def _best_shift(
     outcome: Outcome, sample: Sample, loss: str, threshold: float, fitted: Floats | float
 ) -> tuple[float, Floats]:
-    """The shift at which the rows' pulls balance, and those pulls, in standard units."""
+    """The least shift at which the rows' pulls balance, and those pulls, in standard units."""
     ends, threshold = outcome.latent(sample.target), threshold / outcome.spread
     margin = threshold if loss == "lm_squared" else 0.0
     most = threshold if loss.endswith("huber") else np.inf
@@ -55,7 +55,7 @@ def _best_shift(
     def balance(shift: float) -> float:
         return np.average(pulls(shift), weights=sample.row_weights)
 
-    finite = np.concatenate([end[np.isfinite(end)] for end in (lower, upper)])
-    farthest = finite.max() if balance(0) > 0 else finite.min()
-    shift = brentq(balance, 0, farthest, maxiter=_MOST_HALVINGS)  # 0, if that balances them
+    raising, lowering = (lower, upper) if loss == "lm_squared" else (upper, lower)
+    farthest = raising.max() if balance(0) > 0 else lowering.min()
+    shift = brentq(balance, 0, farthest, maxiter=_MOST_HALVINGS)
     return shift, pulls(shift)

@@ -9,7 +9,7 @@ import ritstats as rs
 from ritstats.data.sample import read_sample
 from ritstats.deep.level import about_best_constant, levelled
 from ritstats.likelihood.families import get_family
-from ritstats.likelihood.outcome import read_outcome
+from ritstats.likelihood.outcome import Outcome, read_outcome
 from tests.deep.cases import curve, quick
 
 # Two groups of lognormal values. The largest 1% hold a third of the sum.
@@ -35,6 +35,13 @@ def test_the_constant_has_the_least_loss(loss, option):
 
     assert about_best_constant(*given).centre == pytest.approx(best(0), rel=1e-6)
     assert levelled(*given, y).centre == pytest.approx(best(outcome.spread * y), rel=1e-6)
+
+
+@pytest.mark.parametrize(("fitted", "shift"), [(-1, 3), (5, 0), (100, -20)])
+def test_of_many_constants_without_loss_the_nearest_is_taken(fitted, shift):
+    sample = read_sample(np.zeros((2, 1)), [[1, 80], [2, 90]])
+    outcome = Outcome(get_family("normal"), (-np.inf, np.inf))
+    assert levelled(outcome, sample, "lm_squared", 0, np.full(2, fitted)).centre == shift
 
 
 def test_early_stopping_does_not_leave_the_mean_low():
