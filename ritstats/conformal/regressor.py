@@ -1,6 +1,7 @@
 """The conformal estimator."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..base import IntervalRegressor, read_level
 from ..data.design import Table
 from ..data.intervals import Intervals, as_bounds
 from ..data.messages import check_choice, check_number
+from ..data.order import check_order, labels_of
 from ..data.sample import Rows, Sample
 from ..summary import Summary
 from . import wrapped
@@ -173,6 +175,8 @@ class ConformalRegressor(IntervalRegressor):
         sample, self.data_facts_ = None, {}
         if not self._is_prefit:
             sample, self.data_facts_ = wrapped.read_whole(estimator, inputs.data, y, given)
+        if sample is None:  # or else the estimator has checked it
+            check_order({"X": X, "y": y, **given})
         self._recipe = wrapped.target_reader(table, y, formula, model)
         target = self._recipe.read_target(table, y)
         units = Units.read(table, target, given, getattr(model, "missing", None))
@@ -321,7 +325,7 @@ class ConformalRegressor(IntervalRegressor):
         return Summary("Conformal prediction intervals", facts, table, notes)
 
     def _table(self, X: Any) -> Table:
-        return Inputs.read(X).table
+        return replace(Inputs.read(X).table, labels=labels_of(X))
 
     def _fit(self, sample: Sample) -> None:
         raise NotImplementedError("The wrapped estimator reads the covariates.")

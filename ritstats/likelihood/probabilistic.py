@@ -11,6 +11,7 @@ from ..arrays import Floats
 from ..base import IntervalRegressor
 from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number, describe_rows
+from ..data.order import check_order
 from ..data.sample import Rows
 from .families import Family
 from .quantities import Quantity
@@ -141,6 +142,7 @@ class ProbabilisticModel(IntervalRegressor):
         if what == "impute":
             target = _own(self._recipe.read_target(self._table(X), given.get("y")), rows)
         else:
+            check_order({"X": X, **given})
             target = _own(_ends(given.get("lower"), given.get("upper"), rows.n_given), rows)
         lower = np.where(target.missing, -np.inf, target.lower)
         upper = np.where(target.missing, np.inf, target.upper)

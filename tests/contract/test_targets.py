@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import ritstats as rs
-from tests.contract.models import BOUNDS, FORMULA, assert_same
+from tests.contract.models import BOUNDS, COVARIATES, FORMULA, assert_same, fitted
 
 
 def test_every_form_of_target(model, data):
@@ -86,3 +86,16 @@ def test_codes_for_open_ends(model, data):
     )
     blank = model("interval(lo, hi) ~ x").fit(data.assign(hi=data["hi"].mask(top)))
     assert_same(coded.predict(data), blank.predict(data))
+
+
+def test_a_target_in_another_order_is_paired_by_position_with_one_warning(model, data):
+    X, y = data[COVARIATES], data[BOUNDS].set_axis(data.index[::-1])
+    with pytest.warns(UserWarning, match="another order") as caught:
+        fit = model().fit(X, y)
+    assert sum("another order" in str(each.message) for each in caught) == 1
+    assert_same(fit.predict(X), fitted(model, None).predict(X))
+    with pytest.warns(UserWarning, match="another order"):
+        fit.score(X, y)
+    if hasattr(fit, "predict_probability") and model.name != "NeuralRegressor":
+        with pytest.warns(UserWarning, match="another order"):
+            fit.predict_probability(X, lower=y["lo"])
