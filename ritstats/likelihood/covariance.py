@@ -36,7 +36,7 @@ class Gaps:
         return named | _on_one_cluster(self.estimate, lone, gradients)
 
     @cached_property
-    def _geometry(self) -> tuple[Floats, Floats, _Lone]:
+    def _geometry(self) -> tuple[Floats, Any, _Lone]:
         # In units of the information, so that rounding is told from dependence in any units.
         size = np.sqrt(np.diag(self.estimate.information))
         transform = self.estimate.transform / size

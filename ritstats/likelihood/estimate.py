@@ -3,10 +3,12 @@
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Floats, Mask
+from ..data.messages import check_number
 from ..data.sample import Rows, Sample
 from ..numerics.basis import Basis, blocks
 from ..numerics.separation import explain_separation, find_separation
@@ -29,6 +31,13 @@ class Settings:
     fixed_scale: float | None = None
     alpha: float = 0.0
     on_separation: str = "raise"
+
+
+def read_fixed_scale(fixed_scale: Any, scale_formula: str | None) -> float | None:
+    """The known scale, if there is one."""
+    if fixed_scale is not None and scale_formula is not None:
+        raise ValueError("Give fixed_scale or scale_formula, not both.")
+    return None if fixed_scale is None else check_number("fixed_scale", fixed_scale, 0, above=True)
 
 
 @dataclass(frozen=True)
@@ -233,7 +242,7 @@ def _set_up(sample: Sample, settings: Settings) -> tuple[Objective, float]:
         sample.X, sample.weight, design.intercept, design.columns, whiten=not settings.alpha
     )
     if (offset := sample.numbers.get("offset")) is not None:
-        bounds = bounds._replace(lower=bounds.lower - offset, upper=bounds.upper - offset)
+        bounds = bounds.moved(offset)
     probe = bounds.take(slice(None, None, max(len(sample) // 200, 1))).nearer_end()
     probe = np.sort(probe[np.isfinite(probe)])
     origin = float(probe[len(probe) // 2]) if design.intercept and len(probe) else 0.0
@@ -241,7 +250,7 @@ def _set_up(sample: Sample, settings: Settings) -> tuple[Objective, float]:
         settings.family.law,
         basis,
         scale_basis(sample),
-        bounds._replace(lower=bounds.lower - origin, upper=bounds.upper - origin),
+        bounds.moved(origin),
         None if sample.weight is None else sample.weight / sample.weight.mean(),
         None if settings.fixed_scale is None else float(np.log(settings.fixed_scale)),
         settings.alpha * len(sample),

@@ -36,6 +36,10 @@ class Bounds(NamedTuple):
         """The rows picked by a slice, a mask or positions."""
         return Bounds(*(part[rows] for part in self))
 
+    def moved(self, by: Any) -> "Bounds":
+        """The same intervals, measured from ``by``."""
+        return self._replace(lower=self.lower - by, upper=self.upper - by)
+
     def nearer_end(self) -> Array:
         """Each row's end that is closer to 0; finite unless both are open."""
         return np.where(np.abs(self.lower) <= np.abs(self.upper), self.lower, self.upper)

@@ -18,7 +18,7 @@ from ..summary import Summary, wald_table
 from . import comparison
 from .covariance import covariance, read_cov_type
 from .effects import average_effects
-from .estimate import Estimate, Settings, maximum_likelihood
+from .estimate import Estimate, Settings, maximum_likelihood, read_fixed_scale
 from .existence import read_bounds
 from .families import get_family
 from .predictive import PredictiveModel
@@ -178,11 +178,7 @@ class LikelihoodRegressor(PredictiveModel):
 
     def _read_settings(self) -> Settings:
         check_choice("on_separation", self.on_separation, ["raise", "limit"])
-        scale = self.fixed_scale
-        if scale is not None:
-            scale = check_number("fixed_scale", scale, 0, above=True)
-            if self.scale_formula is not None:
-                raise ValueError("Give fixed_scale or scale_formula, not both.")
+        scale = read_fixed_scale(self.fixed_scale, self.scale_formula)
         return Settings(get_family(self.family, self.df), scale, 0.0, self.on_separation)
 
     def _cross_validate(self, sample: Sample, settings: Settings) -> pd.DataFrame:

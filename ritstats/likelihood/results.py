@@ -237,7 +237,7 @@ class IntervalResults(GenericLikelihoodModelResults):
         )
 
     @property
-    def covjac(self) -> Floats:
+    def covjac(self) -> Any:
         """The inverse of the scores' sum of squares."""
         return np.linalg.inv(self._squared_scores())
 

@@ -160,7 +160,7 @@ class Model:
     def bounds(self) -> Bounds:
         """The target on the linear scale, less the offset and the origin."""
         bounds = self.settings.family.bounds(self.target.lower, self.target.upper)
-        return moved(bounds, self.origin + self.offset)
+        return bounds.moved(self.origin + self.offset)
 
     def standardise(self, rows: Rows) -> Covariates:
         """New rows, still without their group numbers."""
@@ -204,16 +204,12 @@ class Model:
         return found
 
 
-def moved(bounds: Bounds, by: Any) -> Bounds:
-    return bounds._replace(lower=bounds.lower - by, upper=bounds.upper - by)
-
-
 def build_model(sample: Sample, settings: Settings, given: Priors) -> Model:
     """Standardise the columns, and give each parameter the user's prior or the default one."""
     weight = sample.row_weights
     family, offset = settings.family, sample.numbers.get("offset", 0.0)
     raw = read_bounds(sample, family)
-    bounds = moved(raw, offset)
+    bounds = raw.moved(offset)
     mean, spread = target_size(bounds, weight, family.log, settings.fixed_scale)
     columns = _learn_columns(sample, weight, given)
     covariates = _standardise(columns, sample)

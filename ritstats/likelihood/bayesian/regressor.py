@@ -16,7 +16,7 @@ from ...data.design import Table
 from ...data.messages import check_choice, check_number, list_values, read_count
 from ...data.sample import Sample
 from ...summary import Summary
-from ..estimate import LOG_SCALE
+from ..estimate import LOG_SCALE, read_fixed_scale
 from ..families import get_family
 from . import mixture, report
 from .model import Settings, build_model
@@ -198,11 +198,7 @@ class BayesianRegressor(PosteriorModel):
             )
 
     def _fit(self, sample: Sample) -> None:
-        scale, accept = self.fixed_scale, self.target_accept
-        if scale is not None:
-            scale = check_number("fixed_scale", scale, 0, above=True)
-            if self.scale_formula is not None:
-                raise ValueError("Give fixed_scale or scale_formula, not both.")
+        scale, accept = read_fixed_scale(self.fixed_scale, self.scale_formula), self.target_accept
         effort = Effort(
             read_count("draws", self.draws, 4),
             read_count("chains", self.chains, 1),
