@@ -5,7 +5,8 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from numpyro.infer import MCMC, NUTS, Predictive
-from scipy import stats
+from numpyro.infer.util import log_density
+from scipy import optimize, stats
 
 from ritstats.distributions import Bracketed, LocationScale, RandomInterval
 
@@ -96,16 +97,16 @@ def test_values_a_log_family_rules_out():
 
 
 def test_broadcasting_vmap_and_pytrees_agree():
-    loc, q, rows = jnp.arange(3.0), jnp.array([[2.0], [4.0]]), jnp.array([0.0, 1.5])
+    loc, q, rows = np.arange(3.0), np.array([[2.0], [4.0]]), np.array([0.0, 1.5])
     law = RandomInterval(dist.Normal(loc, 1.0), q)
     assert (law.batch_shape, law.event_shape) == ((2, 3), (2,))
-    assert law.sample(KEY, (5,)).shape == (5, 2, 3, 2)
+    assert jax.eval_shape(lambda: law.sample(KEY, (5,))).shape == (5, 2, 3, 2)
     expected = np.log(2 / q**2 * (stats.norm.cdf(1.5 - loc) - stats.norm.cdf(-loc)))
     np.testing.assert_allclose(law.log_prob(rows), expected, 1e-5)
     np.testing.assert_allclose(jax.jit(lambda d: d.log_prob(rows))(law), expected, 1e-5)
-    mapped = jax.vmap(lambda m: RandomInterval(dist.Normal(m, 1.0), 2.0).log_prob(rows))(loc)
-    np.testing.assert_allclose(mapped, expected[0], 1e-5)
-    assert Bracketed(dist.Normal().expand([4])).log_prob(rows).shape == (4,)
+    mapped = jax.vmap(lambda m: RandomInterval(dist.Normal(m, 1.0), 2.0).log_prob(rows))
+    np.testing.assert_allclose(jax.jit(mapped)(loc), expected[0], 1e-5)
+    assert jax.eval_shape(Bracketed(dist.Normal().expand([4])).log_prob, rows).shape == (4,)
 
 
 def test_random_interval_density_integrates_to_one_and_ends_at_q():
@@ -119,27 +120,45 @@ def test_random_interval_density_integrates_to_one_and_ends_at_q():
 
 def test_random_interval_draws_follow_their_law():
     law = RandomInterval(dist.Normal(1000.0, 1.0), 0.5)
-    rows, y = map(np.asarray, law.sample_with_y(KEY, (100_000,)))
+    rows, y = map(np.asarray, jax.jit(lambda key: law.sample_with_y(key, (100_000,)))(KEY))
     width = rows[:, 1] - rows[:, 0]
     assert np.all((rows[:, 0] <= y) & (y <= rows[:, 1]) & (width <= 0.5))
     assert stats.kstest((width[:5000] / 0.5) ** 2, "uniform").pvalue > 1e-3
     assert stats.kstest(((y - rows[:, 0]) / width)[:5000], "uniform").pvalue > 1e-3
 
 
-def test_a_users_model_generates_and_fits_intervals():
-    def model(rows=None):
-        loc = numpyro.sample("loc", dist.Normal(0.0, 10.0))
-        scale = numpyro.sample("scale", dist.HalfNormal(5.0))
-        with numpyro.plate("row", 400):
-            numpyro.sample("y", RandomInterval(dist.Normal(loc, scale), 6.0), obs=rows)
+TRUTH = {"loc": 3.0, "scale": 2.0}
 
-    truth = {"loc": jnp.array([3.0]), "scale": jnp.array([2.0])}
-    rows = Predictive(model, truth)(KEY)["y"][0]
-    assert rows.shape == (400, 2)
-    mcmc = MCMC(NUTS(model), num_warmup=150, num_samples=300, progress_bar=False)
-    mcmc.run(KEY, rows)
+
+def users_model(rows=None):
+    loc = numpyro.sample("loc", dist.Normal(0.0, 10.0))
+    scale = numpyro.sample("scale", dist.HalfNormal(5.0))
+    with numpyro.plate("row", 400):
+        numpyro.sample("y", RandomInterval(dist.Normal(loc, scale), 6.0), obs=rows)
+
+
+@pytest.fixture(scope="module")
+def drawn():
+    truth = {name: np.array([value]) for name, value in TRUTH.items()}
+    return np.asarray(jax.jit(lambda key: Predictive(users_model, truth)(key)["y"][0])(KEY))
+
+
+def test_a_users_model_generates_intervals_and_peaks_near_their_truth(drawn):
+    def loss(point):
+        return -log_density(users_model, (drawn,), {}, dict(zip(TRUTH, point, strict=True)))[0]
+
+    assert drawn.shape == (400, 2)
+    compiled = jax.jit(jax.value_and_grad(loss))
+    found = optimize.minimize(compiled, [0, 1], jac=True, bounds=[(-9, 9), (0.1, 9)])
+    np.testing.assert_allclose(found.x, list(TRUTH.values()), atol=0.4)
+
+
+@pytest.mark.slow
+def test_numpyros_sampler_fits_a_users_model(drawn):
+    mcmc = MCMC(NUTS(users_model), num_warmup=150, num_samples=300, progress_bar=False)
+    mcmc.run(KEY, drawn)
     for name, draws in mcmc.get_samples().items():
-        assert abs(draws.mean() - truth[name][0]) < 4 * draws.std() < 0.6
+        assert abs(draws.mean() - TRUTH[name]) < 4 * draws.std() < 0.6
 
 
 def test_bracketed_draws_exact_rows():

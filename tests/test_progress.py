@@ -14,6 +14,7 @@ from ritstats.numerics import kernels
 
 
 def test_a_clock_shows_only_after_the_delay(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_DELAY", 3600)
     with progress.working("Quick"):
         pass
     monkeypatch.setattr(progress, "_DELAY", 0)
@@ -42,10 +43,16 @@ def test_an_interrupt_stops_a_proof_inside_highs():
     covers = np.random.default_rng(0).random((300, 300)) < 0.05  # 24 columns are hard to rule out
     budget = Budget(time.monotonic() + 120, 2**31)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-    threading.Timer(0.5, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+    timer = threading.Timer(0.5, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
+
+    def solve():
+        timer.start()
+        milp.solve_cover(covers, 24, budget)
+
     try:
         with pytest.raises(KeyboardInterrupt):
-            milp.solve_cover(covers, 24, budget)
+            solve()
     finally:
+        timer.cancel()
         signal.signal(signal.SIGINT, before)
     assert not budget.is_spent()

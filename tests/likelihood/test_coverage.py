@@ -46,11 +46,6 @@ def coverage(study, runs, robust=True):
     return np.mean(hits, axis=0)[: 3 if study == "robust" else 4]
 
 
-@pytest.mark.parametrize("study", ["weibull", "clustered"])
-def test_coverage_roughly(study):
-    assert np.abs(coverage(study, 200) - 0.95).max() < 3.5 * np.sqrt(0.95 * 0.05 / 200)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("study", [*FAMILIES, "robust", "clustered", "survey"])
 def test_coverage(study):

@@ -1,4 +1,5 @@
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +33,7 @@ def grid(name, df):
     return get_family(name, df).bounds(*rows.T), np.array(expected).T
 
 
+@partial(jax.jit, static_argnums=0)
 def traced_first(family, bounds, loc, log_scale):
     def total(loc, log_scale):
         return traced.log_prob(family, bounds, loc, log_scale).sum()
@@ -48,14 +50,17 @@ def test_numpy_terms_match_mpmath(name, df):
 
 
 @pytest.mark.parametrize("x64", [False, True])
-@pytest.mark.parametrize(("name", "df"), CASES)
+@pytest.mark.parametrize(
+    ("name", "df"), [pytest.param(*c, marks=[pytest.mark.slow] * (c[1] in (1, 300))) for c in CASES]
+)
 def test_jax_values_and_gradients_match_mpmath(name, df, x64):
     bounds, expected = grid(name, df)
     family, tolerance = get_family(name, df), 1e-10 if x64 else 2e-5
     with jax.enable_x64(x64):
         loc, log_scale = np.full_like(expected[0], LOC), np.full_like(expected[0], LOG_SCALE)
         value = traced.log_prob(family, bounds, loc, log_scale)
-        first = jax.jit(traced_first, static_argnums=0)(family, bounds, loc, log_scale)
+        twin = replace(family, name="", log=False)  # only the law is compiled
+        first = traced_first(twin, bounds, loc, log_scale)
     assert value.dtype == (np.float64 if x64 else np.float32)
     np.testing.assert_allclose([value, *first], expected[:3], rtol=tolerance, atol=tolerance)
 
@@ -76,13 +81,14 @@ def test_gradients_in_the_ends_match_differences(name):
     rows = np.array([[0.5, 1.5], [1.0, 1.001], [2.0, np.inf], [-np.inf, 1.0], [2.0, 2.0]])
     move = np.array([[1.0, -0.5]] * 4 + [[1.0, 1.0]])
 
+    @jax.jit
     def value(step):
         ends = rows + step * move
         return traced.log_prob(family, family.bounds(ends[:, 0], ends[:, 1], jnp), 0.3, -0.2)
 
     with jax.enable_x64():
-        slope = np.asarray(jax.jacfwd(value)(0.0))
-        difference = np.asarray((value(1e-7) - value(-1e-7)) / 2e-7)
+        slope = np.asarray(jax.jit(jax.jacfwd(value))(0.0))
+        difference = np.subtract(value(1e-7), value(-1e-7)) / 2e-7
     np.testing.assert_allclose(slope, difference, rtol=1e-6)
 
 

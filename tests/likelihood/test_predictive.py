@@ -228,7 +228,7 @@ def test_residuals_of_exact_rows_are_the_ordinary_ones():
     model = LikelihoodRegressor().fit(X, y)
     ordinary = y - model.predict(X)
     assert_allclose(model.residuals(), ordinary)
-    for scaled in (model.residuals("quantile"), model.residuals("deviance")):
+    for scaled in (model.residuals("quantile", 0), model.residuals("deviance")):
         assert_allclose(scaled, ordinary / model.scale_, atol=1e-7)
     assert_allclose(model.residuals("interval")["upper"], ordinary / model.scale_)
 

@@ -5,13 +5,14 @@ columns, where one program serves them all.
 """
 
 import warnings
+from functools import cache
 
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from ritstats import BayesianRegressor
-from tests.likelihood.made import FORMULA
+from tests.likelihood.made import FORMULA, survey
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)  # ArviZ 0.23 announces its successor
@@ -21,6 +22,12 @@ with warnings.catch_warnings():
 def fit(df, /, formula=FORMULA, fit_options=None, **options):
     model = BayesianRegressor(formula, **{"random_state": 0, "draws": 500} | options)
     return model.fit(df, **(fit_options or {}))
+
+
+@cache
+def plain_fit():
+    """The default model of the default survey, shared by many tests. Leave it unchanged."""
+    return fit(survey())
 
 
 def fit_arrays(X, y, **options):

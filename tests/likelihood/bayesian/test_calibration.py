@@ -15,7 +15,10 @@ import ritstats as rs
 from tests.likelihood import made
 from tests.likelihood.bayesian.common import draws, fit
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 
 PRIORS = {
     "Intercept": dist.Normal(2.0, 1.0),
@@ -83,14 +86,8 @@ def rank_pvalues(kind, runs, spoil=lambda options: options):
     return stats.chisquare(counts, axis=1).pvalue
 
 
-def test_ranks_are_uniform():
-    pvalues = rank_pvalues("linear", 60)
-    assert pvalues.min() > 0.01 / len(pvalues)
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["linear", "weibull", "multilevel", "wrong intervals"])
-def test_ranks_are_uniform_in_a_long_study(kind):
+def test_ranks_are_uniform(kind):
     pvalues = rank_pvalues(kind, 200)
     print(f"{kind}: least p-value {pvalues.min():.3f} of {len(pvalues)}")
     assert pvalues.min() > 0.01 / len(pvalues)
@@ -103,7 +100,6 @@ def test_the_check_catches_a_wrong_posterior():
     assert rank_pvalues("linear", 30, spoil).min() < 1e-3
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("design", ["plain", "survey_weight", "cluster"])
 def test_intervals_cover_under_the_default_priors(design):
     rng, covered = np.random.default_rng(1), []

@@ -6,13 +6,13 @@ import pytest
 
 import ritstats as rs
 from tests.likelihood import made
-from tests.likelihood.bayesian.common import fit, fit_arrays, fit_despite_walls, notes
+from tests.likelihood.bayesian.common import fit, fit_arrays, fit_despite_walls, notes, plain_fit
 
 X4 = np.arange(4.0)[:, None]
 
 
 def test_an_ordinary_fit_leaves_nothing_to_the_prior():
-    assert "prior" not in notes(fit(made.survey()))
+    assert "prior" not in notes(plain_fit())
 
 
 def test_one_line_fits_inside_every_interval():
@@ -67,7 +67,7 @@ def test_a_level_is_always_open_above():
 
 def test_constant_and_duplicated_columns():
     df = made.survey().assign(copy=lambda df: 2 * df.x, one=1.0)
-    model, plain = fit(df, made.FORMULA + " + copy + one"), fit(df)
+    model, plain = fit(df, made.FORMULA + " + copy + one"), plain_fit()
     assert "cannot tell 'Intercept', 'x', 'copy', 'one' apart" in notes(model)
     np.testing.assert_allclose(model.predict(df), plain.predict(df), atol=0.03)
 

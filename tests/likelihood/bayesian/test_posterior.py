@@ -24,6 +24,7 @@ from tests.likelihood.bayesian.common import (
     draws,
     fit,
     fit_arrays,
+    plain_fit,
     schools,
 )
 
@@ -31,7 +32,7 @@ PRIORS = {"Intercept": dist.Normal(1.0, 2.0), "scale": dist.LogNormal(0.0, 0.5)}
 
 
 @pytest.mark.parametrize(
-    "family", [pytest.param(f, marks=[pytest.mark.slow] * (f != "student_t")) for f in made.LAWS]
+    "family", [pytest.param(f, marks=[pytest.mark.slow] * (f != "logistic")) for f in made.LAWS]
 )
 def test_six_rows_match_integration_on_a_grid(family):
     lower, upper = np.array([[-np.inf, -1, 0.5, 0, 2, 3], [-0.5, 1, 0.5, 2, 2.5, np.inf]])
@@ -48,6 +49,16 @@ def test_six_rows_match_integration_on_a_grid(family):
     for values, grid in [(posterior["beta"][..., 0], loc), (posterior["scale"], scale)]:
         assert_mean(values, np.average(grid, weights=weight))
         assert_mean(values**2, np.average(grid**2, weights=weight))
+
+
+def test_an_infinite_mean_is_refused_but_the_median_is_not():
+    X, y = np.empty((100, 0)), np.ceil(np.exp(1.5 * np.random.default_rng(0).logistic(size=100)))
+    model = fit_arrays(X, np.c_[y - 1, y], family="loglogistic", priors=PRIORS)  # compiled above
+    assert model.summary().facts["Rows"].endswith(f"bounded, {(y == 1).sum()} open below)")
+    with pytest.raises(ValueError, match="no finite mean"):
+        model.predict_mean(X[:3])
+    assert np.isfinite(model.predict(X)).all()
+    assert np.all(model.predict_mean(X[:3], upper=10) < 10)
 
 
 def test_a_known_scale_gives_the_conjugate_posterior_in_the_units_of_the_priors():
@@ -117,12 +128,16 @@ def test_the_default_prior_sees_the_spread_that_heavy_censoring_hides():
 
 def test_a_huge_number_for_an_open_end_changes_little():
     df = made.survey()
-    assert_alike(fit(df.replace(np.inf, 1e99)), fit(df))
+    assert_alike(fit(df.replace(np.inf, 1e99)), plain_fit())
 
 
-def test_large_counts_keep_their_precision():
-    df, options = made.survey(), {"fit_options": {"sample_weight": np.full(200, 1e7)}}
-    assert_alike(fit(df, **options), made.fit(df, **options))
+def test_large_counts_keep_their_precision_with_an_offset_and_no_intercept():
+    df, given = made.survey(), {"sample_weight": np.full(200, 1e7), "offset": "z"}
+    options = {"formula": "interval(lo, hi) ~ 0 + x + g", "family": "student_t"}
+    model, best = (each(df, fit_options=given, **options) for each in (fit, made.fit))
+    assert_alike(model, best)
+    assert model.intercept_ == 0
+    assert_allclose(model.predict(df), best.predict(df), atol=1e-4)
 
 
 def test_the_sampler_and_the_numpyro_model_have_one_density():

@@ -7,7 +7,7 @@ from scipy import integrate, stats
 
 from ritstats.likelihood.bayesian import mixture
 from tests.likelihood import made
-from tests.likelihood.bayesian.common import draws, fit, fit_arrays
+from tests.likelihood.bayesian.common import draws, fit
 
 LAWS = {
     "normal": stats.norm,
@@ -92,15 +92,3 @@ def test_blocks_of_rows_agree_with_single_rows(case, monkeypatch):
     for worth_compiling in (np.inf, 0):
         monkeypatch.setattr(mixture, "_WORTH_COMPILING", worth_compiling)
         assert_allclose([model.log_likelihood(many), model.impute(many)], expected, 1e-12)
-
-
-def test_an_infinite_mean_is_refused_but_the_median_is_not():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(100, 1))
-    y = np.ceil(np.exp(X[:, 0] + 1.5 * rng.logistic(size=100)))
-    model = fit_arrays(X, np.c_[y - 1, y], family="loglogistic")
-    assert model.summary().facts["Rows"].endswith(f"bounded, {(y == 1).sum()} open below)")
-    with pytest.raises(ValueError, match="no finite mean"):
-        model.predict_mean(X[:3])
-    assert np.isfinite(model.predict(X)).all()
-    assert np.all(model.predict_mean(X[:3], upper=10) < 10)

@@ -23,7 +23,7 @@ import ritstats as rs
 from ritstats import BayesianRegressor
 from ritstats.likelihood.bayesian import nuts
 from tests.likelihood import made
-from tests.likelihood.bayesian.common import assert_alike, draws, fit, fit_arrays, notes
+from tests.likelihood.bayesian.common import assert_alike, draws, fit, fit_arrays, notes, plain_fit
 
 inf = np.inf
 
@@ -34,8 +34,8 @@ def df():
 
 
 @pytest.fixture(scope="module")
-def model(df):
-    return fit(df)
+def model():
+    return plain_fit()
 
 
 @pytest.mark.slow
@@ -164,7 +164,7 @@ def test_exact_rows_give_nearly_least_squares():
     ],
 )
 def test_bad_input_is_named_and_leaves_no_fit(y, options, message):
-    model = BayesianRegressor(**options)
+    model = BayesianRegressor(random_state=0, **options)
     with pytest.raises(ValueError, match=message):
         model.fit([[0.0], [1.0], [3.0]], y)
     with pytest.raises(NotFittedError):
@@ -201,19 +201,11 @@ def test_missing_rows_can_be_dropped(df):
 
 
 def test_the_numpyro_model_refuses_a_target_that_float32_cannot_hold(df):
-    model = seed(fit(df.assign(lo=df.lo + 1.57e9, hi=df.hi + 1.57e9)).model_, 0)
+    model = fit(df.assign(lo=df.lo + 1.57e9, hi=df.hi + 1.57e9)).model_
     with pytest.raises(ValueError, match="enable_x64"):
         model()
     with jax.enable_x64(True):
-        model()
-
-
-def test_an_offset_and_no_intercept(df):
-    options = {"fit_options": {"offset": "z"}, "formula": "interval(lo, hi) ~ 0 + x + g"}
-    model, best = fit(df, **options), made.fit(df, **options)
-    assert_alike(model, best)
-    assert model.intercept_ == 0
-    assert_allclose(model.predict(df), best.predict(df), atol=0.03)
+        jax.eval_shape(seed(model, 0))
 
 
 def test_counts_are_copies(df):

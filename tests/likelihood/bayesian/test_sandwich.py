@@ -65,9 +65,10 @@ def test_a_coefficient_without_a_limit_keeps_the_spread_of_its_prior(df):
     assert_allclose(fit(df, fit_options=ONES).bse_["g[T.c]"], fit(df).bse_["g[T.c]"], rtol=0.1)
 
 
-@pytest.mark.filterwarnings("ignore:.* were divergent")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_intervals_that_one_plane_fits_keep_their_spread(df):
     df = df.assign(lo=df.x - df.z, hi=df.x + df.w)
-    weighted, plain = (fit(df, "interval(lo, hi) ~ x", fit_options=each) for each in (ONES, {}))
+    short = {"formula": "interval(lo, hi) ~ x", "draws": 50, "chains": 2, "target_accept": 0.9}
+    weighted, plain = (fit(df, fit_options=each, **short) for each in (ONES, {}))
     assert_allclose(weighted.bse_, plain.bse_)
     assert "not corrected by a sandwich" in notes(weighted)

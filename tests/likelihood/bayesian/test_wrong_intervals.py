@@ -111,12 +111,13 @@ def test_q_follows_a_sharp_prior_and_makes_replicated_intervals():
     X, y, _ = spoilt("uniform", 3, share=0)
     sharp = fit_arrays(X, y, estimate_q=True, priors={"q": dist.LogNormal(np.log(30), 1e-3)})
     assert_allclose(np.log(draws(sharp, "q")).mean(), np.log(30) - 500e-6, atol=1e-4)
-    model = fit_arrays(X, y, estimate_q=True)
+    # Four slopes and 1,000 draws from the prior are what test_inference_data compiles too.
+    model = fit_arrays(np.c_[X, X[:, 0] ** 2], y, estimate_q=True)
     assert y.width.max() < model.summary().table.estimate["q"] < 2.02
     copy = model.sample_posterior_predictive().posterior_predictive
     assert ((copy["lower"] <= copy["y"]) & (copy["y"] <= copy["upper"])).all()
     assert (copy["upper"] - copy["lower"]).mean() == pytest.approx(4 / 3, rel=0.01)
-    assert model.sample_prior_predictive(10).prior["q"].shape == (1, 10)
+    assert model.sample_prior_predictive(1000).prior["q"].shape == (1, 1000)
 
 
 def test_q_refuses_what_no_random_interval_can_be():
