@@ -28,14 +28,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         prog="python -m ritstats.experiments",
         description="Rerun Tables 4 and 8 to 11 and Figure 2 of the interval paper, and write them "
-        "beside the paper's figures. A run that is stopped resumes.",
+        "beside the paper's figures. If stopped, it resumes.",
     )
     add = parser.add_argument
     add("page", type=Path, help="the Markdown file to write; its figure goes in figures/ beside it")
     add("--folder", default=".paper-results", help="where fits are kept (default: %(default)s)")
     add("--n-jobs", type=int, default=-1, help="processes (default: one for each core)")
     add("--data", nargs="+", choices=list(PAPER_Q), default=list(PAPER_Q), help="(default: all)")
-    add("--repeats", type=int, default=5, help="(default: %(default)s)")
+    add("--runs", type=int, default=5, help="(default: %(default)s)")
     add("--random-state", "--seed", type=int, default=0, help="(default: %(default)s)")
     options = vars(parser.parse_args(arguments))
     if (page := options.pop("page")).suffix != ".md":

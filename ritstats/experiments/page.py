@@ -114,7 +114,7 @@ def _method(results: IntervalResults) -> list[str]:
     blocks = [
         "## Method",
         _text(
-            f"""Each of {frame["repeat"].nunique()} repeats draws new intervals and splits the rows
+            f"""Each of {frame["run"].nunique()} runs draws new intervals and splits the rows
             60/20/20. The MLP is d-20-30-10-1 with ReLU, trained by Adam in batches of 512 at a rate
             of {rates}. Huber's threshold is {deltas}. These are the paper's settings. Ours differ
             from it, or fill its gaps, as follows."""
@@ -165,7 +165,7 @@ def _tables(results: IntervalResults) -> list[str]:
     blocks = [
         "## Table 4: the MLP",
         _text(
-            """Each entry is the mean over the repeats, with the standard deviation in brackets. In
+            """Each entry is the mean over the runs, with the standard deviation in brackets. In
             Tables 4, 10 and 11 the best of a row, leaving the supervised reference aside, is bold.
             That reference comes from Table 10."""
         ),
@@ -173,7 +173,7 @@ def _tables(results: IntervalResults) -> list[str]:
         "## Table 8: MMIT and the LM MLP",
         _text(
             """The paper has no MMIT figures for Power-plant. A tree can predict a label exactly,
-            which makes that repeat's geometric mean 0."""
+            which makes that run's geometric mean 0."""
         ),
         _side_by_side(results, trees | {"LM MLP": ("mlp", "lm")}),
         "## Table 9: AVGL_MSE and AVGL_MAE, with the MLP",

@@ -32,7 +32,7 @@ def interval_targets(
     q: Any = None,
     intervals: Any = ("plain", "clipped"),
     bounds: Any = None,
-    repeats: int = 5,
+    runs: int = 5,
     fractions: Any = 1.0,
     random_state: int = 0,
     n_jobs: int | None = None,
@@ -40,7 +40,7 @@ def interval_targets(
 ) -> IntervalResults:
     """Hide true labels in random intervals, learn from those, and measure the true test error.
 
-    Each repeat draws intervals and splits the rows 60/20/20 by :func:`paper_split`. A method's
+    Each run draws intervals and splits the rows 60/20/20 by :func:`paper_split`. A method's
     candidates are fitted to the training intervals, and the one with the least squared LM loss on
     the validation intervals is tested. Only the supervised reference ever learns from true labels.
 
@@ -51,7 +51,7 @@ def interval_targets(
     models : list of names, or dict
         The names are the paper's models: ``"linear"``, ``"mlp"`` and ``"tree"`` (MMIT). A dict may
         also hold estimators, or lists of estimators to choose among. A formula has
-        ``interval(lower, upper)`` on its left. A ``random_state`` of None is set by the repeat.
+        ``interval(lower, upper)`` on its left. A ``random_state`` of None is set by the run.
     methods : list of names, optional
         ``"supervised"``, or losses to put in place of each model's own, such as ``PAPER_METHODS``.
         Huber's threshold is chosen from 1 and 5. By default a named model runs the methods of the
@@ -61,12 +61,12 @@ def interval_targets(
     intervals : list of "plain" and "clipped"
     bounds : (float, float), or dict of these by data set, optional
         Where intervals are clipped. By default, at the least and the greatest label.
-    repeats : int
+    runs : int
     fractions : float or list of floats
         The shares of the training rows to learn from, for the curve of the paper's Figure 2.
     random_state : int
     n_jobs, folder
-        As in :func:`run_tasks`. With a folder, a run that was stopped resumes.
+        As in :func:`run_tasks`. With a folder, a study that was stopped resumes.
 
     Returns
     -------
@@ -76,7 +76,7 @@ def interval_targets(
     --------
     >>> x = np.random.default_rng(0).uniform(0, 10, size=(500, 2))
     >>> results = interval_targets(
-    ...     (x, x @ [3, 1]), models="linear", methods=["mid_mse", "lm"], q=30, repeats=2
+    ...     (x, x @ [3, 1]), models="linear", methods=["mid_mse", "lm"], q=30, runs=2
     ... )
     >>> results.table().round(1)
     method               mid_mse   lm
@@ -100,7 +100,7 @@ def interval_targets(
     shares = [
         check_number("fractions", each, 0, 1, above=True) for each in listed(fractions, "fractions")
     ]
-    seed, repeats = read_count("random_state", random_state, 0), read_count("repeats", repeats)
+    seed, runs = read_count("random_state", random_state, 0), read_count("runs", runs)
     tasks = []
     for name, (X, y) in sets.items():
         limits, widths = _of_set(bounds, "bounds", name, sets), _widths(q, name, sets)
@@ -120,8 +120,8 @@ def interval_targets(
                 shared = {"data": labelled, "found": found, "seed": seed}
                 shared["bounds"] = limits if kind == "clipped" else None
                 tasks += [
-                    {"key": key | {"fraction": share, "repeat": repeat}, **shared}
-                    for share, repeat in product(shares, range(repeats))
+                    {"key": key | {"fraction": share, "run": run}, **shared}
+                    for share, run in product(shares, range(runs))
                 ]
     frame = run_tasks(_run, tasks, folder=folder, n_jobs=n_jobs, label="Fits")
     _report_failures(frame)
@@ -174,13 +174,13 @@ def _run(key: dict[str, Any], data: Any, found: Candidates, bounds: Any, seed: i
     split = paper_split(
         data,
         key["q"],
-        clipped=key["intervals"] == "clipped",
+        clip=key["intervals"] == "clipped",
         bounds=bounds,
-        repeat=key["repeat"],
+        run=key["run"],
         fraction=key["fraction"],
         random_state=seed,
     )
-    start = int(np.random.SeedSequence([seed, key["repeat"]]).generate_state(1)[0] // 2)
+    start = int(np.random.SeedSequence([seed, key["run"]]).generate_state(1)[0] // 2)
     loss, label, values, error = np.nan, "", [np.nan] * len(METRICS), ""
     try:
         loss, label, fit = _select([(label, seeded(each, start)) for label, each in found], split)

@@ -21,7 +21,7 @@ class IntervalResults:
     ----------
     frame : DataFrame
         One row for each ``data``, ``model``, ``method``, kind of ``intervals``, ``q``, ``fraction``
-        and ``repeat``. It has ``n_train``, the test ``mse``, ``mae``, ``pearson`` and ``gm`` (the
+        and ``run``. It has ``n_train``, the test ``mse``, ``mae``, ``pearson`` and ``gm`` (the
         geometric mean of the errors), the candidate ``chosen`` with its ``validation_loss``, and
         the ``error`` of a fit that failed. The supervised reference has "exact" intervals,
         and q = 0.
@@ -30,15 +30,15 @@ class IntervalResults:
     frame: pd.DataFrame
 
     def means(self) -> pd.DataFrame:
-        """Each metric's mean over the repeats, and as ``mse_std`` and so on its deviation.
+        """Each metric's mean over the runs, and as ``mse_std`` and so on its deviation.
 
-        A cell in which a repeat failed has neither.
+        A cell in which a run failed has neither.
         """
         cells = self.frame.groupby([*_CELL, "n_train"], sort=False)[list(METRICS)]
         whole = cells.count().eq(cells.size(), axis=0)
         both = cells.mean().where(whole).join(cells.std().where(whole).add_suffix("_std"))
         columns = [metric + suffix for metric in METRICS for suffix in ("", "_std")]
-        return both[columns].assign(repeats=cells.size()).reset_index()
+        return both[columns].assign(runs=cells.size()).reset_index()
 
     def table(self, metric: str = "mse", model: str | None = None) -> pd.DataFrame:
         """One model's mean test errors, with a column a method, as the paper lays them out.
@@ -74,7 +74,7 @@ class IntervalResults:
         """The learning curves: a metric's mean at each fraction, and its standard error."""
         check_choice("metric", metric, METRICS)
         means = self.means()
-        error = means[f"{metric}_std"] / means["repeats"] ** 0.5
+        error = means[f"{metric}_std"] / means["runs"] ** 0.5
         return means[[*_CELL, "n_train", metric]].assign(std_error=error)
 
     def plot(self, metric: str = "mse", *, ax: Any = None, **only: Any) -> Any:
@@ -87,7 +87,7 @@ class IntervalResults:
         return learning_curves(self, metric=metric, ax=ax, **only)
 
     def __repr__(self) -> str:
-        lines = [f"IntervalResults of {self.frame['repeat'].nunique()} repeats"]
+        lines = [f"IntervalResults of {self.frame['run'].nunique()} runs"]
         for column in _CELL:
             lines.append(f"{column + ':':<11}{list_values(self.frame[column].unique(), 20)}")
         if failed := (self.frame["error"] != "").sum():

@@ -22,7 +22,7 @@ def paper_figures(table: int | None = None) -> pd.DataFrame:
     DataFrame
         One row for each ``table``, ``data``, ``model``, ``method`` and ``q``, named as in
         :func:`interval_targets`. The columns ``mse``, ``mae``, ``pearson`` and ``gm`` are means
-        over the repeats, and ``mse_std`` and the like are their standard deviations. The
+        over the runs, and ``mse_std`` and the like are their standard deviations. The
         supervised reference has q = 0.
 
     Examples

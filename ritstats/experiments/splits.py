@@ -55,7 +55,7 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """The three parts of one repeat.
+    """The three parts of one run.
 
     Attributes
     ----------
@@ -86,16 +86,16 @@ def paper_split(
     data: Any,
     q: float,
     *,
-    clipped: bool = False,
+    clip: bool = False,
     bounds: Any = None,
-    repeat: int = 0,
+    run: int = 0,
     fraction: float = 1.0,
     random_state: int = 0,
 ) -> Split:
     """Hide the labels in intervals at most q wide, and split the rows 60/20/20 at random.
 
     The rows of each part, and the random numbers behind each interval, depend only on
-    ``random_state`` and ``repeat``. So results at different q, plain or clipped, are paired.
+    ``random_state`` and ``run``. So results at different q, plain or clipped, are paired.
 
     Parameters
     ----------
@@ -105,12 +105,12 @@ def paper_split(
         anything with one entry a row, such as images, paths or sentences.
     q : float
         The largest width. 0 gives the true labels.
-    clipped : bool
+    clip : bool
         Clip the intervals to ``bounds``.
     bounds : (float, float), optional
         By default, the least and the greatest label in the data.
-    repeat : int
-        The paper has five repeats, here 0 to 4.
+    run : int
+        The paper has five runs, here 0 to 4.
     fraction : float
         Keep this share of the training rows. Each share holds the rows of the smaller ones.
     random_state : int
@@ -118,20 +118,20 @@ def paper_split(
     Examples
     --------
     >>> x = np.arange(100.0)
-    >>> split = paper_split((x[:, None], 2 * x), q=30, clipped=True)
+    >>> split = paper_split((x[:, None], 2 * x), q=30, clip=True)
     >>> split
     Split(train=Part of 60 rows, validation=Part of 20 rows, test=Part of 20 rows)
     >>> bool(split.train.intervals.contains(split.train.truth).all())
     True
     """
     X, y = read_labelled(data)
-    if bounds is not None and not clipped:
-        raise ValueError("bounds are where intervals are clipped, so pass clipped=True too.")
+    if bounds is not None and not clip:
+        raise ValueError("bounds are where intervals are clipped, so pass clip=True too.")
     fraction = check_number("fraction", fraction, 0, 1, above=True)
-    seeds = [read_count("random_state", random_state, 0), read_count("repeat", repeat, 0)]
+    seeds = [read_count("random_state", random_state, 0), read_count("run", run, 0)]
     generator = np.random.default_rng(seeds)
     order = generator.permutation(len(y))
-    if clipped and bounds is None:
+    if clip and bounds is None:
         bounds = y.min(), y.max()
     exact = check_number("q", q, 0) == 0
     intervals = Intervals(y, y, "both") if exact else simulate.intervals(y, q, bounds, generator)

@@ -28,7 +28,7 @@ UNSEEN = [("yacht", 60), ("pm10", 5), ("redwine", 5), ("whitewine", 6)]
 
 
 def score_split(name, q, clipped, repeat, memory):
-    split = rs.experiments.paper_split(name, q, clipped=clipped, repeat=repeat)
+    split = rs.experiments.paper_split(name, q, clip=clipped, run=repeat)
     X, bounds = np.asarray(split.development.X, float), np.asarray(split.development.intervals)
     X_test, truth = np.asarray(split.test.X, float), split.test.truth
     fit = rs.EnsembleRegressor(n_jobs=1).fit(X, bounds)

@@ -136,7 +136,7 @@ def give_torch_its_best_threads(job):
 
 @cache
 def split_of(name):
-    return rs.experiments.paper_split(name, rs.experiments.PAPER_Q[name][0], clipped=True)
+    return rs.experiments.paper_split(name, rs.experiments.PAPER_Q[name][0], clip=True)
 
 
 def report(label, own, peer):
@@ -201,7 +201,7 @@ def accuracy():
     paper = rs.experiments.paper_figures(4).query("method == 'lm'").set_index(["data", "q"])["mse"]
 
     def error(name, q, repeat):
-        split = rs.experiments.paper_split(name, q, clipped=True, repeat=repeat)
+        split = rs.experiments.paper_split(name, q, clip=True, run=repeat)
         fit = rs.NeuralRegressor().fit(split.development.X, split.development.intervals)
         return rs.metrics.mse(split.test.truth, fit.predict(split.test.X))
 

@@ -115,7 +115,7 @@ def test_a_wild_covariate_does_not_carry_the_prediction_away():
 @pytest.mark.parametrize(("name", "q"), [("airfoil", 30), ("concrete", 70)])
 def test_it_beats_the_papers_figure(name, q, shared_data, monkeypatch):
     monkeypatch.setenv("RITSTATS_DATA", str(shared_data / "tabular"))
-    split = rs.experiments.paper_split(name, q, clipped=True)
+    split = rs.experiments.paper_split(name, q, clip=True)
     model = fit(split.development.X, split.development.intervals)
     paper = rs.experiments.paper_figures(4).set_index(["data", "q", "method"])["mse"]
     assert rs.metrics.mse(split.test.truth, model.predict(split.test.X)) < paper[name, q, "lm"]

@@ -6,7 +6,7 @@ import pytest
 import ritstats as rs
 from ritstats.experiments import compare, interval_targets
 
-ONCE = {"intervals": "clipped", "repeats": 1}
+ONCE = {"intervals": "clipped", "runs": 1}
 
 
 def test_the_papers_mlp_learns_a_curve_that_a_line_cannot():

@@ -12,9 +12,9 @@ def echo(data=None):
     rows = paper_figures().query("table >= 8").drop_duplicates(["data", "model", "method", "q"])
     rows = rows if data is None else rows[rows["data"].isin(data)]
     frame = pd.concat(
-        rows.assign(intervals=kind, repeat=repeat, fraction=1.0, n_train=100, error="")
+        rows.assign(intervals=kind, run=run, fraction=1.0, n_train=100, error="")
         for kind in ("plain", "clipped")
-        for repeat in range(2)
+        for run in range(2)
     )
     frame = frame[(frame["q"] > 0) | (frame["intervals"] == "plain")]
     frame.loc[frame["q"] == 0, "intervals"] = "exact"
@@ -50,12 +50,12 @@ def page(tmp_path_factory):
     frame.loc[failed, ["mse", "error"]] = float("nan"), "diverged"
 
     def study(data, fractions=None, **options):
-        assert (data, options["repeats"], options["folder"]) == (["abalone", "housing"], 2, "kept")
+        assert (data, options["runs"], options["folder"]) == (["abalone", "housing"], 2, "kept")
         return IntervalResults(frame[(frame["fraction"] < 1) == bool(fractions)])
 
     path = tmp_path_factory.mktemp("page") / "docs" / "page.md"
     with patch.object(command, "interval_targets", study):
-        command.main([str(path), "--data", "abalone", "housing", "--repeats=2", "--folder=kept"])
+        command.main([str(path), "--data", "abalone", "housing", "--runs=2", "--folder=kept"])
     return path
 
 

@@ -17,7 +17,7 @@ from ritstats.experiments import interval_targets, paper_figures, paper_split, p
 rng = np.random.default_rng(0)
 X = rng.uniform(0, 10, size=(150, 2))
 DATA = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": X @ [3, 1] + rng.normal(size=150)})
-QUICK = {"q": 20, "repeats": 2, "intervals": "clipped"}
+QUICK = {"q": 20, "runs": 2, "intervals": "clipped"}
 METRICS = ["mse", "mae", "pearson", "gm"]
 SEEN = []
 
@@ -39,11 +39,11 @@ class Constant(BaseEstimator):
 def test_the_four_metrics_equal_those_of_least_squares_by_hand():
     methods = ["supervised", "left_mse", "mid_mse"]
     results = interval_targets(
-        DATA, models="linear", methods=methods, q=20, repeats=2, fractions=[0.5, 1]
+        DATA, models="linear", methods=methods, q=20, runs=2, fractions=[0.5, 1]
     )
     assert len(results.frame) == (1 + 2 * 2) * 2 * 2
     for row in results.frame.itertuples():
-        split = paper_split(DATA, 20, clipped=row.intervals == "clipped", repeat=row.repeat)
+        split = paper_split(DATA, 20, clip=row.intervals == "clipped", run=row.run)
         train, test, n = split.train, split.test, round(90 * row.fraction)
         y = [train.truth, train.intervals.lower, train.intervals.midpoint][
             methods.index(row.method)
@@ -75,7 +75,7 @@ def test_choices_see_no_true_label_and_no_test_interval(monkeypatch):
     monkeypatch.setattr(protocol, "paper_split", blinded)
     SEEN.clear()
     for row in interval_targets(DATA, **options).frame.itertuples():
-        split = paper_split(DATA, 20, clipped=True, repeat=row.repeat)
+        split = paper_split(DATA, 20, clip=True, run=row.run)
         ends = np.array(split.validation.intervals).T
         loss = [np.mean((v - np.clip(v, *ends)) ** 2) for v in values]
         assert row.chosen == f"candidate {np.argmin(loss)}"
@@ -106,7 +106,7 @@ def test_methods_reach_the_loss_of_the_users_own_models():
 
 def test_the_papers_names_bring_its_q_and_its_figures():
     results = interval_targets(
-        {"housing": DATA}, models=["linear", "tree"], repeats=1, intervals="plain"
+        {"housing": DATA}, models=["linear", "tree"], runs=1, intervals="plain"
     )
     printed = paper_figures(11).query("data == 'housing'").set_index(["q", "method"])["mae"]
     table = results.table("mae").loc["housing"]
@@ -125,7 +125,7 @@ def test_a_failure_is_recorded_and_a_failed_candidate_is_passed_over():
         )
     assert results.frame["chosen"].tolist()[4:] == ["candidate 1"] * 2 + ["candidate 0"] * 2
     assert results.means()["mse"].isna().tolist() == [True, False, False, False]
-    results.frame.loc[2, METRICS] = np.nan  # one repeat of two
+    results.frame.loc[2, METRICS] = np.nan  # one run of two
     assert results.means()["mse"].isna().tolist() == [True, True, False, False]
     with pytest.raises(ValueError, match=r"Every fit failed.*Too few rows"):
         interval_targets(DATA, models=Constant(fewest=1000), **QUICK)
@@ -134,9 +134,9 @@ def test_a_failure_is_recorded_and_a_failed_candidate_is_passed_over():
 def test_a_longer_study_reuses_what_is_kept(tmp_path):
     SEEN.clear()
     interval_targets(DATA, models=Constant(), folder=tmp_path, **QUICK)
-    longer = interval_targets(DATA, models=Constant(), folder=tmp_path, **QUICK | {"repeats": 3})
+    longer = interval_targets(DATA, models=Constant(), folder=tmp_path, **QUICK | {"runs": 3})
     assert len(SEEN) == 6
-    fresh = interval_targets(DATA, models=Constant(), **QUICK | {"repeats": 3})
+    fresh = interval_targets(DATA, models=Constant(), **QUICK | {"runs": 3})
     pd.testing.assert_frame_equal(longer.frame, fresh.frame)
 
 
@@ -187,7 +187,7 @@ def test_on_a_dask_cluster(tmp_path):
         ({"bounds": (10, 20)}, "outside the bounds"),
         ({"bounds": (0, 99), "intervals": "plain"}, 'add "clipped"'),
         ({"fractions": [50]}, "fractions must be"),
-        ({"repeats": 0}, "repeats must be"),
+        ({"runs": 0}, "runs must be"),
     ],
 )
 def test_bad_input_is_named(arguments, message):

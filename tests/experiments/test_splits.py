@@ -26,12 +26,12 @@ def test_conditions_are_paired_and_repeats_are_not():
     plain = paper_split(DATA, 30).train
     ends = np.array(plain.intervals)
     for bounds, limits in [(None, (Y.min(), Y.max())), ((-5, None), (-5, np.inf))]:
-        clipped = paper_split(DATA, 30, clipped=True, bounds=bounds).train
+        clipped = paper_split(DATA, 30, clip=True, bounds=bounds).train
         np.testing.assert_array_equal(clipped.intervals, np.clip(ends, *limits))
     np.testing.assert_allclose(paper_split(DATA, 60).train.intervals.width, 2 * np.diff(ends)[:, 0])
     np.testing.assert_array_equal(paper_split(DATA, 0).train.intervals.upper, plain.truth)
     np.testing.assert_array_equal(paper_split(DATA, 30, fraction=0.25).train.intervals, ends[:300])
-    for other in ({"repeat": 1}, {"random_state": 1}):
+    for other in ({"run": 1}, {"random_state": 1}):
         assert np.mean(paper_split(DATA, 30, **other).train.rows == plain.rows) < 0.01
 
 

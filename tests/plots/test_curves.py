@@ -54,7 +54,7 @@ def test_training_fraction_curves_include_the_supervised_reference(anes):
         q=[4, 8],
         intervals="plain",
         fractions=[0.5, 1],
-        repeats=2,
+        runs=2,
     )
     ax = rs.plots.learning_curves(results, q=8, metric="mae")
     assert (legend(ax), ax.get_ylabel()) == (["lm", "supervised"], "test MAE")
