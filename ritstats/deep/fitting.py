@@ -159,11 +159,8 @@ def _refuse_idle_arguments(
 
 
 def _held_out_targets(sample: Sample, loss: str, outcome: Outcome) -> np.ndarray:
-    if (impossible := outcome.family.impossible(sample.target.upper)).any():
-        raise ValueError(
-            f"The {outcome.family} family needs a positive outcome, but the target of "
-            f"validation_data is 0 or less in {sample.name_rows(impossible)}."
-        )
+    what = "the target of validation_data"
+    outcome.family.check_possible(sample.target.upper, sample.name_rows, what)
     return as_targets(outcome.latent(points_of(sample, loss).target))
 
 

@@ -33,12 +33,7 @@ SCALE_EXPLODES = (
 
 def read_bounds(sample: Sample, family: Family) -> Bounds:
     """The target on the linear scale, after refusing rows that the family rules out."""
-    if (impossible := family.impossible(sample.target.upper)).any():
-        raise ValueError(
-            f"The {family} family needs a positive outcome, but the target is 0 or less in "
-            f"{sample.name_rows(impossible)}. Give such rows a positive upper bound (a lower "
-            "bound of 0 is an open end), or choose a family on y itself, such as 'normal'."
-        )
+    family.check_possible(sample.target.upper, sample.name_rows)
     return family.bounds(sample.target.lower, sample.target.upper)
 
 

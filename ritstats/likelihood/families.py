@@ -5,6 +5,7 @@ This module needs NumPy alone. ``traced.log_prob`` is the same likelihood for JA
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -86,6 +87,17 @@ class Family:
     def impossible(self, upper: Array) -> Array:
         """Mask of the intervals to which the family gives no probability, by their upper ends."""
         return upper <= (0.0 if self.log else -np.inf)
+
+    def check_possible(
+        self, upper: Array, name_rows: Callable[[Array], str], what: str = "the target"
+    ) -> None:
+        """Refuse the intervals to which the family gives no probability."""
+        if (impossible := self.impossible(upper)).any():
+            raise ValueError(
+                f"The {self} family needs a positive outcome, but {what} is 0 or less in "
+                f"{name_rows(impossible)}. Give such rows a positive upper bound (a lower bound "
+                "of 0 is an open end), or choose a family on y itself, such as 'normal'."
+            )
 
     def to_target(self, values: Array, xp: Any = np) -> Array:
         """Carry values from the linear scale to the target's units."""

@@ -87,11 +87,7 @@ class LatentModel(ProbabilisticModel):
 def read_outcome(sample: Sample, family: Family, bounds: Any) -> Outcome:
     """Find the range, and a centre and spread that a few wild ends do not move."""
     target, weight = sample.target, sample.row_weights
-    if (impossible := family.impossible(target.upper)).any():
-        raise ValueError(
-            f"The {family} family needs a positive outcome, but the target is 0 or less in "
-            f"{sample.name_rows(impossible)}. Choose a family on the real line, such as 'normal'."
-        )
+    family.check_possible(target.upper, sample.name_rows)
     counts = weight if sample.weighting == "count" else None
     if isinstance(bounds, str):
         check_choice("bounds", bounds, ["auto"])
@@ -164,7 +160,7 @@ def _with_end_brackets(outcome: Outcome, target: Intervals, counts: Floats | Non
 
     def is_bracket(edge: float, rows: Mask) -> bool:
         size = rows.sum() if counts is None else counts @ rows
-        return low < edge < high and size >= _LEAST_PILE
+        return bool(low < edge < high and size >= _LEAST_PILE)
 
     has_floor = low > (0 if outcome.family.log else -np.inf)
     if has_floor and is_bracket(first, (target.lower <= low) & (target.upper == first)):

@@ -146,12 +146,8 @@ class ProbabilisticModel(IntervalRegressor):
             target = _own(_ends(given.get("lower"), given.get("upper"), rows.n_given), rows)
         lower = np.where(target.missing, -np.inf, target.lower)
         upper = np.where(target.missing, np.inf, target.upper)
-        family = self._family_
-        if what == "impute" and (impossible := family.impossible(upper)).any():
-            raise ValueError(
-                f"The {family} family needs a positive outcome, but the target is 0 or less in "
-                f"{rows.name_rows(impossible)}."
-            )
+        if what == "impute":
+            self._family_.check_possible(upper, rows.name_rows)
         return Quantity(what, lower=lower, upper=upper)
 
 
