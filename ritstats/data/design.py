@@ -100,10 +100,6 @@ class Design(ABC):
         """The coefficients' names, with the intercept first."""
         return ["Intercept"] * self.intercept + self.columns
 
-    def variables_by_term(self) -> list[list[Any]]:
-        """The variables that each term reads."""
-        return [[name] for name in self.variables]
-
     def columns_by_term(self) -> dict[str, list[int]]:
         """Each term's positions among ``columns``, with a factor's levels together."""
         return {name: [j] for j, name in enumerate(self.columns)}

@@ -70,9 +70,6 @@ class FormulaDesign(Design):
         self.logical = logical_variables(side)
         self.unrepeatable: list[str] = []  # terms whose value in a row depends on other rows
 
-    def variables_by_term(self) -> list[list[Any]]:
-        return [variables_of([term], self.variables) for term in self.side]
-
     def columns_by_term(self) -> dict[str, list[int]]:
         return {
             str(term): [j - self.intercept for j in places]
@@ -91,9 +88,9 @@ class FormulaDesign(Design):
         return None
 
     def part(self, variable: Any) -> Design:
-        terms = zip(self.side, self.variables_by_term(), strict=True)
+        terms = [term for term in self.side if variable in variables_of([term], self.variables)]
         part = copy(self)
-        part.side = SimpleFormula([term for term, used in terms if variable in used])
+        part.side = SimpleFormula(terms)
         part.spec, part.intercept = self.spec.subset(part.side), False
         part.variables = variables_of(part.side, self.variables)
         part.factors = [name for name in self.factors if name in part.variables]

@@ -98,11 +98,9 @@ def _mean(values: Floats, sample: Sample) -> tuple[float, float]:
     with np.errstate(invalid="ignore", over="ignore"):  # a log-likelihood can be -inf
         mean = np.average(values, weights=weight)
         pull = weight * (values - mean)
-        squares = pull**2 / weight if sample.weighting == "count" else pull**2
+        squares = pull**2 / sample.copies
         if sample.cluster is not None:
             squares = np.bincount(sample.cluster, pull).astype(float) ** 2
-    n_units = (
-        weight.sum() if sample.weighting == "count" and sample.cluster is None else len(squares)
-    )
+    n_units = sample.copies.sum() if sample.cluster is None else len(squares)
     variance = squares.sum() * n_units / (n_units - 1) if n_units > 1 else np.nan
     return float(mean), float(np.sqrt(variance) / weight.sum())

@@ -126,6 +126,7 @@ def _simulate(posterior: Any, chosen: Any, edges: Floats, generator: Any) -> Flo
     sample, size = posterior.sample, len(edges) - 1
     by_table = sample.has_whole_counts and sample.n_observations > size * len(sample)
     cells = size * len(sample) if by_table else max(sample.n_observations, len(sample))
+    weight = None if sample.has_whole_counts else sample.weight  # copies are drawn one by one
     found = []
     blocks = np.array_split(chosen, min(int(len(chosen) * cells // _BLOCK_CELLS) + 1, len(chosen)))
     for block in progress(blocks, "Simulating"):
@@ -135,9 +136,7 @@ def _simulate(posterior: Any, chosen: Any, edges: Floats, generator: Any) -> Flo
             continue
         for y in replicate(part, part.parameters, None, 1, generator)["y"].to_numpy()[0]:
             bracket = np.clip(np.searchsorted(edges, y) - 1, 0, size - 1)
-            found.append(
-                np.bincount(bracket, None if sample.has_whole_counts else sample.weight, size)
-            )
+            found.append(np.bincount(bracket, weight, size))
     return np.array(found)
 
 

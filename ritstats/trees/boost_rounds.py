@@ -11,12 +11,12 @@ from ..extras import require
 from ..likelihood.families import Family
 from ..likelihood.kernel import Bounds
 from ..likelihood.scale import fit_constant, step_log_scale
+from ..numerics.basis import blocks
 from ..numerics.crossfit import Folds
 from ..progress import progress
 
 LEARNING_RATE = 0.08
 _PATIENCE, _LONGEST = 2.0, 200.0  # in rounds times the learning rate
-_BLOCK_ROWS = 2000
 _CELLS_FOR_THREADS = 100_000  # on less, threads wait longer than they work
 _LEAST_GAIN = 2e-3  # per unit of information; about 0.4% of the squared error
 
@@ -127,8 +127,7 @@ def boost(
 def _terms(family: Family, ends: Bounds, loc: Floats, log_scale: float) -> Floats:
     """``family.terms`` for every fold and row, a cache's worth of rows at a time."""
     terms = np.empty((6, *loc.shape))
-    for start in range(0, loc.shape[1], _BLOCK_ROWS):
-        rows = slice(start, start + _BLOCK_ROWS)
+    for rows in blocks(loc.shape[1], len(terms) * len(loc)):
         terms[:, :, rows] = family.terms(ends.take(rows), loc[:, rows], log_scale)
     return terms
 

@@ -40,13 +40,8 @@ class TreeModel(IntervalRegressor):
         )
         _refuse_one_sided(sample.target)
         self._features_ = Features(sample)
-        weight = sample.row_weights
-        sizes = np.maximum(weight, 1) if sample.weighting == "count" else np.ones(len(sample))
-        return (
-            Grower(self._features_.matrix(sample.X), sample.target, self.settings_),
-            weight,
-            sizes,
-        )
+        grower = Grower(self._features_.matrix(sample.X), sample.target, self.settings_)
+        return grower, sample.row_weights, np.maximum(sample.copies, 1)
 
     @property
     def feature_importances_(self) -> Floats:
