@@ -57,7 +57,7 @@ LAYERS = [
     {"data"},
     {"losses", "metrics", "simulate", "numerics"},
     {"base"},
-    {"linear", "likelihood", "distributions"},
+    {"linear", "likelihood", "prediction", "distributions"},
     {"trees", "deep"},
     {"ensemble", "conformal", "active"},
     {"datasets", "theory", "plots", "experiments"},

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..data.sample import Sample
 from ..likelihood.laws import ExtremeValue
-from ..likelihood.outcome import Outcome, read_outcome
+from ..prediction.outcome import Outcome, read_outcome
 from .backbone import Backbone, Defaults, Items
 from .batches import JoinedSource, Split, describe_row, draw_splits
 from .devices import Placement

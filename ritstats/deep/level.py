@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 
 from ..arrays import Floats
 from ..data.sample import Sample
-from ..likelihood.outcome import Outcome
+from ..prediction.outcome import Outcome
 
 _MOST_HALVINGS = 2000  # enough for any range of float64
 _LARGEST_ERROR = 1e150

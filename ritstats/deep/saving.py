@@ -12,7 +12,7 @@ from ..data.formula_design import FormulaDesign
 from ..data.formula_target import FormulaTarget
 from ..data.messages import list_values
 from ..data.sample import Recipe
-from ..likelihood.outcome import Outcome
+from ..prediction.outcome import Outcome
 from . import archive
 from .backbone import Backbone
 from .custom import Custom

@@ -7,8 +7,8 @@ import numpy as np
 from ..arrays import Floats
 from ..data.intervals import Intervals
 from ..likelihood.families import get_family
-from ..likelihood.outcome import Outcome
 from ..likelihood.scale import LEAST_LOG_SCALE, fit_constant, log_scale_prior
+from ..prediction.outcome import Outcome
 from ..progress import progress
 from .columns import Inputs
 from .kernel import Kernel

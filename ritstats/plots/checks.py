@@ -10,8 +10,8 @@ from ..arrays import Floats, Mask, Positions
 from ..base import read_level
 from ..data.intervals import Intervals
 from ..data.messages import check_choice, read_count
-from ..likelihood.outcome import weighted_quantiles
 from ..likelihood.turnbull import turnbull
+from ..prediction.outcome import weighted_quantiles
 from ..summary import wald_limits
 from .canvas import BLUE, GREY, INK, ORANGE, PINK, Style, add_legend, get_axes, plain, set_scale
 from .fits import MAX_ROWS

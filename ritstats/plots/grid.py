@@ -12,7 +12,7 @@ from ..arrays import Floats
 from ..data.frames import as_floats
 from ..data.messages import list_values, unknown_columns
 from ..likelihood.effects import count_codes
-from ..likelihood.outcome import weighted_quantiles
+from ..prediction.outcome import weighted_quantiles
 from .canvas import name_ticks, plain, set_scale, short
 from .models import Model
 from .observed import Observed

@@ -12,12 +12,12 @@ from ..data.messages import check_number, read_count
 from ..data.sample import Rows, Sample
 from ..extras import require
 from ..likelihood.families import get_family
-from ..likelihood.outcome import LatentModel, read_outcome
 from ..likelihood.probabilistic import as_modelled
 from ..likelihood.scale import for_new_rows
 from ..numerics.basis import is_large
 from ..numerics.crossfit import draw_folds
 from ..numerics.ranks import Ranks
+from ..prediction.outcome import LatentModel, read_outcome
 from ..progress import working
 from ..summary import Summary
 from .boost_rounds import LEARNING_RATE, Boosted, boost, tree_settings

@@ -9,7 +9,7 @@ import ritstats as rs
 from ritstats.data.sample import read_sample
 from ritstats.deep.level import about_best_constant, levelled
 from ritstats.likelihood.families import get_family
-from ritstats.likelihood.outcome import Outcome, read_outcome
+from ritstats.prediction.outcome import Outcome, read_outcome
 from tests.deep.cases import curve, quick
 
 # Two groups of lognormal values. The largest 1% hold a third of the sum.

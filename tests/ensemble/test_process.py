@@ -15,8 +15,8 @@ from ritstats.ensemble import evidence, propagation
 from ritstats.ensemble.columns import Columns
 from ritstats.ensemble.kernel import Kernel
 from ritstats.ensemble.propagation import NORMAL
-from ritstats.likelihood.outcome import read_outcome
 from ritstats.numerics.crossfit import draw_folds
+from ritstats.prediction.outcome import read_outcome
 
 RNG = np.random.default_rng(0)
 X = RNG.lognormal(size=(30, 2))

@@ -13,11 +13,11 @@ from ..arrays import Floats, Mask
 from ..data.intervals import Intervals, as_bounds
 from ..data.messages import check_choice
 from ..data.sample import Rows, Sample
-from .cut_off import CutOff, EvenEnds, opened
-from .families import Family
-from .kernel import Bounds
-from .probabilistic import Distribution, ProbabilisticModel
-from .quantities import Quantity
+from ..likelihood.families import Family
+from ..likelihood.kernel import Bounds
+from ..likelihood.probabilistic import Distribution, ProbabilisticModel
+from ..likelihood.quantities import Quantity
+from .bounded import CutOff, EvenEnds, opened
 
 _LEAST_PILE = 5
 

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 
 import ritstats as rs
 from ritstats.likelihood.families import get_family
-from ritstats.likelihood.outcome import Outcome
 from ritstats.likelihood.quantities import Quantity
+from ritstats.prediction.outcome import Outcome
 
 INF = np.inf
 GRID = (np.arange(50_000) + 0.5) / 50_000

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from . import predictions
-from .probabilistic import Distribution
-from .quantities import Quantity
+from ..likelihood import predictions
+from ..likelihood.probabilistic import Distribution
+from ..likelihood.quantities import Quantity
 
 
 def opened(lower: Floats, upper: Floats, low: Any, high: Any) -> tuple[Floats, Floats]:

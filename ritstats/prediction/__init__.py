@@ -1,0 +1,1 @@
+"""What every fitted distribution offers: quantiles, probabilities, means and imputations."""
