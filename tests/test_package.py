@@ -53,7 +53,7 @@ def test_main_prints_both_fits_without_a_warning():
 
 
 LAYERS = [
-    {"arrays", "extras", "files", "progress", "summary"},
+    {"arrays", "extras", "files", "progress", "summary", "threads"},
     {"data"},
     {"losses", "metrics", "simulate", "numerics"},
     {"base"},

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats, Mask, Positions
-from ..numerics.kernels import in_background
+from ..threads import in_background
 from .budget import Budget
 from .lagrangian import Relaxation
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arrays import Floats, Positions
 from ..data.sample import Sample
+from ..threads import thread_pool
 from .backbone import PyTree, Source
 from .steps import batch_limits
 
@@ -88,17 +89,14 @@ def describe_row(source: Source) -> PyTree:
 
 def prefetch(load: Callable[[Any], Item], requests: Iterable[Any]) -> Iterator[Item]:
     """``map(load, requests)``, working a fixed few items ahead on another thread."""
-    pool = ThreadPoolExecutor(1)
     waiting: deque[Future[Item]] = deque()
-    try:
+    with thread_pool(1) as pool:
         for request in requests:
             waiting.append(pool.submit(load, request))
             if len(waiting) > _AHEAD:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 class JoinedSource(Source):

@@ -1,7 +1,6 @@
 """The one training loop, for every backbone and loss."""
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ import joblib
 import numpy as np
 
 from ..progress import progress_bar
+from ..threads import thread_pool
 from . import steps
 from .backbone import Backbone, Defaults, Network, PyTree, Source
 from .batches import Split, describe_row, power_of_two
@@ -157,7 +157,7 @@ def _run(job: Job, feed: Feed, groups: list[Group], identity: dict[str, str]) ->
     n_threads = joblib.effective_n_jobs(n_jobs) if side_by_side else 1
     with (
         progress_bar(epochs * len(groups), "Epochs") as bar,
-        ThreadPoolExecutor(min(n_threads, len(groups))) as pool,
+        thread_pool(min(n_threads, len(groups))) as pool,
     ):
         bar.update(sum(group.epoch for group in groups))
         advance = partial(_advance, feed, epochs, bar.update)

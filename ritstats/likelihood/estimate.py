@@ -12,13 +12,13 @@ from ..data.messages import check_number
 from ..data.sample import Rows, Sample
 from ..numerics.basis import Basis, blocks
 from ..numerics.separation import explain_separation, find_separation
+from ..threads import parallel_map
 from . import existence, newton
 from .families import Family
 from .limit import Limit, take_limit
 from .objective import CHUNK_ROWS, Objective, Point
 from .predictor import Predictor, chain
 from .starts import starting_points
-from .threads import parallel_map
 
 LOG_SCALE = "Log(scale)"
 

@@ -8,14 +8,13 @@ numba renews a cached kernel only when its own file changes. After editing a hel
 in other files call, delete the ``__pycache__`` beside them.
 """
 
-import os
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
+
+from ..threads import in_background
 
 
 def _compiler(**options: Any) -> Any:
@@ -32,17 +31,6 @@ helper = _compiler(no_cpython_wrapper=True, forceinline=True, _nrt=False)
 # Waking a thread takes about as long as this many coordinate differences.
 _WORK_PER_THREAD = 1_500_000
 _LONG_WORK = 5e9  # about a tenth of a second
-
-
-@cache
-def _executor(process: int) -> ThreadPoolExecutor:
-    """One set of threads per process, since a forked child inherits none of its parent's."""
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="ritstats")
-
-
-def in_background(task: Callable[..., Any], *args: Any) -> Future:
-    """Start ``task(*args)`` on one of the package's threads."""
-    return _executor(os.getpid()).submit(task, *args)
 
 
 def in_threads(task: Callable[..., Any], work: float, *args: Any) -> list[Any]:

@@ -1,19 +1,18 @@
 """Grow trees on rows that are sorted once, alone or many at a time on threads."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count, takewhile
 from threading import Event
 from typing import Any, TypeVar
 
 import numpy as np
-from joblib import effective_n_jobs
 
 from .. import losses
 from ..arrays import Floats
 from ..data.intervals import Intervals
 from ..progress import progress
+from ..threads import thread_pool
 from .splitting import HALF, KNOT, NODE, ROW, grow_nodes
 from .tree import Tree
 
@@ -141,11 +140,10 @@ def on_threads(
                 raise InterruptedError
             yield step
 
-    pool = ThreadPoolExecutor(effective_n_jobs(n_jobs), thread_name_prefix="ritstats")
-    try:
-        results = pool.map(lambda item: task(item, watch), items)
-        for _ in progress(items, label):
-            yield next(results)
-    finally:
-        stopped.set()
-        pool.shutdown(cancel_futures=True)
+    with thread_pool(n_jobs) as pool:
+        try:
+            results = pool.map(lambda item: task(item, watch), items)
+            for _ in progress(items, label):
+                yield next(results)
+        finally:
+            stopped.set()

@@ -26,7 +26,7 @@ def test_many_sorted_copies_equal_weights(family, options):
 
 
 def test_threads_do_not_change_a_digit(monkeypatch):
-    monkeypatch.setattr("ritstats.likelihood.threads._FEWEST_CELLS", 0)
+    monkeypatch.setattr("ritstats.threads._FEWEST_CELLS", 0)
     df = survey(70_000)
     with threadpool_limits(1):
         alone = fit(df)

@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from joblib import cpu_count
 
 from ...arrays import Positions
 from ...progress import progress
+from ...threads import thread_pool
 from ..backbone import Items, Source
 from .pixels import Range, decode, is_path, resize, to_rgb
 
@@ -87,7 +86,7 @@ class Images:
 
         starts, n_tried = range(1, len(rows), _CHUNK), 1
         threaded = attempt(rows[0]) >= _THREADED_SIDE
-        with ThreadPoolExecutor(cpu_count()) as pool:  # Pillow works without the GIL
+        with thread_pool(-1) as pool:  # Pillow works without the GIL
             for start in progress(starts, label) if len(starts) > 1 else starts:
                 sides = list((pool.map if threaded else map)(attempt, rows[start : start + _CHUNK]))
                 n_tried, threaded = n_tried + len(sides), sum(sides) >= _THREADED_SIDE * len(sides)
