@@ -170,7 +170,7 @@ def factor_columns(frame: pd.DataFrame | None, formula: str | None) -> list[pd.S
         return []
     names, code = list(frame.columns), ""
     if formula is not None:
-        from ..data.formula import factors_of, parse, variables_of
+        from ..data.design.parsing import factors_of, parse, variables_of
 
         side = parse(formula, frame.columns).rhs
         if isinstance(side, tuple):  # parts split by |, which the estimator will refuse

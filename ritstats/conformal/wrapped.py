@@ -90,7 +90,7 @@ def target_reader(table: Table, y: Any, formula: str | None, model: Any) -> Reci
     """A recipe for the target alone. The estimator has its own for the covariates."""
     target = None
     if formula is not None:
-        from ..data.formula_target import FormulaTarget
+        from ..data.design.formula_target import FormulaTarget
 
         if y is not None:
             raise ValueError("The formula names the target, so call fit(data) without y.")

@@ -10,11 +10,11 @@ import pandas as pd
 
 from ..arrays import Floats, Mask, Positions
 from .design import Design, Table
+from .design.recipe import Reader, Recipe, look_up, new_recipe
 from .frames import as_floats
 from .intervals import Intervals
 from .messages import check_choice, describe_rows, list_values
 from .order import check_order
-from .recipe import Reader, Recipe, look_up, new_recipe
 
 Weighting = Literal["none", "count", "survey"]
 

@@ -162,8 +162,8 @@ def item_recipe(table: Table, skip: Collection[str], formula: str | None, missin
 
 
 def _read_formula(formula: str, frame: pd.DataFrame, skip: Collection[str]) -> tuple[Any, list]:
-    from ..data.formula import is_name, parse, variables_of
-    from ..data.formula_target import FormulaTarget
+    from ..data.design.formula_target import FormulaTarget
+    from ..data.design.parsing import is_name, parse, variables_of
 
     target = FormulaTarget(formula, frame)
     others = [name for name in frame.columns if name not in (*skip, *target.variables)]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..data.design import ColumnDesign, RowNamer, Table
-from ..data.formula_design import FormulaDesign
-from ..data.formula_target import FormulaTarget
+from ..data.design.formula import FormulaDesign
+from ..data.design.formula_target import FormulaTarget
 from ..data.messages import list_values
 from ..data.sample import Recipe
 from ..prediction.outcome import Outcome

@@ -81,7 +81,7 @@ def _read_target(X: Any, y: Any, models: Mapping[str, Any]) -> tuple[Intervals, 
         columns += _copied_columns(X, y)
     for name, model in models.items():
         if formula := formula_of(model):
-            from ..data.formula_target import FormulaTarget
+            from ..data.design.formula_target import FormulaTarget
 
             frame = Table(X).need_frame(f"The formula of {name!r}")
             left = FormulaTarget(formula, frame)
@@ -110,7 +110,7 @@ def _shown(model: Any, X: Any, ends: list[Any], spent: list[str]) -> Any:
         return X
     if not (formula := formula_of(model)):
         return X.drop(columns=ends + spent, errors="ignore")
-    from ..data.formula_design import FormulaDesign
+    from ..data.design.formula import FormulaDesign
 
     every, meant = (
         FormulaDesign(formula, X, True, skip).variables for skip in (ends, ends + spent)
@@ -123,7 +123,7 @@ def _shown(model: Any, X: Any, ends: list[Any], spent: list[str]) -> Any:
 def _patterns(model: Any, X: Any, ends: list[Any]) -> Any:
     """A number for each row, equal where the model's covariates are."""
     if formula := formula_of(model):
-        from ..data.formula_design import FormulaDesign
+        from ..data.design.formula import FormulaDesign
 
         X = X[FormulaDesign(formula, X, True, ends).variables]
     if np.ndim(X) > 2 or any(map(np.ndim, np.asarray(X[:1]).flat)):  # images count as distinct

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ..base import read_level
-from ..data.formula_design import FormulaDesign
+from ..data.design.formula import FormulaDesign
 from ..data.messages import check_choice, read_count
 from .canvas import (
     GREY,

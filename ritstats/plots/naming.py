@@ -4,7 +4,7 @@ import ast
 import re
 from typing import Any
 
-from ..data.formula_target import FormulaTarget
+from ..data.design.formula_target import FormulaTarget
 from ..data.frames import as_frame
 
 _ENDS = "l|lo|low|lower|min|left|from|start|u|r|hi|high|upper|max|right|to|end|stop"

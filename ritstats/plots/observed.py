@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 
 from ..arrays import Floats, Positions
 from ..data.design import Table
-from ..data.formula_target import FormulaTarget
+from ..data.design.formula_target import FormulaTarget
 from ..data.frames import as_covariate, as_frame, as_series, select_columns
 from ..data.intervals import Intervals
 from ..data.order import check_order

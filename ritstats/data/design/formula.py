@@ -12,18 +12,10 @@ from formulaic.transforms import TRANSFORMS, C
 from formulaic.utils.null_handling import find_nulls
 from formulaic.utils.stateful_transforms import stateful_eval
 
-from ..arrays import Floats, Mask
-from .design import (
-    Columns,
-    Design,
-    RowNamer,
-    Table,
-    level_codes,
-    read_covariates,
-    read_like_before,
-    refuse_oversized,
-)
-from .formula import (
+from ...arrays import Floats, Mask
+from ..messages import describe_rows, list_values
+from .base import Design
+from .parsing import (
     explained,
     factors_of,
     is_name,
@@ -32,7 +24,15 @@ from .formula import (
     parse,
     variables_of,
 )
-from .messages import describe_rows, list_values
+from .table import Table
+from .variables import (
+    Columns,
+    RowNamer,
+    level_codes,
+    read_covariates,
+    read_like_before,
+    refuse_oversized,
+)
 
 
 def _categorical(data: Any, *args: Any, levels: Any = None, **options: Any) -> Any:

@@ -8,11 +8,11 @@ from formulaic import SimpleFormula
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.stateful_transforms import stateful_eval
 
-from .formula import EXAMPLE, explained, factors_of, is_name, parse, variables_of
-from .frames import as_series, select_columns
-from .intervals import Intervals
-from .messages import describe_rows
-from .target import as_intervals, holds_intervals
+from ..frames import as_series, select_columns
+from ..intervals import Intervals
+from ..messages import describe_rows
+from ..target import as_intervals, holds_intervals
+from .parsing import EXAMPLE, explained, factors_of, is_name, parse, variables_of
 
 _MOST_LABELS = 1000
 

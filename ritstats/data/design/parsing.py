@@ -12,7 +12,7 @@ from formulaic.parser.types import Factor
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.code import sanitize_variable_names
 
-from .messages import unknown_columns
+from ..messages import unknown_columns
 
 EXAMPLE = '"interval(lo, hi) ~ x1 + x2"'
 _LOGICAL = (ast.Invert, ast.BitAnd, ast.BitOr, ast.BitXor)

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Mask
-from .design import ColumnDesign, Design, Table, take_rows
-from .frames import as_factor, as_floats, select_columns
-from .intervals import Intervals
-from .order import check_order
-from .target import as_intervals
+from ...arrays import Mask
+from ..frames import as_factor, as_floats, select_columns
+from ..intervals import Intervals
+from ..order import check_order
+from ..target import as_intervals
+from .base import Design
+from .columns import ColumnDesign
+from .table import Table
+from .variables import take_rows
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ def new_recipe(
     """The recipe for numbers and factors. Columns in ``skip`` play another part."""
     if formula is None and not formulas:
         return Recipe(ColumnDesign(table, bool(intercept), skip), None, {}, missing)
-    from .formula_design import FormulaDesign
+    from .formula import FormulaDesign
     from .formula_target import FormulaTarget
 
     frame = table.need_frame("A formula")

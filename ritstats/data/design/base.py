@@ -1,0 +1,79 @@
+"""What every design offers: named terms, and their matrix for fitted and new rows."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import Floats, Mask
+from .table import Table
+from .variables import Columns, RowNamer
+
+
+class Design(ABC):
+    """The recipe for a matrix of covariates.
+
+    Attributes
+    ----------
+    variables : list
+        The columns of the user's data that it reads.
+    columns : list of str
+        The names of the matrix's columns. The intercept is never among them.
+    intercept : bool
+    """
+
+    variables: list[Any]
+    columns: list[str]
+    intercept: bool
+    owner = "the fit"  # for error messages
+
+    @property
+    def terms(self) -> list[str]:
+        """The coefficients' names, with the intercept first."""
+        return ["Intercept"] * self.intercept + self.columns
+
+    def columns_by_term(self) -> dict[str, list[int]]:
+        """Each term's positions among ``columns``, with a factor's levels together."""
+        return {name: [j] for j, name in enumerate(self.columns)}
+
+    def terms_inside_others(self) -> set[str]:
+        """The terms that are part of an interaction."""
+        return set()
+
+    def coding(self, term: str) -> pd.DataFrame | None:
+        """If the term is one factor: the values of its columns, with a row for each level."""
+        return None
+
+    def part(self, variable: Any) -> "Design":
+        """The learned design of just the terms that read the variable."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def read(self, table: Table) -> Columns | Floats:
+        """The variables in all rows, missing values included."""
+
+    @abstractmethod
+    def learn(self, values: Any, n_rows: int, name_rows: RowNamer) -> Floats:
+        """Fix the levels and transforms from complete rows, and return their matrix."""
+
+    @abstractmethod
+    def encode(self, values: Any, n_rows: int, name_rows: RowNamer) -> Floats:
+        """The matrix of complete new rows."""
+
+    def find_missing(self, values: Columns | Floats, name_rows: RowNamer) -> dict[str, Mask]:
+        """The rows that each variable lacks. An infinite value is an error."""
+        if not isinstance(values, dict):
+            with np.errstate(all="ignore"):
+                suspect = ~np.isfinite(np.ones(len(values)) @ values)  # one fast pass
+            values = {self.variables[j]: values[:, j] for j in np.flatnonzero(suspect)}
+        missing = {}
+        for name, column in values.items():
+            if isinstance(column, np.ndarray) and (infinite := np.isinf(column)).any():
+                raise ValueError(
+                    f"Column {name!r} is infinite (inf) in {name_rows(infinite)}. Replace those "
+                    "values, or mark them as missing."
+                )
+            if (lacking := pd.isna(column)).any():
+                missing[f"column {name!r}"] = lacking
+        return missing

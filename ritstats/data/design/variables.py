@@ -1,0 +1,70 @@
+"""The variables that a design reads from a table: numbers and factors."""
+
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import Floats, Mask
+from ..frames import as_covariate, as_floats, refuse_mistyped_factor, select_columns
+from ..messages import list_values
+
+Columns = dict[Any, Floats | pd.Categorical]
+Values = TypeVar("Values", bound=Columns | Floats)
+RowNamer = Callable[[Mask], str]
+
+_LARGEST_MATRIX = 2**30  # cells made by expanding factors: 8 GiB
+
+
+def read_covariates(frame: pd.DataFrame, names: list[Any], bare: Collection[Any]) -> Columns:
+    """Columns for fitting. Text in the ``bare`` ones must be plausible as a factor."""
+    values = {}
+    for name, column in select_columns(frame, names).items():
+        values[name] = found = as_covariate(column, name)
+        if isinstance(found, pd.Categorical) and name in bare:
+            refuse_mistyped_factor(column, found, name)
+    return values
+
+
+def read_like_before(frame: pd.DataFrame, names: list[Any], factors: Collection[Any]) -> Columns:
+    """Columns for prediction, each of the kind that it had at fitting."""
+    return {
+        name: pd.Categorical(as_covariate(column, name))
+        if name in factors
+        else as_floats(column, f"Column {name!r}")
+        for name, column in select_columns(frame, names).items()
+    }
+
+
+def level_codes(values: Any, levels: Any, name: Any, name_rows: RowNamer) -> Any:
+    """Each value's position among ``levels``; a level that is not there is an error."""
+    factor = pd.Categorical(values)
+    position = {level.strip(): c for c, level in enumerate(levels) if isinstance(level, str)}
+    position |= {level: code for code, level in enumerate(levels)}
+    codes = np.array([position.get(level, -1) for level in factor.categories] + [-1])[factor.codes]
+    if (unseen := (codes < 0) & (factor.codes >= 0)).any():
+        raise ValueError(
+            f"{name!r} has the new level {list_values(factor[unseen].unique())} in "
+            f"{name_rows(unseen)}; the model knows {list_values(levels)}. Recode or remove those "
+            "rows, or fit on data that include the level."
+        )
+    return codes
+
+
+def refuse_oversized(n_rows: int, level_counts: dict[Any, int]) -> None:
+    """Refuse, before any memory is spent, factors whose indicators would not fit in it."""
+    if n_rows * sum(level_counts.values()) > _LARGEST_MATRIX:
+        name = max(level_counts, key=level_counts.__getitem__)
+        raise ValueError(
+            f"Column {name!r} has {level_counts[name]:,} levels, and the indicators of {n_rows:,} "
+            "rows would pass the limit of 8 GiB. Leave it out if it is an identifier, or merge "
+            "its rare levels."
+        )
+
+
+def take_rows(values: Values, rows: Mask) -> Values:
+    """The same variables in fewer rows."""
+    if isinstance(values, dict):
+        return cast(Values, {name: column[rows] for name, column in values.items()})
+    return cast(Values, values[rows])
