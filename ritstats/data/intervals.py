@@ -1,6 +1,7 @@
 """The one checked representation of an interval outcome."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from typing import Any, Literal
 
 import numpy as np
@@ -25,9 +26,14 @@ class Intervals:
     Parameters
     ----------
     lower, upper : array-like of shape (n,)
-        The bounds, paired by position. They are copied.
+        The bounds, which are copied. One number serves every row.
     closed : {"right", "left", "both", "neither"}
         Which ends belong to the interval. Only ``turnbull`` and the hit rate depend on it.
+
+    Attributes
+    ----------
+    index : pandas.Index or None
+        The index of pandas input, by which a fit checks that these rows are in the order of X.
 
     Examples
     --------
@@ -38,12 +44,15 @@ class Intervals:
     lower: Floats
     upper: Floats
     closed: Closed
+    index: pd.Index | None
 
     def __init__(self, lower: Any, upper: Any, closed: Closed = "right") -> None:
         check_choice("closed", closed, ["right", "left", "both", "neither"])
         check_order({"lower": lower, "upper": upper})
-        low = np.array(as_floats(lower, "The lower bound"))
-        high = np.array(as_floats(upper, "The upper bound"))
+        index = _first_index(lower, upper)
+        low, high = _read_bound(lower, "The lower bound"), _read_bound(upper, "The upper bound")
+        if _is_one_value(lower) != _is_one_value(upper):
+            low, high = (np.array(ends) for ends in np.broadcast_arrays(low, high))
         if low.shape != high.shape:
             raise ValueError(
                 f"The bounds differ in length: lower has shape {low.shape}, upper {high.shape}."
@@ -59,14 +68,23 @@ class Intervals:
             if wrong.any():
                 first = wrong.argmax()
                 raise ValueError(
-                    f"{fault} in {describe_rows(wrong, labels_of(lower))}, "
+                    f"{fault} in {describe_rows(wrong, index)}, "
                     f"as in ({low[first]:.15g}, {high[first]:.15g}). {way_out}"
                 )
-        self._store(low, high, closed)
+        self.closed = closed
+        self._store(low, high, index)
 
-    def _store(self, lower: Floats, upper: Floats, closed: Closed) -> None:
+    def _store(self, lower: Floats, upper: Floats, index: pd.Index | None) -> "Intervals":
         lower.flags.writeable = upper.flags.writeable = False  # checked once, so never edited
-        self.lower, self.upper, self.closed = lower, upper, closed
+        self.lower, self.upper, self.index = lower, upper, index
+        return self
+
+    def with_index(self, index: Any) -> "Intervals":
+        """The same rows under another index. With None, a fit pairs them with X by position."""
+        index = index if index is None or isinstance(index, pd.Index) else pd.Index(index)
+        if index is not None and len(index) != len(self):
+            raise ValueError(f"The index has {len(index):,} labels for {len(self):,} rows.")
+        return copy(self)._store(self.lower, self.upper, index)
 
     @classmethod
     def parse(
@@ -109,7 +127,7 @@ class Intervals:
         lower, upper, implied = read_brackets(
             as_series(values, "values"), na_values, decimal, thousands, close_gaps, dilution
         )
-        return cls(lower, upper, closed or implied)
+        return cls(lower, upper, closed or implied).with_index(labels_of(values))
 
     @classmethod
     def from_codes(cls, codes: Any, edges: Any, closed: Closed = "right") -> "Intervals":
@@ -130,7 +148,8 @@ class Intervals:
                 f"{describe_rows(wrong)}. If the codes start at 1, subtract 1."
             )
         at = numbers.astype(np.intp)
-        return cls(np.append(cuts[:-1], np.nan)[at], np.append(cuts[1:], np.nan)[at], closed)
+        lower, upper = np.append(cuts[:-1], np.nan)[at], np.append(cuts[1:], np.nan)[at]
+        return cls(lower, upper, closed).with_index(labels_of(codes))
 
     @classmethod
     def from_bids(cls, bids: Any, answers: Any, closed: Closed = "right") -> "Intervals":
@@ -170,7 +189,8 @@ class Intervals:
                 "and no to one that is not higher. Correct them, or mark them as missing."
             )
         silent = np.isnan(said).all(axis=1)
-        return cls(np.where(silent, np.nan, lower), np.where(silent, np.nan, upper), closed)
+        lower[silent] = upper[silent] = np.nan
+        return cls(lower, upper, closed).with_index(_first_index(bids, answers))
 
     def transform(self, function: Callable[[Floats], Any]) -> "Intervals":
         """Apply an increasing function to both ends.
@@ -195,7 +215,8 @@ class Intervals:
         ordered = after[np.argsort(before)]
         if (ordered[1:] < ordered[:-1] - 1e-12 * np.abs(np.nan_to_num(ordered[:-1]))).any():
             raise ValueError("The function must be increasing, but it reverses some of the bounds.")
-        return Intervals(after[: len(self)], after[len(self) :], self.closed)
+        moved = Intervals(after[: len(self)], after[len(self) :], self.closed)
+        return copy(self)._store(moved.lower, moved.upper, self.index)
 
     @property
     def missing(self) -> Mask:
@@ -246,7 +267,11 @@ class Intervals:
 
     def to_frame(self) -> pd.DataFrame:
         """The bounds as the columns ``lower`` and ``upper``."""
-        return pd.DataFrame({"lower": self.lower, "upper": self.upper})
+        return pd.DataFrame({"lower": self.lower, "upper": self.upper}, index=self.index)
+
+    def to_numpy(self) -> Floats:
+        """The bounds as an array of shape (n, 2)."""
+        return np.column_stack([self.lower, self.upper])
 
     def __len__(self) -> int:
         return len(self.lower)
@@ -259,12 +284,13 @@ class Intervals:
             if len(rows) != 2 or not (rows[1] is Ellipsis or rows[1] == slice(None)):
                 raise IndexError("Index Intervals by rows; the columns are .lower and .upper.")
             rows = rows[0]
-        part = object.__new__(Intervals)
-        part._store(np.atleast_1d(self.lower[rows]), np.atleast_1d(self.upper[rows]), self.closed)
-        return part
+        if not isinstance(rows, slice):
+            rows = np.atleast_1d(rows) if np.size(rows) else np.empty(0, np.intp)
+        index = None if self.index is None else self.index[rows]
+        return copy(self)._store(self.lower[rows], self.upper[rows], index)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.asarray(np.column_stack([self.lower, self.upper]), dtype=dtype)
+        return np.asarray(self.to_numpy(), dtype=dtype)
 
     def __repr__(self) -> str:
         rows = [self._show(lower, upper) for lower, upper in self[:6]]
@@ -278,6 +304,18 @@ class Intervals:
         left = "[" if self.closed in ("left", "both") and lower > -np.inf else "("
         right = "]" if self.closed in ("right", "both") and upper < np.inf else ")"
         return f"{left}{lower:.10g}, {upper:.10g}{right}"
+
+
+def _first_index(*columns: Any) -> pd.Index | None:
+    return next((index for index in map(labels_of, columns) if index is not None), None)
+
+
+def _is_one_value(bound: Any) -> bool:
+    return pd.api.types.is_scalar(bound) or getattr(bound, "ndim", None) == 0
+
+
+def _read_bound(bound: Any, name: str) -> Floats:
+    return np.array(as_floats([np.asarray(bound).item()] if _is_one_value(bound) else bound, name))
 
 
 def as_edges(edges: Any) -> Floats:

@@ -10,6 +10,7 @@ from pandas.api.types import infer_dtype
 from .frames import as_floats, as_frame, as_series
 from .intervals import Intervals
 from .messages import describe_rows
+from .order import labels_of
 
 _LOWER, _UPPER = (
     rf"(?<![a-z])({words})(?![a-z])" for words in ("lo|low|lower|min", "hi|high|upper|max")
@@ -25,7 +26,7 @@ def as_intervals(target: Any) -> Intervals:
         target = _as_array(target)
         table = target if target.ndim != 1 else None
     if table is None:
-        return _from_column(as_series(target, "The target"))
+        return _from_column(as_series(target, "The target")).with_index(labels_of(target))
     if table.ndim != 2 or table.shape[1] not in (1, 2):
         hint = " Use np.column_stack([lower, upper])." if table.shape[:1] == (2,) else ""
         raise ValueError(
@@ -36,7 +37,8 @@ def as_intervals(target: Any) -> Intervals:
     if len(names) == 2 and re.search(_UPPER, names[0]) and re.search(_LOWER, names[1]):
         raise ValueError(f"The target's columns are {names}. Put the lower bound first.")
     columns = [c for _, c in table.items()] if isinstance(table, pd.DataFrame) else list(table.T)
-    return Intervals(*columns) if len(columns) == 2 else as_intervals(columns[0])
+    read = Intervals(*columns) if len(columns) == 2 else as_intervals(columns[0])
+    return read.with_index(labels_of(target))  # a polars frame has none
 
 
 def _as_array(target: Any) -> Any:

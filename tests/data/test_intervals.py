@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ from numpy import inf, nan
 from numpy.testing import assert_array_equal
 
 from ritstats import Intervals
+from ritstats.data.target import as_intervals
 
 
 def test_row_kinds():
@@ -117,3 +120,44 @@ def test_transform():
         Intervals([-1], [1]).transform(np.log)
     with pytest.raises(ValueError, match="increasing"):
         Intervals([1, 2], [1, 2]).transform(np.negative)
+
+
+def test_one_number_serves_every_row():
+    assert list(Intervals([1, 2, 3], inf)) == [(1, inf), (2, inf), (3, inf)]
+    assert list(Intervals(None, pd.Series([1, 2]))) == [(-inf, 1), (-inf, 2)]
+    assert list(Intervals(np.array(0), [1, nan])) == [(0, 1), (0, inf)]
+    assert list(Intervals(1, 2)) == [(1, 2)]
+
+
+LABELS = pd.Index(["c", "a", "b"])
+CODES = pd.Series([0, 1, 2], LABELS)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Intervals(CODES, [5, 5, 5]),
+        lambda: Intervals(-1, CODES),
+        lambda: Intervals.parse(pd.Series(["1-2", "2-3", "3+"], LABELS)),
+        lambda: Intervals.from_codes(CODES, [0, 1, 2, 3]),
+        lambda: Intervals.from_bids([4, 5, 6], CODES > 0),
+        lambda: as_intervals(CODES),
+        lambda: as_intervals(pd.cut(CODES, 2)),
+        lambda: as_intervals(pd.DataFrame({"lo": CODES, "hi": CODES + 1})),
+    ],
+)
+def test_the_index_of_pandas_input_is_remembered(make):
+    rows = pickle.loads(pickle.dumps(make().transform(np.exp)))
+    assert rows.index.equals(LABELS)
+    assert rows.to_frame().index.equals(LABELS)
+    for chosen, labels in [(1, "a"), ([2, 0], "bc"), (slice(1, 3), "ab"), (CODES > 0, "ab")]:
+        assert "".join(rows[chosen].index) == labels
+    assert len(rows[[]].index) == 0
+    assert rows.with_index(None).index is None
+    assert rows.index is not None
+
+
+def test_other_input_has_no_index():
+    assert Intervals([1], [2]).index is None
+    assert Intervals.parse(["1-2"])[:1].index is None
+    assert as_intervals({"lo": [1.5], "hi": [2.5]}).index is None
