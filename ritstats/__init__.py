@@ -30,7 +30,7 @@ _MODULES = (
     "theory",
 )
 _HOMES = {
-    "BayesianRegressor": "likelihood.bayesian",
+    "BayesianRegressor": "bayesian",
     "BoostedRegressor": "trees.boosting",
     "ConformalRegressor": "conformal",
     "EnsembleRegressor": "ensemble",
@@ -41,8 +41,8 @@ _HOMES = {
     "NeuralRegressor": "deep.regressor",
     "TreeRegressor": "trees.regressor",
     "identified_set": "linear.identified",
-    "log_likelihood_scorer": "likelihood.scoring",
-    "turnbull": "likelihood.turnbull",
+    "log_likelihood_scorer": "prediction.scoring",
+    "turnbull": "survival.turnbull",
 }
 
 __all__ = [*_HOMES, *_MODULES]
@@ -58,16 +58,16 @@ if TYPE_CHECKING:
     from . import plots as plots
     from . import simulate as simulate
     from . import theory as theory
+    from .bayesian import BayesianRegressor as BayesianRegressor
     from .conformal import ConformalRegressor as ConformalRegressor
     from .data.intervals import Intervals as Intervals
     from .deep.regressor import NeuralRegressor as NeuralRegressor
     from .ensemble import EnsembleRegressor as EnsembleRegressor
-    from .likelihood.bayesian import BayesianRegressor as BayesianRegressor
     from .likelihood.regressor import LikelihoodRegressor as LikelihoodRegressor
-    from .likelihood.scoring import log_likelihood_scorer as log_likelihood_scorer
-    from .likelihood.turnbull import turnbull as turnbull
     from .linear.identified import identified_set as identified_set
     from .linear.regressor import LinearRegressor as LinearRegressor
+    from .prediction.scoring import log_likelihood_scorer as log_likelihood_scorer
+    from .survival.turnbull import turnbull as turnbull
     from .trees.boosting import BoostedRegressor as BoostedRegressor
     from .trees.forest import ForestRegressor as ForestRegressor
     from .trees.regressor import TreeRegressor as TreeRegressor

@@ -12,9 +12,9 @@ import numpyro.distributions as dist
 from numpyro.distributions import constraints
 from numpyro.distributions.util import promote_shapes, validate_sample
 
-from .likelihood import laws, traced
-from .likelihood.families import Family, get_family
-from .likelihood.laws import Array
+from .families import Family, autodiff, get_family
+from .families import standard as laws
+from .families.standard import Array
 
 __all__ = ["Bracketed", "LocationScale", "RandomInterval"]
 
@@ -62,7 +62,7 @@ class LocationScale(dist.Distribution):
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         shape = self.shape(sample_shape)
-        match self.family.law:
+        match self.family.standard:
             case laws.StudentT(df):
                 z = jax.random.t(key, df, shape)
             case laws.Logistic():
@@ -255,7 +255,7 @@ def _interval_log_prob(base: Any, family: Family | None, lower: Array, upper: Ar
     xp = jnp if isinstance(lower, jax.Array) or isinstance(upper, jax.Array) else np
     with np.errstate(invalid="ignore"):  # reversed ends give NaN, which validation turns to -inf
         bounds = family.bounds(lower, upper, xp)
-    value = traced.log_prob(family, bounds, loc, log_scale)
+    value = autodiff.log_prob(family, bounds, loc, log_scale)
     return jnp.where(family.impossible(xp.asarray(upper)), -jnp.inf, value)
 
 

@@ -55,9 +55,9 @@ def test_main_prints_both_fits_without_a_warning():
 LAYERS = [
     {"arrays", "extras", "files", "progress", "summary", "threads"},
     {"data"},
-    {"losses", "metrics", "simulate", "numerics"},
+    {"losses", "metrics", "simulate", "numerics", "families"},
     {"base"},
-    {"linear", "likelihood", "prediction", "distributions"},
+    {"linear", "likelihood", "prediction", "distributions", "bayesian", "survival"},
     {"trees", "deep"},
     {"ensemble", "conformal", "active"},
     {"datasets", "theory", "plots", "experiments"},

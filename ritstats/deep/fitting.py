@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.sample import Sample
-from ..likelihood.laws import ExtremeValue
+from ..families.standard import ExtremeValue
 from ..prediction.outcome import Outcome, read_outcome
 from .backbone import Backbone, Defaults, Items
 from .batches import JoinedSource, Split, describe_row, draw_splits
@@ -112,7 +112,7 @@ def fit_networks(
         widening=[each.widening for each in used],
         example=describe_row(source),
     )
-    if isinstance(family.law, ExtremeValue):
+    if isinstance(family.standard, ExtremeValue):
         outputs = networks.outputs_of(own, items.name_rows)
         _refuse_outliers(outputs, targets[: len(sample)], sample, outcome)
     _refuse_blown_up(used, targets, models["learning_rate"][models["used"]].iloc[0])

@@ -7,8 +7,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..data.messages import describe_rows
-from ..likelihood.families import Family
-from ..likelihood.kernel import Bounds
+from ..families import Bounds, Family
 from .backbone import Items
 from .batches import Split
 from .devices import Placement

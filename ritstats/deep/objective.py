@@ -12,10 +12,8 @@ from .. import losses
 from ..arrays import Floats
 from ..data.intervals import Intervals
 from ..data.sample import Sample
-from ..likelihood import traced
-from ..likelihood.families import Family
-from ..likelihood.kernel import Bounds
-from ..likelihood.laws import ExtremeValue
+from ..families import Bounds, Family, autodiff
+from ..families.standard import ExtremeValue
 
 INTERVAL_MODELS = ("crm", "rann", "sinn")
 _ONE_POINT_RULES = ("left", "right", "mid")
@@ -83,15 +81,15 @@ def _surprise(family: Family, ends: Bounds, location: jax.Array, log_scale: jax.
     An extreme value's grows exponentially, so one outlier would overflow float32 before the scale
     could grow to meet it. Far out, it goes on as a logarithm instead.
     """
-    if not isinstance(family.law, ExtremeValue):
-        return -traced.log_prob(family, ends, location, log_scale)
+    if not isinstance(family.standard, ExtremeValue):
+        return -autodiff.log_prob(family, ends, location, log_scale)
     lower = jnp.maximum(ends.lower, -_FARTHEST)
     excess = (lower - location) * jnp.exp(-log_scale) - _STEEPEST
     far = excess > 0
     uninformative = Bounds(-np.inf, np.inf, 0.0, 0.0)
     near = jax.tree.map(partial(jnp.where, far), uninformative, ends)
     beyond = math.exp(_STEEPEST) * (1 + jnp.log1p(jnp.maximum(excess, 0)))
-    return jnp.where(far, beyond, -traced.log_prob(family, near, location, log_scale))
+    return jnp.where(far, beyond, -autodiff.log_prob(family, near, location, log_scale))
 
 
 def log_scale(outputs: losses.Array, xp: losses.Array = np) -> losses.Array:

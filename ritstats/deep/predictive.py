@@ -9,8 +9,8 @@ from sklearn.utils.metaestimators import available_if
 from ..arrays import Floats
 from ..base import read_level
 from ..data.sample import Rows
-from ..likelihood.probabilistic import Distribution, ProbabilisticModel
-from ..likelihood.quantities import Quantity
+from ..prediction.base import Distribution, ProbabilisticModel
+from ..prediction.quantities import Quantity
 from ..summary import wald_limits
 from .backbone import Items
 from .fitting import Fit

@@ -13,7 +13,7 @@ from joblib import wrap_non_picklable_objects
 from ..data.design import Table
 from ..data.intervals import Intervals
 from ..data.sample import Rows, Sample, read_sample
-from ..likelihood.probabilistic import as_modelled
+from ..prediction.base import as_modelled
 from ..summary import Summary
 from .custom import Custom
 from .fitting import Fit, Labelled, fit_networks

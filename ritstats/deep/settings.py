@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import losses
 from ..data.messages import check_choice, check_number, read_count
-from ..likelihood.families import Family, get_family
+from ..families import Family, get_family
 from .backbone import Backbone, Defaults
 from .custom import Custom
 from .devices import Placement

@@ -5,8 +5,8 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from ..arrays import Floats
-from ..likelihood.kernel import Bounds
-from ..likelihood.scale import LEAST_LOG_SCALE, log_scale_prior
+from ..families import Bounds
+from ..prediction.latent_scale import LEAST_LOG_SCALE, log_scale_prior
 from .propagation import NORMAL
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..arrays import Floats
 from ..data.intervals import Intervals
-from ..likelihood.families import get_family
-from ..likelihood.scale import LEAST_LOG_SCALE, fit_constant, log_scale_prior
+from ..families import get_family
+from ..prediction.latent_scale import LEAST_LOG_SCALE, fit_constant, log_scale_prior
 from ..prediction.outcome import Outcome
 from ..progress import progress
 from .columns import Inputs

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Floats
 from ..deep.folds import fit_folds, locations
 from ..deep.mlp import MLP
-from ..likelihood.kernel import Bounds
+from ..families import Bounds
 from ..numerics.basis import blocks
 from ..numerics.crossfit import Folds
 from ..trees.boost_rounds import LEARNING_RATE, boost, tree_settings

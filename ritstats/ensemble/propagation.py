@@ -11,11 +11,10 @@ import numpy as np
 from scipy import linalg
 
 from ..arrays import Floats
-from ..likelihood.families import get_family
-from ..likelihood.kernel import Bounds
-from ..likelihood.scale import step_log_scale
+from ..families import Bounds, get_family
 from ..numerics.basis import blocks
 from ..numerics.crossfit import Folds
+from ..prediction.latent_scale import step_log_scale
 from ..progress import progress
 
 NORMAL = get_family("normal")

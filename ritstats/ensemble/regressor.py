@@ -9,9 +9,9 @@ from joblib import effective_n_jobs
 from ..arrays import Floats
 from ..data.sample import Rows, Sample
 from ..extras import require
-from ..likelihood.scale import for_new_rows
 from ..numerics.basis import is_large
 from ..numerics.crossfit import draw_folds
+from ..prediction.latent_scale import for_new_rows
 from ..prediction.outcome import LatentModel, read_outcome
 from ..progress import working
 from ..summary import Summary

@@ -9,13 +9,12 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from ..arrays import Floats
+from ..families import FAMILIES, Family, get_family, statistics
 from ..numerics.basis import Basis, blocks
 from ..progress import progress
-from . import predictions
+from ..survival.turnbull import turnbull
 from .estimate import Estimate, constant_basis, maximum_likelihood, scale_basis
-from .families import FAMILIES, Family, get_family
 from .limit import keep_columns
-from .turnbull import turnbull
 
 _MOST_EDGES = 40
 
@@ -112,7 +111,7 @@ def compare_turnbull(estimate: Estimate) -> pd.DataFrame:
     share, fitted = sample.row_weights / sample.row_weights.sum(), np.zeros(len(edges))
     for rows in blocks(len(sample), 4):  # in pieces that stay in the cache
         model = (family, loc[rows], scale[rows])
-        fitted += [share[rows] @ predictions.probability(*model, -np.inf, edge) for edge in edges]
+        fitted += [share[rows] @ statistics.probability(*model, -np.inf, edge) for edge in edges]
     table = pd.DataFrame({"turnbull": cells.cdf(edges), "model": fitted}, pd.Index(edges, name="y"))
     return table.assign(difference=table["model"] - table["turnbull"])
 

@@ -11,10 +11,10 @@ from ..data.design import Columns, Design, Table, take_rows
 from ..data.messages import unknown_columns
 from ..data.sample import Rows
 from ..numerics.basis import blocks
+from ..prediction.quantities import Quantity
 from ..progress import progress
 from .estimate import Estimate
 from .predictor import Predictor, matrices_of
-from .quantities import Quantity
 
 _STEP = 1e-5  # of a standard deviation
 _MOST_CODES = 30

@@ -10,11 +10,11 @@ import numpy as np
 from ..arrays import Floats, Mask
 from ..data.messages import check_number
 from ..data.sample import Rows, Sample
+from ..families import Family
 from ..numerics.basis import Basis, blocks
 from ..numerics.separation import explain_separation, find_separation
 from ..threads import parallel_map
 from . import existence, newton
-from .families import Family
 from .limit import Limit, take_limit
 from .objective import CHUNK_ROWS, Objective, Point
 from .predictor import Predictor, chain
@@ -247,7 +247,7 @@ def _set_up(sample: Sample, settings: Settings) -> tuple[Objective, float]:
     probe = np.sort(probe[np.isfinite(probe)])
     origin = float(probe[len(probe) // 2]) if design.intercept and len(probe) else 0.0
     objective = Objective(
-        settings.family.law,
+        settings.family.standard,
         basis,
         scale_basis(sample),
         bounds.moved(origin),

@@ -9,9 +9,8 @@ from scipy.optimize import linprog
 from ..arrays import Floats, Mask
 from ..data.messages import list_values
 from ..data.sample import Sample
+from ..families import Bounds, Family
 from ..numerics.basis import Basis
-from .families import Family
-from .kernel import Bounds
 from .objective import Objective, Point
 
 SCALE_VANISHES = (

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Floats
+from ..families.kernel import Bounds, exact_terms, row_terms
+from ..families.standard import Law
 from ..numerics.basis import Basis
 from ..threads import parallel_map
-from .kernel import Bounds, exact_terms, row_terms
-from .laws import Law
 
 CHUNK_ROWS = 2**15  # long enough that threads seldom wait for the interpreter
 

@@ -2,17 +2,22 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from ..arrays import Floats
 from ..base import LinearModel, read_level
 from ..data.intervals import Intervals
 from ..data.sample import Rows
+from ..families import Family, get_family, statistics
+from ..numerics.basis import blocks
+from ..prediction.base import ProbabilisticModel, as_modelled
+from ..prediction.quantities import Quantity
+from ..summary import wald_limits
 from .covariance import Covariance
 from .estimate import Estimate
-from .families import Family, get_family
-from .probabilistic import ProbabilisticModel, as_modelled
-from .quantities import with_errors
+from .predictor import chain
 
 
 class PredictiveModel(ProbabilisticModel, LinearModel):
@@ -84,3 +89,30 @@ class PredictiveModel(ProbabilisticModel, LinearModel):
 
     def _location_scale(self, rows: Rows) -> tuple[Floats, Floats]:
         return self._estimate_.location(rows), self._estimate_.scale(rows)
+
+
+def with_errors(
+    quantity: Quantity, estimate: Estimate, covariance: Covariance, rows: Rows, level: float
+) -> pd.DataFrame:
+    """Values with delta-method errors, and limits that stay in the quantity's own range."""
+    family, loc, scale = estimate.settings.family, estimate.location(rows), estimate.scale(rows)
+    (value, *slopes), error = quantity.with_slopes(family, loc, scale), np.empty(len(rows))
+    for part in blocks(max(len(rows), 1), len(estimate.theta)):  # a refusal needs no rows
+        gradients = chain(estimate.predictors, rows, slopes, part)
+        error[part] = covariance.std_errors(gradients)
+    with np.errstate(all="ignore"):
+        if quantity.what == "probability":
+            log_p = statistics.log_probability(family, loc, scale, quantity.lower, quantity.upper)
+            rest = -np.expm1(log_p)
+            logit, spread = log_p - np.log(rest), np.where(error > 0, error / value / rest, 0.0)
+            limits = expit(wald_limits(logit, spread, covariance.df, level))
+        elif quantity.what == "scale" or (family.log and quantity.what != "location"):
+            limits = value * np.exp(wald_limits(0.0, error / value, covariance.df, level))
+        else:
+            limits = np.array(wald_limits(value, error, covariance.df, level))
+    if quantity.what in ("impute", "mean"):
+        limits = np.clip(limits, quantity.lower, quantity.upper)
+    table = np.column_stack([value, error, *limits])
+    if quantity.what != "scale":
+        table[~np.isfinite(loc), 1:] = np.nan
+    return pd.DataFrame(rows.spread(table), rows.index, ["estimate", "std_error", "lower", "upper"])

@@ -12,6 +12,7 @@ from ..base import read_level
 from ..data.design import Table
 from ..data.messages import check_choice, check_number
 from ..data.sample import Sample
+from ..families import get_family
 from ..numerics.basis import is_large
 from ..progress import working
 from ..summary import Summary, wald_table
@@ -20,7 +21,6 @@ from .covariance import covariance, read_cov_type
 from .effects import average_effects
 from .estimate import Estimate, Settings, maximum_likelihood, read_fixed_scale
 from .existence import read_bounds
-from .families import get_family
 from .predictive import PredictiveModel
 from .report import summarise
 from .residuals import residuals

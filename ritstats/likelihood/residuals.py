@@ -9,11 +9,9 @@ from scipy.special import ndtri_exp
 
 from ..arrays import Floats
 from ..data.messages import check_choice
-from . import predictions
+from ..families import Bounds, Family, statistics
+from ..families.standard import ExtremeValue
 from .estimate import Estimate
-from .families import Family
-from .kernel import Bounds
-from .laws import ExtremeValue
 
 KINDS = ("generalized", "quantile", "deviance", "interval", "dfbeta")
 
@@ -37,7 +35,7 @@ def residuals(estimate: Estimate, kind: str, random_state: Any) -> pd.Series | p
             change *= sample.weight[:, None]
         return pd.DataFrame(sample.spread(change), sample.index, estimate.names)
     if kind == "generalized":
-        values = predictions.impute(family, 0.0, scale, lower, upper)
+        values = statistics.impute(family, 0.0, scale, lower, upper)
     elif kind == "quantile":
         values = _normal_scores(family, lower / scale, upper / scale, random_state)
     else:
@@ -49,7 +47,7 @@ def _normal_scores(family: Family, lower: Floats, upper: Floats, random_state: A
     """A uniform draw between F(lower) and F(upper), as a normal score (Dunn and Smyth 1996)."""
 
     def log_mass(start: Any, end: Any) -> Floats:
-        return predictions.log_probability(family, 0.0, 1.0, start, end)
+        return statistics.log_probability(family, 0.0, 1.0, start, end)
 
     place, inside = np.random.default_rng(random_state).random(len(lower)), log_mass(lower, upper)
     below = np.logaddexp(log_mass(-np.inf, lower), np.log1p(-place) + inside)
@@ -61,7 +59,7 @@ def _deviance(family: Family, bounds: Bounds, loc: Floats, scale: Floats) -> Flo
     """The signed root of twice what a row would gain from a location of its own."""
     bounded = np.isfinite(bounds.upper - bounds.lower)
     best = bounds.width / 2
-    if isinstance(family.law, ExtremeValue):
+    if isinstance(family.standard, ExtremeValue):
         width = np.maximum(bounds.width / scale, 1e-300)
         best = scale * (width + np.log(-np.expm1(-width) / width))
     best = np.where(bounded, bounds.lower + best, loc)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Floats
-from .laws import ExtremeValue, StudentT
+from ..families.standard import ExtremeValue, StudentT
 from .newton import is_finite, maximise
 from .objective import Objective, Point
 

@@ -10,9 +10,9 @@ from ..arrays import Floats, Mask, Positions
 from ..base import read_level
 from ..data.intervals import Intervals
 from ..data.messages import check_choice, read_count
-from ..likelihood.turnbull import turnbull
 from ..prediction.outcome import weighted_quantiles
 from ..summary import wald_limits
+from ..survival.turnbull import turnbull
 from .canvas import BLUE, GREY, INK, ORANGE, PINK, Style, add_legend, get_axes, plain, set_scale
 from .fits import MAX_ROWS
 from .grid import Covariate

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from sklearn.utils import _safe_indexing
 
 from ..arrays import Floats
-from ..likelihood.turnbull import Turnbull, turnbull
+from ..survival.turnbull import Turnbull, turnbull
 from .canvas import (
     GREY,
     INK,

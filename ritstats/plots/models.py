@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..arrays import Floats
 from ..base import LinearModel
 from ..data.design import Design
-from ..likelihood.families import Family
-from ..likelihood.quantities import Quantity
+from ..families import Family
+from ..prediction.quantities import Quantity
 from ..summary import wald_limits
 
 _MOST_CELLS = 4_000_000  # posterior draws times the probabilities that a plot needs

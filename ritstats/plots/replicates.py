@@ -121,7 +121,7 @@ def _read_brackets(sample: Sample, given: Any, log: bool) -> tuple[Floats, Any]:
 
 def _simulate(posterior: Any, chosen: Any, edges: Floats, generator: Any) -> Floats:
     """Counts by draw and bracket."""
-    from ..likelihood.bayesian.inference_data import replicate
+    from ..bayesian.inference_data import replicate
 
     sample, size = posterior.sample, len(edges) - 1
     by_table = sample.has_whole_counts and sample.n_observations > size * len(sample)
@@ -142,7 +142,7 @@ def _simulate(posterior: Any, chosen: Any, edges: Floats, generator: Any) -> Flo
 
 def _simulate_table(posterior: Any, edges: Floats, generator: Any) -> Floats:
     """Share out each row's count at once, where writing out its copies would take longer."""
-    from ..likelihood.bayesian.mixture import log_likelihoods
+    from ..bayesian.mixture import log_likelihoods
 
     sample, ones = posterior.sample, np.ones(len(posterior.sample))
     brackets = (Intervals(a * ones, b * ones) for a, b in pairwise(edges))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from ..likelihood import predictions
-from ..likelihood.probabilistic import Distribution
-from ..likelihood.quantities import Quantity
+from ..families import statistics
+from .base import Distribution
+from .quantities import Quantity
 
 
 def opened(lower: Floats, upper: Floats, low: Any, high: Any) -> tuple[Floats, Floats]:
@@ -46,14 +46,14 @@ class CutOff(Distribution):
 
     def _log_mass(self, lower: Any, upper: Any) -> Floats:
         ends = lower - self.origin, upper - self.origin
-        return predictions.log_probability(self.family, self.loc, self.scale, *ends)
+        return statistics.log_probability(self.family, self.loc, self.scale, *ends)
 
     def _mean_inside(self, lower: Floats, upper: Floats, low: Any, high: Any) -> Floats:
         """The mean of the latent value cut off at ``low`` and ``high``, given y's interval."""
         start, stop = np.clip(lower, low, high), np.clip(upper, low, high)
         unreached = self.family.impossible(stop - self.origin)
         ends = start - self.origin, np.where(unreached, 1.0, stop - self.origin)
-        between = self.origin + predictions.impute(self.family, self.loc, self.scale, *ends)
+        between = self.origin + statistics.impute(self.family, self.loc, self.scale, *ends)
         mean = between = np.where(unreached, stop, between)
         log_total = self._log_mass(*opened(lower, upper, low, high))
         for edge, tail, touches in (

@@ -13,11 +13,10 @@ from ..arrays import Floats, Mask
 from ..data.intervals import Intervals, as_bounds
 from ..data.messages import check_choice
 from ..data.sample import Rows, Sample
-from ..likelihood.families import Family
-from ..likelihood.kernel import Bounds
-from ..likelihood.probabilistic import Distribution, ProbabilisticModel
-from ..likelihood.quantities import Quantity
+from ..families import Bounds, Family
+from .base import Distribution, ProbabilisticModel
 from .bounded import CutOff, EvenEnds, opened
+from .quantities import Quantity
 
 _LEAST_PILE = 5
 

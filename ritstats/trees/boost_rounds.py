@@ -8,11 +8,10 @@ import numpy as np
 
 from ..arrays import Floats
 from ..extras import require
-from ..likelihood.families import Family
-from ..likelihood.kernel import Bounds
-from ..likelihood.scale import fit_constant, step_log_scale
+from ..families import Bounds, Family
 from ..numerics.basis import blocks
 from ..numerics.crossfit import Folds
+from ..prediction.latent_scale import fit_constant, step_log_scale
 from ..progress import progress
 
 LEARNING_RATE = 0.08

@@ -11,12 +11,12 @@ from ..data.intervals import Intervals
 from ..data.messages import check_number, read_count
 from ..data.sample import Rows, Sample
 from ..extras import require
-from ..likelihood.families import get_family
-from ..likelihood.probabilistic import as_modelled
-from ..likelihood.scale import for_new_rows
+from ..families import get_family
 from ..numerics.basis import is_large
 from ..numerics.crossfit import draw_folds
 from ..numerics.ranks import Ranks
+from ..prediction.base import as_modelled
+from ..prediction.latent_scale import for_new_rows
 from ..prediction.outcome import LatentModel, read_outcome
 from ..progress import working
 from ..summary import Summary

@@ -98,7 +98,7 @@ def run_peer(work, seeds=SEEDS):
 
 def fill_caches(work):
     """The peer's compiled code, and the bytecode of both."""
-    import ritstats.likelihood.bayesian.inference_data  # noqa: F401
+    import ritstats.bayesian.inference_data  # noqa: F401
 
     run_peer(work, seeds=())
 

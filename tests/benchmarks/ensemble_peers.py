@@ -7,7 +7,7 @@ from sklearn.model_selection import KFold
 from sklearn.preprocessing import StandardScaler
 
 import ritstats as rs
-from ritstats.likelihood.families import get_family
+from ritstats.families import get_family
 
 N_TRIALS = 20
 ROWS_FOR_ONE_SPLIT = 2000

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import ritstats as rs
-from ritstats.likelihood.families import FAMILIES, get_family
+from ritstats.families import FAMILIES, get_family
 
 R_NAMES = {"normal": "gaussian", "student_t": "t", "extreme_value": "extreme"}
 
@@ -80,7 +80,11 @@ def simulate(n, p, name, seed=0):
     rng, family = np.random.default_rng(seed), get_family(name)
     base = rng.normal(size=(n, p)) + rng.normal(size=(n, 1))
     X = (base + rng.uniform(-3, 3, p)) * 10 ** rng.uniform(-2, 3, p)
-    y = 3 + base @ rng.normal(size=p) / np.sqrt(2 * p) + 0.7 * family.law.quantile(rng.random(n))
+    y = (
+        3
+        + base @ rng.normal(size=p) / np.sqrt(2 * p)
+        + 0.7 * family.standard.quantile(rng.random(n))
+    )
     width, kind = 2 * np.sqrt(rng.random(n)), rng.integers(10, size=n)
     width[kind == 0] = 0
     lower = y - width * rng.random(n)

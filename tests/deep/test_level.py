@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 import ritstats as rs
 from ritstats.data.sample import read_sample
 from ritstats.deep.level import about_best_constant, levelled
-from ritstats.likelihood.families import get_family
+from ritstats.families import get_family
 from ritstats.prediction.outcome import Outcome, read_outcome
 from tests.deep.cases import curve, quick
 

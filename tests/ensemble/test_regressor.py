@@ -9,7 +9,7 @@ import ritstats as rs
 from ritstats.ensemble import evidence, members
 from ritstats.ensemble.blend import blend
 from ritstats.ensemble.propagation import NORMAL
-from ritstats.likelihood.scale import for_new_rows
+from ritstats.prediction.latent_scale import for_new_rows
 
 INF = np.inf
 RNG = np.random.default_rng(0)

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from ritstats import LikelihoodRegressor
-from ritstats.likelihood import predictions
-from ritstats.likelihood.families import FAMILIES, get_family
+from ritstats.families import FAMILIES, get_family, statistics
 from tests.likelihood.made import bracket
 
 TRUTH = np.array([2.5, 0.8, -0.5])
@@ -15,7 +14,7 @@ def draw(rng, study, n=400):
     """Covariates, intervals and options. Robust studies break what model-based errors assume."""
     family = get_family(study if study in FAMILIES else "normal")
     X, options = rng.normal(size=(n, 2)), {}
-    error = family.law.quantile(rng.random(n))
+    error = family.standard.quantile(rng.random(n))
     if study == "clustered":
         options["cluster"] = group = np.arange(n) % 50
         X[:, 0] = rng.normal(size=50)[group]
@@ -41,7 +40,7 @@ def coverage(study, runs, robust=True):
         model.fit(X, y, **(options if robust else {}))
         quartile = model.predict_frame([[0, 0]], "quantile", q=0.75)[["lower", "upper"]]
         lower, upper = np.vstack([model.conf_int(), quartile]).T
-        truth = np.append(TRUTH, predictions.quantile(family, TRUTH[0], 0.7, 0.75))
+        truth = np.append(TRUTH, statistics.quantile(family, TRUTH[0], 0.7, 0.75))
         hits.append((lower < truth) & (truth < upper))
     return np.mean(hits, axis=0)[: 3 if study == "robust" else 4]
 

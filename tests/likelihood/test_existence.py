@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
 from ritstats import LikelihoodRegressor
-from ritstats.likelihood.families import FAMILIES
+from ritstats.families import FAMILIES
 from tests.likelihood.made import FORMULA, fit, positive, survey
 
 X4 = np.arange(4.0)[:, None]

@@ -8,7 +8,7 @@ from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.iolib.summary2 import summary_col
 
 from ritstats import LikelihoodRegressor
-from ritstats.likelihood.families import get_family
+from ritstats.families import get_family
 from tests.likelihood import made
 from tests.likelihood.made import LAWS, fit, positive, survey
 

@@ -163,7 +163,7 @@ def test_blocks_of_rows_give_the_same_effects_and_errors(open_level, monkeypatch
     calls = (model.marginal_effects, model.predict_frame)
     whole = [call(df, "probability", lower=df.w) for call in calls]
     parts = [slice(1), slice(1, 70), slice(70, None)]
-    for module in ("effects", "quantities", "estimate"):
+    for module in ("effects", "predictive", "estimate"):
         monkeypatch.setattr(f"ritstats.likelihood.{module}.blocks", lambda *_, **__: parts)
     monkeypatch.setattr("ritstats.data.design.formula._BLOCK_CELLS", 0)
     monkeypatch.setattr("ritstats.data.design.formula._LEAST_ROWS", 90)

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ritstats import LikelihoodRegressor
-from ritstats.likelihood.families import FAMILIES
+from ritstats.families import FAMILIES
 
 STORED = json.loads((Path(__file__).parent / "reference" / "survreg.json").read_text())
 DATA = pd.DataFrame(STORED["data"])

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ritstats as rs
-from ritstats.likelihood.families import get_family
-from ritstats.likelihood.quantities import Quantity
+from ritstats.families import get_family
 from ritstats.prediction.outcome import Outcome
+from ritstats.prediction.quantities import Quantity
 
 INF = np.inf
 GRID = (np.arange(50_000) + 0.5) / 50_000

@@ -7,9 +7,9 @@ from scipy import stats
 
 import ritstats as rs
 from ritstats.data.sample import read_sample
-from ritstats.likelihood.families import get_family
-from ritstats.likelihood.quantities import Quantity
+from ritstats.families import get_family
 from ritstats.prediction.outcome import Outcome, read_outcome
+from ritstats.prediction.quantities import Quantity
 
 INF = np.inf
 Y = np.random.default_rng(0).normal(50, 10, 400)

@@ -8,7 +8,7 @@ from scipy import stats
 import ritstats as rs
 from ritstats import simulate, theory
 from ritstats.distributions import RandomInterval
-from ritstats.likelihood import traced
+from ritstats.families import autodiff
 from ritstats.theory import density
 from ritstats.theory.setting import read_setting
 from tests.theory.faults import alter_annotation, failures, use_sampler, wrap
@@ -46,7 +46,7 @@ def test_theorem_3_1_rejects_a_density_with_no_limit_on_the_width(monkeypatch):
 
 
 def test_theorem_3_1_rejects_a_fault_in_the_likelihood_kernel(monkeypatch):
-    wrap(monkeypatch, traced, "log_prob", lambda f, *args: f(*args) * 1.001)
+    wrap(monkeypatch, autodiff, "log_prob", lambda f, *args: f(*args) * 1.001)
     assert failures(theorem_3_1()) == ["total mass with a normal y, by quadrature"]
 
 

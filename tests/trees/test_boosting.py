@@ -10,7 +10,7 @@ from scipy import stats
 
 import ritstats as rs
 from ritstats.data.sample import read_sample
-from ritstats.likelihood.families import FAMILIES, get_family
+from ritstats.families import FAMILIES, get_family
 from ritstats.numerics.crossfit import draw_folds
 from ritstats.trees.boost_rounds import boost, tree_settings
 
@@ -78,7 +78,7 @@ def test_depth_follows_the_order_of_the_interaction():
 def test_quantiles_cover_under_each_family(name):
     family = get_family(name)
     draws = np.random.default_rng(1).random((2, 1000))
-    y, new = family.to_target(MEAN + 0.5 * family.law.quantile(draws))
+    y, new = family.to_target(MEAN + 0.5 * family.standard.quantile(draws))
     edges = [-np.inf, *np.quantile(y, np.arange(1, 12) / 12), np.inf]
     fit = quick(family=name, max_depth=2).fit(X, rs.simulate.brackets(y, edges))
     below = new[:, None] <= fit.predict_quantile(X, [0.1, 0.5, 0.9])

@@ -1,0 +1,217 @@
+"""The draws as ArviZ's container: ``InferenceData`` in ArviZ 0.23, a ``DataTree`` from 1.0."""
+
+import warnings
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .. import __version__
+from ..arrays import Floats, Positions
+from ..data.sample import Rows, Sample
+from ..simulate import intervals
+from .mixture import log_likelihoods
+from .model import Parameters
+from .posterior import DIMENSIONS, Posterior
+
+MOST_CELLS = 2**28  # draws times rows in one array: 2 GiB
+_ATTRIBUTES = {"inference_library": "ritstats", "inference_library_version": __version__}
+
+
+def add_groups(idata: Any, groups: Mapping[str, xr.Dataset]) -> Any:
+    """Put groups into a container, or into a new one if ``idata`` is None."""
+    if idata is None:
+        with warnings.catch_warnings():  # ArviZ 0.23 announces its successor once a day
+            warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
+            import arviz
+        idata = arviz.InferenceData() if arviz.__version__.startswith("0.") else xr.DataTree()
+    if isinstance(idata, xr.DataTree):
+        idata.update({name: xr.DataTree(group) for name, group in groups.items()})
+    else:
+        idata.extend(type(idata)(**groups), join="right")
+    return idata
+
+
+def fitted_groups(posterior: Posterior, thin: int) -> dict[str, xr.Dataset]:
+    """The posterior, the sampler's statistics, the data and, if it fits, the log-likelihood."""
+    sample, (chains, draws) = posterior.sample, posterior.shape
+    kept = np.arange(0, draws, thin)
+
+    def by_chain(variables: Mapping[str, Floats]) -> dict[str, Floats]:
+        return {n: v.reshape(chains, draws, *v.shape[1:])[:, kept] for n, v in variables.items()}
+
+    statistics = {name: values.ravel() for name, values in posterior.statistics.items()}
+    groups = {
+        "posterior": _dataset(by_chain(posterior.variables), posterior.coordinates),
+        "sample_stats": _dataset(by_chain(statistics), {}),
+    }
+    repeated = _count_rows(sample)
+    if repeated * chains * len(kept) > MOST_CELLS:
+        needed = int(np.ceil(repeated * chains * draws / MOST_CELLS))
+        warnings.warn(
+            f"The pointwise log-likelihood of {repeated:,} rows would pass the limit of 2 GiB, so "
+            f"it is left out. For az.loo, use to_inference_data(thin={needed + 1}).",
+            stacklevel=4,
+        )
+        return groups | {"observed_data": _observed(sample, None)}
+    copies = _copies(sample)
+    chosen = (np.arange(chains)[:, None] * draws + kept).ravel()
+    values = posterior.over_rows(sample, log_likelihoods(posterior, sample.target, chosen), chosen)
+    if copies is not None:
+        values = values[:, copies]
+    elif sample.weight is not None:
+        values *= sample.weight
+    return groups | {
+        "log_likelihood": _by_row({"y": values}, chains, _row_labels(sample, copies)),
+        "observed_data": _observed(sample, copies),
+    }
+
+
+def prior_groups(posterior: Posterior, draws: int, generator: np.random.Generator) -> dict:
+    """Parameters drawn from their priors, and the data that they would give."""
+    model = posterior.model
+    _refuse_oversized(draws, _count_rows(posterior.sample))
+    with jax.enable_x64(True):
+        parameters = jax.device_get(
+            _from_priors(model.structure.in_float64(), _key(generator), draws)
+        )
+        width = model.width
+        q = None if width is None else np.asarray(width.prior.sample(_key(generator), (draws,)))
+    if model.groups is not None:
+        z = generator.standard_normal((*parameters.factor.shape[:2], len(model.groups)))
+        parameters = parameters._replace(effects=parameters.factor @ z)
+    variables = model.in_user_units(parameters) | ({} if q is None else {"q": q})
+    return {
+        "prior": _dataset({n: v[None] for n, v in variables.items()}, posterior.coordinates),
+        "prior_predictive": replicate(posterior, parameters, q, 1, generator),
+    }
+
+
+@partial(jax.jit, static_argnums=2)
+def _from_priors(structure: Any, key: Any, draws: int) -> Parameters:
+    keys = jax.random.split(key, len(structure.priors))
+    sites = zip(structure.priors.items(), keys, strict=True)
+    return jax.vmap(structure)({site: prior.sample(k, (draws,)) for (site, prior), k in sites})
+
+
+def replicate(
+    posterior: Posterior, parameters: Parameters, q: Any, chains: int, generator: Any
+) -> xr.Dataset:
+    """Data like the fitted rows: ``y``, with its interval where the way to make one is known."""
+    sample, model = posterior.sample, posterior.model
+    _refuse_oversized(len(parameters.location), _count_rows(sample))
+    copies = _copies(sample)
+    y = _draw_y(posterior, sample if copies is None else sample.take(copies), parameters, generator)
+    if parameters.wrong_rate is not None:
+        with jax.enable_x64(True):
+            stray = np.asarray(model.reference.sample(_key(generator), y.shape))
+        y = np.where(generator.random(y.shape) < parameters.wrong_rate[:, None], stray, y)
+    variables = {"y": y}
+    if q is not None:
+        around = intervals(np.zeros(y.size), 1.0, random_state=generator)
+        for name in ("lower", "upper"):
+            variables[name] = y + q[:, None] * getattr(around, name).reshape(y.shape)
+    elif (edges := _bracket_edges(sample)) is not None:
+        bracket = np.clip(np.searchsorted(edges, y), 1, len(edges) - 1)
+        variables |= {"lower": edges[bracket - 1], "upper": edges[bracket]}
+    return _by_row(variables, chains, _row_labels(sample, copies))
+
+
+def predict(posterior: Posterior, rows: Rows, generator: np.random.Generator) -> xr.Dataset:
+    """Draws of y in new rows. Each group that the fit has not seen gets effects of its own."""
+    _refuse_oversized(posterior.n_draws, len(rows))
+    y = _draw_y(posterior, rows, None, generator)
+    return _by_row({"y": y}, posterior.shape[0], _row_labels(rows, None))
+
+
+def _draw_y(posterior: Posterior, rows: Rows, parameters: Any, generator: Any) -> Floats:
+    family, model = posterior.settings.family, posterior.model
+    covariates, parameters = posterior.read(rows), parameters or posterior.parameters
+    if model.groups is not None and (new := covariates.group == len(model.groups)).any():
+        labels = rows.labels.get("group")
+        own = np.arange(len(rows)) if labels is None else labels.codes
+        distinct, codes = np.unique(own[new], return_inverse=True)
+        covariates.group[new] += codes
+        z = generator.standard_normal((*parameters.factor.shape[:2], len(distinct)))
+        parameters = parameters._replace(
+            effects=np.dstack([parameters.effects, parameters.factor @ z])
+        )
+    y, log_scale = covariates.predictors(parameters)
+    y += model.origin + rows.numbers.get("offset", 0.0)
+    with np.errstate(over="ignore"):  # a prior may allow a scale or a log y beyond all floats
+        for draw, spread in zip(y, log_scale, strict=True):
+            draw += np.exp(spread) * family.standard.quantile(
+                generator.uniform(1e-16, 1, len(draw))
+            )
+        return family.to_target(y)
+
+
+def _bracket_edges(sample: Sample) -> Floats | None:
+    """The edges, if the intervals are brackets that do not overlap."""
+    target = sample.target
+    edges = np.unique(np.concatenate([target.lower, target.upper, [-np.inf, np.inf]]))
+    steps = np.searchsorted(edges, target.upper) - np.searchsorted(edges, target.lower)
+    return edges if (steps == 1).all() else None
+
+
+def _key(generator: np.random.Generator) -> Any:
+    return jax.random.key(int(generator.integers(2**31)))
+
+
+def _refuse_oversized(draws: int, n_rows: int) -> None:
+    if draws * n_rows > MOST_CELLS:
+        raise ValueError(
+            f"{draws:,} draws of {n_rows:,} rows would pass the limit of 2 GiB. Ask for fewer "
+            "rows or draws, or use predict_quantile and predict_probability, which keep none."
+        )
+
+
+def _count_rows(sample: Sample) -> int:
+    return int(sample.n_observations) if sample.has_whole_counts else len(sample)
+
+
+def _copies(sample: Sample) -> Positions | None:
+    """Rows repeated by their counts, so that leaving one out drops one observation."""
+    if _count_rows(sample) == len(sample):
+        return None
+    return np.repeat(np.arange(len(sample)), np.asarray(sample.weight, dtype=int))
+
+
+def _row_labels(rows: Rows, copies: Positions | None) -> Any:
+    """The frame's index where it names each row once; otherwise numbers."""
+    if copies is not None:
+        return np.arange(len(copies))
+    positions = np.arange(len(rows)) if rows.positions is None else rows.positions
+    index = rows.index
+    if index is None or not index.is_unique or isinstance(index, pd.MultiIndex):
+        return positions
+    return index[positions].to_numpy()
+
+
+def _observed(sample: Sample, copies: Positions | None) -> xr.Dataset:
+    target = sample.target if copies is None else sample.target[copies]
+    variables = {"lower": target.lower, "upper": target.upper}
+    variables["y"] = np.where(target.exact, target.lower, np.nan)
+    coordinates = {"row": _row_labels(sample, copies)}
+    return xr.Dataset(
+        {n: ("row", v.copy()) for n, v in variables.items()}, coordinates, _ATTRIBUTES
+    )
+
+
+def _by_row(variables: Mapping[str, Floats], chains: int, labels: Any) -> xr.Dataset:
+    shaped = {n: v.reshape(chains, len(v) // chains, len(labels)) for n, v in variables.items()}
+    return _dataset(shaped, {"row": labels}, dict.fromkeys(variables, ("row",)))
+
+
+def _dataset(
+    variables: Mapping[str, Floats], labels: Mapping[str, Any], dimensions: Mapping = DIMENSIONS
+) -> xr.Dataset:
+    named = {n: (("chain", "draw", *dimensions.get(n, ())), v) for n, v in variables.items()}
+    dataset = xr.Dataset(named, attrs=_ATTRIBUTES)
+    return dataset.assign_coords(
+        {name: labels.get(str(name), np.arange(size)) for name, size in dataset.sizes.items()}
+    )

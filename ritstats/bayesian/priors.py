@@ -1,0 +1,169 @@
+"""The priors that a user gives, and the size of the target that sets the default ones."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+from numpyro.distributions import constraints, transforms
+
+from ..arrays import Floats
+from ..data.messages import list_values
+from ..distributions import LocationScale
+from ..families import Bounds, Family, get_family
+from ..families.standard import StudentT
+from .mode import find_mode
+
+BREADTH = 2.5  # prior standard deviations of the location, in units of the target's
+_KEYS = ("beta", "scale", "scale_beta", "group_sd", "group_corr", "wrong_rate", "reference", "q")
+_SCALE_FLOOR = 1e-8
+
+
+class Priors:
+    """The ``priors`` argument. Each part of the model takes its own, and none may be left over."""
+
+    def __init__(self, given: Any) -> None:
+        if given is not None and not isinstance(given, Mapping):
+            raise ValueError(
+                'priors must be a dict such as {"beta": dist.Normal(0, 1)}, with '
+                f"numpyro.distributions as dist; got {type(given).__name__}."
+            )
+        self.given = dict(given or {})
+        self.known: list[str] = []
+        for key, prior in self.given.items():
+            if not isinstance(prior, dist.Distribution) or prior.is_discrete:
+                raise ValueError(
+                    f"priors[{key!r}] must be a continuous numpyro distribution, such as "
+                    f"numpyro.distributions.Normal(0, 1); got {type(prior).__name__}."
+                )
+
+    def take(
+        self, key: str, size: int | None = None, low: float = -np.inf, high: float = np.inf
+    ) -> Any:
+        """The prior of one number, or of ``size`` numbers, within limits. None if not given."""
+        self.known.append(key)
+        if (prior := self.given.get(key)) is None:
+            return None
+        shape = () if size is None else (size,)
+        if prior.shape() not in ((), shape):
+            wanted = "one number" if size is None else f"one number or {size}"
+            raise ValueError(f"priors[{key!r}] must describe {wanted}; got shape {prior.shape()}.")
+        least, most = support_of(prior)
+        if np.any(least < low) or np.any(most > high):
+            example = "HalfNormal(1)" if high == np.inf else "Beta(1, 9)"
+            raise ValueError(
+                f"priors[{key!r}] must stay between {low:g} and {high:g}, as {example} does, but "
+                f"{type(prior).__name__} does not."
+            )
+        return prior if prior.shape() == shape else prior.expand(shape)
+
+    def take_term(self, block: str, term: str) -> Any:
+        """The prior of one coefficient: ``"beta[age]"``, or for the location ``"age"`` alone."""
+        prior = self.take(f"{block}[{term}]")
+        bare = self.take(term) if block == "beta" and term not in _KEYS else None
+        if prior is not None and bare is not None:
+            raise ValueError(f"priors has both {term!r} and 'beta[{term}]'. Give one of them.")
+        return bare if prior is None else prior
+
+    def take_correlation(self, size: int) -> Any:
+        """The prior of the Cholesky factor of the group effects' correlations."""
+        self.known.append("group_corr")
+        prior = self.given.get("group_corr")
+        prior = prior.base_dist if isinstance(prior, dist.LKJ) else prior
+        if prior is not None and (
+            prior.support != constraints.corr_cholesky or prior.shape() != (size, size)
+        ):
+            raise ValueError(
+                f"priors['group_corr'] must be LKJ({size}, concentration), for the {size} terms "
+                "of re_formula."
+            )
+        return prior
+
+    def refuse_unused(self) -> None:
+        if unused := [key for key in self.given if key not in self.known]:
+            close = get_close_matches(str(unused[0]), self.known, 1)
+            hint = f"Did you mean {close[0]!r}? " if close else ""
+            names = [key for key in self.known if not key.startswith("beta[")]
+            raise ValueError(
+                f"priors has {list_values(unused)}, which this model lacks. {hint}It takes "
+                f"{list_values(names, 30)}."
+            )
+
+
+def support_of(prior: Any) -> tuple[Any, Any]:
+    """The least and greatest values of a prior."""
+    support = getattr(prior.support, "base_constraint", prior.support)
+    return getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
+
+
+def normal(shape: tuple[int, ...] = ()) -> dist.Distribution:
+    return dist.Normal(np.zeros(shape), np.ones(shape), validate_args=False)
+
+
+def default_scale(spread: float, bounds: Bounds, weight: Floats) -> dist.Distribution:
+    """Gamma with shape 2 and mean ``spread``.
+
+    Its density vanishes at 0, which keeps the sampler away from the hard walls of intervals that
+    one plane fits. The floor keeps the posterior proper on exact rows without any noise.
+    """
+    floor = _SCALE_FLOOR * min(spread, middle_of_ends(bounds, weight)[1] or spread)
+    gamma = dist.Gamma(np.float64(2), np.float64(2 / spread), validate_args=False)
+    shift = transforms.AffineTransform(np.float64(floor), np.float64(1), constraints.positive)
+    return dist.TransformedDistribution(gamma, shift, validate_args=False)
+
+
+def default_reference(family: Family, bounds: Bounds, weight: Floats, spread: float) -> Any:
+    """Student's t around the bulk of the ends, so that wrong intervals do not set their own law."""
+    median, deviation = middle_of_ends(bounds, weight)
+    law = Family("student_t", StudentT(4.0), family.log)
+    return LocationScale(law, median, deviation or spread, validate_args=False)
+
+
+def middle_of_ends(bounds: Bounds, weight: Floats) -> tuple[float, float]:
+    """The median of the finite ends, and their median deviation scaled as a standard deviation."""
+    ends, weight = np.append(bounds.lower, bounds.upper), np.tile(weight, 2)
+    ends, weight = ends[np.isfinite(ends)], weight[np.isfinite(ends)]
+    if not len(ends):
+        return 0.0, 0.0
+    median = weighted_median(ends, weight)
+    apart = np.abs(ends - median)
+    deviation = weighted_median(apart, weight)
+    if not deviation and apart.any():  # most ends are one value
+        deviation = weighted_median(apart[apart > 0], weight[apart > 0]) / 2
+    return median, 1.4826 * deviation
+
+
+def weighted_median(values: Floats, weight: Floats) -> float:
+    return float(np.quantile(values, 0.5, weights=weight, method="inverted_cdf"))
+
+
+def target_size(
+    bounds: Bounds, weight: Floats, log: bool, fixed_scale: float | None
+) -> tuple[float, float]:
+    """The mean and standard deviation of the target, from a normal fit without covariates.
+
+    The ends alone would understate both where most rows are open, and overstate them where a
+    huge number stands for an open end.
+    """
+    median, deviation = middle_of_ends(bounds, weight)
+    if not deviation:
+        return median, fixed_scale or (1.0 if log else abs(median) or 1.0)
+    ends, first, copy_of = np.unique(
+        np.column_stack([bounds.lower, bounds.upper]).view(complex), True, True
+    )
+    counts, family = np.bincount(copy_of.ravel(), weight), get_family("normal")
+    distinct = bounds.take(first)._replace(lower=ends.real - median, upper=ends.imag - median)
+
+    def potential(point: Floats) -> tuple[float, Floats]:
+        mean, log_spread = point
+        terms = family.terms(distinct, mean * deviation, log_spread + np.log(deviation), order=1)
+        with np.errstate(all="ignore"):
+            value, d_loc, d_scale = (counts @ term for term in terms)
+            # A weak pull towards the ends gives an answer where the likelihood has no maximum.
+            pull = np.log1p(mean**2) + log_spread**2 / 2
+            slope = [2 * mean / (1 + mean**2) - d_loc * deviation, log_spread - d_scale]
+            return pull - value, np.array(slope)
+
+    mean, log_spread = find_mode(potential, np.zeros(2), np.eye(2) / counts.sum() ** 0.5).centre
+    return median + mean * deviation, max(deviation * np.exp(max(log_spread, 0)), fixed_scale or 0)
