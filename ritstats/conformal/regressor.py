@@ -1,6 +1,7 @@
 """The conformal estimator."""
 
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,14 +15,17 @@ from sklearn.utils import column_or_1d
 from ..arrays import Floats
 from ..base import IntervalRegressor, read_level
 from ..data.design import Table
-from ..data.intervals import Intervals, as_bounds
+from ..data.intervals import as_bounds
 from ..data.messages import check_choice, check_number
 from ..data.order import check_order, labels_of
 from ..data.sample import Rows, Sample
+from ..sampling.bare_sample import read_bare_sample
+from ..sampling.folds import Units
+from ..sampling.repeats import number_rows
 from ..summary import Summary
 from . import wrapped
 from .calibration import Calibration, widen
-from .split import Inputs, Units, factor_columns
+from .split import Inputs, draw_calibration, factor_columns
 
 # Quantile bands are scored at these levels, so that the calibration rows need not be kept. Any
 # other level starts from the nearest, and has the same guarantee.
@@ -127,7 +131,7 @@ class ConformalRegressor(IntervalRegressor):
         X, y
             As the estimator takes them: ``fit(data)`` if it has a formula.
         sample_weight : array or column name, optional
-            Whole counts of identical rows. In a frequency table, the split parts the copies.
+            Frequency weights: whole counts of identical rows.
         survey_weight : array or column name, optional
             Sampling weights. Coverage then holds in the population that they describe.
         cluster : array or column name, optional
@@ -179,8 +183,17 @@ class ConformalRegressor(IntervalRegressor):
             check_order({"X": X, "y": y, **given})
         self._recipe = wrapped.target_reader(table, y, formula, model)
         target = self._recipe.read_target(table, y)
-        units = Units.read(table, target, given, getattr(model, "missing", None))
-        units = units.among(None if sample is None else sample.positions)
+        is_bare = sample is None
+        if sample is None:
+            advice = {"drop": None, "raise": 'give the estimator missing="drop"'}
+            if_missing = advice.get(getattr(model, "missing", ""), "leave those rows out")
+            sample = read_bare_sample(table, target, given, if_missing)
+        if "sample_weight" in given and not sample.has_whole_counts:
+            raise ValueError(
+                "sample_weight holds frequency weights, but is not whole in "
+                f"{sample.name_rows(sample.row_weights % 1 > 0)}. Pass sampling weights as "
+                "survey_weight."
+            )
         if (outside := (target.upper < self.bounds_[0]) | (target.lower > self.bounds_[1])).any():
             raise ValueError(
                 f"The interval lies outside the bounds {self.bounds_} in "
@@ -189,14 +202,15 @@ class ConformalRegressor(IntervalRegressor):
         # Without a formula, columns that play another part must not pass for covariates.
         self._skipped_ = [] if formula else [v for v in given.values() if isinstance(v, str)]
         inputs = Inputs.read(self._covariates(inputs.data))
-        held = units.weight
-        with wrapped.seeing_a_part():
-            if not self._is_prefit:
-                units = units.for_split(inputs, sample)
-                factors = factor_columns(inputs.frame, formula)
-                held = units.hold_out(fraction, self.random_state, factors)
-                self._fit_estimator(inputs, target, units, units.weight - held, given, fit_params)
-            self._calibrate(inputs, target, units, held)
+        sample = sample.take(np.arange(len(sample)))  # so that it has positions
+        covariates = inputs.read_by(formula)
+        cells = [number_rows(covariates)[sample.positions]] if is_bare else []
+        units, held = Units.of(sample, *cells), np.ones(len(sample))
+        if not self._is_prefit:
+            factors = [c.iloc[sample.positions] for c in factor_columns(covariates, formula)]
+            held = draw_calibration(units, fraction, self.random_state, factors)
+            self._fit_estimator(inputs, sample, units.weigh(1 - held), given, fit_params)
+        self._calibrate(inputs, sample, units, held)
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(estimator, name):
                 setattr(self, name, getattr(estimator, name))
@@ -204,33 +218,34 @@ class ConformalRegressor(IntervalRegressor):
     def _fit_estimator(
         self,
         inputs: Inputs,
-        target: Intervals,
-        units: Units,
+        sample: Sample,
         weight: Floats,
         given: dict[str, Any],
         fit_params: dict[str, Any],
     ) -> None:
         estimator, rows = self.estimator_, weight > 0
-        labels: Any = target
+        labels: Any = sample.target
         if wrapped.interval_model(estimator) is None:
-            labels = wrapped.stand_in_values(target)
+            labels = wrapped.stand_in_values(sample.target)
             rows &= ~np.isnan(labels)
-        data = [inputs.take(rows), labels[rows]]
-        columns = {"sample_weight": weight, "survey_weight": weight, "cluster": units.cluster}
-        options = {name: columns[name][rows] for name in given}  # type: ignore[index]
+        data = [inputs.take(np.asarray(sample.positions)[rows]), labels[rows]]
+        options = {name: sample.labels.get(name, weight)[rows] for name in given}
         if wrapped.formula_of(estimator):
             named = {name: value for name, value in given.items() if isinstance(value, str)}
             data = [data[0].copy(deep=False)]
             if "sample_weight" in named:
                 data[0][named["sample_weight"]] = options["sample_weight"]
             options |= named
-        estimator.fit(*data, **wrapped.route(estimator, options), **fit_params)
+        options = wrapped.route(estimator, options) | fit_params
+        with wrapped.seeing_a_part():
+            estimator.fit(*data, **options)
 
-    def _calibrate(self, inputs: Inputs, target: Intervals, units: Units, held: Floats) -> None:
+    def _calibrate(self, inputs: Inputs, sample: Sample, units: Units, held: Floats) -> None:
         self.band_, rows = "point", np.flatnonzero(held)
         if not len(rows):
             raise ValueError("No row is left to calibrate on. Give more rows.")
-        X, bands = inputs.take(held > 0), None
+        positions = np.asarray(sample.positions)[rows]
+        X, bands = inputs.take(positions), None
         if self.band != "point":
             try:
                 bands = wrapped.predict_quantiles(self.estimator_, X, _BAND_QUANTILES.ravel())
@@ -238,19 +253,22 @@ class ConformalRegressor(IntervalRegressor):
             except (AttributeError, ValueError) as reason:
                 if self.band == "quantile" and not isinstance(reason, NotFittedError):
                     raise ValueError(f"band='quantile' needs quantiles. {reason}") from reason
-        bands = self._band(X, 0) if bands is None else bands
+        with nullcontext() if self._is_prefit else wrapped.seeing_a_part():
+            bands = self._band(X, 0) if bands is None else bands
         usable = ~np.isnan(bands).any(axis=1)
         if not usable.all() and self._recipe.missing != "drop":
-            where = inputs.table.name_rows(rows[~usable])
+            where = inputs.table.name_rows(positions[~usable])
             raise ValueError(f"The estimator predicts NaN in {where}. Leave those rows out.")
-        self.calibration_rows_ = rows = rows[usable]
-        lower, upper = (np.clip(end[rows], *self.bounds_) for end in (target.lower, target.upper))
+        self.calibration_rows_, rows = positions[usable], rows[usable]
+        target, weight = sample.target[rows], units.weigh(held)[rows]
+        lower, upper = (np.clip(end, *self.bounds_) for end in (target.lower, target.upper))
+        heaviest = units.totals(np.ones(len(sample)))[0].max()
         self._calibrations_ = [
-            Calibration.of(band, lower, upper, held[rows], units.heaviest)
+            Calibration.of(band, lower, upper, weight, heaviest)
             for band in np.hsplit(bands[usable], bands.shape[1] // 2)
         ]
         held = held * np.isin(np.arange(len(held)), rows)
-        kinds = ", ".join(f"{n:,} {kind}" for kind, n in target[rows].count_kinds().items() if n)
+        kinds = ", ".join(f"{n:,} {kind}" for kind, n in target.count_kinds().items() if n)
         self._held_out_ = f"{units.count(held):,} {units.name}"
         self.data_facts_["Calibrated on"] = f"{self._held_out_} ({kinds})"
 

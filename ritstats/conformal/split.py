@@ -1,19 +1,17 @@
 """The rows that a conformal fit is given, and their split into fitting and calibration."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import _safe_indexing, indexable  # both are documented as public
 
-from ..arrays import Floats, Mask, Positions
+from ..arrays import Floats, Positions
 from ..data.design import Table
-from ..data.frames import as_factor, as_frame, select_columns
-from ..data.intervals import Intervals
-from ..data.messages import describe_rows
-from ..data.sample import Sample, covariates_recur, read_weight
+from ..data.frames import as_frame
+from ..sampling.folds import Units
 
 _FEWEST_UNITS = 19  # that give a finite interval at level 0.9
 
@@ -43,147 +41,57 @@ class Inputs:
         n_rows = self.data.shape[0] if hasattr(self.data, "shape") else len(self.data)
         return Table(np.empty((n_rows, 0)))
 
-    def take(self, rows: Mask) -> Any:
-        return self.data if rows.all() else _safe_indexing(self.data, np.flatnonzero(rows))
+    def read_by(self, formula: str | None) -> Any:
+        """The columns on the right of the formula, or without one everything."""
+        if formula is None or self.frame is None:
+            return self.data
+        from ..data.design.parsing import parse, variables_of
 
-
-@dataclass(frozen=True)
-class Units:
-    """What is drawn independently: clusters, rows, or the copies that counts stand for.
-
-    ``weight`` is 0 in rows to leave out, and ``unit`` numbers each row's cluster or the row itself.
-    """
-
-    weight: Floats
-    unit: Positions
-    cluster: pd.Categorical | None
-    by_copy: bool
-
-    @classmethod
-    def read(
-        cls, table: Table, target: Intervals, given: dict[str, Any], missing: str | None
-    ) -> "Units":
-        """Check the target, and the weights and clusters in ``given``, for missing values."""
-        if "sample_weight" in given and "survey_weight" in given:
-            raise ValueError("Give sample_weight (counts) or survey_weight, not both.")
-        weight, lacking = np.ones(len(table)), {"the target": target.missing}
-        unit, cluster = np.arange(len(table)), None
-        for name, value in given.items():
-            if name != "cluster":
-                weight = read_weight(table, value, name)
-                lacking[name] = np.isnan(weight)
-                continue
-            if isinstance(value, str):
-                value = select_columns(table.need_frame(f"cluster={value!r}"), [value])[value]
-            if len(cluster := as_factor(value, name)) != len(table):
-                raise ValueError(
-                    f"cluster has {len(cluster)} rows, but the data have {len(table)}."
-                )
-            unit, lacking[name] = np.maximum(cluster.codes, 0).astype(np.intp), cluster.codes < 0
-        for what, rows in lacking.items():
-            if rows.any() and missing != "drop":
-                way_out = 'give the estimator missing="drop"' if missing else "leave those rows out"
-                raise ValueError(
-                    f"Values are missing (NaN): {what} in {table.name_rows(rows)}. Fill them in, "
-                    f"or {way_out}."
-                )
-            weight = np.where(rows, 0, weight)
-        counted = "sample_weight" in given
-        if counted and (broken := weight % 1 > 0).any():
-            raise ValueError(
-                f"sample_weight counts copies of a row, but is not whole in "
-                f"{describe_rows(broken)}. Pass sampling weights as survey_weight."
-            )
-        return cls(weight, unit, cluster, counted and cluster is None)
-
-    def among(self, kept: Positions | None) -> "Units":
-        """The same units, with only the rows ``kept``; None is all."""
-        if kept is None:
-            return self
-        return replace(self, weight=self.weight * np.isin(np.arange(len(self.weight)), kept))
-
-    def for_split(self, inputs: Inputs, sample: Sample | None) -> "Units":
-        """The same units, with a row's copies together unless the data are a frequency table."""
-        if not self.by_copy:
-            return self
-        if sample is not None:
-            return replace(self, by_copy=sample.is_frequency_table)
-        X = inputs.data
-        is_table = inputs.frame is not None or (isinstance(X, np.ndarray) and X.ndim == 2)
-        return replace(self, by_copy=is_table and covariates_recur(X, self.weight))
-
-    @property
-    def name(self) -> str:
-        return "rows" if self.cluster is None else "clusters"
-
-    @property
-    def heaviest(self) -> float:
-        """The most that one unit weighs."""
-        return 1.0 if self.by_copy else float(np.bincount(self.unit, self.weight).max())
-
-    def count(self, weight: Floats) -> int:
-        """The number of units in a part of the data."""
-        return int(
-            weight.sum() if self.by_copy else np.count_nonzero(np.bincount(self.unit, weight))
-        )
-
-    def hold_out(self, fraction: float | None, random_state: Any, factors: list[Any]) -> Floats:
-        """The weight of each row that is kept for calibration."""
-        n = self.count(self.weight)
-        if n < 2:
-            raise ValueError(
-                f"Fitting and calibration need separate {self.name}, so at least 2 "
-                f"(n_samples = {n}). With an estimator fitted elsewhere, pass prefit=True."
-            )
-        size = round(n * (0.25 if fraction is None else fraction))
-        if fraction is None and n >= 2 * _FEWEST_UNITS:
-            size = max(size, _FEWEST_UNITS)
-        size, generator = min(max(size, 1), n - 1), np.random.default_rng(random_state)
-        present, held = self.weight > 0, np.zeros(len(self.weight))
-        counts = self.weight[present].astype(np.int64)
-        if self.by_copy and n < 10**9:  # NumPy's limit for drawing an exact number of copies
-            held[present] = generator.multivariate_hypergeometric(counts, size)
-        elif self.by_copy:
-            held[present] = generator.binomial(counts, size / n)
-        else:
-            chosen = generator.choice(np.unique(self.unit[present]), size, replace=False)
-            held = self.weight * np.isin(self.unit, chosen)
-        for column in factors:
-            held = self._show_every_level(held, pd.factorize(column)[0])
-        return held
-
-    def _show_every_level(self, held: Floats, codes: Positions) -> Floats:
-        """Give back a unit of each level that the fit would not see, and so could not predict."""
-        rows = np.flatnonzero((held > 0) & (codes >= 0))
-        rows = rows[~np.isin(codes[rows], codes[self.weight > held])]
-        first = rows[np.unique(codes[rows], return_index=True)[1]]
-        given_back = np.isin(self.unit, self.unit[first])
-        fewer = held - given_back if self.by_copy else held * ~given_back
-        # A column that is new in many rows is text or an identifier, and no factor.
-        lost = self.count(held) - self.count(fewer)
-        return fewer if lost <= max(self.count(held) / 10, 2) else held
-
-
-def factor_columns(frame: pd.DataFrame | None, formula: str | None) -> list[pd.Series]:
-    """The covariates that may be read as factors or indicators."""
-    if frame is None:
-        return []
-    names, code = list(frame.columns), ""
-    if formula is not None:
-        from ..data.design.parsing import factors_of, parse, variables_of
-
-        side = parse(formula, frame.columns).rhs
+        side = parse(formula, self.frame.columns).rhs
         if isinstance(side, tuple):  # parts split by |, which the estimator will refuse
-            return []
-        names = variables_of(side, frame.columns)
-        code = " ".join(factor.expr for factor in factors_of(side))
+            return self.data
+        return self.frame[variables_of(side, self.frame.columns)]
+
+    def take(self, rows: Positions) -> Any:
+        return self.data if len(rows) == len(self.table) else _safe_indexing(self.data, rows)
+
+
+def draw_calibration(
+    units: Units, fraction: float | None, random_state: Any, factors: list[Any]
+) -> Floats:
+    """The share of each row that is kept for calibration."""
+    units.require_two(
+        f"This fit calibrates on separate {units.name}",
+        "With an estimator fitted elsewhere, pass prefit=True.",
+    )
+    n = len(units)
+    size = round(n * (0.25 if fraction is None else fraction))
+    if fraction is None and n >= 2 * _FEWEST_UNITS:
+        size = max(size, _FEWEST_UNITS)
+    held = units.hold_out(min(max(size, 1), n - 1), np.random.default_rng(random_state))
+    for column in factors:
+        held = _show_every_level(units, held, pd.factorize(column)[0])
+    return held
+
+
+def _show_every_level(units: Units, held: Floats, codes: Positions) -> Floats:
+    """Give back a unit of each level that the fit would not see, and so could not predict."""
+    rows = np.flatnonzero((held > 0) & (codes >= 0))
+    rows = rows[~np.isin(codes[rows], codes[held < 1])]
+    first = rows[np.unique(codes[rows], return_index=True)[1]]
+    given_back = np.isin(units.unit, units.unit[first])
+    fewer = held - given_back / (units.parts if units.is_table else 1)
+    # A column that is new in many rows is text or an identifier, and no factor.
+    lost = units.count(held) - units.count(fewer)
+    return fewer if lost <= max(units.count(held) / 10, 2) else held
+
+
+def factor_columns(covariates: Any, formula: str | None) -> list[pd.Series]:
+    """The covariates that may be read as factors or indicators."""
     return [
         column
-        for name, column in frame.items()
-        if name in names
-        and (
-            pd.api.types.infer_dtype(column) in ("string", "categorical", "boolean")
-            or re.search(rf"\bC\(`?{re.escape(str(name))}[`,)]", code)
-            or (column.dtype.kind in "fiu" and column.dropna().isin([0, 1]).all())
-        )
+        for name, column in (covariates.items() if isinstance(covariates, pd.DataFrame) else [])
+        if pd.api.types.infer_dtype(column) in ("string", "categorical", "boolean")
+        or re.search(rf"\bC\(`?{re.escape(str(name))}[`,)]", formula or "")
+        or (column.dtype.kind in "fiu" and column.dropna().isin([0, 1]).all())
     ]

@@ -126,6 +126,8 @@ def seeing_a_part() -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        if " in row" in str(error):
-            error.add_note("Positions count within one part of the split. Index labels are yours.")
+        error.add_note(
+            "The estimator was given part of the rows, so any positions in its message count "
+            "within that part. Index labels are yours."
+        )
         raise

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -112,17 +111,6 @@ class Sample(Rows):
         """Whether each row stands for a whole number of copies, given as ``sample_weight``."""
         return self.weighting == "count" and not (self.row_weights % 1).any()
 
-    @cached_property
-    def is_frequency_table(self) -> bool:
-        """Whether the copies of a row are separate units, which folds and splits may part."""
-        if not self.has_whole_counts or self.cluster is not None:
-            return False
-        return (
-            covariates_recur(self.X, self.row_weights)
-            if self.X.shape[1]
-            else not self.design.variables
-        )
-
     @property
     def cluster(self) -> Positions | None:
         """Cluster numbers from 0, with none unused."""
@@ -150,15 +138,6 @@ class Sample(Rows):
             inside = np.setdiff1d(factor.codes[rows], factor.codes[~rows])
             names += [f"{name} = {level}" for level in factor.categories[inside]]
         return names
-
-
-def covariates_recur(X: Any, counts: Floats) -> bool:
-    """Whether most counts belong to rows whose covariates another row shares.
-
-    Copies with covariates all their own are one measurement. Held out, they would reward a model
-    that had learned it by heart.
-    """
-    return bool(counts @ pd.DataFrame(X).duplicated(keep=False) > counts.sum() / 2)
 
 
 def read_sample(

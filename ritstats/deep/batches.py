@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arrays import Floats, Positions
 from ..data.sample import Sample
+from ..sampling.folds import Units
 from ..threads import thread_pool
 from .backbone import PyTree, Source
 from .steps import batch_limits
@@ -36,21 +37,11 @@ def draw_splits(
     weight = sample.row_weights
     if not fraction:
         return [Split(weight, np.zeros_like(weight))] * n_models
-    unit = np.arange(len(sample)) if sample.cluster is None else sample.cluster
-    n_units = unit.max() + 1
-    if n_units < 2:
-        what = "rows (n_samples = 1)" if sample.cluster is None else "clusters"
-        raise ValueError(
-            f"Early stopping holds some data out, so it needs at least two {what}. Pass "
-            "validation_fraction=0 to train on all."
-        )
-    n_held = int(np.clip(round(fraction * n_units), 1, n_units - 1))
-    place = generator.permutation(n_units)[unit]
-    held = [weight * ((place - model * n_held) % n_units < n_held) for model in range(n_models)]
-    if sample.is_frequency_table and 1 < weight.max() < 2**53:
-        for model in range(n_models):
-            share = generator.binomial(weight.astype(np.int64), fraction).astype(float)
-            held[model] = share if 0 < share.sum() < weight.sum() else held[model]
+    units = Units.of(sample)
+    units.require_two(
+        "Early stopping holds some data out", "Pass validation_fraction=0 to train on all."
+    )
+    held = units.weigh(units.hold_outs(fraction, n_models, generator))
     return [Split(weight - each, each) for each in held]
 
 

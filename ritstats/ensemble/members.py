@@ -10,7 +10,7 @@ from ..deep.folds import fit_folds, locations
 from ..deep.mlp import MLP
 from ..families import Bounds
 from ..numerics.basis import blocks
-from ..numerics.crossfit import Folds
+from ..sampling.folds import Folds
 from ..trees.boost_rounds import LEARNING_RATE, boost, tree_settings
 from .columns import Inputs
 from .kernel import Kernel

@@ -13,9 +13,9 @@ from scipy import linalg
 from ..arrays import Floats
 from ..families import Bounds, get_family
 from ..numerics.basis import blocks
-from ..numerics.crossfit import Folds
 from ..prediction.latent_scale import step_log_scale
 from ..progress import progress
+from ..sampling.folds import Folds
 
 NORMAL = get_family("normal")
 _DAMPING = 0.7

@@ -10,10 +10,10 @@ from ..arrays import Floats
 from ..data.sample import Rows, Sample
 from ..extras import require
 from ..numerics.basis import is_large
-from ..numerics.crossfit import draw_folds
 from ..prediction.latent_scale import for_new_rows
 from ..prediction.outcome import LatentModel, read_outcome
 from ..progress import working
+from ..sampling.folds import Folds, merge_repeats
 from ..summary import Summary
 from . import evidence
 from .blend import blend
@@ -87,9 +87,9 @@ class EnsembleRegressor(LatentModel):
 
     def _fit(self, sample: Sample) -> None:
         require("xgboost", "boosting")
-        generator = np.random.default_rng(self.random_state)
+        sample, generator = merge_repeats(sample), np.random.default_rng(self.random_state)
         n_threads, weight = effective_n_jobs(self.n_jobs), sample.row_weights
-        folds, plain = draw_folds(sample, generator), read_outcome(sample, NORMAL, self.bounds)
+        folds, plain = Folds.draw(sample, generator), read_outcome(sample, NORMAL, self.bounds)
         self._family_, self._columns_ = NORMAL, Columns(sample)
         inputs = self._columns_(sample.X)
         kernel, noise, outcome = evidence.learn(inputs, sample.target, weight, plain, generator)

@@ -1,7 +1,7 @@
 """The input of a comparison: one target, one set of rows, and what each model is shown."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,15 @@ import pandas as pd
 
 from ..base import IntervalRegressor
 from ..data.design import Table
-from ..data.frames import as_frame, select_columns
+from ..data.frames import as_frame
 from ..data.intervals import Intervals
 from ..data.messages import describe_rows
 from ..data.order import check_order
 from ..data.sample import Sample, read_sample
 from ..data.target import as_intervals
+from ..sampling.bare_sample import read_bare_sample
+from ..sampling.folds import Units
+from ..sampling.repeats import number_rows
 from .arguments import as_rows
 from .estimators import drops_missing, formula_of, layers
 
@@ -26,13 +29,14 @@ class Cases:
     Attributes
     ----------
     sample : Sample
-        Their target, weights and clusters, and where they stand in the data. With counts, its
-        ``X`` says only which rows share their covariates, on which the folds depend.
+        Their target, weights and clusters, and where they stand in the data.
+    units : Units
     inputs : dict
         For each model, its ``X`` with all the rows given.
     """
 
     sample: Sample
+    units: Units
     inputs: Mapping[str, Any]
 
 
@@ -48,14 +52,8 @@ def read_cases(data: Any, y: Any, models: Mapping[str, Any], options: Mapping[st
     spent = [value for value in options.values() if isinstance(value, str)]
     inputs = {name: _shown(model, X, ends, spent) for name, model in models.items()}
     dropping = all(drops_missing(model) for model in models.values())
-    columns = {key: _column(X, key, value) for key, value in options.items()}
-    labels = {key: columns.pop(key) for key in ("cluster", "cv")}
-    bare = pd.DataFrame(index=range(len(X)) if isinstance(X, np.ndarray) else X.index)
-    rule = "drop" if dropping else "raise"
-    try:
-        sample = read_sample(Table(bare), target, missing=rule, labels=labels, **columns)
-    except ValueError as error:
-        raise ValueError(str(error).replace('"drop" to', '"drop" to every model to')) from None
+    advice = None if dropping else 'pass missing="drop" to every model to leave those rows out'
+    sample = read_bare_sample(Table(X), target, options, advice)
     keep = np.ones(len(X), dtype=bool)
     for name, model in models.items():
         keep &= _complete_rows(name, model, inputs[name], target)
@@ -63,10 +61,9 @@ def read_cases(data: Any, y: Any, models: Mapping[str, Any], options: Mapping[st
     if not len(kept):
         raise ValueError("No row is complete in the variables of every model.")
     sample = sample.take(kept)
-    if sample.weighting == "count":
-        patterns = [_patterns(model, inputs[name], ends) for name, model in models.items()]
-        sample = replace(sample, X=np.column_stack(patterns)[sample.positions])
-    return Cases(sample, inputs)
+    covariates = [_covariates(model, inputs[name], ends) for name, model in models.items()]
+    units = Units.of(sample, number_rows(*covariates)[sample.positions])
+    return Cases(sample, units, inputs)
 
 
 def _read_target(X: Any, y: Any, models: Mapping[str, Any]) -> tuple[Intervals, list[Any]]:
@@ -120,16 +117,13 @@ def _shown(model: Any, X: Any, ends: list[Any], spent: list[str]) -> Any:
     return X.drop(columns=[name for name in every if name not in kept])
 
 
-def _patterns(model: Any, X: Any, ends: list[Any]) -> Any:
-    """A number for each row, equal where the model's covariates are."""
-    if formula := formula_of(model):
-        from ..data.design.formula import FormulaDesign
+def _covariates(model: Any, X: Any, ends: list[Any]) -> Any:
+    """The part of ``X`` that the model reads."""
+    if not (formula := formula_of(model)):
+        return X
+    from ..data.design.formula import FormulaDesign
 
-        X = X[FormulaDesign(formula, X, True, ends).variables]
-    if np.ndim(X) > 2 or any(map(np.ndim, np.asarray(X[:1]).flat)):  # images count as distinct
-        return np.arange(len(X), dtype=float)
-    frame = pd.DataFrame(X).set_axis(range(X.shape[1] if X.ndim == 2 else 1), axis=1)
-    return frame.assign(all=0).groupby([*frame, "all"], dropna=False, observed=True).ngroup() * 1.0
+    return X[FormulaDesign(formula, X, True, ends).variables]
 
 
 def _copied_columns(X: Any, y: Any) -> list[Any]:
@@ -138,13 +132,6 @@ def _copied_columns(X: Any, y: Any) -> list[Any]:
     if given is None or not isinstance(X, pd.DataFrame):
         return []
     return [name for name in given if name in X and X[name].equals(given[name].set_axis(X.index))]
-
-
-def _column(X: Any, argument: str, value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    frame = Table(X).need_frame(f"{argument}={value!r}")
-    return select_columns(frame, [value])[value]
 
 
 def _complete_rows(name: str, model: Any, X: Any, target: Intervals) -> Any:

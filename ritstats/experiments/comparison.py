@@ -13,7 +13,7 @@ from ..arrays import Floats
 from ..data.intervals import Intervals
 from ..data.messages import check_choice
 from ..data.sample import Sample
-from ..numerics.tuning import fold_shares
+from ..sampling.folds import Units, read_folds
 from . import estimators
 from .arguments import named, take
 from .cases import read_cases
@@ -59,8 +59,8 @@ def compare(
     reference : str, optional
         The model from which differences are taken. By default, the best under each metric.
     cv : int, array, column name, scikit-learn splitter, or list of (train, test) positions
-        A number makes shuffled folds that keep clusters whole. An array or column gives each
-        row's fold. A row that is tested more than once counts once, with its mean loss.
+        A number makes shuffled folds that keep clusters and repeated rows whole. An array or
+        column gives each row's fold. A row that is tested twice counts once, with its mean loss.
     sample_weight, survey_weight, cluster : array or column name, optional
         As in ``fit``. They enter the fits, the means and the standard errors.
     random_state : int, Generator or None
@@ -106,12 +106,12 @@ def compare(
     options = {"sample_weight": sample_weight, "survey_weight": survey_weight, "cluster": cluster}
     is_column = isinstance(cv, str | pd.Series) or (isinstance(cv, np.ndarray) and cv.ndim == 1)
     cases = read_cases(data, y, models, options | {"cv": cv if is_column else None})
-    sample = cases.sample
+    sample, units = cases.sample, cases.units
     for metric in metrics.values():
         if metric in losses.NAMES:
             ends = sample.target.lower, sample.target.upper
             losses.refuse_open_ends(metric, *ends, sample.name_rows)
-    folds = _read_folds(sample, cv, random_state)
+    folds = _read_folds(sample, units, cv, random_state)
     inputs = {name: Shared(X) for name, X in cases.inputs.items()}
     parts = [[Shared(_fold_part(sample, share)) for share in fold] for fold in folds]
     tasks = [
@@ -122,7 +122,7 @@ def compare(
             "X": inputs[name],
             "train": parts[fold][0],
             "test": parts[fold][1],
-            "options": _fit_options(name, model, sample, train),
+            "options": _fit_options(name, model, sample, units.weigh(train)),
             "metrics": list(metrics.values()),
         }
         for place, (name, model) in enumerate(models.items())
@@ -130,7 +130,7 @@ def compare(
     ]
     scored = run_tasks(_score_fold, tasks, folder=folder, n_jobs=n_jobs, label="Folds")
     by_model = dict(zip(models, (part for _, part in scored.groupby("place")), strict=True))
-    return tabulate(by_model, sample, [test for _, test in folds], metrics, reference)
+    return tabulate(by_model, units, [test for _, test in folds], metrics, reference)
 
 
 def _read_models(models: Any) -> dict[str, Any]:
@@ -149,14 +149,15 @@ def _read_models(models: Any) -> dict[str, Any]:
     return {str(name): model for name, model in models.items()}
 
 
-def _read_folds(sample: Sample, cv: Any, random_state: Any) -> list[tuple[Floats, Floats]]:
+def _read_folds(
+    sample: Sample, units: Units, cv: Any, random_state: Any
+) -> list[tuple[Floats, Floats]]:
     """For each fold, the share of every row that trains and the share that tests."""
     if (labels := sample.labels.get("cv")) is not None:
         if len(codes := np.unique(labels.codes)) < 2:
             raise ValueError("cv puts every row in one fold, which leaves none to train on.")
         return [(1.0 * (labels.codes != code), 1.0 * (labels.codes == code)) for code in codes]
-    cv = list(cv) if hasattr(cv, "__next__") else cv
-    folds = [(1.0 * train, 1.0 * test) for train, test in fold_shares(sample, cv, random_state)]
+    folds = read_folds(sample, units, cv, random_state)
     for train, test in folds:
         if (both := train + test > 1.5).any():
             raise ValueError(f"A fold in cv both trains and tests on {sample.name_rows(both)}.")
@@ -171,17 +172,17 @@ def _fold_part(sample: Sample, share: Floats) -> dict[str, Any]:
     return {"rows": rows, "target": sample.target[at], "extremes": extremes}
 
 
-def _fit_options(name: str, model: Any, sample: Sample, share: Floats) -> dict[str, Any]:
+def _fit_options(name: str, model: Any, sample: Sample, weight: Floats) -> dict[str, Any]:
     """The training rows' weights and clusters, by the keywords that this model takes."""
     options: dict[str, Any] = {}
-    rows = share > 0
+    rows = weight > 0
     if sample.weight is not None:
         keyword = estimators.fit_keyword(model, "sample_weight")
         if sample.weighting == "survey":
             keyword = estimators.fit_keyword(model, "survey_weight") or keyword
         if keyword is None:
             raise ValueError(f"The model {name!r} takes no weights. Leave it or them out.")
-        options[keyword] = (sample.weight * share)[rows]
+        options[keyword] = weight[rows]
     # A multilevel model has its own account of the clusters.
     grouped = any(getattr(each, "group", None) is not None for _, each in estimators.layers(model))
     keyword = None if grouped else estimators.fit_keyword(model, "cluster")

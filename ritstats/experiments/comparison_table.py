@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.exceptions import FitFailedWarning
 
 from ..arrays import Floats
-from ..data.sample import Sample
+from ..sampling.folds import Units
 
 _COLUMNS = [
     *("metric", "model", "estimate", "std_error", "reference", "difference"),
@@ -23,7 +23,7 @@ _SHARED_TRAINING = np.sqrt(2)
 
 def tabulate(
     by_model: Mapping[str, pd.DataFrame],
-    sample: Sample,
+    units: Units,
     tests: list[Floats],
     metrics: Mapping[str, Any],
     reference: str | None,
@@ -36,9 +36,9 @@ def tabulate(
     complete = {name: part for name, part in by_model.items() if not errors[name]}
     scored = np.all([part["scored"] for part in complete.values()], axis=0)
     rows, shares = rows[scored], shares[scored]
-    times = np.bincount(rows, shares, len(sample))
+    times = np.bincount(rows, shares, len(units.unit))
     tested = np.flatnonzero(times)
-    sample = sample.take(tested)
+    units = units.take(tested)
     records = []
     for j, (label, metric) in enumerate(metrics.items()):
         columns = {name: part.get(f"metric {j}") for name, part in complete.items()}
@@ -49,7 +49,7 @@ def tabulate(
             for name, column in columns.items()
             if column is not None and column.notna().any()
         }
-        means = {name: _mean(each, sample) for name, each in values.items()}
+        means = {name: _mean(each, units) for name, each in values.items()}
         sign = -1 if metric in _LARGER_IS_BETTER else 1
         ranked = sorted(means, key=lambda name: sign * means[name][0])
         base = next(iter(ranked), None) if reference is None else reference
@@ -57,11 +57,11 @@ def tabulate(
             gap, spread = np.nan, np.nan
             if name in values and base in values:
                 with np.errstate(invalid="ignore"):
-                    gap, spread = _mean(values[name] - values[base], sample)
+                    gap, spread = _mean(values[name] - values[base], units)
             records.append(
                 (
                     *(label, name, *means.get(name, (np.nan, np.nan))),
-                    *(base, gap, _SHARED_TRAINING * spread, len(sample)),
+                    *(base, gap, _SHARED_TRAINING * spread, len(tested)),
                     *(len(errors[name]), next(iter(errors[name]), "")),
                 )
             )
@@ -92,15 +92,10 @@ def _report_failures(errors: Mapping[str, list[str]], n_folds: int) -> None:
         warnings.warn(f"Some models have no estimate.\n{account}", FitFailedWarning, 4)
 
 
-def _mean(values: Floats, sample: Sample) -> tuple[float, float]:
-    """The weighted mean of one value a row, and its standard error."""
-    weight = sample.row_weights
+def _mean(values: Floats, units: Units) -> tuple[float, float]:
+    """The weighted mean of one value a row, and its standard error over independent units."""
     with np.errstate(invalid="ignore", over="ignore"):  # a log-likelihood can be -inf
-        mean = np.average(values, weights=weight)
-        pull = weight * (values - mean)
-        squares = pull**2 / sample.copies
-        if sample.cluster is not None:
-            squares = np.bincount(sample.cluster, pull).astype(float) ** 2
-    n_units = sample.copies.sum() if sample.cluster is None else len(squares)
-    variance = squares.sum() * n_units / (n_units - 1) if n_units > 1 else np.nan
-    return float(mean), float(np.sqrt(variance) / weight.sum())
+        mean = np.average(values, weights=units.weight)
+        pulls, times = units.totals(values - mean)
+        variance = times @ pulls**2 * len(units) / (len(units) - 1 or np.nan)
+    return float(mean), float(np.sqrt(variance) / units.weight.sum())

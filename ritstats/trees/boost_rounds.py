@@ -10,9 +10,9 @@ from ..arrays import Floats
 from ..extras import require
 from ..families import Bounds, Family
 from ..numerics.basis import blocks
-from ..numerics.crossfit import Folds
 from ..prediction.latent_scale import fit_constant, step_log_scale
 from ..progress import progress
+from ..sampling.folds import Folds
 
 LEARNING_RATE = 0.08
 _PATIENCE, _LONGEST = 2.0, 200.0  # in rounds times the learning rate

@@ -13,12 +13,12 @@ from ..data.sample import Rows, Sample
 from ..extras import require
 from ..families import get_family
 from ..numerics.basis import is_large
-from ..numerics.crossfit import draw_folds
 from ..numerics.ranks import Ranks
 from ..prediction.base import as_modelled
 from ..prediction.latent_scale import for_new_rows
 from ..prediction.outcome import LatentModel, read_outcome
 from ..progress import working
+from ..sampling.folds import Folds, merge_repeats
 from ..summary import Summary
 from .boost_rounds import LEARNING_RATE, Boosted, boost, tree_settings
 from .features import Features
@@ -105,13 +105,13 @@ class BoostedRegressor(LatentModel):
 
     def _fit(self, sample: Sample) -> None:
         require("xgboost", "boosting")
-        generator = np.random.default_rng(self.random_state)
+        sample, generator = merge_repeats(sample), np.random.default_rng(self.random_state)
         rate = check_number("learning_rate", self.learning_rate, 0.001, 1)
         depths = [2, 4, 6] if len(sample) < _ROWS_FOR_ONE_DEPTH else [5]
         if self.max_depth is not None:
             depths = [read_count("max_depth", self.max_depth)]
         self._family_ = family = get_family(self.family, self.df)
-        folds = draw_folds(sample, generator)
+        folds = Folds.draw(sample, generator)
         self._outcome_ = outcome = read_outcome(sample, family, self.bounds)
         self._features_ = Features(sample)
         X = self._features_.matrix(sample.X)

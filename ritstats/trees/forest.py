@@ -10,6 +10,7 @@ from ..arrays import Floats, Mask
 from ..base import UnavailableError
 from ..data.messages import check_choice, check_number, read_count
 from ..data.sample import Rows, Sample
+from ..sampling.folds import Units
 from ..summary import Summary
 from .growing import Watch, on_threads
 from .model import TreeModel
@@ -24,8 +25,8 @@ _RATES = (0.001, 2.0)
 class ForestRegressor(TreeModel):
     """A random forest for an interval outcome: the mean of many unpruned interval trees.
 
-    Each tree is grown as in ``TreeRegressor`` on a bootstrap sample, of whole clusters if there
-    are any, and each split is the best among a random choice of covariates.
+    Each tree is grown as in ``TreeRegressor`` on a bootstrap sample, which keeps clusters and
+    repeated rows whole. Each split is the best among a random choice of covariates.
 
     Parameters
     ----------
@@ -43,7 +44,7 @@ class ForestRegressor(TreeModel):
     max_depth : int, optional
         The most splits between the root and a leaf.
     min_samples_leaf : int
-        The fewest rows in a leaf, counting a row by its weight and as often as it was drawn.
+        The fewest observations in a leaf, each counted as often as it was drawn.
     missing : {"raise", "drop"}
         What to do with rows that lack a target or a covariate.
     n_jobs : int
@@ -110,13 +111,13 @@ class ForestRegressor(TreeModel):
         grower, weight, _ = self._prepare(sample)
         n_features = len(self._features_)
         self.max_features_ = self._count_tried(n_features)
-        bootstrap = _Bootstrap(sample, weight, grower.informative)
+        bootstrap = _Bootstrap(Units.of(sample), grower.informative)
 
         def fit(seed: int, watch: Watch) -> tuple[Any, ...]:
             generator = np.random.default_rng(seed)
-            drawn_weight, drawn_sizes, unseen = bootstrap.draw(generator)
+            drawn, unseen = bootstrap.draw(generator)
             options = {"n_tried": self.max_features_, "seed": int(generator.integers(2**62))}
-            tree = grower.grow(drawn_weight, drawn_sizes, watch, **options)
+            tree = grower.grow(drawn, drawn.round(6), watch, **options)
             routes, rows = tree.routes(), np.flatnonzero(unseen)
             values = tree.value[find_leaves(routes, grower.X[rows])]
             return routes, tree.gain_by_feature(n_features), rows, unseen[rows], values
@@ -190,27 +191,24 @@ class ForestRegressor(TreeModel):
 
 
 class _Bootstrap:
-    """Draws clusters, or rows by their weight, or the copies that whole counts stand for."""
+    """Draws clusters, or observations by their weight."""
 
-    def __init__(self, sample: Sample, weight: Floats, informative: Mask) -> None:
-        cluster, relative = sample.cluster, weight / min(weight.mean(), 1)
-        self.informative, self.copies = informative, np.ones(len(sample))
-        self.unit = np.arange(len(sample)) if cluster is None else cluster
-        # A unit is drawn ``rate`` times on average. ``weight`` and ``sizes`` are for one draw.
-        if cluster is not None:
-            self.rate = np.ones(cluster.max() + 1)
-        elif sample.has_whole_counts:
-            self.rate = weight
-            self.copies = weight if sample.is_frequency_table else self.copies
+    def __init__(self, units: Units, informative: Mask) -> None:
+        self.informative, self.unit = informative, units.unit
+        self.parts = units.parts if units.is_table else np.ones(len(informative))
+        weight = units.merged_weight()
+        # A unit is drawn ``rate`` times on average, and ``weight`` is that of one draw.
+        if units.name == "clusters":
+            self.rate: Floats = np.ones(len(units))
         else:
-            self.rate = np.round(weight / weight.mean(), 9).clip(*_RATES)
+            rate = np.bincount(self.unit, weight).astype(float).round(9)
+            self.rate = rate if units.is_table else rate.clip(*_RATES)
         self.weight = weight / self.rate[self.unit]
-        self.sizes = np.round(relative / self.rate[self.unit], 6)
 
-    def draw(self, generator: np.random.Generator) -> tuple[Floats, Floats, Floats]:
-        """Each row's weight and size in one tree, and the share of it that the tree misses."""
+    def draw(self, generator: np.random.Generator) -> tuple[Floats, Floats]:
+        """Each row's weight in one tree, and the share of it that the tree misses."""
         total = self.rate.sum()
         while True:
             drawn = generator.multinomial(round(total), self.rate / total)[self.unit]
             if drawn[self.informative].any() or not self.informative.any():
-                return drawn * self.weight, drawn * self.sizes, (1 - 1 / self.copies) ** drawn
+                return drawn * self.weight, (1 - 1 / self.parts) ** drawn

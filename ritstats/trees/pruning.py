@@ -7,7 +7,8 @@ import pandas as pd
 
 from ..arrays import Floats, Positions
 from ..data.sample import Sample
-from ..numerics.tuning import fold_shares
+from ..numerics.tuning import mean_over_folds
+from ..sampling.folds import Units, read_folds
 from .growing import Grower, Watch, on_threads
 from .tree import Tree, find_leaves
 
@@ -29,15 +30,20 @@ def cross_validate_pruning(
     Without ``alphas`` there is one for each subtree in the pruning sequence.
     """
     floor = 0.0 if alphas is None else float(alphas.min())
-    folds = fold_shares(sample, _at_most_one_fold_a_unit(sample, cv), random_state)
+    units = Units.of(sample)
+    if isinstance(cv, int | np.integer):  # with fewer units than folds, leave one out at a time
+        cv = min(cv, max(len(units), 2))
+    folds = read_folds(sample, units, cv, random_state)
 
     def fit(fold: Any, watch: Watch) -> Any:
         if fold is None:
             return grower.grow(weight, sizes, watch, alpha=floor)
         train, test = fold
-        tree = grower.grow(weight * train, np.maximum(sizes * train, 1), watch, alpha=floor)
+        tree = grower.grow(
+            units.weigh(train), np.maximum(sizes * train, 1).round(6), watch, alpha=floor
+        )
         rows = np.flatnonzero(test)
-        held_out = (weight * test)[rows]
+        held_out = units.weigh(test)[rows]
         loss = _node_losses(tree, grower, sample, rows, held_out / held_out.sum())
         return tree.strengths, tree.gains(loss), loss[0], held_out.sum()
 
@@ -47,30 +53,15 @@ def cross_validate_pruning(
     losses = np.array(
         [root - _sum_above(strengths, gains, alphas) for strengths, gains, root, _ in paths]
     )
-    fold_sizes = [size for *_, size in paths]
-    mean = np.average(losses, axis=0, weights=fold_sizes)
-    variance = np.average((losses - mean) ** 2, axis=0, weights=fold_sizes)
-    results = {
-        "loss": np.maximum(mean, 0),
-        "std_error": np.sqrt(variance / (len(paths) - 1 or np.nan)),
-        "leaves": 1 + _sum_above(tree.strengths, np.ones(len(tree.splits), int), alphas),
-    }
-    return tree, pd.DataFrame(results, pd.Index(alphas, name="alpha"))
+    results = mean_over_folds(np.maximum(losses, 0), [size for *_, size in paths], alphas)
+    results["leaves"] = 1 + _sum_above(tree.strengths, np.ones(len(tree.splits), int), alphas)
+    return tree, results
 
 
 def choose_alpha(results: pd.DataFrame) -> float:
     """The largest alpha among those with the least held-out loss."""
     loss = results["loss"].to_numpy()
     return float(results.index[np.argmax(loss <= loss.min() + _TIE * loss[0])])
-
-
-def _at_most_one_fold_a_unit(sample: Sample, cv: Any) -> Any:
-    """With fewer rows or clusters than folds, leave one out at a time."""
-    if not isinstance(cv, int | np.integer):
-        return cv
-    if sample.cluster is not None:
-        return min(cv, max(int(sample.cluster.max()) + 1, 2))
-    return min(cv, max(int(sample.n_observations) if sample.is_frequency_table else len(sample), 2))
 
 
 def _candidates(tree: Tree) -> Floats:

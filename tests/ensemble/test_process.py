@@ -15,8 +15,8 @@ from ritstats.ensemble import evidence, propagation
 from ritstats.ensemble.columns import Columns
 from ritstats.ensemble.kernel import Kernel
 from ritstats.ensemble.propagation import NORMAL
-from ritstats.numerics.crossfit import draw_folds
 from ritstats.prediction.outcome import read_outcome
+from ritstats.sampling.folds import Folds
 
 RNG = np.random.default_rng(0)
 X = RNG.lognormal(size=(30, 2))
@@ -89,7 +89,7 @@ def test_propagation_finds_the_posterior_mean_of_wide_and_open_intervals(monkeyp
 
 def test_on_exact_rows_each_fold_is_ridge_regression_without_its_held_out_rows():
     weight = np.arange(30) % 3 + 0.5
-    folds = draw_folds(read_sample(X, Y, sample_weight=weight), np.random.default_rng(0))
+    folds = Folds.draw(read_sample(X, Y, sample_weight=weight), np.random.default_rng(0))
     arguments = X, NORMAL.bounds(Y, Y), weight
     coefficients, held_out = propagation.fit_features(*arguments, folds, 0.0, 30)
     sites, prior = propagation._propagate(*arguments, 0.0, 30)

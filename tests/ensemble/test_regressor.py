@@ -122,10 +122,10 @@ def test_it_beats_the_papers_figure(name, q, shared_data, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["EnsembleRegressor", "BoostedRegressor"])
-def test_shares_are_not_taken_for_counts(name):
+def test_the_scale_of_weights_on_distinct_rows_does_not_matter(name):
     x = np.arange(50.0)
-    with pytest.raises(ValueError, match=r"add up to only 1\..*survey_weight"):
-        getattr(rs, name)().fit(x[:, None], x, sample_weight=np.full(50, 0.02))
+    fits = [getattr(rs, name)().fit(x[:, None], x, weight) for weight in (None, np.full(50, 0.02))]
+    np.testing.assert_allclose(*(fit.predict(x[:, None]) for fit in fits))
 
 
 def test_the_scale_for_new_rows_is_that_of_least_squares_predictions():

@@ -104,6 +104,7 @@ def test_copies_with_covariates_all_their_own_stay_in_one_fold():
 
 def test_a_cluster_is_never_on_both_sides():
     twins = DATA.loc[DATA.index.repeat(8)]
+    twins = twins.assign(a=twins["a"] + 1e-9 * np.arange(len(twins)))  # alike, but no copies
     data, models = (twins[["a", "b"]], twins[["lo", "hi"]]), {"nearest": KNeighborsRegressor(1)}
     assert row(compare(data, models), "nearest")["estimate"] == 0
     assert row(compare(data, models, cluster=twins.index), "nearest")["estimate"] > 0.1

@@ -11,7 +11,7 @@ from scipy import stats
 import ritstats as rs
 from ritstats.data.sample import read_sample
 from ritstats.families import FAMILIES, get_family
-from ritstats.numerics.crossfit import draw_folds
+from ritstats.sampling.folds import Folds
 from ritstats.trees.boost_rounds import boost, tree_settings
 
 RNG = np.random.default_rng(0)
@@ -27,7 +27,7 @@ def quick(**options):
 
 def test_each_fold_of_exact_rows_is_xgboosts_own_least_squares():
     generator, family = np.random.default_rng(0), get_family("normal")
-    folds, columns = draw_folds(read_sample(X, Y), generator), X.round(1)
+    folds, columns = Folds.draw(read_sample(X, Y), generator), X.round(1)
     settings = tree_settings(0.3, 2, 1, generator) | {"subsample": 1, "colsample_bynode": 1}
     found = boost(columns, family.bounds(Y, Y), family, folds, settings)
     each = [
@@ -97,10 +97,11 @@ def test_predictions_stay_in_the_range_that_clipping_reveals():
 
 
 def test_a_cluster_is_held_out_whole():
-    """Copies of a row would otherwise reward trees that learn its noise."""
+    """Near copies of a row would otherwise reward trees that learn its noise."""
     copies = np.repeat(np.arange(100), 8)
-    assert quick().fit(X[copies], NOISE[copies]).scale_ < 0.3
-    assert quick().fit(X[copies], NOISE[copies], cluster=copies).scale_ > 0.8
+    y = NOISE[copies] + 1e-6 * np.arange(800)  # alike, but not repeated rows
+    assert quick().fit(X[copies], y).scale_ < 0.3
+    assert quick().fit(X[copies], y, cluster=copies).scale_ > 0.8
 
 
 def test_threads_do_not_change_the_fit(monkeypatch):

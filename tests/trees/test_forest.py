@@ -71,8 +71,9 @@ def test_counts_equal_copies_in_distribution():
 
 def test_copies_of_a_measured_row_do_not_judge_it_out_of_bag():
     X = np.arange(30.0)[:, None]
-    forest = rs.ForestRegressor(n_estimators=5).fit(X, X[:, 0], np.full(30, 50))
-    assert np.isnan(forest.oob_prediction_).all()
+    forest = rs.ForestRegressor(n_estimators=5, min_samples_leaf=1)
+    expected = forest.fit(X, X[:, 0]).oob_prediction_
+    assert_allclose(forest.fit(X, X[:, 0], np.full(30, 50)).oob_prediction_, expected)
 
 
 def test_threads_and_pickling_change_nothing(problem):

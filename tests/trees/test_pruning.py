@@ -61,6 +61,7 @@ def test_clusters_keep_their_twins_out_of_the_folds():
     rng = np.random.default_rng(1)
     cluster = np.repeat(np.arange(60), 5)
     X, y = rng.random((60, 2))[cluster], rng.normal(size=60)[cluster]
+    y += 1e-9 * np.arange(300)  # alike, but not repeated rows
     assert rs.TreeRegressor(loss="lm_squared").fit(X, y).n_leaves_ > 40
     assert rs.TreeRegressor(loss="lm_squared").fit(X, y, cluster=cluster).n_leaves_ <= 3
 
