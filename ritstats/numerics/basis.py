@@ -14,13 +14,45 @@ _RANK_TOLERANCE = 1e-9
 _EPSILON = float(np.finfo(float).eps)
 
 
+class RankError(ValueError):
+    """The columns cannot fix their coefficients. ``finding`` says why, without the way out."""
+
+    def __init__(self, finding: str, way_out: str = "Remove one of them") -> None:
+        super().__init__(finding, way_out)
+        self.finding, self.way_out = finding, way_out
+
+    def __str__(self) -> str:
+        return f"{self.finding}. {self.way_out}, or add a penalty with alpha=."
+
+    @classmethod
+    def constant(cls, names: Any) -> "RankError":
+        finding = f"Column {list_values(names)} is constant, so it has no coefficient of its own"
+        return cls(finding, "Remove it")
+
+    @classmethod
+    def collinear(cls, names: Any) -> "RankError":
+        return cls(
+            f"The columns {list_values(names, 20)} are collinear: one is a combination of the "
+            "others, so the design lacks full rank"
+        )
+
+
+def check_enough_rows(n_rows: int, n_coefficients: int) -> None:
+    if n_rows < n_coefficients:
+        raise RankError(
+            f"There are more coefficients ({n_coefficients}) than rows (n_samples = {n_rows}), so "
+            "the data cannot fix them",
+            "Remove columns",
+        )
+
+
 def blocks(n_rows: int, n_columns: int, least: int = 1024) -> Iterator[slice]:
     """Slices that cover the rows, each small enough for the cache and tall enough for BLAS."""
     height = max(_BLOCK_CELLS // max(n_columns, 1), least)
     return (slice(start, start + height) for start in range(0, n_rows, height))
 
 
-def is_large(X: Floats) -> bool:
+def is_large(X: Any) -> bool:
     """Whether a fit to this design may take seconds."""
     return X.shape[1] > 100 or len(X) > 50_000
 
@@ -80,11 +112,8 @@ class Basis:
         self.X, self.weight, self.intercept = X, weight, intercept
         n, p = X.shape
         self.total_weight = float(n if weight is None else weight.sum())
-        if whiten and n < p + intercept:
-            raise ValueError(
-                f"There are more coefficients ({p + intercept}) than rows (n_samples = {n}), so "
-                "the data cannot fix them. Remove columns, or add a penalty with alpha=."
-            )
+        if whiten:
+            check_enough_rows(n, p + intercept)
         self._shift = _far_origin(X) if intercept else None
         with np.errstate(over="ignore", invalid="ignore"):
             moments = self._moments(whiten)
@@ -97,10 +126,7 @@ class Basis:
         # Variation in the last few bits is rounding, not information.
         varies = self.spread > 4 * _EPSILON * np.abs(self.mean)
         if whiten and not varies.all():
-            raise ValueError(
-                f"Column {list_values(np.array(names)[~varies])} is constant, so it has no "
-                "coefficient of its own. Remove it, or add a penalty with alpha=."
-            )
+            raise RankError.constant(np.array(names)[~varies])
         slopes = np.eye(p)[:, varies] / self.spread[varies]
         if whiten and p:
             correlation = (moments[2:] - np.outer(offset, offset)) / self.spread
@@ -150,11 +176,7 @@ class Basis:
         rounding = 8 * _EPSILON * np.abs(directions) @ (np.abs(self.mean) / self.spread)
         if (flat := singular < _RANK_TOLERANCE + rounding).any():
             involved = np.abs(directions[flat]).max(axis=0) > 1e-5
-            raise ValueError(
-                f"The columns {list_values(np.array(names)[involved], 20)} are collinear: one is "
-                "a combination of the others, so the design lacks full rank. Remove one of them, "
-                "or add a penalty with alpha=."
-            )
+            raise RankError.collinear(np.array(names)[involved])
         return root
 
     def _shifted(self, rows: Any) -> Floats:
@@ -163,12 +185,15 @@ class Basis:
         block = self.X.take(rows, axis=0) if fast else self.X[rows]
         return block if self._shift is None else block - self._shift
 
+    def on(self, X: Floats, weight: Floats | None = None) -> "Basis":
+        """The same coordinates for other rows."""
+        twin = copy(self)
+        twin.X, twin.weight, twin.shape = X, weight, (len(X), self.shape[1])
+        return twin
+
     def on_rows(self, rows: Any) -> "Basis":
         """The same coordinates on some of the rows."""
-        twin = copy(self)
-        twin.X, twin.weight = self.X[rows], None if self.weight is None else self.weight[rows]
-        twin.shape = (len(twin.X), self.shape[1])
-        return twin
+        return self.on(self.X[rows], None if self.weight is None else self.weight[rows])
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -198,6 +223,11 @@ class Basis:
         else:
             total = sum(weight[rows] @ self._shifted(rows) for rows in blocks(*self.X.shape))
         return np.append(weight.sum(), total) @ self._map
+
+    def sum_groups(self, adder: Any) -> Floats:
+        """``adder @ Z``, for a sparse array with one column for each row of Z."""
+        totals = adder @ self._shifted(slice(None))
+        return np.outer(adder @ np.ones(len(self)), self._map[0]) + totals @ self._map[1:]
 
     def gram(self, weight: Floats | None) -> Floats:
         """Z' diag(weight) Z. Weights may have either sign; None is 1 in every row."""
