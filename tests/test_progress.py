@@ -1,6 +1,8 @@
 """Long jobs show that they are running, and Ctrl-C stops them."""
 
+import io
 import signal
+import sys
 import threading
 import time
 
@@ -18,6 +20,7 @@ def test_a_clock_shows_only_after_the_delay(monkeypatch, capsys):
     with progress.working("Quick"):
         pass
     monkeypatch.setattr(progress, "_DELAY", 0)
+    monkeypatch.setattr(progress._LOG, "next_line", 0)
     shown = ""
     with progress.working("Slow"):
         while "Slow: " not in shown:
@@ -56,3 +59,34 @@ def test_an_interrupt_stops_a_proof_inside_highs():
         timer.cancel()
         signal.signal(signal.SIGINT, before)
     assert not budget.is_spent()
+
+
+def run_every_display():
+    for _ in progress.progress(range(3), "Steps"):
+        time.sleep(0.11)
+    with progress.progress_bar(2, "Parts") as bar:
+        time.sleep(0.11)
+        bar.update(0.5)
+    with progress.working("Clock"):
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(("pause", "labels"), [(0, {"Steps", "Parts", "Clock"}), (3600, {"Steps"})])
+def test_a_log_gets_an_occasional_plain_line(monkeypatch, capsys, pause, labels):
+    monkeypatch.setattr(progress, "_DELAY", 0)
+    monkeypatch.setattr(progress, "_BETWEEN_LINES", pause)
+    monkeypatch.setattr(progress._LOG, "next_line", 0)
+    run_every_display()
+    lines = capsys.readouterr().err.removesuffix("\n").split("\n")
+    assert {line.partition(":")[0] for line in lines} == labels
+    assert all(line.isprintable() and line.isascii() and "|" not in line for line in lines)
+    assert len(lines) == 1 or not pause
+
+
+@pytest.mark.parametrize("members", [{"isatty": lambda _: True}, {"__module__": "ipykernel.io"}])
+def test_a_terminal_or_notebook_gets_a_line_that_is_redrawn(monkeypatch, members):
+    monkeypatch.setattr(progress, "_DELAY", 0)
+    monkeypatch.setattr(sys, "stderr", screen := type("Screen", (io.StringIO,), members)())
+    run_every_display()
+    assert "\rSteps" in screen.getvalue()
+    assert "\n" not in screen.getvalue()
