@@ -22,8 +22,13 @@ def _compiler(**options: Any) -> Any:
     return numba.njit(**shared, **options)
 
 
-kernel = _compiler(cache=True, _nrt=True)
-"""Decorates a function that Python calls. Its machine code is kept on disk."""
+def kernel(function: Callable[..., Any]) -> Any:
+    """Decorate a function that Python calls. Its machine code is kept on disk, if it can be."""
+    try:
+        return _compiler(cache=True, _nrt=True)(function)
+    except RuntimeError:  # numba found no folder that it can write to
+        return _compiler(_nrt=True)(function)
+
 
 helper = _compiler(no_cpython_wrapper=True, forceinline=True, _nrt=False)
 """Decorates a function that only kernels call. It cannot allocate, and counts no references."""
@@ -33,6 +38,14 @@ _WORK_PER_THREAD = 1_500_000
 _LONG_WORK = 5e9  # about a tenth of a second
 
 
+def _most_threads() -> int:
+    try:
+        numba.threading_layer()
+    except ValueError:  # get_num_threads would start the layer, and set_num_threads would have
+        return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    return numba.get_num_threads()
+
+
 def in_threads(task: Callable[..., Any], work: float, *args: Any) -> list[Any]:
     """Run ``task(*args, counter)`` on as many threads as ``work`` repays, and list the results.
 
@@ -40,7 +53,7 @@ def in_threads(task: Callable[..., Any], work: float, *args: Any) -> list[Any]:
     none is left. ``numba.set_num_threads`` and ``NUMBA_NUM_THREADS`` limit the threads.
     """
     counter = np.zeros(1, np.int64)
-    count = min(numba.get_num_threads(), int(work // _WORK_PER_THREAD))
+    count = min(_most_threads(), int(work // _WORK_PER_THREAD))
     waits = work > _LONG_WORK  # a thread inside a kernel cannot hear Ctrl-C
     others = [in_background(task, *args, counter) for _ in range(count - 1 + waits)]
     try:
