@@ -3,14 +3,18 @@
 import hashlib
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from io import BytesIO
 from pathlib import Path
+from zipfile import ZipFile, is_zipfile
 
 import pandas as pd
 
 from ..data.messages import check_choice
 from ..extras import require
+from ..files import replacing
 
 _UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases/"
 _read_spaced = partial(pd.read_csv, sep=r"\s+", header=None, na_values="?")
@@ -20,9 +24,9 @@ _WINE = (
 )
 
 
-def _read_workbook(path: Path) -> pd.DataFrame:
+def _read_workbook(file: BytesIO) -> pd.DataFrame:
     require("python_calamine", "datasets")
-    return pd.read_excel(path, engine="calamine")
+    return pd.read_excel(file, engine="calamine")
 
 
 @dataclass(frozen=True)
@@ -30,13 +34,32 @@ class _Source:
     url: str
     sha256: str | None  # of the data file, which is ``member`` where the download is a zip
     columns: str  # in the file's order
-    read: Callable[[Path], pd.DataFrame] = _read_spaced
+    read: Callable[[BytesIO], pd.DataFrame] = _read_spaced
     target_first: bool = False
     member: str | None = None
+    n_rows: int | None = None  # checked in place of a checksum
 
     @property
     def file_name(self) -> str:
         return (self.member or self.url).rpartition("/")[2]
+
+    @property
+    def target_last(self) -> list[str]:
+        names = self.columns.split()
+        return names[1:] + names[:1] if self.target_first else names
+
+    def parse(self, content: bytes, origin: str) -> pd.DataFrame:
+        """The data in the publisher's file, after checking that it is that file."""
+        if self.sha256 in (None, hashlib.sha256(content).hexdigest()):
+            with suppress(ValueError):
+                frame = self.read(BytesIO(content)).set_axis(self.columns.split(), axis=1)
+                if self.sha256 or len(frame.astype(float).dropna()) == len(frame) == self.n_rows:
+                    return frame[self.target_last]
+        expected = "SHA256 checksum" if self.sha256 else f"{self.n_rows} rows of numbers"
+        raise ValueError(
+            f"{origin} does not have the published {expected}, so it is damaged or is another "
+            "version. Fetch it again."
+        )
 
 
 _SOURCES = {
@@ -90,6 +113,7 @@ _SOURCES = {
         "log_pm10 log_cars_per_hour temperature_2m wind_speed temperature_diff_25m_2m "
         "wind_direction hour_of_day day_number",
         target_first=True,
+        n_rows=500,
     ),
     "redwine": _Source(
         _UCI + "wine-quality/winequality-red.csv",
@@ -115,38 +139,35 @@ def load(name: str) -> pd.DataFrame:
     """
     check_choice("name", name, NAMES)
     source = _SOURCES[name]
-    names = source.columns.split()
-    ordered = names[1:] + names[:1] if source.target_first else names
-    if folder := os.environ.get("RITSTATS_DATA"):
-        path = Path(folder).expanduser() / source.file_name
-        table = path.with_name(f"{name}.csv")
-        if not path.exists():
-            if not table.exists():
-                raise FileNotFoundError(
-                    f"RITSTATS_DATA names {folder}, which has neither {path.name} nor "
-                    f"{table.name}. Put {source.url} there, or unset the variable to download it."
-                )
-            return pd.read_csv(table, usecols=ordered)[ordered]
-    else:
-        path = _download(source)
-    if source.sha256 and hashlib.sha256(path.read_bytes()).hexdigest() != source.sha256:
-        raise ValueError(
-            f"{path} does not have the published SHA-256 checksum, so it is damaged or is another "
-            f"version. Delete it and fetch {source.url} again."
+    if not (folder := os.environ.get("RITSTATS_DATA")):
+        return _download(source)
+    path = Path(folder).expanduser() / source.file_name
+    if path.exists():
+        return source.parse(path.read_bytes(), f"{path}, a copy of {source.url},")
+    if not (table := path.with_name(f"{name}.csv")).exists():
+        raise FileNotFoundError(
+            f"RITSTATS_DATA names {folder}, which has neither {path.name} nor {table.name}. Put "
+            f"{source.url} there, or unset the variable to download it."
         )
-    return source.read(path).set_axis(names, axis=1)[ordered]
+    return pd.read_csv(table, usecols=source.target_last)[source.target_last]
 
 
-def _download(source: _Source) -> Path:
+def _download(source: _Source) -> pd.DataFrame:
+    """Read the cached file. If it is absent or bad, fetch it, and keep it only if it is good."""
     pooch = require("pooch", "datasets")
-    fetched = pooch.retrieve(
-        source.url,
-        known_hash=None if source.member else source.sha256,
-        fname=source.url.rpartition("/")[2],
-        path=pooch.os_cache("ritstats"),
-        processor=pooch.Unzip([source.member]) if source.member else None,
-    )
-    return Path(fetched[0] if source.member else fetched)
+    cached = Path(pooch.os_cache("ritstats")) / source.file_name
+    with suppress(OSError, ValueError):
+        return source.parse(cached.read_bytes(), str(cached))
+    pooch.HTTPDownloader()(source.url, fetched := BytesIO(), None)
+    content = fetched.getvalue()
+    if source.member and is_zipfile(fetched):
+        content = ZipFile(fetched).read(source.member)
+    frame = source.parse(content, f"The download from {source.url}")
+    with suppress(OSError):  # without a cache folder, the next call downloads it again
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(cached) as file:
+            file.write(content)
+    return frame
 
 
 def _loader(name: str, description: str) -> Callable[[], pd.DataFrame]:

@@ -93,3 +93,24 @@ def test_missing_extra_names_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "pooch", None)
     with pytest.raises(ImportError, match=r"pip install \"\.\[datasets\]\""):
         datasets.yacht()
+
+
+@pytest.mark.parametrize("bad", ["<html>Sign in first</html>", "", "1 2 3 4 5 6 7 8\n" * 499])
+def test_a_bad_download_without_a_checksum_is_not_kept(serve, tmp_path, bad):
+    served, cached = serve("pm10"), tmp_path / "cache" / "PM10.dat"
+    served.write_text(bad)
+    with pytest.raises(ValueError, match="500 rows"):
+        datasets.pm10()
+    assert not cached.exists()
+    served.write_text("1 2 3 4 5 6 7 8\n" * 500)
+    assert datasets.pm10().shape == (500, 8)
+    cached.write_text(bad)
+    assert datasets.pm10().shape == (500, 8)
+    assert cached.read_text() == served.read_text()
+
+
+def test_a_bad_zip_is_not_kept(serve, tmp_path):
+    serve("power_plant").write_text("<html>Sign in first</html>")
+    with pytest.raises(ValueError, match="SHA256"):
+        datasets.power_plant()
+    assert not (tmp_path / "cache").exists()
