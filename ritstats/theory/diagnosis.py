@@ -36,6 +36,8 @@ _ADVICE = {
     "under Eq. 3, so least squares on it does.",
     "clipped": "Clipping biases the midpoints and the ends, and with them every selection rule. "
     "It leaves LM unchanged while predictions stay inside the range.",
+    "from zero": "Intervals that pile up on 0 alone may be event times between visits, for which "
+    "LM is biased. The likelihood is right for those, and for clipped intervals too.",
     "brackets": "With shared edges LM can rest on an edge and show no effect, and midpoints are "
     "biased. The likelihood needs only the right family: compare a few by AIC.",
     "exact": "Every value is exact, so this is ordinary regression.",
@@ -45,7 +47,7 @@ _ADVICE = {
 _ESTIMATORS = {
     **dict.fromkeys(["random", "noise-free", "clipped"], "LinearRegressor(loss='lm')"),
     **dict.fromkeys(["symmetric", "skewed", "exact"], "LinearRegressor(loss='mid_mse')"),
-    **dict.fromkeys(["brackets", "other"], "LikelihoodRegressor()"),
+    **dict.fromkeys(["from zero", "brackets", "other"], "LikelihoodRegressor()"),
 }
 
 
@@ -184,6 +186,8 @@ def diagnose(
     if X is not None and kind == "random":
         noise = _read_noise(X, given, missing, significance)
     case = "noise-free" if noise == "none" else noise or kind
+    if bounds == (0, np.inf):
+        case = "from zero"
     return Diagnosis(
         kind=kind,
         estimator=_ESTIMATORS[case],

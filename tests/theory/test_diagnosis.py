@@ -155,3 +155,11 @@ def test_bad_input_is_named():
     with pytest.raises(ValueError, match=r"missing in row 4.*missing='drop'"):
         diagnose(ends)
     assert diagnose(ends, missing="drop").counts["missing"] == 1
+
+
+def test_event_times_between_random_visits_get_the_likelihood():
+    rng = np.random.default_rng(0)
+    visits = np.c_[np.zeros(300), rng.uniform(0, 6, (300, 60)).cumsum(axis=1)]
+    after = (visits < 10 * rng.weibull(1.5, (300, 1))).sum(axis=1, keepdims=True)
+    found = diagnose(np.take_along_axis(visits, after + np.array([-1, 0]), axis=1))
+    assert (found.kind, found.estimator) == ("clipped", "LikelihoodRegressor()")
