@@ -1,6 +1,6 @@
 """The paper's bipartite graph: an edge from each unlabelled row to its nearest labelled row."""
 
-from copy import copy
+from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,8 @@ class BipartiteGraph:
         self, X: Any, labeled: Any = None, metric: str = "l1", standardize: bool = True
     ) -> None:
         self._features = read_features(X, metric, standardize)
+        if metric == "precomputed":  # the only points that may share the caller's array
+            self._features = deepcopy(self._features)
         n = len(self._features.index)
         self.labeled, self.nearest = np.zeros(n, bool), np.full(n, -1)
         self.uncertainty = np.full(n, np.inf)

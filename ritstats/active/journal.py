@@ -5,6 +5,7 @@ added: a learner that writes to a file also reads what others have written there
 remove an answer.
 """
 
+import hashlib
 import json
 import sqlite3
 import uuid
@@ -15,17 +16,25 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ..files import create
 from .identity import is_same_pool
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION = 0x52495453  # "RITS", in the header field that SQLite keeps for this
 
-_TABLES = [
-    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    "CREATE TABLE entries (id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, position INTEGER NOT NULL,"
-    " label TEXT NOT NULL, lower REAL, upper REAL, sequence INTEGER PRIMARY KEY)",
-]
+_SCHEMA = f"""
+PRAGMA application_id = {_APPLICATION};
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE entries (id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, position INTEGER NOT NULL,
+    label TEXT NOT NULL, lower REAL, upper REAL, sequence INTEGER PRIMARY KEY);
+"""
+_FAULTS_OF_THE_DISK = {
+    getattr(sqlite3, f"SQLITE_{name}")
+    for name in ("BUSY", "CANTOPEN", "FULL", "IOERR", "PERM", "READONLY")
+}
 _COLUMNS = "id, kind, position, label, lower, upper"
+
+Settings = dict[str, Any]
 
 
 class Entry(NamedTuple):
@@ -38,6 +47,15 @@ class Entry(NamedTuple):
     lower: float | None = None
     upper: float | None = None
 
+    def is_valid(self) -> bool:
+        """Whether a learner could have written it."""
+        _, kind, position, _, lower, upper = self
+        if not isinstance(position, int) or position < 0:
+            return False
+        if isinstance(lower, float) and isinstance(upper, float):
+            return kind == "answered" and lower <= upper
+        return kind in ("asked", "skipped", "released") and lower is upper is None
+
 
 def new_id() -> str:
     """A name that no entry of any other learner has."""
@@ -46,67 +64,115 @@ def new_id() -> str:
 
 @contextmanager
 def _transaction(path: Path, write: bool) -> Iterator[sqlite3.Connection]:
-    if not write and not path.is_file():
-        raise FileNotFoundError(f"There is no saved learner at {path}.")
+    address = f"{path.absolute().as_uri()}?mode=rw"  # by default SQLite would make an empty file
     try:
-        with closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as database:
+        with closing(sqlite3.connect(address, 30, isolation_level=None, uri=True)) as database:
+            # A commit is the deletion of SQLite's journal, which only EXTRA writes to the disk at
+            # once. On macOS a sync also needs fullfsync to get past the drive's own cache.
+            database.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            _check_format(database, path, write)
             yield database
             database.execute("COMMIT")
-    except sqlite3.OperationalError as error:
-        raise OSError(
-            f"Cannot use {path}: {error}. Check that its folder exists, is writable and has room."
-        ) from error
-    except sqlite3.DatabaseError as error:
-        raise _not_ours(path) from error
+    except (sqlite3.DatabaseError, UnicodeDecodeError, json.JSONDecodeError) as error:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _FAULTS_OF_THE_DISK:
+            raise _unusable(path, error) from error
+        raise _damaged(path) from error
 
 
-def _not_ours(path: Path) -> ValueError:
-    return ValueError(f"{path} is not a saved learner, or is damaged. It was left as it is.")
-
-
-def _check_format(database: sqlite3.Connection, path: Path, may_create: bool) -> None:
-    application, version, schema = (
-        database.execute(f"PRAGMA {name}").fetchone()[0]
-        for name in ("application_id", "user_version", "schema_version")
+def _unusable(path: Path, reason: object) -> OSError:
+    return OSError(
+        f"Cannot use {path}: {reason}. Check that its folder exists, is writable and has room."
     )
-    if may_create and (application, schema) == (0, 0):
-        database.execute(f"PRAGMA application_id = {_APPLICATION}")
-        database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        for statement in _TABLES:
-            database.execute(statement)
-    elif application != _APPLICATION:
-        raise _not_ours(path)
-    elif version > FORMAT_VERSION:
+
+
+def _damaged(path: Path) -> ValueError:
+    return ValueError(
+        f"{path} is damaged, or is not a saved learner. It was left as it is. Restore it from a "
+        "backup; to start afresh, name a file that does not exist yet."
+    )
+
+
+def _checked_contents(database: sqlite3.Connection, path: Path) -> tuple[Settings, list[Entry]]:
+    def pragma(name: str) -> Any:
+        return database.execute(f"PRAGMA {name}").fetchone()[0]
+
+    if pragma("application_id") != _APPLICATION:
+        raise _damaged(path)
+    if (version := pragma("user_version")) > FORMAT_VERSION:
         raise ValueError(
             f"{path} has format version {version}, and this ritstats reads up to "
             f"{FORMAT_VERSION}. Upgrade ritstats to open it."
         )
+    # SQLite reads the missing end of a page as zeros, and does not check the values in its rows.
+    if path.stat().st_size % pragma("page_size") or pragma("integrity_check(1)") != "ok":
+        raise _damaged(path)
+    settings, entries = _contents(database)
+    if (checksum := settings.pop("checksum", None)) is None:
+        is_whole = version == 1 and all(entry.is_valid() for entry in entries)
+    else:
+        is_whole = checksum == _checksum(settings, entries)
+    if not is_whole:
+        raise _damaged(path)
+    return settings, entries
 
 
-def _contents(database: sqlite3.Connection) -> tuple[dict[str, Any], list[Entry]]:
-    settings = database.execute("SELECT name, value FROM settings").fetchall()
+def _contents(database: sqlite3.Connection) -> tuple[Settings, list[Entry]]:
+    settings = database.execute("SELECT name, CAST(value AS TEXT) FROM settings").fetchall()
     entries = database.execute(f"SELECT {_COLUMNS} FROM entries ORDER BY sequence").fetchall()
-    return {name: json.loads(value) for name, value in settings}, list(map(Entry._make, entries))
+    values = {str(name): json.loads(str(value)) for name, value in settings}
+    return values, list(map(Entry._make, entries))
 
 
-def read_file(path: Path) -> tuple[dict[str, Any], list[Entry]]:
+def _checksum(settings: Settings, entries: list[Entry]) -> str:
+    text = json.dumps([settings, entries], sort_keys=True, default=repr)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _write(
+    database: sqlite3.Connection, settings: Settings, held: list[Entry], new: list[Entry]
+) -> None:
+    values = {**settings, "checksum": _checksum(settings, held + new)}
+    texts = [(name, json.dumps(value)) for name, value in values.items()]
+    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    database.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", texts)
+    database.executemany(f"INSERT INTO entries ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)", new)
+
+
+def _create(path: Path, settings: Settings, entries: list[Entry]) -> None:
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.executescript(_SCHEMA)
+        with database:
+            _write(database, settings, [], entries)
+        content = database.serialize()
+    try:
+        # SQLite would play the journal of a deleted file back into the new one.
+        if (journal := Path(f"{path}-journal")).exists() and not path.exists():
+            journal.unlink(missing_ok=True)
+        create(path, content)
+    except OSError as error:
+        raise _unusable(path, error.strerror) from error
+
+
+def read_file(path: Path) -> tuple[Settings, list[Entry]]:
     """The settings and the entries, oldest first."""
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no saved learner at {path}.")
     with _transaction(path, write=False) as database:
-        return _contents(database)
+        return _checked_contents(database, path)
 
 
 def merge_file(
-    path: Path, settings: dict[str, Any], entries: list[Entry], proposed: Sequence[Entry] = ()
+    path: Path, settings: Settings, entries: list[Entry], proposed: Sequence[Entry] = ()
 ) -> list[Entry]:
     """Store the settings, add the entries that the file lacks, and return all that it holds.
 
     The ``proposed`` entries were decided in the light of ``entries``. They are added too, unless
     another learner has since written about one of their rows.
     """
+    if not path.exists():
+        _create(path.resolve(), settings, entries)
     with _transaction(path, write=True) as database:
-        stored, held = _contents(database)
+        stored, held = _checked_contents(database, path)
         if not is_same_pool(stored, settings):
             raise ValueError(
                 f"{path} holds the answers for other rows: X has changed in its values, its "
@@ -119,13 +185,8 @@ def merge_file(
         touched = {entry.position for entry in held if entry.id not in seen}
         if touched.isdisjoint(entry.position for entry in proposed):
             new += proposed
-        changed = [
-            (name, json.dumps(value))
-            for name, value in settings.items()
-            if name not in stored or stored[name] != value
-        ]
-        database.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", changed)
-        database.executemany(f"INSERT INTO entries ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)", new)
+        if new or stored | settings != stored:
+            _write(database, stored | settings, held, new)
     return held + new
 
 

@@ -1,10 +1,11 @@
 """The labelling loop: ask, answer, refit, and keep every answer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, Self
+from threading import RLock
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -13,27 +14,48 @@ from ..arrays import Floats, Mask, Positions
 from ..data.intervals import Intervals
 from ..data.messages import check_choice, read_count
 from ..data.order import check_order, labels_of
-from ..data.target import as_intervals
+from .answers import RowNames, as_answers
 from .features import METRICS, check_available
 from .graph import BipartiteGraph
 from .identity import identify
 from .journal import Entry, merge_file, new_id, read_file
 from .model import PoolModel
-from .rows import read_answers_for, read_positions
+from .rows import read_positions
 from .strategies import STRATEGIES, Query, Strategy
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class _Lock:
+    """A lock that lets its owner be copied and pickled."""
+
+    def __init__(self) -> None:
+        self.held = RLock()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Lock, ()
+
+
+def _locked(method: Method) -> Method:
+    @wraps(method)
+    def one_at_a_time(self: "ActiveLearner", *args: Any, **options: Any) -> Any:
+        with self._lock.held:
+            return method(self, *args, **options)
+
+    return cast(Method, one_at_a_time)
 
 
 class ActiveLearner:
     """Ask for labels a few rows at a time, and fit a regressor to the answers.
 
-    Rows are named by their positions in ``X`` throughout.
+    It gives rows as positions in ``X``, and takes positions or labels. Threads may share it.
 
     Parameters
     ----------
     estimator : scikit-learn or ritstats regressor
         It is copied for each fit. A ritstats estimator, alone or in a pipeline, is given
         intervals; any other is given their midpoints. With a formula, the answers go into the
-        columns named on its left.
+        columns named on its left, which must be absent from ``X`` or empty.
     X : frame or array of shape (n, p)
         The pool: all rows, labelled or not.
     y : target of length n, optional
@@ -78,20 +100,20 @@ class ActiveLearner:
         _resolve(strategy)
         check_choice("metric", metric, [name for name in METRICS if name != "precomputed"])
         self.strategy, self.metric, self.standardize = strategy, metric, bool(standardize)
-        self._model = PoolModel(estimator, X)
+        self._model, self._lock = PoolModel(estimator, X), _Lock()
+        self._names = RowNames(self._model.table)
         self._seed = int(np.random.default_rng(random_state).integers(2**63))
         self._entries: list[Entry] = []
         self._fitted: tuple[int, Any] | None = None
         self.state_file = None if state_file is None else Path(state_file).expanduser().resolve()
-        if self.state_file and self.state_file.is_file() and self.state_file.stat().st_size:
+        if self.state_file and self.state_file.is_file():
             self._seed = read_file(self.state_file)[0]["seed"]
         self._sync()
-        y = self._model.given_answers if y is None else y
         if y is not None:
             self._teach_known(y)
 
     def _teach_known(self, y: Any) -> None:
-        known = as_intervals(y)
+        known = as_answers(y)
         if len(known) != len(self._model.index):
             raise ValueError(
                 f"y has {len(known):,} rows and X has {len(self._model.index):,}. Give one for "
@@ -102,7 +124,7 @@ class ActiveLearner:
         seen = {(entry.position, entry.lower, entry.upper) for entry in self._entries}
         rows = np.flatnonzero(~known.missing)
         rows = rows[[(row, *ends) not in seen for row, ends in zip(rows, known[rows], strict=True)]]
-        self.teach(rows, known[rows])
+        self.teach(rows, known[rows].with_index(None), by="position")
 
     @classmethod
     def load(cls, path: str | Path, estimator: Any, X: Any, **options: Any) -> Self:
@@ -116,10 +138,12 @@ class ActiveLearner:
             raise ValueError("This learner's strategy was a function. Pass it again as strategy=.")
         return cls(estimator, X, state_file=path, **options)
 
+    @_locked
     def save(self, path: str | Path) -> None:
         """Write the state to ``path``, beside any answers for this pool that it holds already."""
         merge_file(Path(path).expanduser(), self._settings(), self._entries)
 
+    @_locked
     def query(self, k: int = 1, *, strategy: str | Strategy | None = None) -> Positions:
         """The positions of ``k`` rows to label next. They are pending until taught or released.
 
@@ -146,31 +170,27 @@ class ActiveLearner:
             )
         return rows
 
-    def teach(self, rows: Any, answers: Any, *, replace: bool = False) -> Self:
+    @_locked
+    def teach(
+        self, rows: Any, answers: Any, *, replace: bool = False, by: str | None = None
+    ) -> Self:
         """Record answers, whether or not the rows were asked. Nothing is fitted until needed.
 
         Parameters
         ----------
-        rows : positions, mask or Selection
+        rows : positions, labels of the index of X, mask or Selection
         answers : numbers, Intervals, or an array or frame of shape (len(rows), 2)
             Paired with ``rows`` in order. A list may mix numbers and pairs (lower, upper), and
             one row needs no list.
         replace : bool
             Allow an answer that differs from the row's earlier one. The file keeps both.
+        by : {"position", "label"}, optional
+            How ``rows`` names them. It is needed only where numbers could be either, and the
+            call is then refused without it.
         """
-        if isinstance(rows, set | frozenset):
-            raise ValueError(
-                "A set has no order in which to pair the answers. Give a list of rows."
-            )
-        rows, name_rows = self._read(rows), self._model.table.name_rows
-        given = read_answers_for(rows, answers, self._model.table)
-        if given.missing.any():
-            raise ValueError(
-                f"The answer is missing for {name_rows(rows[given.missing])}, so none was "
-                "recorded. Teach the others, and skip() a row that cannot be answered."
-            )
         with suppress(OSError, ValueError):  # reported below, once the answers are safe in memory
             self._sync()
+        rows, given = self._names.read_answers(rows, answers, by, self._asked())
         while True:
             new = self._new_answers(rows, given, replace)
             if self._record("answered", rows[new], given[new]):
@@ -188,22 +208,24 @@ class ActiveLearner:
             )
         return np.array([held.get(row) != ends for row, ends in pairs], bool)
 
-    def skip(self, rows: Any) -> Self:
+    def skip(self, rows: Any, *, by: str | None = None) -> Self:
         """Never ask for these rows. Others near them may be asked in their place."""
-        return self._set_aside("skipped", rows)
+        return self._set_aside("skipped", rows, by)
 
-    def release(self, rows: Any = None) -> Self:
+    @_locked
+    def release(self, rows: Any = None, *, by: str | None = None) -> Self:
         """Let pending or skipped rows be asked again; by default, all that are pending."""
-        return self._set_aside("released", self.pending if rows is None else rows)
+        return self._set_aside("released", self.pending if rows is None else rows, by)
 
-    def _set_aside(self, kind: str, rows: Any) -> Self:
-        rows = self._read(rows)
+    @_locked
+    def _set_aside(self, kind: str, rows: Any, by: str | None) -> Self:
+        rows = self._names.read(rows, by, self._asked())
         if len(answered := np.intersect1d(rows, self.labeled)):
             raise ValueError(
                 f"There is an answer for {self._model.table.name_rows(answered)}, which is never "
                 "discarded. To correct it, use teach(rows, answers, replace=True)."
             )
-        return self if self._record(kind, rows) else self._set_aside(kind, rows)
+        return self if self._record(kind, rows) else self._set_aside(kind, rows, "position")
 
     @property
     def labeled(self) -> Positions:
@@ -237,10 +259,12 @@ class ActiveLearner:
         return self._model.estimator
 
     @estimator.setter
+    @_locked
     def estimator(self, estimator: Any) -> None:
         self._model, self._fitted = PoolModel(estimator, self._model.table.data), None
 
     @property
+    @_locked
     def model(self) -> Any:
         """A copy of the estimator, fitted to all the answers so far."""
         count = sum(entry.kind == "answered" for entry in self._entries)
@@ -252,7 +276,8 @@ class ActiveLearner:
 
     def predict(self, X: Any = None) -> Floats:
         """The model's predictions for ``X``, by default for the whole pool."""
-        return self.model.predict(self._model.new_covariates(self._model.table if X is None else X))
+        X = self._model.table.data.copy() if X is None else X  # a pipeline may work in place
+        return self.model.predict(self._model.new_covariates(X))
 
     def __repr__(self) -> str:
         return (
@@ -260,8 +285,9 @@ class ActiveLearner:
             f"{len(self.pending):,} pending, {len(self.skipped):,} skipped)"
         )
 
-    def _read(self, rows: Any) -> Positions:
-        return read_positions(rows, self._model.table, "rows")
+    def _asked(self) -> list[Positions]:
+        ever = [entry.position for entry in self._entries if entry.kind == "asked"]
+        return [self.pending, np.array(ever, np.intp)]
 
     def _latest(self, kind: str) -> dict[int, Entry]:
         """The rows whose last entry is of this kind. Only another answer supersedes an answer."""
@@ -281,7 +307,10 @@ class ActiveLearner:
     def _record(self, kind: str, rows: Positions, answers: Intervals | None = None) -> bool:
         """Add entries. False, and none added, if another learner just wrote about these rows."""
         batch, labels = new_id(), self._model.index[rows].tolist()
-        ends = [(None, None)] * len(rows) if answers is None else list(answers)
+        # Adding zero turns -0.0 into the 0.0 that SQLite would give back.
+        ends = (
+            [(None, None)] * len(rows) if answers is None else (answers.to_numpy() + 0.0).tolist()
+        )
         new = [
             Entry(f"{batch}-{place}", kind, row, str(labels[place]), *ends[place])
             for place, row in enumerate(rows.tolist())
@@ -290,7 +319,7 @@ class ActiveLearner:
             self._sync(new)
         except (OSError, ValueError) as error:
             if kind != "asked":  # the caller never receives those rows, so they are not pending
-                self._entries += new
+                self._entries = self._entries + new
             raise type(error)(
                 f"{error} The learner still holds everything in memory: call save(path) once "
                 "there is a path that works."
@@ -308,7 +337,7 @@ class ActiveLearner:
 
     def _sync(self, proposed: Sequence[Entry] = ()) -> None:
         if self.state_file is None:
-            self._entries += proposed
+            self._entries = [*self._entries, *proposed]
         else:
             self._entries = merge_file(self.state_file, self._settings(), self._entries, proposed)
 

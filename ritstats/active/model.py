@@ -1,6 +1,7 @@
 """A user's regressor on the pool: what it is given, for scikit-learn and ritstats alike."""
 
 import re
+from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 from ..arrays import Floats, Positions
 from ..data.design import Table
 from ..data.intervals import Intervals
+from ..data.messages import list_values
 from ..data.sample import read_sample
 from .features import as_matrix, index_of, read_table, standardized
 
@@ -29,7 +31,7 @@ class PoolModel:
                 f"rs.LinearRegressor(); got {type(estimator).__name__}. The pool comes second."
             )
         parts = [estimator, *estimator.get_params().values()]
-        self.estimator = estimator
+        self.estimator = deepcopy(estimator)
         self.takes_intervals = any(isinstance(part, IntervalRegressor) for part in parts)
         pipeline = any(hasattr(part, "steps") for part in parts)
         # A wrapper such as a grid search hands the frame on to the estimator with the formula.
@@ -37,14 +39,14 @@ class PoolModel:
         self.formula = None if pipeline else next(filter(None, formulas), None)
         self.targets = _target_columns(self.formula)
         given = read_table(X, spread=False)
-        self.given_answers = None
         if self.targets:
             frame = given.need_frame("A formula")
-            if set(self.targets) <= set(frame.columns):
-                self.given_answers = frame[self.targets]
+            _refuse_filled_targets(frame, self.targets)
             given = Table(frame.drop(columns=self.targets, errors="ignore"))
         # A copy, so that later edits to the user's data cannot move rows under their answers.
         self.table = read_table(given.data.copy())
+        if self.table.frame is not None:  # a frame's copy shares the values of its index
+            self.table.frame.index = self.table.frame.index.copy(deep=True)
         self.matrix, self.index = as_matrix(self.table), index_of(self.table)
         # A pipeline or a ritstats estimator encodes text itself; the rest need indicators.
         frame = self.table.frame
@@ -116,6 +118,17 @@ class PoolModel:
         if isinstance(last, Ridge):
             return features, float(np.mean(last.alpha))
         return standardized(features), 0.0
+
+
+def _refuse_filled_targets(frame: pd.DataFrame, targets: list[str]) -> None:
+    present = frame.loc[:, frame.columns.isin(targets)]
+    if filled := [name for name, column in present.items() if column.notna().any()]:
+        known = f"X[{targets!r}]" if present.shape[1] == len(targets) else "<their bounds>"
+        raise ValueError(
+            f"X has values in {list_values(filled)}, where the formula puts the learner's "
+            f"answers. Pass X.drop(columns={list(present)!r}), and add y={known} if those values "
+            "are answers that you have already."
+        )
 
 
 def _target_columns(formula: str | None) -> list[str]:

@@ -1,6 +1,6 @@
 """The user's ways of naming rows and giving answers, checked so that none lands on another row."""
 
-from collections.abc import Mapping, Set, ValuesView
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,8 @@ import pandas as pd
 
 from ..arrays import Mask, Positions
 from ..data.design import Table
-from ..data.intervals import Intervals
 from ..data.messages import list_values
 from ..data.order import check_order, labels_of
-from ..data.target import as_intervals
 from .features import index_of
 from .result import Selection
 
@@ -68,59 +66,3 @@ def read_mask(rows: Any, table: Table, name: str) -> Mask:
 def _are_labels_of_other_rows(positions: Positions, table: Table) -> bool:
     numbers, index = pd.Index(positions), index_of(table)
     return not numbers.equals(index[positions]) and bool(numbers.isin(index.to_flat_index()).all())
-
-
-def read_answers_for(rows: Positions, answers: Any, table: Table) -> Intervals:
-    """One answer for each of ``rows``, in their order."""
-    given = as_intervals(_as_target(answers, len(rows)))
-    if len(given) != len(rows):
-        raise ValueError(f"There are {len(rows):,} rows but {len(given):,} answers.")
-    own = labels_of(answers)
-    if own is not None and not own.equals(pd.RangeIndex(len(own))):
-        labels = index_of(table)[rows]
-        if not own.equals(labels):  # the index may hold the rows' labels or their positions
-            check_order({"answers": answers}, labels, refuse=True)
-            check_order({"answers": answers}, pd.Index(rows), refuse=True)
-        if own.equals(pd.Index(rows)) and _are_labels_of_other_rows(rows, table):
-            raise ValueError(
-                "The index of answers holds the positions of these rows, which are the labels of "
-                "other rows in X, as after y[rows] or y.loc[rows]. Use y.iloc[rows]; or, if the "
-                "answers are right and in order, pass answers.to_numpy()."
-            )
-    return given
-
-
-def _as_target(answers: Any, count: int) -> Any:
-    """Answers as a person lists them, in a form that is read as a target."""
-    if isinstance(answers, Set) or (
-        isinstance(answers, Mapping) and set(answers) != {"lower", "upper"}
-    ):
-        raise ValueError(
-            "Answers are paired with rows in order, so give them as a list. For a dict by "
-            "position, use teach(answers.keys(), answers.values())."
-        )
-    if isinstance(answers, Mapping):
-        return {end: pd.Series(answers[end]) for end in ("lower", "upper")}
-    if isinstance(answers, ValuesView):
-        answers = list(answers)
-    elif not pd.api.types.is_list_like(answers):
-        answers = [np.asarray(answers).item()]
-    elif isinstance(answers, tuple) and len(answers) == 2:
-        if count == 1 and not any(map(pd.api.types.is_list_like, answers)):
-            answers = [answers]  # one row's (lower, upper)
-        elif all(np.ndim(end) and not isinstance(end, tuple | list) for end in answers):
-            raise ValueError(
-                "A tuple of two arrays could be the two bounds or two answers. For bounds, pass "
-                "rs.Intervals(lower, upper)."
-            )
-    if isinstance(answers, list) and any(
-        isinstance(each, tuple | list | pd.Interval) for each in answers
-    ):
-        return [_as_pair(each) for each in answers]
-    return answers
-
-
-def _as_pair(answer: Any) -> Any:
-    if isinstance(answer, pd.Interval):
-        return answer.left, answer.right
-    return answer if pd.api.types.is_list_like(answer) else (answer, answer)

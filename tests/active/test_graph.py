@@ -48,3 +48,10 @@ def test_without_labels():
     assert graph.with_labels([1]).total == 5
     with pytest.raises(ValueError, match="infinite"):
         graph.reduction([1])
+
+
+def test_later_edits_to_a_matrix_of_distances_change_nothing():
+    matrix = np.abs(np.subtract.outer([0.0, 7, 9], [0, 7, 9]))
+    graph = BipartiteGraph(matrix, [0], metric="precomputed")
+    matrix[:] = 0
+    assert graph.reduction([2]) == 14

@@ -1,8 +1,9 @@
+import signal
 import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
-from ritstats.active import STRATEGIES, ActiveLearner, read_answers
+from ritstats.active import STRATEGIES, ActiveLearner, journal, read_answers
 
 POOL = pd.DataFrame({"x": np.arange(30) / 7, "g": list("abc") * 10}, index=range(100, 130))
 ANSWERS = [[0.1 + 0.2, 0.1 + 0.2], [-np.inf, 1e-300], [2, np.inf], [-np.inf, np.inf]]
@@ -50,6 +51,8 @@ def test_a_file_of_version_1_opens_whole(path):
     history = read_answers(path, history=True)
     assert history[["lower", "upper"]].to_numpy().tolist() == [*ANSWERS, [5, 6]]
     assert read_answers(path)["label"].tolist() == ["101", "102", "103", "100"]
+    learner.teach(20, -0.0)
+    assert read_answers(path, history=True)["lower"].tolist() == [*history["lower"], 0]
 
 
 def test_learners_that_share_a_file_keep_each_others_answers(path):
@@ -70,7 +73,8 @@ def test_known_answers_do_not_undo_a_correction_or_vanish(path):
         opened(path, y=[3.0, *y[1:]])
 
 
-def test_a_process_killed_while_writing_leaves_the_last_state(path):
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_process_killed_while_writing_leaves_the_last_state(path, deleted):
     opened(path).teach([0, 1], [1.0, 2.0])
     script = """
 import os, sqlite3, sys
@@ -78,12 +82,15 @@ database = sqlite3.connect(sys.argv[1], isolation_level=None)
 database.executescript("PRAGMA cache_size = 1; BEGIN IMMEDIATE; DELETE FROM entries;")
 rows = [(str(i), "answered", 5, "x" * 200, 0, 0) for i in range(5000)]
 database.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, NULL)", rows)
-os._exit(1)
+os.kill(os.getpid(), 9)
 """
     size = path.stat().st_size
-    subprocess.run([sys.executable, "-c", script, path], check=False)
+    assert subprocess.run([sys.executable, "-c", script, path]).returncode == -signal.SIGKILL
     assert path.stat().st_size > size
-    assert opened(path).answers["lower"].tolist() == [1, 2]
+    if deleted:  # its journal must not be played into a new file of the same name
+        path.unlink()
+    assert opened(path).answers["lower"].tolist() == ([] if deleted else [1, 2])
+    assert list(path.parent.iterdir()) == [path]
 
 
 def test_answers_survive_a_file_that_cannot_be_written(tmp_path):
@@ -122,10 +129,13 @@ def test_answers_are_never_attached_to_other_rows(path):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda path: run_sql(path, "PRAGMA user_version = 2"), "version 2.*Upgrade"),
+        (lambda path: run_sql(path, "PRAGMA user_version = 3"), "version 3.*Upgrade"),
         (lambda path: run_sql(path, "PRAGMA application_id = 0"), "not a saved learner"),
         (lambda path: path.write_text("a,b\n1,2\n" * 50), "not a saved learner"),
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "damaged"),
+        (lambda path: path.write_bytes(path.read_bytes()[:-2000]), "damaged"),
+        (lambda path: path.write_bytes(b""), "damaged"),
+        (lambda path: run_sql(path, "UPDATE entries SET lower = 0"), "damaged"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_left_alone(path, spoil, message):
@@ -195,3 +205,48 @@ def test_a_query_that_is_not_written_leaves_nothing_pending(path):
     with pytest.raises(ValueError, match="not a saved learner"):
         learner.query(strategy=spoiling)
     assert len(learner.pending) == 0
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_that_is_cut_or_overwritten_is_whole_or_refused(path, version):
+    rng, pool = np.random.default_rng(0), np.arange(140.0)
+    opened(path, pool).teach(range(140), rng.normal(size=140))
+    if version == 1:
+        run_sql(path, "DELETE FROM settings WHERE name = 'checksum'; PRAGMA user_version = 1")
+    whole, expected = path.read_bytes(), read_answers(path)
+    for cut in [1, 2000, 4096, len(whole) - 1, *rng.integers(1, len(whole), 40)]:
+        path.write_bytes(whole[:-cut])
+        with pytest.raises(ValueError, match="damaged"):
+            opened(path, pool)
+        assert path.read_bytes() == whole[:-cut]
+    refused = 0
+    for start in rng.integers(100, len(whole) - 512, 100):
+        size = 512 if version == 1 else rng.choice([1, 8, 512])
+        spoilt = rng.bytes(size) if start % 2 else bytes(size)
+        path.write_bytes(whole[:start] + spoilt + whole[start + size :])
+        refused += 1
+        with suppress(ValueError):  # much of a file is free space
+            assert read_answers(path).equals(expected)
+            refused -= 1
+    assert refused > 30
+
+
+def test_a_creation_that_fails_leaves_no_file(path, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(OSError, match="No space left"):
+        opened(path)
+    assert not list(path.parent.iterdir())
+
+
+def test_learners_that_create_one_file_at_once_keep_every_answer(path):
+    with ThreadPoolExecutor(6) as people:
+        list(people.map(lambda row: opened(path).teach([row], [row]), range(6)))
+    assert read_answers(path)["lower"].sort_values().tolist() == list(range(6))
+
+
+def test_a_commit_is_synced_as_a_power_cut_needs(path):
+    with journal._transaction(opened(path).state_file, write=True) as database:
+        assert database.execute("PRAGMA synchronous").fetchone() == (3,)  # EXTRA

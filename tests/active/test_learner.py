@@ -1,3 +1,8 @@
+import pickle
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,14 +138,26 @@ def test_ritstats_estimators_are_given_the_intervals(formula):
     assert learner.query(2).min() >= 50
 
 
-def test_known_answers_come_from_y_or_from_the_formulas_columns():
+def test_known_answers_come_from_y():
     y = np.where(np.arange(80) < 20, Y, np.nan)
     expected = pd.DataFrame({"lower": Y[:20], "upper": Y[:20]}, index=FRAME.index[:20])
     for learner in (
         ActiveLearner(Ridge(), FRAME, y),
-        ActiveLearner(rs.LinearRegressor("y ~ a"), FRAME.assign(y=y)),
+        ActiveLearner(rs.LinearRegressor("y ~ a"), FRAME, FRAME.assign(y=y)[["y"]]),
+        ActiveLearner(rs.LinearRegressor("y ~ a"), FRAME.assign(y=None), y),
     ):
         pd.testing.assert_frame_equal(learner.answers, expected, check_index_type=False)
+
+
+@pytest.mark.parametrize(
+    ("target", "columns"),
+    [("y", ["y"]), ("interval(lo, hi)", ["lo", "hi"]), ("interval(lo, hi)", ["hi"])],
+)
+@pytest.mark.parametrize("y", [None, Y])
+def test_a_pool_that_holds_values_of_the_target_is_refused(target, columns, y):
+    pool = FRAME.assign(**dict.fromkeys(columns, np.where(Y > 3, Y, np.nan)))
+    with pytest.raises(ValueError, match=rf"values in .*'{columns[-1]}'.*X.drop"):
+        ActiveLearner(rs.LinearRegressor(f"{target} ~ a"), pool, y)
 
 
 def test_other_estimators_get_midpoints_and_refuse_open_ends():
@@ -171,11 +188,47 @@ def test_an_answer_is_replaced_only_on_request():
     assert learner.predict() != pytest.approx(before)
 
 
-def test_later_edits_to_the_pool_change_nothing():
-    data = X.copy()
-    learner = taught(data=data)
-    data[:] = 0
-    assert learner.predict() == pytest.approx(taught().predict())
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_later_edits_to_the_callers_objects_change_nothing(as_frame):
+    data, y, labels, estimator = X.copy(), Y.copy(), np.arange(100, 180), Ridge()
+    y[20:] = np.nan
+    pool = pd.DataFrame(data, pd.Index(labels, copy=False), copy=False) if as_frame else data
+    learner = ActiveLearner(estimator, pool, y, random_state=0)
+    rows, expected = learner.query(3), taught()
+    learner.teach(rows, answers := Y[rows]), expected.teach(expected.query(3), answers)
+    before = learner.answers.index.tolist()
+    data[:] = y[:] = labels[:] = rows[:] = answers[:] = estimator.alpha = 0
+    assert learner.predict() == pytest.approx(expected.predict())
+    assert learner.answers.index.tolist() == before
+    assert learner.query(3).tolist() == expected.query(3).tolist()
+
+
+def test_a_text_identifier_is_refused_in_little_memory():
+    pool = pd.DataFrame({"x": np.arange(20_000.0), "id": [f"p{i}" for i in range(20_000)]})
+    for action in (lambda: select(pool, 5), lambda: ActiveLearner(Ridge(), pool)):
+        tracemalloc.start()
+        with pytest.raises(ValueError, match=r"'id' has 20,000.*identifier"):
+            action()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 30e6
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_threads_that_share_a_learner_ask_for_different_rows(saved, tmp_path):
+    def slow(query):
+        time.sleep(0.002)
+        return np.flatnonzero(query.allowed)[: query.k]
+
+    def work(_):
+        learner.teach(rows := learner.query(4, strategy=slow), Y[rows]).predict()
+        return rows
+
+    learner = ActiveLearner(Ridge(), X, state_file=tmp_path / "state" if saved else None)
+    with ThreadPoolExecutor(3) as threads:
+        asked = np.concatenate(list(threads.map(work, range(20))))
+    assert sorted(asked) == list(range(80))
+    assert pickle.loads(pickle.dumps(learner)).answers["lower"].tolist() == Y.tolist()
 
 
 @pytest.mark.parametrize(
@@ -184,7 +237,7 @@ def test_later_edits_to_the_pool_change_nothing():
         (lambda it: it.teach([30, 31], [1.0]), "2 rows but 1 answers"),
         (lambda it: it.teach([30, 31], [1.0, None]), "missing for row 31"),
         (lambda it: it.teach([30, 30], [1.0, 2.0], replace=True), "two different"),
-        (lambda it: it.teach([130], [1.0]), "get_indexer"),
+        (lambda it: it.teach([130], [1.0]), 'by="label"'),
         (lambda it: it.teach([30], [[3, -1]]), "above the upper"),
         (lambda it: it.teach([30], ["10-20"]), "Intervals.parse"),
         (lambda it: it.teach([30, 31], pd.Series({131: 1.0, 130: 2.0})), "another order"),
@@ -225,14 +278,14 @@ BY_LABEL = pd.Series(Y)
     ("action", "message"),
     [
         (lambda it: ActiveLearner(Ridge(), SHUFFLED, BY_LABEL), "index of y .* another order"),
-        (lambda it: it.teach([3, 4], BY_LABEL[[3, 4]]), r"y.iloc\[rows\]"),
-        (lambda it: it.teach([3, 4], pd.Series({4: 1.0, 3: 2.0})), "another order"),
-        (lambda it: it.teach(SHUFFLED.index[:2], [1, 2]), "pandas Index"),
+        (lambda it: it.teach(np.array([3, 4]), BY_LABEL[[3, 4]]), r"y.iloc\[rows\]"),
+        (lambda it: it.teach(np.array([3, 4]), pd.Series({4: 1.0, 3: 2.0})), "another order"),
+        (lambda it: it.teach(SHUFFLED.index[:2], [1, 2]), 'by="label"'),
         (lambda it: it.skip(BY_LABEL > 2), "another order"),
         (lambda it: it.teach({40, 3, 17}, [1, 2, 3]), "set has no order"),
-        (lambda it: it.teach([3, 4], {4: 1.0, 3: 2.0}), "give them as a list"),
-        (lambda it: it.teach([3, 4], (np.array([1, 2]), np.array([5, 6]))), "rs.Intervals"),
-        (lambda it: it.teach(3, None), "missing for row 3"),
+        (lambda it: it.teach(range(2), {4: 1.0, 3: 2.0}), "give them as a list"),
+        (lambda it: it.teach(range(2), (np.array([1, 2]), np.array([5, 6]))), "rs.Intervals"),
+        (lambda it: it.teach(3, None, by="position"), "missing for row 3"),
     ],
 )
 def test_answers_that_could_belong_to_other_rows_are_refused(action, message):
@@ -245,7 +298,8 @@ def test_answers_that_could_belong_to_other_rows_are_refused(action, message):
 def test_answers_that_follow_a_shuffled_frame_are_taken():
     y = BY_LABEL.loc[SHUFFLED.index]
     learner = ActiveLearner(Ridge(), SHUFFLED, y.where(y > 5)).teach([3, 4], y.iloc[[3, 4]])
-    learner.teach([1, 0], y.iloc[[1, 0]].reset_index(drop=True)).teach(y < -3, y[y < -3])
+    learner.teach([1, 0], y.iloc[[1, 0]].reset_index(drop=True), by="position")
+    learner.teach(y < -3, y[y < -3])
     assert learner.answers["lower"].tolist() == Y[learner.answers.index].tolist()
 
 

@@ -119,3 +119,15 @@ print(sorted({"cvxpy", "jax", "sklearn", "highspy"} & set(sys.modules)))
     environment = os.environ | {"NUMBA_NUM_THREADS": "2"}
     output = subprocess.check_output([sys.executable, "-c", script], text=True, env=environment)
     assert output.splitlines() == [str(expected), "[]"]
+
+
+@pytest.mark.parametrize("n", [60, 450])
+@pytest.mark.parametrize("unreachable", [1e12, 1e30])
+def test_a_code_for_unreachable_hides_no_swap(n, unreachable):
+    for seed in range(3):
+        D = distances(np.random.default_rng(seed).normal(size=(n, 2)))
+        D[D > 2.5] = unreachable
+        found = select(D, 9, method="local_search", metric="precomputed")
+        for place in range(9):
+            others = D[:, np.delete(found.indices, place)].min(axis=1, keepdims=True)
+            assert np.minimum(others, D).sum(axis=0).min() >= found.cost * (1 - 1e-9)

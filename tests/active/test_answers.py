@@ -1,0 +1,132 @@
+"""Each answer reaches the row that was asked, or the call is refused and nothing is recorded."""
+
+from contextlib import suppress
+from io import StringIO
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+
+import ritstats as rs
+from ritstats.active import ActiveLearner
+
+N = 40
+Y = np.random.default_rng(0).normal(500, 10, N).round(3)
+INDEXES = {
+    "from 0": range(N),
+    "from 1": range(1, N + 1),
+    "shuffled": np.random.default_rng(1).permutation(N),
+    "with gaps": np.arange(N) * 3 // 2,
+    "large": range(1000, 1000 + N),
+    "text": [f"p{i}" for i in range(N)],
+    "padded": [f"{i + 1:03}" for i in range(N)],
+    "dates": pd.date_range("2024-01-01", periods=N),
+}
+
+
+def asked(index, seed=0, k=6):
+    pool = pd.DataFrame({"x": np.arange(N)}, index=index)
+    learner = ActiveLearner(Ridge(), pool, strategy="random", random_state=seed)
+    return learner, pool, learner.query(k)
+
+
+def is_right(learner, rows):
+    return learner.answers["lower"].tolist() == Y[np.sort(rows)].tolist()
+
+
+def sorted_sheet(pool, rows, ids):
+    text = pool.iloc[rows].assign(answer=Y[rows]).sort_values("answer").to_csv(index_label="id")
+    sheet = pd.read_csv(StringIO(text))
+    if ids != "as read" and sheet["id"].dtype.kind == "i":
+        sheet["id"] = sheet["id"].astype(float).astype(float if ids == "floats" else str)
+    return sheet
+
+
+@pytest.mark.parametrize("ids", ["as read", "floats", "text"])
+@pytest.mark.parametrize("index", INDEXES)
+def test_a_sheet_comes_back_by_label_or_is_refused(index, ids):
+    for seed, call in enumerate(
+        [
+            lambda it, sheet: it.teach(sheet["id"], sheet["answer"]),
+            lambda it, sheet: it.teach(sheet["id"].tolist(), sheet["answer"].tolist()),
+            lambda it, sheet: it.teach(sheet["id"].to_numpy(), sheet["answer"].to_numpy()),
+            lambda it, sheet: it.teach(it.pending, sheet["answer"]),
+            lambda it, sheet: it.teach(it.pending, rs.Intervals(sheet["answer"], sheet["answer"])),
+            lambda it, sheet: it.teach(it.pending, sheet.set_index("id")["answer"]),
+            lambda it, sheet: it.teach(sheet["id"], sheet["answer"][::-1], by="label"),
+            lambda it, sheet: it.teach(sheet["id"], sheet[["id", "answer"]], by="label"),
+        ]
+    ):
+        learner, pool, rows = asked(INDEXES[index], seed)
+        sheet = sorted_sheet(pool, rows, ids)
+        with suppress(ValueError):
+            call(learner, sheet)
+        assert learner.pending.tolist() == rows.tolist() or is_right(learner, rows)
+        assert len(learner.labeled) + len(learner.pending) == 6
+        assert is_right(learner.teach(sheet["id"], sheet["answer"], by="label"), rows)
+
+
+@pytest.mark.parametrize("index", INDEXES)
+def test_the_positions_from_query_need_no_argument(index):
+    y = pd.Series(Y, INDEXES[index])
+    for k, call in [
+        (6, lambda it, rows: it.teach(rows, Y[rows])),
+        (N, lambda it, rows: it.teach(rows, Y[rows])),
+        (6, lambda it, rows: it.teach(rows, y.iloc[rows]).teach(rows, Y[rows])),
+        (6, lambda it, rows: it.teach(rows[::-1].tolist(), Y[rows[::-1]])),
+        (30, lambda it, rows: [it.teach(row, Y[row]) for row in rows.tolist()]),
+    ]:
+        learner, _, rows = asked(INDEXES[index], k=k)
+        call(learner, rows)
+        assert is_right(learner, rows)
+
+
+def test_labels_from_1_are_not_taken_for_positions():
+    learner, pool, rows = asked(INDEXES["from 1"])
+    rows = rows[rows < N - 1]
+    for action in (learner.skip, learner.release, lambda ids: learner.teach(ids, Y[rows])):
+        with pytest.raises(ValueError, match='by="label"'):
+            action(pool.index[rows].tolist())
+    with pytest.raises(ValueError, match='by="label"'):
+        ActiveLearner(Ridge(), pool).teach([1, 2], [5.0, 6.0])
+    assert learner.skip(pool.index[rows], by="label").skipped.tolist() == sorted(rows)
+
+
+def test_the_answers_of_another_batch_are_refused():
+    learner, pool, first = asked(INDEXES["text"])
+    with pytest.raises(ValueError, match="names other rows"):
+        learner.teach(learner.query(6), pd.Series(Y[first], pool.index[first]))
+
+
+def test_a_label_must_name_one_row():
+    learner = asked(["a", "b"] * 19 + ["c", "d"])[0]
+    with pytest.raises(ValueError, match=r"'a', 'e', which .* exactly once"):
+        learner.teach(["a", "c", "e"], [1, 2, 3], by="label")
+    assert learner.teach("d", 1.0).labeled.tolist() == [39]
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        [True, False],
+        np.array([True, False]),
+        pd.array([True, None]),
+        pd.Series([True, False], dtype="category"),
+        pd.DataFrame({"above": [True, False]}),
+        [2.5, True],
+        [(1, 2), False],
+        ["Yes", " no"],
+    ],
+)
+def test_yes_or_no_needs_a_threshold(answers):
+    learner = ActiveLearner(Ridge(), [1.0, 2.0])
+    with pytest.raises(ValueError, match=r"threshold.*from_bids"):
+        learner.teach([0, 1], answers)
+    learner.teach([0, 1], rs.Intervals.from_bids([5, 5], [True, False]))
+    assert learner.answers.to_numpy().tolist() == [[5, np.inf], [-np.inf, 5]]
+
+
+def test_yes_or_no_is_refused_as_y_too():
+    with pytest.raises(ValueError, match="threshold"):
+        ActiveLearner(Ridge(), [1.0, 2.0], [True, None])
