@@ -158,9 +158,9 @@ class RowNames:
         else:
             return
         raise ValueError(
-            f"The index of answers {fault}. Nothing was recorded. Name each answer's row from the "
-            f"same table, as in {_FROM_A_SHEET}, or with answers.index as the rows. If you are "
-            "sure that the answers are in the order of rows, pass answers.to_numpy()."
+            f"The index of answers {fault}. Nothing was recorded. Take the rows from the same "
+            f"table as the answers, as in {_FROM_A_SHEET}, where the ids are labels of X.index. If "
+            "you are sure that the answers are in the order of rows, pass answers.to_numpy()."
         )
 
     def _check_no_row_column(self, given: Any, found: Positions, answers: Intervals) -> None:
