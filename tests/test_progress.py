@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from ritstats import progress
-from ritstats.active import milp
 from ritstats.active.budget import Budget
+from ritstats.active.center import set_cover
 from ritstats.numerics import kernels
 
 
@@ -50,7 +50,7 @@ def test_an_interrupt_stops_a_proof_inside_highs():
 
     def solve():
         timer.start()
-        milp.solve_cover(covers, 24, budget)
+        set_cover.solve_cover(covers, 24, budget)
 
     try:
         with pytest.raises(KeyboardInterrupt):

@@ -5,11 +5,11 @@
 """
 
 from .graph import BipartiteGraph
-from .journal import read_answers
-from .learner import ActiveLearner
+from .learning.learner import ActiveLearner
+from .learning.state_file import read_answers
+from .learning.strategies import STRATEGIES, Query
 from .result import Selection
 from .selection import select
-from .strategies import STRATEGIES, Query
 
 __all__ = [
     "STRATEGIES",

@@ -10,7 +10,7 @@ from ..arrays import Floats
 from ..data.design import ColumnDesign, Table
 from ..data.frames import as_frame
 from ..data.messages import check_choice
-from .points import EUCLIDEAN, L1, PRECOMPUTED, SQUARED, Points, as_points
+from .geometry.points import EUCLIDEAN, L1, PRECOMPUTED, SQUARED, Points, as_points
 
 METRICS = {
     "l1": L1,

@@ -9,7 +9,7 @@ import pandas as pd
 from ..arrays import Floats, Mask, Positions
 from ..progress import working
 from .features import read_features
-from .pool import nearest_among
+from .geometry.pool import nearest_among
 from .rows import read_mask
 
 

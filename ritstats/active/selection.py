@@ -9,17 +9,18 @@ import numpy as np
 from ..arrays import Positions
 from ..data.messages import check_choice, check_number, read_count
 from ..progress import working
-from . import center, sampled
-from .bound import median_bound
 from .budget import Budget
-from .cover import solve_center
-from .exact import solve_median
+from .center.local_search import center_bound, farthest_first, improve_center
+from .center.set_cover import solve_center
 from .features import check_available, read_features
-from .greedy import greedy
-from .pool import Pool, build_pool, weighted_sum
+from .geometry.pool import Pool, build_pool, weighted_sum
+from .median.branch_and_bound import solve_median
+from .median.greedy import greedy
+from .median.local_search import improve
+from .median.lower_bound import median_bound
+from .median.subsample import automatic_sample_size, draw_sample, drift
 from .result import Selection
 from .rows import read_mask
-from .swaps import improve
 
 AUTO_EXACT_ROWS = 300
 """``method="auto"`` is exact on up to this many distinct unlabelled rows."""
@@ -186,7 +187,7 @@ def _resolve_sample_size(pool: Pool, request: _Request, objective: str, given: A
         return None
     n = len(pool.cap)
     if given is None:
-        size = n if request.method == "exact" else sampled.automatic_sample_size(pool, request.k)
+        size = n if request.method == "exact" else automatic_sample_size(pool, request.k)
     else:
         size = read_count("sample_size", given, request.k)
     if size < n and request.certify:
@@ -217,19 +218,19 @@ def _choose_median(pool: Pool, request: _Request) -> tuple[Positions, int, float
 def _choose_sampled(
     pool: Pool, request: _Request, size: int, rng: np.random.Generator
 ) -> tuple[Positions, int, int]:
-    sample, rows = sampled.draw_sample(pool, request.k, size, rng)
+    sample, rows = draw_sample(pool, request.k, size, rng)
     chosen, swaps, _ = _choose_median(sample, request)
     polish = request.method != "greedy" and swaps != request.max_swaps
-    return sampled.drift(pool, rows[chosen], rng) if polish else rows[chosen], swaps, len(rows)
+    return drift(pool, rows[chosen], rng) if polish else rows[chosen], swaps, len(rows)
 
 
 def _choose_center(pool: Pool, request: _Request) -> tuple[Positions, int, float | None]:
-    centres = spread = center.farthest_first(pool, request.k)
+    centres = spread = farthest_first(pool, request.k)
     swaps, bound = 0, None
     if request.method != "greedy":
-        centres, swaps = center.improve_center(pool, spread, request.max_swaps)
+        centres, swaps = improve_center(pool, spread, request.max_swaps)
     if request.method == "exact":
         centres, bound = solve_center(pool, spread, centres, request.start_proof())
     elif request.certify:
-        bound = center.center_bound(pool, spread)[0]
+        bound = center_bound(pool, spread)[0]
     return centres, swaps, bound

@@ -13,7 +13,7 @@ from sklearn.preprocessing import PolynomialFeatures
 from .. import datasets
 from ..active import STRATEGIES, ActiveLearner
 from ..active.features import as_matrix, read_table, standardized
-from ..active.model import PoolModel
+from ..active.learning.model import PoolModel
 from ..arrays import Floats, Positions
 from ..data.frames import as_floats
 from ..data.intervals import Intervals

@@ -49,8 +49,8 @@ def _most_threads() -> int:
 def in_threads(task: Callable[..., Any], work: float, *args: Any) -> list[Any]:
     """Run ``task(*args, counter)`` on as many threads as ``work`` repays, and list the results.
 
-    The task takes blocks of rows by :func:`~ritstats.active.lanes.claim` on the counter until
-    none is left. ``numba.set_num_threads`` and ``NUMBA_NUM_THREADS`` limit the threads.
+    The task takes blocks of rows by ``simd.claim`` on the counter until none is left.
+    ``numba.set_num_threads`` and ``NUMBA_NUM_THREADS`` limit the threads.
     """
     counter = np.zeros(1, np.int64)
     count = min(_most_threads(), int(work // _WORK_PER_THREAD))

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ritstats.active import bound, cover, exact, select, selection
+from ritstats.active import select, selection
+from ritstats.active.center import set_cover
+from ritstats.active.median import branch_and_bound, lower_bound, milp
 from tests.active.plain import POOLS, brute_force, cost, distances, read_pmed, textbook_milp
 
 
@@ -31,10 +33,10 @@ def seeds(request):
 @pytest.fixture
 def poor_start(monkeypatch):
     """Take away local search, so that the proof has to find the best choice itself."""
-    for module in (selection, exact):
+    for module in (selection, branch_and_bound):
         monkeypatch.setattr(module, "improve", lambda pool, centres, most=None: (centres, 0))
     monkeypatch.setattr(selection, "greedy", lambda pool, k: np.flatnonzero(pool.allowed)[:k])
-    monkeypatch.setattr(cover, "_search_for_cover", lambda covers, k: None)
+    monkeypatch.setattr(set_cover, "_search_for_cover", lambda covers, k: None)
 
 
 @pytest.mark.parametrize("objective", ["median", "center"])
@@ -74,11 +76,11 @@ def textbook_problem(seed):
 
 @pytest.mark.parametrize("route", ["branching", "highs"])
 def test_both_routes_equal_the_textbook_program(monkeypatch, poor_start, route):
-    from ritstats.active import milp
-
     calls, solve = [], milp.solve_median_milp
     monkeypatch.setattr(milp, "solve_median_milp", lambda *args: calls.append(1) or solve(*args))
-    monkeypatch.setattr(exact, "_most_branches", lambda *sizes: 0 if route == "highs" else 10**9)
+    monkeypatch.setattr(
+        branch_and_bound, "_most_branches", lambda *sizes: 0 if route == "highs" else 10**9
+    )
     for seed in range(6):
         X, labeled, best = textbook_problem(seed)
         found = select(X, 7, labeled, "exact", standardize=False, time_limit=None)
@@ -108,7 +110,7 @@ def test_auto_gives_up_on_a_hard_proof(monkeypatch):
 @pytest.mark.parametrize("lists", [True, False])
 def test_a_large_pool_is_certified_closely(monkeypatch, lists):
     if not lists:
-        monkeypatch.setattr(bound, "MOST_PAIRS", 0)
+        monkeypatch.setattr(lower_bound, "MOST_PAIRS", 0)
     X = POOLS["plane"](np.random.default_rng(6), 500)
     found = select(X, 8, [0, 1], "local_search", time_limit=None, certify=True)
     assert 0.98 < found.lower_bound / select(X, 8, [0, 1], "exact", time_limit=None).cost <= 1

@@ -7,7 +7,8 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.stats import zscore
 
-from ritstats.active import sampled, select
+from ritstats.active import select
+from ritstats.active.median import subsample
 from tests.active.plain import POOLS, cost, distances
 
 METHODS = ["greedy", "local_search", "exact"]
@@ -181,7 +182,7 @@ def test_a_sampled_search_says_so_and_comes_close(monkeypatch):
     for metric in ("euclidean", "cosine"):
         whole, found = (select(data, 20, metric=metric, sample_size=size) for size in (None, 400))
         assert found.cost < 1.05 * whole.cost
-    monkeypatch.setattr(sampled, "_MOST_WORK", 1e6)
+    monkeypatch.setattr(subsample, "_MOST_WORK", 1e6)
     assert select(data, 20).sampled
     assert not select(data, 20, sample_size=4000).sampled
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..arrays import Mask, Positions
-from .budget import Budget
-from .center import center_bound, farthest_first, improve_center, largest_distance
-from .greedy import TIE
-from .pool import Pool
-from .scan import between
+from ...arrays import Mask, Positions
+from ..budget import Budget
+from ..geometry.distances import between
+from ..geometry.pool import Pool
+from ..median.greedy import TIE
+from .local_search import center_bound, farthest_first, improve_center, largest_distance
 
 _SEARCH_STEPS = 600
 
@@ -61,10 +61,21 @@ def _find_cover(covers: Mask, k: int, budget: Budget) -> tuple[Positions | None,
     useful = _undominated(covers)
     columns, certain = _search_for_cover(covers[:, useful], k), True
     if columns is None:
-        from .milp import solve_cover
-
         columns, certain = solve_cover(covers[:, useful], k, budget)
     return (None if columns is None else useful[columns]), certain
+
+
+def solve_cover(covers: Mask, k: int, budget: Budget) -> tuple[Positions | None, bool]:
+    """The same, by HiGHS."""
+    from ..highs import solve_milp  # most proofs end without loading HiGHS
+
+    rows, sites = covers.shape
+    matrix = np.vstack([covers, np.ones(sites, bool)])
+    lower, upper = np.r_[np.ones(rows), 0], np.r_[np.full(rows, np.inf), k]
+    chosen, bound = solve_milp(
+        matrix, lower, upper, np.ones(sites), sites, budget, mip_max_improving_sols=1
+    )
+    return chosen, chosen is not None or bound > k + 1e-6
 
 
 def _undominated(covers: Mask) -> Positions:

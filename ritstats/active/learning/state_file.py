@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..files import create
-from .identity import is_same_pool
+from ...files import create
+from .fingerprint import is_same_pool
 
 FORMAT_VERSION = 2
 _APPLICATION = 0x52495453  # "RITS", in the header field that SQLite keeps for this

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Floats, Positions
-from ..numerics.kernels import helper, kernel
-from .lanes import TILE, WIDE, Lanes, absolute, below, larger, load, root, splat, total
+from ...arrays import Floats, Positions
+from ...numerics.kernels import helper, kernel
+from .simd import TILE, WIDE, Vector, absolute, below, larger, load, root, splat, total
 
 L1, EUCLIDEAN, SQUARED, PRECOMPUTED = range(4)
 
@@ -157,7 +157,7 @@ def loosen(points: Points, row: int, radius: float) -> np.float32:
 
 
 @helper
-def rough_distances(points: Points, tiles: Tiles, t: int, a: int, b: int) -> tuple[Lanes, Lanes]:
+def rough_distances(points: Points, tiles: Tiles, t: int, a: int, b: int) -> tuple[Vector, Vector]:
     """Rough distances from rows ``a`` and ``b`` to tile ``t``. Two rows share each load."""
     rough, values = points.rough, tiles.values
     d = rough.shape[1] - 1

@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
-from ritstats.active import STRATEGIES, ActiveLearner, journal, read_answers
+from ritstats.active import STRATEGIES, ActiveLearner, read_answers
+from ritstats.active.learning import state_file
 
 POOL = pd.DataFrame({"x": np.arange(30) / 7, "g": list("abc") * 10}, index=range(100, 130))
 ANSWERS = [[0.1 + 0.2, 0.1 + 0.2], [-np.inf, 1e-300], [2, np.inf], [-np.inf, np.inf]]
@@ -190,7 +191,7 @@ def test_of_two_answers_given_at_once_the_second_is_refused(path, monkeypatch):
         second.teach(0, 2.0)
         return "id"
 
-    monkeypatch.setattr("ritstats.active.learner.new_id", overtaken)
+    monkeypatch.setattr("ritstats.active.learning.learner.new_id", overtaken)
     with pytest.raises(ValueError, match="two different answers for row 0"):
         first.teach(0, 1.0)
     assert read_answers(path, history=True)["lower"].tolist() == [2]
@@ -248,5 +249,5 @@ def test_learners_that_create_one_file_at_once_keep_every_answer(path):
 
 
 def test_a_commit_is_synced_as_a_power_cut_needs(path):
-    with journal._transaction(opened(path).state_file, write=True) as database:
+    with state_file._transaction(opened(path).state_file, write=True) as database:
         assert database.execute("PRAGMA synchronous").fetchone() == (3,)  # EXTRA

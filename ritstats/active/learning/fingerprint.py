@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
-from ..data.design import Table
-from ..data.frames import as_covariate
-from .features import index_of
+from ...arrays import Floats
+from ...data.design import Table
+from ...data.frames import as_covariate
+from ..features import index_of
 
 
 def identify(table: Table, matrix: Floats) -> dict[str, str]:

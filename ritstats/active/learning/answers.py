@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Positions
-from ..data.design import Table
-from ..data.frames import as_frame
-from ..data.intervals import Intervals
-from ..data.messages import check_choice, list_values
-from ..data.order import labels_of
-from ..data.target import as_intervals
-from .features import index_of
-from .result import Selection
-from .rows import read_positions
+from ...arrays import Positions
+from ...data.design import Table
+from ...data.frames import as_frame
+from ...data.intervals import Intervals
+from ...data.messages import check_choice, list_values
+from ...data.order import labels_of
+from ...data.target import as_intervals
+from ..features import index_of
+from ..result import Selection
+from ..rows import read_positions
 
 _FROM_A_SHEET = 'teach(sheet["id"], sheet["answer"], by="label")'
 _YES_OR_NO = {"true", "false", "yes", "no", "y", "n"}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from ritstats.active import design
+from ritstats.active.learning import optimal_design as design
 
 
 def expected_error(features, inputs, rows, penalty):

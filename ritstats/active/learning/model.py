@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Positions
-from ..data.design import Table
-from ..data.intervals import Intervals
-from ..data.messages import list_values
-from ..data.sample import read_sample
-from .features import as_matrix, index_of, read_table, standardized
+from ...arrays import Floats, Positions
+from ...data.design import Table
+from ...data.intervals import Intervals
+from ...data.messages import list_values
+from ...data.sample import read_sample
+from ..features import as_matrix, index_of, read_table, standardized
 
 _TARGET = re.compile(r"\s*(?:interval\(\s*(\w+)\s*,\s*(\w+)\s*\)|(\w+))\s*~")
 
@@ -22,7 +22,7 @@ class PoolModel:
     """Fits copies of an estimator to rows of the pool."""
 
     def __init__(self, estimator: Any, X: Any) -> None:
-        from ..base import IntervalRegressor  # scikit-learn loads slowly, and select needs none
+        from ...base import IntervalRegressor  # scikit-learn loads slowly, and select needs none
 
         methods = "fit", "predict", "get_params"
         if isinstance(estimator, type) or not all(hasattr(estimator, name) for name in methods):

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Floats, Positions
-from ..numerics.kernels import helper, kernel
+from ...arrays import Floats, Positions
+from ...numerics.kernels import helper, kernel
+from ..geometry.distances import limits, reach
+from ..geometry.neighbours import Neighbours, entries, exact_gains, grow_gains, relist
+from ..geometry.points import Singles, distance, loosen
+from ..geometry.pool import Pool, weighted_sum
+from ..geometry.simd import TILE, equal, load, lowest_bit, splat
 from .greedy import TIE
-from .lanes import TILE, equal, load, lowest_bit, splat
-from .neighbours import Neighbours, entries, exact_gains, grow_gains, relist
-from .points import Singles, distance, loosen
-from .pool import Pool, weighted_sum
-from .scan import limits, reach
 
 
 class _Cover(NamedTuple):

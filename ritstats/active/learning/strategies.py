@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Mask, Positions
-from ..data.intervals import Intervals
-from ..progress import working
-from .design import design_rows
+from ...arrays import Floats, Mask, Positions
+from ...data.intervals import Intervals
+from ...progress import working
+from ..selection import select
 from .model import PoolModel
-from .selection import select
+from .optimal_design import design_rows
 
 _COMMITTEE = 4
 _RESAMPLES = 40

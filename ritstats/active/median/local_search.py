@@ -3,20 +3,20 @@
 Each centre in turn gets its best replacement. Closing a centre sends its rows to their second
 nearest, so the gains after closing it are the present gains plus a term from its own rows alone,
 and a turn of all the centres costs one pass over the pairs. With many centres that pass runs on
-neighbour lists (:mod:`.listed_swaps`); with few, the lists would be long and it streams.
+neighbour lists (:mod:`.neighbour_swaps`); with few, the lists would be long and it streams.
 """
 
 import sys
 
 import numpy as np
 
-from ..arrays import Floats, Positions
+from ...arrays import Floats, Positions
+from ..geometry.distances import SUM_ROUNDING, limits, nearest, rough_gains
+from ..geometry.neighbours import MOST_PAIRS, count_pairs, find_neighbours
+from ..geometry.points import Singles, Tiles, as_tiles
+from ..geometry.pool import Pool, weighted_sum
 from .greedy import TIE, best_site, gain_ceilings
-from .listed_swaps import swap_on_lists
-from .neighbours import MOST_PAIRS, count_pairs, find_neighbours
-from .points import Singles, Tiles, as_tiles
-from .pool import Pool, weighted_sum
-from .scan import SUM_ROUNDING, limits, nearest, rough_gains
+from .neighbour_swaps import swap_on_lists
 
 # The sites nearest to a centre that are tried before all are.
 _NEARBY = 512

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Mask, Positions
-from .ordering import first_copies, spatial_order
+from ...arrays import Floats, Mask, Positions
+from .distances import nearest
+from .kd_tree import first_copies, spatial_order
 from .points import PRECOMPUTED, SQUARED, Points, Tiles, as_tiles
-from .scan import nearest
 
 
 class Pool(NamedTuple):

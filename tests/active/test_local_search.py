@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from ritstats.active import neighbours, select, swaps
+from ritstats.active import select
+from ritstats.active.geometry import neighbours
+from ritstats.active.median import local_search
 from ritstats.numerics import kernels
 from tests.active.plain import POOLS, best_after_one_swap, cost, distances
 
@@ -45,12 +47,12 @@ def test_other_metrics_and_excluded_rows(objective, k):
 
 
 def test_many_centres_without_room_for_lists(monkeypatch):
-    monkeypatch.setattr(swaps, "MOST_PAIRS", 0)
+    monkeypatch.setattr(local_search, "MOST_PAIRS", 0)
     assert assert_no_swap_helps(POOLS["plane"](np.random.default_rng(0), 500), 25).n_swaps > 5
 
 
 def test_nearby_sites_are_tried_first_in_large_clusters(monkeypatch):
-    monkeypatch.setattr(swaps, "_NEARBY", 8)
+    monkeypatch.setattr(local_search, "_NEARBY", 8)
     assert assert_no_swap_helps(POOLS["plane"](np.random.default_rng(1), 900), 4).n_swaps > 2
 
 
@@ -62,7 +64,7 @@ def test_lists_that_run_out_of_room_are_rebuilt(monkeypatch):
         builds.append(used := lists.used[0])
         return lists._replace(site=lists.site[:used], length=lists.length[:used])
 
-    monkeypatch.setattr(swaps, "find_neighbours", cramped)
+    monkeypatch.setattr(local_search, "find_neighbours", cramped)
     assert_no_swap_helps(POOLS["plane"](np.random.default_rng(2), 500), 30)
     assert len(builds) > 1
 
@@ -88,7 +90,7 @@ def test_the_rows_do_not_depend_on_the_threads(monkeypatch, kind, options, k):
     X, results = POOLS[kind](np.random.default_rng(4), 2000), []
     monkeypatch.setattr(kernels, "_WORK_PER_THREAD", 1)
     for threads in (1, 2, 5):
-        monkeypatch.setattr(kernels.numba, "get_num_threads", lambda count=threads: count)
+        monkeypatch.setattr(kernels, "_most_threads", lambda count=threads: count)
         found = select(X, k, [0, 1], **options)
         results.append((found.indices.tolist(), found.cost))
     assert results[0] == results[1] == results[2]

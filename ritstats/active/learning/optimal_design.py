@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Mask, Positions
-from ..numerics.kernels import kernel
+from ...arrays import Floats, Mask, Positions
+from ...numerics.kernels import kernel
 
 # The assumed outcome, relative to a variance of 1 for the part that the model can express.
 _RESIDUAL_VARIANCE = 0.4

@@ -6,9 +6,8 @@ each row's distance to the open centres, it is the paper's Q for labelling j.
 
 import numpy as np
 
-from ..arrays import Floats, Positions
-from ..numerics.kernels import helper, in_threads, kernel
-from .lanes import TILE, below, claim, larger, load, lowest_bit, splat, store
+from ...arrays import Floats, Positions
+from ...numerics.kernels import helper, in_threads, kernel
 from .points import (
     PRECOMPUTED,
     Points,
@@ -19,6 +18,7 @@ from .points import (
     rough_distances,
     tiles_in_reach,
 )
+from .simd import TILE, below, claim, larger, load, lowest_bit, splat, store
 
 BLOCK = 32
 """Rows that are measured against a tile while it is in the cache."""

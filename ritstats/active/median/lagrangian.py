@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Floats, Mask, Positions
-from ..numerics.kernels import helper, kernel
-from .neighbours import Neighbours
-from .ordering import partition
-from .pool import Pool
+from ...arrays import Floats, Mask, Positions
+from ...numerics.kernels import helper, kernel
+from ..geometry.kd_tree import partition
+from ..geometry.neighbours import Neighbours
+from ..geometry.pool import Pool
 
 _MOMENTUM = 0.7
 _AVERAGING = 0.05

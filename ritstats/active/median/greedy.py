@@ -8,10 +8,10 @@ among equal gains the row with the least ``position``.
 
 import numpy as np
 
-from ..arrays import Floats, Positions
-from ..numerics.kernels import helper, kernel
-from .lanes import TILE
-from .neighbours import (
+from ...arrays import Floats, Positions
+from ...numerics.kernels import helper, kernel
+from ..geometry.distances import SUM_ROUNDING, limits, reach, rough_gains
+from ..geometry.neighbours import (
     MOST_PAIRS,
     Neighbours,
     count_pairs,
@@ -19,9 +19,9 @@ from .neighbours import (
     find_neighbours,
     grow_gains,
 )
-from .points import L1, Singles, loosen
-from .pool import Pool, weighted_sum
-from .scan import SUM_ROUNDING, limits, reach, rough_gains
+from ..geometry.points import L1, Singles, loosen
+from ..geometry.pool import Pool, weighted_sum
+from ..geometry.simd import TILE
 
 TIE = 1e-12
 """Gains or costs whose relative difference is below this differ by rounding alone."""

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..arrays import Floats, Positions
-from ..numerics.kernels import helper, kernel
-from .greedy import open_site
-from .points import PRECOMPUTED, as_tiles, distance
-from .pool import Pool
-from .scan import between, limits, nearest
+from ...arrays import Floats, Positions
+from ...numerics.kernels import helper, kernel
+from ..geometry.distances import between, limits, nearest
+from ..geometry.points import PRECOMPUTED, as_tiles, distance
+from ..geometry.pool import Pool
+from ..median.greedy import open_site
 
 
 def largest_distance(pool: Pool, centres: Positions) -> float:

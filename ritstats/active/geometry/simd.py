@@ -23,20 +23,20 @@ WIDE = 8
 """Lanes in a vector of float64 values."""
 
 
-class Lanes(types.Type):
+class Vector(types.Type):
     """The numba type of a vector value."""
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         self.count = WIDE if dtype == types.float64 else TILE
-        super().__init__(name=f"Lanes({dtype})")
+        super().__init__(name=f"Vector({dtype})")
 
 
-@register_model(Lanes)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: Lanes) -> None:
-        element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.count))
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
@@ -52,7 +52,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
         address = _address(context, builder, array, *args)
         return builder.load(builder.bitcast(address, vector.as_pointer()), align=4, typ=vector)
 
-    return Lanes(array.dtype)(array, types.intp), emit
+    return Vector(array.dtype)(array, types.intp), emit
 
 
 @intrinsic
@@ -77,7 +77,7 @@ def splat(_: Any, value: Any) -> Any:
             first, blank, ir.VectorType(ir.IntType(32), blank.type.count)(None)
         )
 
-    return Lanes(value)(value), emit
+    return Vector(value)(value), emit
 
 
 def _lanewise(build: Callable[[Any, Any, Any], Any]) -> Any:
@@ -94,7 +94,7 @@ def _bind(symbol: Callable[..., Any], operation: Any) -> None:
         def apply(left: Any, right: Any) -> Any:
             return operation(left, right)
 
-        return apply if isinstance(left, Lanes) and left == right else None
+        return apply if isinstance(left, Vector) and left == right else None
 
 
 _bind(operator.add, _lanewise(lambda builder, a, b: builder.fadd(a, b, flags=["contract"])))

@@ -8,11 +8,11 @@ stay on them cannot make the small joint moves that free ones can.
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Positions
-from .ordering import spatial_order
-from .points import EUCLIDEAN, L1, PRECOMPUTED, Points, as_tiles, round_off
-from .pool import Pool
-from .scan import nearest
+from ...arrays import Floats, Positions
+from ..geometry.distances import nearest
+from ..geometry.kd_tree import spatial_order
+from ..geometry.points import EUCLIDEAN, L1, PRECOMPUTED, Points, as_tiles, round_off
+from ..geometry.pool import Pool
 
 _MOST_WORK = 2e11  # pairs × (columns + 3): a pass of a few seconds
 _BATCH = 100  # rows for each centre in a step of the drift

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Floats, Positions
-from ..numerics.kernels import helper, kernel
-from .lanes import TILE
+from ...arrays import Floats, Positions
+from ...numerics.kernels import helper, kernel
 from .points import PRECOMPUTED, Points, Singles
+from .simd import TILE
 
 
 def first_copies(points: Points, rows: Positions) -> Positions:

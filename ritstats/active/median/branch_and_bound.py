@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Positions
-from .budget import PROOF, Budget
+from ...arrays import Floats, Positions
+from ..budget import PROOF, Budget
+from ..geometry.neighbours import find_neighbours
+from ..geometry.pool import Pool
 from .lagrangian import Ascent, Relaxation, begin_ascent, climb, demand, relax, restrict
-from .neighbours import find_neighbours
-from .pool import Pool
-from .swaps import improve
+from .local_search import improve
 
 
 class _Branch(NamedTuple):

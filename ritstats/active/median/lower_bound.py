@@ -5,14 +5,21 @@ It is the bound of :mod:`.lagrangian` after a few dozen steps, too few to repay 
 
 import numpy as np
 
-from ..arrays import Floats, Mask, Positions
-from ..numerics.kernels import kernel
-from .budget import PROOF, Budget
+from ...arrays import Floats, Mask, Positions
+from ...numerics.kernels import kernel
+from ..budget import PROOF, Budget
+from ..geometry.distances import limits
+from ..geometry.neighbours import (
+    MOST_PAIRS,
+    Neighbours,
+    count_pairs,
+    entries,
+    exact_gains,
+    find_neighbours,
+)
+from ..geometry.pool import Pool
 from .greedy import gain_ceilings
 from .lagrangian import advance, begin_ascent
-from .neighbours import MOST_PAIRS, Neighbours, count_pairs, entries, exact_gains, find_neighbours
-from .pool import Pool
-from .scan import limits
 
 _WORK = 40_000_000  # steps × pairs
 _FEWEST_STEPS, _MOST_STEPS = 20, 600

@@ -10,17 +10,17 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Mask, Positions
-from ..data.intervals import Intervals
-from ..data.messages import check_choice, read_count
-from ..data.order import check_order, labels_of
+from ...arrays import Floats, Mask, Positions
+from ...data.intervals import Intervals
+from ...data.messages import check_choice, read_count
+from ...data.order import check_order, labels_of
+from ..features import METRICS, check_available
+from ..graph import BipartiteGraph
+from ..rows import read_positions
 from .answers import RowNames, as_answers
-from .features import METRICS, check_available
-from .graph import BipartiteGraph
-from .identity import identify
-from .journal import Entry, merge_file, new_id, read_file
+from .fingerprint import identify
 from .model import PoolModel
-from .rows import read_positions
+from .state_file import Entry, merge_file, new_id, read_file
 from .strategies import STRATEGIES, Query, Strategy
 
 Method = TypeVar("Method", bound=Callable[..., Any])

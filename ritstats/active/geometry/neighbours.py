@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Floats, Positions
-from ..numerics.kernels import helper, in_threads, kernel
-from .lanes import TILE, below, claim, count_bits, lowest_bit, splat
+from ...arrays import Floats, Positions
+from ...numerics.kernels import helper, in_threads, kernel
+from .distances import BLOCK, pass_work, rows_in_reach
 from .points import Points, Tiles, distance, loosen, rough_distances, tiles_in_reach
 from .pool import Pool
-from .scan import BLOCK, pass_work, rows_in_reach
+from .simd import TILE, below, claim, count_bits, lowest_bit, splat
 
 MOST_PAIRS = 32_000_000
 """Lists are not built past this size, which takes 384 MB."""

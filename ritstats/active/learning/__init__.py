@@ -1,0 +1,1 @@
+"""The labelling loop: the learner, its strategies and its state file."""
