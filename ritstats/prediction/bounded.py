@@ -1,4 +1,4 @@
-"""The law of a y that cannot leave its range."""
+"""The distribution of a y that cannot leave its range."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +9,8 @@ from ..arrays import Floats
 from ..families import statistics
 from .base import Distribution
 from .quantities import Quantity
+
+_TINY = float(np.finfo(float).tiny)
 
 
 def opened(lower: Floats, upper: Floats, low: Any, high: Any) -> tuple[Floats, Floats]:
@@ -48,13 +50,16 @@ class CutOff(Distribution):
         ends = lower - self.origin, upper - self.origin
         return statistics.log_probability(self.family, self.loc, self.scale, *ends)
 
-    def _mean_inside(self, lower: Floats, upper: Floats, low: Any, high: Any) -> Floats:
-        """The mean of the latent value cut off at ``low`` and ``high``, given y's interval."""
-        start, stop = np.clip(lower, low, high), np.clip(upper, low, high)
+    def _mean_between(self, start: Any, stop: Any) -> Floats:
+        """The mean of the latent value in an interval, or its top if the family stops short."""
         unreached = self.family.impossible(stop - self.origin)
         ends = start - self.origin, np.where(unreached, 1.0, stop - self.origin)
-        between = self.origin + statistics.impute(self.family, self.loc, self.scale, *ends)
-        mean = between = np.where(unreached, stop, between)
+        mean = self.origin + statistics.impute(self.family, self.loc, self.scale, *ends)
+        return np.where(unreached, stop, mean)
+
+    def _mean_inside(self, lower: Floats, upper: Floats, low: Any, high: Any) -> Floats:
+        """The mean of the latent value cut off at ``low`` and ``high``, given y's interval."""
+        mean = between = self._mean_between(np.clip(lower, low, high), np.clip(upper, low, high))
         log_total = self._log_mass(*opened(lower, upper, low, high))
         for edge, tail, touches in (
             (low, (-np.inf, low), lower <= low),
@@ -67,11 +72,12 @@ class CutOff(Distribution):
 
 
 @dataclass(frozen=True)
-class EvenEnds(CutOff):
-    """The same law, with its mass below ``first`` and above ``last`` spread evenly to the limits.
+class TruncatedEnds(CutOff):
+    """The same, but each tail is truncated to its end bracket, and none of it lies on the limit.
 
-    Rows in an end bracket show how much lies in it, and give no reason to put any on the limit.
-    A side without such a bracket has an infinite edge.
+    The first bracket, from ``low`` to ``first``, holds all the probability below ``first``, in the
+    family's own shape. A catch-all such as a BMI of 0 to 18.5 thus acts as an open bracket, and
+    a narrow one is filled almost evenly. A side without such a bracket has an infinite edge.
     """
 
     first: float
@@ -89,39 +95,44 @@ class EvenEnds(CutOff):
         result = super().log_likelihood(lower, upper)
         with np.errstate(divide="ignore", invalid="ignore"):
             part = np.log(self._inside(Quantity("probability", lower=lower, upper=upper)))
-        for start, stop, log_mass in self._brackets():
+        for start, stop, log_tail, log_own in self._brackets():
             cuts = ((start < lower) & (lower < stop)) | ((start < upper) & (upper < stop))
-            own = np.where(lower == upper, log_mass - np.log(stop - start), part)
+            own = np.where(lower == upper, result + log_tail - log_own, part)
             result = np.where(cuts, own, result)
         return result
 
-    def _brackets(self) -> list[tuple[float, float, Floats]]:
-        """The ends of each even bracket, and the log of its mass."""
+    def _brackets(self) -> list[tuple[float, float, Floats, Floats]]:
+        """The ends of each bracket, and the family's log-probability of its tail and of itself."""
         sides = (
             (self.low, self.first, (-np.inf, self.first)),
             (self.last, self.high, (self.last, np.inf)),
         )
-        return [(start, stop, self._log_mass(*tail)) for start, stop, tail in sides if start < stop]
+        return [
+            (start, stop, self._log_mass(*tail), self._log_mass(start, stop))
+            for start, stop, tail in sides
+            if start < stop
+        ]
 
     def _quantile(self, quantity: Quantity) -> Floats:
         result = super().value(quantity)
-        for start, stop, log_mass in self._brackets():
-            is_first, mass = stop == self.first, np.exp(log_mass)
-            limit, edge, depth = (
-                (start, stop, quantity.q) if is_first else (stop, start, 1 - quantity.q)
-            )
-            inside = limit + (edge - limit) * depth / np.maximum(mass, depth)
-            result = np.where(depth < mass, inside, result)
+        for start, stop, log_tail, log_own in self._brackets():
+            is_first, tail, own = stop == self.first, np.exp(log_tail), np.exp(log_own)
+            depth = quantity.q if is_first else 1 - quantity.q
+            moved = tail - own + own * depth / np.maximum(tail, depth)
+            level = np.clip(moved if is_first else 1 - moved, _TINY, 1 - 1e-16)
+            inside = np.clip(super().value(replace(quantity, q=level)), start, stop)
+            result = np.where(depth < tail, inside, result)
         return result
 
     def _mean(self, quantity: Quantity) -> Floats:
         """Put each bracket's mass on its inner edge, then add what spreading it changes."""
         inner, upper = (max(self.low, self.first), min(self.high, self.last)), quantity.upper
         mean = CutOff(self.family, self.loc, self.scale, self.origin, *inner).value(quantity)
-        for start, stop, log_mass in self._brackets():
+        for start, stop, log_tail, log_own in self._brackets():
             edge, reached = stop if stop == self.first else start, np.clip(upper, start, stop)
-            own = np.minimum(upper, stop) - (reached - start) ** 2 / (2 * (stop - start))
-            mean = mean + np.exp(log_mass) * (own - np.minimum(upper, edge))
+            below = np.exp(self._log_mass(start, reached) - log_own)
+            own = below * self._mean_between(start, reached) + (1 - below) * np.minimum(upper, stop)
+            mean = mean + np.exp(log_tail) * (own - np.minimum(upper, edge))
         return mean
 
     def _inside(self, quantity: Quantity) -> Floats:
@@ -130,16 +141,15 @@ class EvenEnds(CutOff):
         inner_lower, inner_upper = (np.clip(end, self.first, self.last) for end in (lower, upper))
         middle = replace(quantity, lower=inner_lower, upper=inner_upper)
         total, parts = super().value(replace(middle, what="probability")), []
-        for start, stop, log_mass in self._brackets():
-            begin, end = np.clip(lower, start, stop), np.clip(upper, start, stop)
-            mass = np.exp(log_mass) * (end - begin) / (stop - start)
-            alone = upper <= stop if stop == self.first else lower >= start
-            parts.append((mass, alone, (begin + end) / 2))
+        for start, stop, log_tail, log_own in self._brackets():
+            ends = np.clip(lower, start, stop), np.clip(upper, start, stop)
+            mass = np.exp(log_tail + self._log_mass(*ends) - log_own)
+            parts.append((mass, upper <= stop if stop == self.first else lower >= start, ends))
             total = total + mass
         if quantity.what == "probability":
             return total
         mean = between = super().value(middle)
-        for mass, alone, centre in parts:
-            share = np.where(alone, 1.0, mass / np.maximum(total, np.finfo(float).tiny))
-            mean = mean + share * (centre - between)
+        for mass, alone, ends in parts:
+            share = np.where(alone, 1.0, mass / np.maximum(total, _TINY))
+            mean = mean + share * (self._mean_between(*ends) - between)
         return np.clip(mean, lower, upper)

@@ -4,21 +4,20 @@ y is the latent variable, moved to the target's units and cut off at the range o
 touches the range therefore says nothing about the latent variable, and is opened.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Mask
+from ..arrays import Floats
 from ..data.intervals import Intervals, as_bounds
 from ..data.messages import check_choice
 from ..data.sample import Rows, Sample
 from ..families import Bounds, Family
 from .base import Distribution, ProbabilisticModel
-from .bounded import CutOff, EvenEnds, opened
+from .bounded import CutOff, TruncatedEnds, opened
+from .end_brackets import end_bracket_edges, revealed_range
 from .quantities import Quantity
-
-_LEAST_PILE = 5
 
 
 @dataclass(frozen=True)
@@ -49,16 +48,18 @@ class Outcome:
         )
 
     def distribution(self, loc: Floats, scale: Floats) -> Distribution:
-        """The law of y, from the location and scale of the latent variable."""
+        """The distribution of y, from the location and scale of the latent variable."""
         loc, scale = self.centre + self.spread * loc, self.spread * scale
         law = self.family, loc, scale, self.origin, *self.bounds
         first, last = self.first_edge, self.last_edge
         if first is None and last is None:
             return CutOff(*law)
-        return EvenEnds(*law, -np.inf if first is None else first, np.inf if last is None else last)
+        return TruncatedEnds(
+            *law, -np.inf if first is None else first, np.inf if last is None else last
+        )
 
     def median(self, loc: Floats, scale: float = 1.0) -> Floats:
-        """The median of y, under a symmetric law."""
+        """The median of y, under a symmetric family."""
         return self.distribution(loc, np.full_like(loc, scale)).value(Quantity("quantile", 0.5))
 
     def describe_range(self) -> dict[str, str]:
@@ -90,7 +91,7 @@ def read_outcome(sample: Sample, family: Family, bounds: Any) -> Outcome:
     counts = weight if sample.weighting == "count" else None
     if isinstance(bounds, str):
         check_choice("bounds", bounds, ["auto"])
-        low, high = _revealed_range(target, counts)
+        low, high = revealed_range(target, counts)
     else:
         low, high = as_bounds(bounds)
         if (outside := (target.upper < low) | (target.lower > high)).any():
@@ -111,8 +112,8 @@ def read_outcome(sample: Sample, family: Family, bounds: Any) -> Outcome:
     mean_distance = np.average(np.abs(values - centre), weights=weight)
     # Ties can leave no distance between the quartiles, and a constant has no units at all.
     spread = (third - first) / 1.349 or mean_distance or abs(centre) * 1e-6 or 1e-6
-    outcome = replace(outcome, centre=float(centre), spread=float(spread))
-    return _with_end_brackets(outcome, target, counts)
+    edges = end_bracket_edges(target, counts, *outcome.bounds)
+    return Outcome(family, outcome.bounds, float(centre), float(spread), 0.0, *edges)
 
 
 def weighted_quantiles(values: Floats, weight: Floats, levels: Any) -> Floats:
@@ -134,41 +135,3 @@ def _why_no_answer(ends: Bounds) -> str | None:
             "far. Use a classifier, or LikelihoodRegressor with fixed_scale."
         )
     return None
-
-
-def _revealed_range(target: Intervals, counts: Floats | None) -> tuple[float, float]:
-    low = _floor(target.lower, counts, starts_at_zero=True)
-    high = -_floor(-target.upper, counts, starts_at_zero=False)
-    return (low, high) if low < high else (-np.inf, np.inf)
-
-
-def _floor(ends: Floats, counts: Floats | None, starts_at_zero: bool) -> float:
-    """The least end, if rows pile up on it. Without a floor, ends thin out towards the least."""
-    values, position = np.unique(ends, return_inverse=True)
-    rows = np.bincount(position, counts)
-    if len(values) == 1:
-        return float(values[0]) if rows[0] >= _LEAST_PILE else -np.inf
-    # Brackets hold a pile each, so only one that starts at 0 shows that y cannot be less.
-    is_pile = rows[0] >= 3 * rows[1] or (starts_at_zero and values[0] == 0)
-    return float(values[0]) if is_pile and rows[0] >= _LEAST_PILE else -np.inf
-
-
-def _with_end_brackets(outcome: Outcome, target: Intervals, counts: Floats | None) -> Outcome:
-    """Note the brackets that many rows share with a limit, and that no other row lies within."""
-    (low, high), first, last = outcome.bounds, float(target.upper.min()), float(target.lower.max())
-
-    def is_bracket(edge: float, rows: Mask) -> bool:
-        size = rows.sum() if counts is None else counts @ rows
-        return bool(low < edge < high and size >= _LEAST_PILE)
-
-    has_floor = low > (0 if outcome.family.log else -np.inf)
-    if has_floor and is_bracket(first, (target.lower <= low) & (target.upper == first)):
-        outcome = replace(outcome, first_edge=first)
-    is_apart = outcome.first_edge is None or first <= last
-    if (
-        high < np.inf
-        and is_apart
-        and is_bracket(last, (target.upper >= high) & (target.lower == last))
-    ):
-        outcome = replace(outcome, last_edge=last)
-    return outcome

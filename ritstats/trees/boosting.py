@@ -11,12 +11,13 @@ from ..data.intervals import Intervals
 from ..data.messages import check_number, read_count
 from ..data.sample import Rows, Sample
 from ..extras import require
-from ..families import get_family
+from ..families import Family, get_family
 from ..numerics.basis import is_large
 from ..numerics.ranks import Ranks
 from ..prediction.base import as_modelled
 from ..prediction.latent_scale import for_new_rows
-from ..prediction.outcome import LatentModel, read_outcome
+from ..prediction.log_choice import choose_y_or_log_y
+from ..prediction.outcome import LatentModel, Outcome, read_outcome
 from ..progress import working
 from ..sampling.folds import Folds, merge_repeats
 from ..summary import Summary
@@ -38,7 +39,8 @@ class BoostedRegressor(LatentModel):
     formula : str, optional
         Such as ``"interval(lo, hi) ~ ."``. Without it, call ``fit(X, y)``.
     family : str
-        Any family of ``LikelihoodRegressor``. The default is on the real line.
+        "auto" chooses between "normal" and "lognormal" from the data. Or name a location-scale
+        family of ``LikelihoodRegressor``.
     df : float, optional
         The degrees of freedom of ``"student_t"``.
     bounds : "auto", (float, float) or None
@@ -57,6 +59,8 @@ class BoostedRegressor(LatentModel):
 
     Attributes
     ----------
+    family_ : str
+        The family that was used.
     scale_ : float
         The family's scale about predictions for new rows, for log y under a log family.
     n_rounds_, max_depth_ : int
@@ -81,7 +85,7 @@ class BoostedRegressor(LatentModel):
         self,
         formula: str | None = None,
         *,
-        family: str = "normal",
+        family: str = "auto",
         df: float | None = None,
         bounds: Any = "auto",
         learning_rate: float = LEARNING_RATE,
@@ -101,7 +105,26 @@ class BoostedRegressor(LatentModel):
         self.random_state = random_state
 
     def _as_modelled(self, target: Intervals) -> Intervals:
-        return as_modelled(get_family(self.family, self.df), target)
+        return as_modelled(self._named_family(), target)
+
+    def _named_family(self) -> Family:
+        return get_family("normal" if self.family == "auto" else self.family, self.df)
+
+    def _read_outcome(self, sample: Sample) -> Outcome:
+        outcome = read_outcome(sample, self._named_family(), self.bounds)
+        if self.family != "auto":
+            return outcome
+        return choose_y_or_log_y(sample, outcome, self._trial_likelihood)
+
+    def _trial_likelihood(self, sample: Sample, outcome: Outcome) -> float:
+        """The held-out log-likelihood of a quick fit."""
+        generator = np.random.default_rng(0)  # the same folds for each outcome
+        folds, X = Folds.draw(sample, generator), self._columns(sample.X)
+        settings = tree_settings(0.3, 4, effective_n_jobs(self.n_jobs), generator)
+        return boost(X, outcome.latent(sample.target), outcome.family, folds, settings).path.max()
+
+    def _columns(self, X: Floats) -> Floats:
+        return self._ranks_(self._features_.matrix(X))
 
     def _fit(self, sample: Sample) -> None:
         require("xgboost", "boosting")
@@ -110,12 +133,13 @@ class BoostedRegressor(LatentModel):
         depths = [2, 4, 6] if len(sample) < _ROWS_FOR_ONE_DEPTH else [5]
         if self.max_depth is not None:
             depths = [read_count("max_depth", self.max_depth)]
-        self._family_ = family = get_family(self.family, self.df)
         folds = Folds.draw(sample, generator)
-        self._outcome_ = outcome = read_outcome(sample, family, self.bounds)
         self._features_ = Features(sample)
         X = self._features_.matrix(sample.X)
         self._ranks_ = Ranks(X)
+        self._outcome_ = outcome = self._read_outcome(sample)
+        self._family_ = family = outcome.family
+        self.family_ = family.name
         X, ends = self._ranks_(X), outcome.latent(sample.target)
         for depth in depths:
             settings = tree_settings(rate, depth, effective_n_jobs(self.n_jobs), generator)
@@ -139,8 +163,7 @@ class BoostedRegressor(LatentModel):
 
     def _location_scale(self, rows: Rows) -> tuple[Floats, Floats]:
         with working("Predicting", is_large(rows.X)):
-            X = self._ranks_(self._features_.matrix(rows.X))
-            loc = self._trees_.predict(X, effective_n_jobs(self.n_jobs))
+            loc = self._trees_.predict(self._columns(rows.X), effective_n_jobs(self.n_jobs))
         return loc, np.full(len(loc), self.scale_ / self._outcome_.spread)
 
     def summary(self) -> Summary:

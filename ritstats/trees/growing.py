@@ -44,7 +44,7 @@ class Grower:
     """The rows in the order of each feature and of their ends, for any number of trees."""
 
     def __init__(self, X: Floats, target: Intervals, settings: Settings) -> None:
-        self.X, self.settings = X, settings
+        self.X, self.target, self.settings = X, target, settings
         self.edges = np.column_stack(
             [target.lower + settings.margin, target.upper - settings.margin]
         )

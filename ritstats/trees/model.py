@@ -10,6 +10,7 @@ from ..base import IntervalRegressor
 from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number, read_count
 from ..data.sample import Sample
+from ..prediction.end_brackets import open_catch_alls
 from .features import Features
 from .growing import Grower, Settings
 
@@ -40,7 +41,8 @@ class TreeModel(IntervalRegressor):
         )
         _refuse_one_sided(sample.target)
         self._features_ = Features(sample)
-        grower = Grower(self._features_.matrix(sample.X), sample.target, self.settings_)
+        target = open_catch_alls(sample.target, sample.row_weights)
+        grower = Grower(self._features_.matrix(sample.X), target, self.settings_)
         return grower, sample.row_weights, np.maximum(sample.copies, 1)
 
     @property

@@ -44,7 +44,7 @@ def cross_validate_pruning(
         )
         rows = np.flatnonzero(test)
         held_out = units.weigh(test)[rows]
-        loss = _node_losses(tree, grower, sample, rows, held_out / held_out.sum())
+        loss = _node_losses(tree, grower, rows, held_out / held_out.sum())
         return tree.strengths, tree.gains(loss), loss[0], held_out.sum()
 
     folds = [fold for fold in folds if grower.informative[fold[0] > 0].any()] or folds
@@ -79,12 +79,10 @@ def _sum_above(strengths: Floats, values: np.ndarray, alphas: Floats) -> np.ndar
     return np.append(0, np.cumsum(values[order]))[np.searchsorted(-strengths[order], -alphas)]
 
 
-def _node_losses(
-    tree: Tree, grower: Grower, sample: Sample, rows: Positions, share: Floats
-) -> Floats:
+def _node_losses(tree: Tree, grower: Grower, rows: Positions, share: Floats) -> Floats:
     """For each node as if it were a leaf, the loss of the held-out rows that reach it."""
     nodes, parents = find_leaves(tree.routes(), grower.X[rows]), tree.parents()
-    lower, upper = sample.target.lower[rows], sample.target.upper[rows]
+    lower, upper = grower.target.lower[rows], grower.target.upper[rows]
     total = np.zeros(len(parents))
     while len(nodes):
         np.add.at(total, nodes, share * grower.settings.row_losses(tree.value[nodes], lower, upper))

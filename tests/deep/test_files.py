@@ -61,7 +61,7 @@ def test_a_saved_fit_keeps_its_closed_end_brackets(tmp_path):
     fit.save(tmp_path / "fit")
     tail = load(tmp_path / "fit").predict_probability(X, lower=90)
     assert_array_equal(tail, fit.predict_probability(X, lower=90))
-    assert_allclose(tail, 0.4 * fit.predict_probability(X, lower=75), atol=1e-9)
+    assert load(tmp_path / "fit").predict_probability(X, lower=100 - 1e-9).max() < 1e-6
 
 
 def test_files_of_version_1_open(tmp_path):

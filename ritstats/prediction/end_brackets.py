@@ -1,0 +1,71 @@
+"""What the outermost ends of a target show: limits on y, and catch-all brackets."""
+
+import numpy as np
+
+from ..arrays import Floats, Mask
+from ..data.intervals import Intervals
+
+_LEAST_PILE = 5
+_SAME = 1.1  # a ratio of widths that the rounding of labels can explain
+
+
+def revealed_range(target: Intervals, counts: Floats | None) -> tuple[float, float]:
+    """The least and the greatest end, where they show that y cannot pass them."""
+    low, high = _floor(target.lower, counts, 0), -_floor(-target.upper, counts, -100)
+    return (low, high) if low < high else (-np.inf, np.inf)
+
+
+def _floor(ends: Floats, counts: Floats | None, natural_limit: float) -> float:
+    """The least end, if rows pile up on it. Without a floor, ends thin out towards the least."""
+    values, position = np.unique(ends, return_inverse=True)
+    rows = np.bincount(position, counts)
+    # Every bracket holds a pile, so only one that ends at 0 or 100 shows a limit.
+    is_limit = len(values) == 1 or rows[0] >= 3 * rows[1] or values[0] == natural_limit
+    return float(values[0]) if is_limit and rows[0] >= _LEAST_PILE else -np.inf
+
+
+def end_bracket_edges(
+    target: Intervals, counts: Floats | None, low: float, high: float
+) -> tuple[float | None, float | None]:
+    """The inner edge of the bracket that touches each limit, or None where there is none.
+
+    Many rows must share the bracket, and no other row may lie within it.
+    """
+
+    def inner(edge: float, limit: float, rows: Mask) -> float | None:
+        size = rows.sum() if counts is None else counts @ rows
+        return edge if np.isfinite(limit) and low < edge < high and size >= _LEAST_PILE else None
+
+    top, bottom = float(target.upper.min()), float(target.lower.max())
+    first = inner(top, low, (target.lower <= low) & (target.upper == top))
+    last = inner(bottom, high, (target.upper >= high) & (target.lower == bottom))
+    return first, last if first is None or first <= bottom else None
+
+
+def open_catch_alls(target: Intervals, weight: Floats) -> Intervals:
+    """The target with the outer end of each catch-all bracket opened, for a point prediction.
+
+    An end bracket is a catch-all, as a BMI of 0 to 18.5 is, if it is wider than the next bracket
+    and less than half as densely filled. Its rows then lie near its inner edge, not its middle.
+    """
+    lower, upper = target.lower, target.upper
+    below, above = _first_catch_all(lower, upper, weight), _first_catch_all(-upper, -lower, weight)
+    if not (below.any() or above.any()):
+        return target
+    return Intervals(np.where(below, -np.inf, lower), np.where(above, np.inf, upper))
+
+
+def _first_catch_all(lower: Floats, upper: Floats, weight: Floats) -> Mask:
+    """The rows of the first bracket, if it is a catch-all."""
+    start, edge = lower.min(), upper.min()
+    first, beyond = (lower == start) & (upper == edge), (lower >= edge) & (upper > lower)
+    if not (-np.inf < start < edge and first.any() and beyond.any()):
+        return np.zeros(len(lower), bool)
+    next_start, next_stop = lower[beyond].min(), upper[beyond].min()
+    second = (lower == next_start) & (upper == next_stop)
+    widths = (edge - start) / (next_stop - next_start)
+    # Brackets that double, as dilutions do, widen away from 0 without catching all.
+    is_wider = widths > _SAME and (next_stop >= 0 or start / edge > _SAME * next_start / next_stop)
+    in_first, in_second = weight[first].sum(), weight[second].sum()
+    is_shared = in_second >= _LEAST_PILE * min(weight.mean(), 1)
+    return first & bool(is_wider and is_shared and 2 * in_first < widths * in_second)
