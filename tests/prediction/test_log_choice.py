@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 import ritstats as rs
 
 RNG = np.random.default_rng(0)
-X, NOISE = RNG.normal(size=(500, 2)), RNG.normal(size=500)
+X, NOISE = RNG.normal(size=(500, 2)).round(1), RNG.normal(size=500)
 PRICE = np.exp(12 + 0.7 * X[:, 0] + 0.5 * NOISE)
 
 
