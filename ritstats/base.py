@@ -4,7 +4,6 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,13 +33,20 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
 
     A subclass stores ``formula``, ``fit_intercept`` and ``missing``, and implements ``_fit`` and
     ``_predict``, which see checked arrays only. One that reads more (an offset, a formula for
-    the scale) overrides ``fit`` and passes it to ``_fitting``.
+    the scale) overrides ``fit`` and passes it to ``_fitting``. Class attributes declare the rest:
+
+    ``_keeps_rows``
+        The fit stores its ``Sample``, so that must not share memory with the user's data.
+    ``_takes_offset``
+        The model adds ``rows.numbers["offset"]``, so its formula may hold ``offset(z)``.
     """
 
     formula: str | None
     fit_intercept: bool
     missing: str
     _recipe: Recipe
+    _keeps_rows = False
+    _takes_offset = False
 
     def fit(
         self,
@@ -58,10 +64,12 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
         X : frame or array of shape (n, p)
             Covariates. In a frame, text and categorical columns are factors.
         y : Intervals, array or frame of shape (n, 2), interval column, or exact values
-            The target, paired with ``X`` by position. An index that holds the labels of ``X`` in
-            another order draws a warning, here and in the other arguments.
+            The target, paired with ``X`` by position. A pandas index that pairs the rows in
+            another way is an error, here and in the other arguments.
         sample_weight : array or column name, optional
-            Counts: weight 3 equals three copies of the row, standard errors included.
+            Frequency weights: 3 equals three copies of the row, standard errors included.
+            Fractions, and large weights on rows that are not the cells of a table, are read as
+            ``survey_weight``. Whole numbers in a column named ``count`` are always frequencies.
         survey_weight : array or column name, optional
             Sampling weights. Their scale does not matter, and errors are of the sandwich kind.
         cluster : array or column name, optional
@@ -87,8 +95,14 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
                 formula=self.formula,
                 fit_intercept=self.fit_intercept,
                 missing=self.missing,
+                keep_rows=self._keeps_rows,
                 **options,
             )
+            if sample.design.offsets and not self._takes_offset:
+                raise ValueError(
+                    f"{type(self).__name__} takes no offset(). Subtract it from the target's "
+                    "bounds, enter it as a covariate, or use a linear or likelihood fit."
+                )
             self._recipe = sample.recipe
             sample.design.owner = type(self).__name__
             variables = sample.design.variables
@@ -155,8 +169,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
         """Target, prediction and weight, less the rows that ``missing="drop"`` leaves out."""
         self._check_fitted()
         table = self._table(X)
-        check_order({"y": y, "sample_weight": sample_weight}, table.labels)
-        table = replace(table, labels=None)  # so that nothing warns again
+        check_order({"X": table, "y": y, "sample_weight": sample_weight})
         prediction = self.predict(X) if prediction is None else prediction
         target = self._recipe.read_target(table, y)
         weight = None if sample_weight is None else read_weight(table, sample_weight)
@@ -183,7 +196,7 @@ class LinearModel(IntervalRegressor):
         self.coef_ = np.array(coefficients[has_intercept:])
 
     def _predict(self, rows: Rows) -> Floats:
-        return rows.X @ self.coef_ + self.intercept_
+        return rows.X @ self.coef_ + (self.intercept_ + rows.numbers.get("offset", 0.0))
 
     def _covariance(self) -> tuple[Floats, float]:
         """The coefficients' covariance, and the degrees of freedom of their t statistics.
@@ -253,7 +266,8 @@ def _describe(sample: Sample, target: Intervals, formula: str | None) -> dict[st
     if sample.weighting == "count":
         facts["Weights"] = f"counts, {sample.n_observations:,.10g} in all"
     elif sample.weighting == "survey":
-        facts["Weights"] = "survey"
+        reason = sample.weighting_reason
+        facts["Weights"] = f"survey, because {reason}" if reason else "survey"
     if "cluster" in sample.labels:
         facts["Clusters"] = f"{len(sample.labels['cluster'].categories):,}"
     return facts

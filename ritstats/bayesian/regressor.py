@@ -91,6 +91,8 @@ class BayesianRegressor(PosteriorModel):
     0.19 (0.02)
     """
 
+    _keeps_rows = True
+
     def __init__(
         self,
         formula: str | None = None,

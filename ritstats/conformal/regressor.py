@@ -188,19 +188,15 @@ class ConformalRegressor(IntervalRegressor):
             advice = {"drop": None, "raise": 'give the estimator missing="drop"'}
             if_missing = advice.get(getattr(model, "missing", ""), "leave those rows out")
             sample = read_bare_sample(table, target, given, if_missing)
-        if "sample_weight" in given and not sample.has_whole_counts:
-            raise ValueError(
-                "sample_weight holds frequency weights, but is not whole in "
-                f"{sample.name_rows(sample.row_weights % 1 > 0)}. Pass sampling weights as "
-                "survey_weight."
-            )
         if (outside := (target.upper < self.bounds_[0]) | (target.lower > self.bounds_[1])).any():
             raise ValueError(
                 f"The interval lies outside the bounds {self.bounds_} in "
                 f"{table.name_rows(outside)}. Widen the bounds, or correct those rows."
             )
         # Without a formula, columns that play another part must not pass for covariates.
-        self._skipped_ = [] if formula else [v for v in given.values() if isinstance(v, str)]
+        self._skipped_ = (
+            [] if self._recipe.target else [v for v in given.values() if isinstance(v, str)]
+        )
         inputs = Inputs.read(self._covariates(inputs.data))
         sample = sample.take(np.arange(len(sample)))  # so that it has positions
         covariates = inputs.read_by(formula)
@@ -230,7 +226,7 @@ class ConformalRegressor(IntervalRegressor):
             rows &= ~np.isnan(labels)
         data = [inputs.take(np.asarray(sample.positions)[rows]), labels[rows]]
         options = {name: sample.labels.get(name, weight)[rows] for name in given}
-        if wrapped.formula_of(estimator):
+        if self._recipe.target is not None:
             named = {name: value for name, value in given.items() if isinstance(value, str)}
             data = [data[0].copy(deep=False)]
             if "sample_weight" in named:

@@ -47,7 +47,7 @@ class Inputs:
             return self.data
         from ..data.design.parsing import parse, variables_of
 
-        side = parse(formula, self.frame.columns).rhs
+        side = getattr(parsed := parse(formula, self.frame.columns), "rhs", parsed)
         if isinstance(side, tuple):  # parts split by |, which the estimator will refuse
             return self.data
         return self.frame[variables_of(side, self.frame.columns)]

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from ..arrays import Floats
 from ..base import IntervalRegressor
 from ..data.design import Table
+from ..data.design.recipe import target_of
 from ..data.frames import as_floats
 from ..data.intervals import Intervals
 from ..data.sample import Recipe
@@ -90,13 +91,11 @@ def target_reader(table: Table, y: Any, formula: str | None, model: Any) -> Reci
     """A recipe for the target alone. The estimator has its own for the covariates."""
     target = None
     if formula is not None:
-        from ..data.design.formula_target import FormulaTarget
-
-        if y is not None:
-            raise ValueError("The formula names the target, so call fit(data) without y.")
         # A fitted estimator knows the typed brackets beside which new ones are to be read.
         target = getattr(getattr(model, "_recipe", None), "target", None)
-        target = target or FormulaTarget(formula, table.need_frame("A formula"))
+        target = target or target_of(formula, table.need_frame("A formula"))
+        if target is not None and y is not None:
+            raise ValueError("The formula names the target, so call fit(data) without y.")
     no_design: Any = None
     return Recipe(no_design, target, {}, getattr(model, "missing", "raise"))
 

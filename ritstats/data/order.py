@@ -1,57 +1,61 @@
-"""Rows are paired by position. Warn where a pandas index suggests that this is a mistake."""
+"""Rows are paired by position. Refuse pandas inputs whose indexes pair them in another way.
 
-import inspect
-import warnings
+Aligning by label would be no safer: an index that was reset after a sort looks like any other.
+"""
+
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-_REORDERED = "The index of {} names the same rows as that of {}, but in another order."
-_WAYS_OUT = (
-    "To pair them by that index, reorder it with .loc; to pair them in order, pass .to_numpy()."
-)
+from .messages import list_values
 
 
 def labels_of(values: Any) -> pd.Index | None:
-    """The index of a pandas Series or frame. Nothing else labels its rows."""
-    return values.index if isinstance(values, pd.Series | pd.DataFrame) else None
+    """The pandas index of a Series, a frame, a dict of Series, or what was read from them."""
+    if isinstance(values, dict):
+        return next((own for own in map(labels_of, values.values()) if own is not None), None)
+    index = getattr(values, "index", None)
+    return index if isinstance(index, pd.Index) else None
 
 
-def is_reordered(one: pd.Index, other: pd.Index) -> bool:
-    """Whether two indexes hold the same labels, in another order."""
-    if len(one) != len(other) or one.equals(other):
-        return False
-    one, other = one.to_flat_index(), other.to_flat_index()
-    return not one.equals(other) and bool(one.isin(other).all() and other.isin(one).all())
-
-
-def check_order(
-    given: Mapping[str, Any], labels: pd.Index | None = None, *, refuse: bool = False
-) -> None:
-    """Warn, or refuse, if named values pair in one way by index and in another by position.
-
-    ``labels`` are those of X, if it has any.
-    """
-    seen = {} if labels is None else {"X": labels}
+def check_order(given: Mapping[str, Any]) -> None:
+    """Refuse the arguments of one call if their indexes disagree on the order of the rows."""
+    seen: dict[str, pd.Index] = {}
     for name, values in given.items():
-        if (own := labels_of(values)) is None:
+        index = labels_of(values)
+        if index is None or any(map(index.equals, seen.values())):
             continue
-        for earlier, index in seen.items():
-            if is_reordered(own, index):
-                message = _REORDERED.format(name, earlier)
-                if refuse:
-                    raise ValueError(f"{message} {_WAYS_OUT}")
-                message += f" The rows were paired by position. {_WAYS_OUT}"
-                warnings.warn(message, stacklevel=_callers_level())
-                return
-        if not any(own.equals(index) for index in seen.values()):
-            seen[name] = own
+        for earlier, other in seen.items():
+            if len(index) == len(other):
+                _refuse_moved_labels(name, index.to_flat_index(), earlier, other.to_flat_index())
+        seen[name] = index
 
 
-def _callers_level() -> int:
-    """The level of the user's own line. Python shows a warning only once for each line."""
-    frame, level = inspect.currentframe(), 0
-    while frame and frame.f_globals.get("__name__", "").startswith(("ritstats.", "contextlib")):
-        frame, level = frame.f_back, level + 1
-    return level
+def _refuse_moved_labels(name: str, index: pd.Index, earlier: str, other: pd.Index) -> None:
+    codes, labels = index.append(other).factorize(use_na_sentinel=False)
+    own, theirs = codes.reshape(2, -1)
+    shared = np.all([np.bincount(each, minlength=len(labels)) for each in (own, theirs)], axis=0)
+    moved = (own != theirs) & (shared[own] | shared[theirs])
+    if not moved.any():
+        return
+    if shared.all():
+        fault = f"names the same rows as that of {earlier}, but in another order"
+        by_label = f"reorder the data of {name} with .loc[index], where index is that of {earlier}"
+    elif any(each.equals(pd.RangeIndex(len(each))) for each in (index, other)):
+        return  # a default index names no rows
+    else:
+        first = moved.argmax()
+        label = list_values(labels[[own[first] if shared[own[first]] else theirs[first]]])
+        fault = (
+            f"and that of {earlier} have the label {label} in different positions, as when "
+            "different rows were dropped from each"
+        )
+        by_label = "keep the rows that both have, as with a, b = a.align(b, join='inner', axis=0)"
+    if not (index.is_unique and other.is_unique):
+        by_label = "merge them into one frame on a key that is unique"
+    raise ValueError(
+        f"The index of {name} {fault}. If the labels identify the rows, {by_label}. If the rows "
+        f"are already in the same order, pass {name} without its index, as with .to_numpy()."
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,7 @@ from .frames import as_floats
 from .intervals import Intervals
 from .messages import check_choice, describe_rows, list_values
 from .order import check_order
-
-Weighting = Literal["none", "count", "survey"]
+from .weights import Weighting, check_weight, why_not_frequencies
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,8 @@ class Rows:
     Attributes
     ----------
     X : array of shape (n, p)
-        Finite covariates, without the intercept. It may be the user's own array: never write to it.
+        Finite covariates, without the intercept. Never write to it: unless the estimator sets
+        ``_keeps_rows``, it may be the user's own array.
     matrices : dict of arrays
         Likewise, one for each further formula.
     numbers, labels : dict
@@ -67,7 +67,13 @@ class Sample(Rows):
     Attributes
     ----------
     weight : array or None
-        Positive. Counts are as given; survey weights are scaled to a mean of 1.
+        Positive. Frequency weights are whole and as given; sampling weights average 1.
+    weighting : {"none", "count", "survey"}
+        The kind of weight. A ``sample_weight`` that cannot be frequencies is of the last kind, and
+        ``weighting_reason`` then says why.
+    table : Table or None
+        For an estimator that sets ``_keeps_rows``: its own copy of the variables that the designs
+        read, in all the rows given.
     factors : dict
         The factor columns, so that an error can name a level.
     n_missing, n_weightless : int
@@ -81,6 +87,8 @@ class Sample(Rows):
     n_missing: int
     n_weightless: int
     factors: Mapping[Any, pd.Categorical] = field(default_factory=dict)
+    weighting_reason: str = ""
+    table: Table | None = None
 
     @property
     def design(self) -> Design:
@@ -109,7 +117,7 @@ class Sample(Rows):
     @property
     def has_whole_counts(self) -> bool:
         """Whether each row stands for a whole number of copies, given as ``sample_weight``."""
-        return self.weighting == "count" and not (self.row_weights % 1).any()
+        return self.weighting == "count"
 
     @property
     def cluster(self) -> Positions | None:
@@ -154,6 +162,7 @@ def read_sample(
     labels: Mapping[str, Any] | None = None,
     make_recipe: Callable[[Table, list[str]], Recipe] | None = None,
     like: Recipe | None = None,
+    keep_rows: bool = False,
 ) -> Sample:
     """Check the input of a fit.
 
@@ -161,23 +170,21 @@ def read_sample(
     offset) and ``labels`` (clusters, groups) are further columns, each an array or a column name.
     Entries that are None are ignored. ``make_recipe(table, columns_to_skip)`` is for covariates
     that are not numbers or factors. ``like`` reads held-out rows by the recipe of a fit.
+    ``keep_rows`` is for a fit that stores the sample, which then shares no memory with the user.
     """
     check_choice("missing", missing, ["raise", "drop"])
     if sample_weight is not None and survey_weight is not None:
         raise ValueError(
-            "Give sample_weight (counts of identical rows) or survey_weight (sampling weights), "
+            "Give sample_weight (frequency weights) or survey_weight (sampling weights), "
             "not both. To combine them, pass their product as survey_weight."
         )
-    if formula is not None and y is not None:
-        raise ValueError("The formula names the target, so call fit(data) without y.")
     table = Table.read(X)
     if not len(table):
         raise ValueError(f"There are no rows to fit: the data have shape {table.data.shape}.")
     weight_name = "sample_weight" if survey_weight is None else "survey_weight"
     given_weight = sample_weight if survey_weight is None else survey_weight
     numbers, labels = _given({**(numbers or {}), weight_name: given_weight}), _given(labels)
-    check_order({"y": y, **numbers, **labels}, table.labels)
-    table = replace(table, labels=None)  # so that nothing warns again
+    check_order({"X": table, "y": y, **numbers, **labels})
     skip = [value for value in (numbers | labels).values() if isinstance(value, str)]
     if like is not None:
         recipe = like
@@ -185,6 +192,8 @@ def read_sample(
         recipe = new_recipe(table, formula, fit_intercept, missing, _given(formulas), skip)
     else:
         recipe = make_recipe(table, skip)
+    if like is None and recipe.target is not None and y is not None:
+        raise ValueError("The formula names the target, so call fit(data) without y.")
     target = recipe.read_target(table, y)
 
     reader = Reader(recipe, table, numbers, labels)
@@ -193,16 +202,23 @@ def read_sample(
     keep = reader.complete_rows()
     n_complete = int(np.count_nonzero(keep))
     if weight_name in numbers:
-        keep &= _check_weight(reader.numbers[weight_name], weight_name, table) > 0
+        keep &= check_weight(reader.numbers[weight_name], weight_name, table) > 0
     if not keep.any():
         counts = [f"{what} is missing in {at.sum():,}" for what, at in reader.lacking.items()]
         raise ValueError(f"None of the {len(keep):,} rows is left to fit: {'; '.join(counts[:8])}.")
 
-    fields = reader.build(keep, learn=like is None)
-    weight = fields["numbers"].pop(weight_name, None)
-    weighting: Weighting = "none" if weight is None else "count"
-    if survey_weight is not None:
-        weight, weighting = weight / weight.mean(), "survey"
+    target, weight, reason = target if keep.all() else target[keep], None, ""
+    weighting: Weighting = "none"
+    if weight_name in numbers:
+        weight = reader.numbers.pop(weight_name)[keep]
+        if survey_weight is None:
+            covariates = (column[keep] for column in reader.variables().values())
+            reason = why_not_frequencies(weight, sample_weight, covariates, target)
+        weighting = "survey" if reason or survey_weight is not None else "count"
+        weight = weight.round() if weighting == "count" else weight / weight.mean()
+    fields = reader.build(keep, like is None, weight if weighting == "count" else None)
+    if keep_rows:
+        fields["X"], fields["table"] = reader.copy_of(fields["X"])
     if not recipe.design.terms:
         raise ValueError("There is nothing to fit: no covariate and no intercept.")
     if len(set(terms := recipe.design.terms)) < len(terms):
@@ -211,9 +227,10 @@ def read_sample(
     return Sample(
         **fields,
         recipe=recipe,
-        target=target if keep.all() else target[keep],
+        target=target,
         weight=weight,
         weighting=weighting,
+        weighting_reason=reason,
         n_missing=len(table) - n_complete,
         n_weightless=n_complete - len(fields["X"]),
         factors=reader.factors(keep),
@@ -228,25 +245,16 @@ def read_rows(
     labels: Mapping[str, Any] | None = None,
 ) -> Rows:
     """Check the input of a prediction. With ``missing="drop"``, incomplete rows are left out."""
-    reader = Reader(recipe, Table.read(X), _given(numbers), _given(labels))
+    table, numbers, labels = Table.read(X), _given(numbers), _given(labels)
+    check_order({"X": table, **numbers, **labels})
+    reader = Reader(recipe, table, numbers, labels)
     return Rows(**reader.build(reader.complete_rows(), learn=False))
 
 
 def read_weight(table: Table, weight: Any, name: str = "sample_weight") -> Floats:
     """Checked weights, from an array or a column name."""
-    return _check_weight(as_floats(look_up(table, name, weight), name), name, table)
+    return check_weight(as_floats(look_up(table, name, weight), name), name, table)
 
 
 def _given(options: Mapping[str, Any] | None) -> dict[str, Any]:
     return {name: value for name, value in (options or {}).items() if value is not None}
-
-
-def _check_weight(weight: Floats, name: str, table: Table) -> Floats:
-    if (wrong := (weight < 0) | (weight == np.inf)).any():
-        raise ValueError(
-            f"{name} must be finite and not negative; got {list_values(weight[wrong])} in "
-            f"{table.name_rows(wrong)}."
-        )
-    if not (weight > 0).any():
-        raise ValueError(f"{name} is zero or missing in every row; some weight must be positive.")
-    return weight

@@ -123,7 +123,7 @@ class ItemDesign(Design):
         found = {what: rows for what, rows in lacking.items() if rows.any()}
         return found | super().find_missing(plain, name_rows)
 
-    def learn(self, values: Any, n_rows: int, name_rows: RowNamer) -> Floats:
+    def learn(self, values: Any, n_rows: int, name_rows: RowNamer, counts: Any = None) -> Floats:
         return self.encode(values, n_rows, name_rows)
 
     def encode(self, values: Any, n_rows: int, name_rows: RowNamer) -> Floats:

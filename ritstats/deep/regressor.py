@@ -245,8 +245,8 @@ class NeuralRegressor(NeuralModel):
 
     def _read_validation(self, data: Any, sample: Sample, training_weight: Any) -> Labelled:
         parts = data if isinstance(data, tuple | list) else (data,)
-        if len(parts) not in ((1,) if self.formula else (2, 3)):
-            form = "a frame" if self.formula else "a tuple (X, y) or (X, y, weight)"
+        if len(parts) not in ((1,) if sample.recipe.target else (2, 3)):
+            form = "a frame" if sample.recipe.target else "a tuple (X, y) or (X, y, weight)"
             raise ValueError(f"validation_data must be {form}.")
         X, y, weight = (*parts, None, None)[:3]
         if weight is None and isinstance(training_weight, str):

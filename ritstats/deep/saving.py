@@ -7,10 +7,9 @@ import jax
 import numpy as np
 import pandas as pd
 
-from ..data.design import ColumnDesign, RowNamer, Table
+from ..data.design import ColumnDesign, Table
 from ..data.design.formula import FormulaDesign
 from ..data.design.formula_target import FormulaTarget
-from ..data.messages import list_values
 from ..data.sample import Recipe
 from ..prediction.outcome import Outcome
 from . import archive
@@ -28,7 +27,6 @@ _FIT_ONLY = ("backbone", "checkpoint")
 _OUTCOME = ("bounds", "centre", "spread", "first_edge", "last_edge")
 _NETWORKS = ("dtype", "batch_size", "on_cpu", "widening")
 _COLUMN_DESIGN = ("named", "variables", "columns", "levels", "has_baseline")
-_FORMULA_DESIGN = ("variables", "columns", "factors", "unrepeatable")
 _ATTRIBUTES = ("n_features_in_", "data_facts_")
 
 
@@ -132,23 +130,14 @@ def _describe_design(recipe: Recipe) -> dict[str, Any]:
         return {"kind": "items", "target": left, "fields": _fields(design, ("variables", "named"))}
     if not isinstance(design, FormulaDesign):
         return {"kind": "columns", "target": left, "fields": _fields(design, _COLUMN_DESIGN)}
-    states = {name: state for name, (_, state) in design.spec.encoder_state.items()}
-    return {
-        "kind": "formula",
-        "target": left,
-        "fields": _fields(design, _FORMULA_DESIGN),
-        "terms": [str(term) for term in design.side],
-        "transforms": design.spec.transform_state,
-        "levels": {n: list(s["categories"]) for n, s in states.items() if "categories" in s},
-    }
+    return {"kind": "formula", "target": left, **design.stored()}
 
 
 def _rebuild_recipe(stored: dict[str, Any], formula: Any, missing: str) -> Recipe:
     fields, left, target = stored["fields"], stored["target"], None
+    names = [*fields["variables"], *(left["variables"] if left else [])]
+    frame = pd.DataFrame(columns=list(dict.fromkeys(names)))
     if left is not None:
-        frame = pd.DataFrame(
-            columns=list(dict.fromkeys([*fields["variables"], *left["variables"]]))
-        )
         target = FormulaTarget(formula, frame)
         target.labels = left["labels"]
     design: Any
@@ -158,37 +147,9 @@ def _rebuild_recipe(stored: dict[str, Any], formula: Any, missing: str) -> Recip
         design = ColumnDesign(Table(np.empty((0, 0))), intercept=True)
         vars(design).update({name: fields[name] for name in _COLUMN_DESIGN}, learned=True)
     else:
-        design = _LoadedFormula(formula, frame, True, left["variables"])
-        design.recall(stored)
+        design = FormulaDesign(formula, frame, True, left["variables"] if left else [])
+        design.restore(stored)
     return Recipe(design, target, {}, missing)
-
-
-class _LoadedFormula(FormulaDesign):
-    """A formula with stored levels and transforms. formulaic works out the rest at first use."""
-
-    def recall(self, stored: dict[str, Any]) -> None:
-        from formulaic import ModelSpec, SimpleFormula
-        from formulaic.parser.types import Factor
-
-        vars(self).update({name: stored["fields"][name] for name in _FORMULA_DESIGN})
-        if "terms" in stored:  # a "." left out the weights and clusters, which are not known here
-            self.side = SimpleFormula([term for term in self.side if str(term) in stored["terms"]])
-        factors = {
-            name: (Factor.Kind.CATEGORICAL, {"categories": levels})
-            for name, levels in stored["levels"].items()
-        }
-        options = {"transform_state": stored["transforms"], "encoder_state": factors}
-        self.spec = ModelSpec(self.side, output="pandas", na_action="raise", **options)
-
-    def _as_matrix(self, built: Any, name_rows: RowNamer) -> Any:
-        names = list(built.model_spec.column_names[self.intercept :])
-        if names != self.columns[: len(names)]:
-            raise ValueError(
-                f"The formula now gives the columns {list_values(names)}, but the networks were "
-                f"fitted on {list_values(self.columns)}. Use the version of formulaic of that fit."
-            )
-        self.spec = built.model_spec
-        return super()._as_matrix(built, name_rows)
 
 
 def _encode(value: Any) -> Any:

@@ -53,7 +53,7 @@ class _Terms:
                 self.columns[which] = pd.Index(design.columns).get_indexer(part.columns)
                 self.given = given[variable]
         self.stands_alone = all(part.variables == [variable] for part, _ in self.parts)
-        self.n_codes = max(count_codes(design, variable) for design in designs)
+        self.n_codes = max(design.count_levels(variable) for design in designs)
 
     def encode(self, column: Any) -> Floats:
         """Their columns side by side, with the variable replaced."""
@@ -186,16 +186,6 @@ def _columns(design: Design, table: Table, rows: Rows) -> Columns:
     return (
         values if isinstance(values, dict) else dict(zip(design.variables, values.T, strict=True))
     )
-
-
-def count_codes(design: Design, variable: Any) -> int:
-    """The most levels of a factor, such as ``C(variable)``, that a formula makes of it."""
-    spec = getattr(design, "spec", None)
-    if spec is None:
-        return 0
-    factors = [factor.expr for factor, used in spec.factor_variables.items() if variable in used]
-    states = [spec.encoder_state[factor][1] for factor in factors if factor in spec.encoder_state]
-    return max((len(state.get("categories", ())) for state in states), default=0)
 
 
 def _contrasts(terms: _Terms, sizes: Floats, seen: Any) -> Iterator[_Contrasts]:

@@ -88,6 +88,8 @@ class LikelihoodRegressor(PredictiveModel):
     0.1935 (0.0168), -2730.32
     """
 
+    _keeps_rows = True
+
     def __init__(
         self,
         formula: str | None = None,
@@ -159,7 +161,7 @@ class LikelihoodRegressor(PredictiveModel):
         ) as sample:
             self._fit(sample)
             self._offset_column_ = offset if isinstance(offset, str) else None
-            self._table_ = _used_columns(table, sample)
+            self._table_: Any = sample.table
         return self
 
     def _fit(self, sample: Sample) -> None:
@@ -330,12 +332,3 @@ class LikelihoodRegressor(PredictiveModel):
         Series, or DataFrame for the last two kinds
         """
         return residuals(self._estimate, kind, random_state)
-
-
-def _used_columns(table: Table, sample: Sample) -> Table:
-    """The covariates as the user gave them, for marginal effects; no other column is kept."""
-    if table.frame is None:
-        return table
-    designs = [sample.design, *sample.recipe.extra.values()]
-    used = list(dict.fromkeys(name for design in designs for name in design.variables))
-    return Table(table.frame[used])

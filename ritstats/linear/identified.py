@@ -64,7 +64,8 @@ def identified_set(
             f"An open end, as in {sample.name_rows(is_open)}, leaves the coefficients unlimited. "
             "Give the least and greatest possible outcome as bounds=(low, high)."
         )
-    design = sample.design
+    design, offset = sample.design, sample.numbers.get("offset", 0.0)
+    lower, upper = lower - offset, upper - offset
     basis = Basis(sample.X, sample.weight, design.intercept, design.columns)
     weight = sample.row_weights
     to_coefficients = np.linalg.solve(basis.gram(sample.weight), basis.transform.T)

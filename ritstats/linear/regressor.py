@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from .. import losses
 from ..arrays import Floats
 from ..base import LinearModel, read_level
+from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number, read_count
 from ..data.sample import Sample
 from ..numerics.basis import is_large
@@ -17,8 +19,7 @@ from ..numerics.tuning import cross_validate, read_alphas
 from ..progress import working
 from ..summary import Summary, wald_table
 from .constraints import read_constraints
-from .deferred import DeferredErrors
-from .inference import bootstrap
+from .inference import Covariance, bootstrap, sandwich
 from .objective import Objective, Solution, linear_predictor
 from .program import read_solver
 from .settings import INTERVAL_MODELS, Settings
@@ -40,7 +41,7 @@ class LinearRegressor(LinearModel):
     Parameters
     ----------
     formula : str, optional
-        Such as ``"interval(lo, hi) ~ age + C(region)"``. Without it, call ``fit(X, y)``.
+        Such as ``"interval(lo, hi) ~ age + C(region) + offset(z)"``. Without it, call ``fit(X, y)``.
     loss : str
         Any of ``ritstats.losses.NAMES`` but ``"lm_01"``. ``"lm"`` and ``"lm_squared"`` take open
         ends.
@@ -93,6 +94,8 @@ class LinearRegressor(LinearModel):
     False
     """
 
+    _takes_offset = True
+
     def __init__(
         self,
         formula: str | None = None,
@@ -126,6 +129,11 @@ class LinearRegressor(LinearModel):
         self.missing = missing
         self.random_state = random_state
 
+    @property
+    def _keeps_rows(self) -> bool:  # type: ignore[override]
+        """Sandwich errors can cost more than the fit, so they wait until they are asked for."""
+        return self.cov_type == "sandwich" and not read_alphas(self.alpha).all()
+
     def _read_settings(self, terms: list[str]) -> Settings:
         if self.loss == "lm_01":
             raise ValueError("'lm_01' is not convex and serves evaluation only. Fit with 'lm'.")
@@ -146,6 +154,10 @@ class LinearRegressor(LinearModel):
     def _fit(self, sample: Sample) -> None:
         terms = sample.design.terms
         settings, alphas = self._read_settings(terms), read_alphas(self.alpha)
+        self.fixed_brackets_ = _has_fixed_brackets(sample)
+        if (offset := sample.numbers.get("offset")) is not None:
+            lower, upper = sample.target.lower - offset, sample.target.upper - offset
+            sample = replace(sample, target=Intervals(lower, upper))
         with working("Fitting", is_large(sample.X)):
             path = list(_follow_path(sample, settings, alphas))
         chosen = 0
@@ -157,17 +169,36 @@ class LinearRegressor(LinearModel):
         objective, solution = path[chosen]
         self._store_coefficients(solution.params)
         self.alpha_, self.unique_ = float(alphas[chosen]), solution.is_unique
-        fitted = self._predict(sample)
-        self.loss_ = settings.mean_loss(fitted, sample)
-        self.settings_, self.fixed_brackets_ = settings, _has_fixed_brackets(sample)
+        self.settings_ = settings
+        self.loss_ = settings.mean_loss(linear_predictor(sample.X, solution.params), sample)
         if self.loss in INTERVAL_MODELS:
             free = replace(settings, constraints=read_constraints(None, terms))
             radius = Objective(sample, free, objective.penalised, radius=True).solve(self.alpha_)
             self.radius_params_ = pd.Series(radius.params, terms)
-        self.errors_ = DeferredErrors(objective, solution, fitted)
+        self._errors_: Any = partial(sandwich, objective, solution)
         if self.cov_type == "bootstrap":
-            count, seed = int(self.n_bootstrap), self.random_state
-            self.errors_.settle(lambda: bootstrap(objective, solution, self.alpha_, count, seed))
+            refits = self.alpha_, int(self.n_bootstrap), self.random_state
+            self._errors_ = partial(bootstrap, objective, solution, *refits)
+        if not self._keeps_rows:
+            self._settle_errors()
+
+    def _settle_errors(self) -> None:
+        """Replace the pending computation, and its rows, by the covariance or why there is none."""
+        if callable(pending := getattr(self, "_errors_", None)):
+            try:
+                self._errors_ = pending()
+            except Unsupported as reason:
+                self._errors_ = reason.cause
+
+    def _errors(self) -> Covariance:
+        self._settle_errors()
+        if isinstance(self._errors_, str):
+            raise Unsupported(self._errors_)
+        return self._errors_
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._settle_errors()  # so that a saved model holds none of the user's rows
+        return super().__getstate__()
 
     def _cross_validate(self, sample: Sample, settings: Settings, alphas: Floats) -> pd.DataFrame:
         def path_loss(train: Sample, test: Sample, alphas: Floats) -> Iterator[float]:
@@ -201,7 +232,7 @@ class LinearRegressor(LinearModel):
         return rows.spread(self._predict(rows)[:, None] + np.outer(radius, [-1, 1]))
 
     def _covariance(self) -> tuple[Floats, float]:
-        covariance = self.errors_.get()
+        covariance = self._errors()
         if covariance.gaps:
             raise Unsupported(f"for {' '.join(covariance.gaps)} summary().table has the others.")
         return covariance.matrix, covariance.df
@@ -224,7 +255,7 @@ class LinearRegressor(LinearModel):
                 "The minimiser is not unique. Shown is the one nearest the rows' finite ends."
             )
         try:
-            covariance = self.errors_.get()
+            covariance = self._errors()
         except Unsupported as reason:
             table = estimate.to_frame("estimate")
             notes.append(str(reason))

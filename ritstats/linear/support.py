@@ -37,8 +37,7 @@ def check_support(objective: Objective, solution: Solution, residual: Floats) ->
         raise Unsupported("there is one cluster, and at least two are needed.")
     if sample.n_observations <= size + 1e-9 and not objective.penalised:
         raise Unsupported(
-            f"there are no more observations ({sample.n_observations:g}) than coefficients. If "
-            "the weights are not counts, pass them as survey_weight."
+            f"there are no more observations ({sample.n_observations:g}) than coefficients."
         )
     if not data.any_soft:
         _refuse_stuck(objective, np.flatnonzero(np.abs(residual) <= tolerance))

@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from ..arrays import Floats
 from ..data.frames import as_floats
 from ..data.messages import list_values, unknown_columns
-from ..likelihood.effects import count_codes
 from ..prediction.outcome import weighted_quantiles
 from .canvas import name_ticks, plain, set_scale, short
 from .models import Model
@@ -98,7 +97,7 @@ def make_grid(
         raise ValueError(f"at= has several values of {listed[0]!r}. Pass by={listed[0]!r} too.")
 
     designs = [design for model in models for design in model.designs]
-    discrete = x.levels is not None or any(count_codes(d, x.name) for d in designs)
+    discrete = x.levels is not None or any(d.count_levels(x.name) for d in designs)
     if x.levels is not None:
         wanted = np.atleast_1d(np.array(at.get(x.name, x.levels), dtype=object))
         if ((places := x.levels.get_indexer(wanted)) < 0).any():

@@ -25,7 +25,7 @@ def log_likelihood_scorer(
     >>> cross_val_score(model, rs.datasets.anes_income(), scoring=rs.log_likelihood_scorer).shape
     (5,)
     """
-    check_order({"X": X, "sample_weight": sample_weight})
+    check_order({"X": X, "y": y, "sample_weight": sample_weight})
     frame = None if sample_weight is None else as_frame(X)
     while hasattr(estimator, "steps"):
         X = estimator[:-1].transform(X) if len(estimator) > 1 else X

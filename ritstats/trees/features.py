@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -92,14 +91,9 @@ def _round_within(number: float, error: float) -> str:
 
 def _factors(sample: Sample) -> Iterator[_Variable]:
     """The factors that enter the design as plain indicators."""
-    design: Any = sample.design
-    if hasattr(design, "spec"):
-        states = {name: state for name, (_, state) in design.spec.encoder_state.items()}
-        known = {name: s["categories"] for name, s in states.items() if "categories" in s}
-    else:
-        known = design.levels
+    design = sample.design
     position = {name: j for j, name in enumerate(design.columns)}
-    for name, levels in known.items():
+    for name, levels in design.levels.items():
         columns = [
             position.get(f"{name}[T.{level}]", position.get(f"{name}[{level}]", -1))
             for level in levels

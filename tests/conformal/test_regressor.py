@@ -214,7 +214,6 @@ def test_missing_values_follow_the_estimator(data):
         ({"calibration_fraction": 1}, {}, ValueError, "between 0 and 1"),
         ({"calibration_fraction": 0.5, "prefit": True}, {}, ValueError, "no use"),
         ({"bounds": (1, 0)}, {}, ValueError, "in that order"),
-        ({}, {"sample_weight": 0.5}, ValueError, "not whole.*survey_weight"),
         ({}, {"sample_weight": 1, "survey_weight": 1}, ValueError, "not both"),
         ({}, {"cluster": [1, 2]}, ValueError, "2 rows"),
         ({}, {"cluster": [1] * 240}, ValueError, "separate clusters"),

@@ -192,7 +192,50 @@ def test_input_is_left_alone(model, data):
 
 
 def test_an_identifier_is_refused_before_it_fills_the_memory(model):
-    frame = pd.DataFrame({"id": [f"p{i}" for i in range(50_000)], "y": 1.0})
+    frame = pd.DataFrame({"id": [f"p{i}" for i in range(20_000)], "y": 1.0})
     for formula in ("y ~ id", "y ~ C(id)", None):
         with pytest.raises(ValueError, match=r"'id' has [\d,]{6} levels"):
             model(formula).fit(*([frame] if formula else [frame[["id"]], frame["y"]]))
+
+
+def results(fit, X):
+    found = [fit.predict(X), fit.summary().table.select_dtypes("number")]
+    found += [fit.residuals()] if hasattr(fit, "residuals") else []
+    if hasattr(fit, "marginal_effects"):
+        found.append(fit.marginal_effects(what="probability", lower=0.5))
+    if hasattr(fit, "predict_quantile"):
+        found.append(fit.predict_quantile(X, 0.9))
+    if hasattr(type(fit), "idata_"):
+        found += fit.idata_["log_likelihood"].data_vars.values()
+    return found
+
+
+@pytest.mark.parametrize("form", ["array", "frame", "formula"])
+def test_a_fit_does_not_change_when_the_input_does(model, data, form):
+    names = ["x", "k", *BOUNDS, "w"]
+
+    def arguments(values):
+        frame = pd.DataFrame(values, columns=names, copy=False)
+        if form == "formula":
+            return frame, None, frame["w"]
+        X = values[:, :2] if form == "array" else frame.iloc[:, :2]
+        return X, values[:, 2:4], values[:, 4]
+
+    formula = "interval(lo, hi) ~ x + np.sqrt(k)" if form == "formula" else None
+    values, kept = data[names].to_numpy(copy=True), arguments(data[names].to_numpy(copy=True))
+    fit, expected = model(formula).fit(*arguments(values)), model(formula).fit(*kept)
+    values[:] = values[::-1] * 40
+    for found, right in zip(results(fit, kept[0]), results(expected, kept[0]), strict=True):
+        assert_same(found, right)
+
+
+def test_an_offset_is_used_or_refused_by_name(model, data):
+    data["z"] = 100.0 * data["flag"]
+    moved = data.assign(lo=data["lo"] + data["z"], hi=data["hi"] + data["z"])
+    estimator = model("interval(lo, hi) ~ x + offset(z)")
+    if getattr(estimator, "estimator", estimator)._takes_offset:
+        expected = model("interval(lo, hi) ~ x").fit(data).predict(data) + data["z"]
+        assert_allclose(estimator.fit(moved).predict(data), expected, atol=0.1)
+    else:
+        with pytest.raises(ValueError, match=f"{model.name} takes no offset"):
+            estimator.fit(moved)

@@ -88,14 +88,21 @@ def test_codes_for_open_ends(model, data):
     assert_same(coded.predict(data), blank.predict(data))
 
 
-def test_a_target_in_another_order_is_paired_by_position_with_one_warning(model, data):
-    X, y = data[COVARIATES], data[BOUNDS].set_axis(data.index[::-1])
-    with pytest.warns(UserWarning, match="another order") as caught:
-        fit = model().fit(X, y)
-    assert sum("another order" in str(each.message) for each in caught) == 1
+def test_a_target_in_another_order_is_refused(model, data):
+    X, y = data[COVARIATES], data[BOUNDS][::-1]
+    for target in (y, rs.Intervals(y["lo"], y["hi"])):
+        with pytest.raises(ValueError, match=r"index of y .* another order"):
+            model().fit(X, target)
+    fit = model().fit(X, y.loc[X.index])
     assert_same(fit.predict(X), fitted(model, None).predict(X))
-    with pytest.warns(UserWarning, match="another order"):
+    with pytest.raises(ValueError, match="another order"):
         fit.score(X, y)
     if hasattr(fit, "predict_probability") and model.name != "NeuralRegressor":
-        with pytest.warns(UserWarning, match="another order"):
+        with pytest.raises(ValueError, match="another order"):
             fit.predict_probability(X, lower=y["lo"])
+
+
+def test_a_formula_without_a_left_side_takes_y(model, data):
+    fit = model("~ x + k + flag + g").fit(data, data[BOUNDS])
+    assert_same(fit.predict(data), fitted(model).predict(data))
+    assert fit.score(data, data[BOUNDS]) == pytest.approx(fitted(model).score(data))

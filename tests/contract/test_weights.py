@@ -5,10 +5,13 @@ import pandas as pd
 import pytest
 
 import ritstats as rs
-from tests.contract.models import BOUNDS, FORMULA, WITH_COEFFICIENTS, assert_same
+from ritstats.data.sample import read_sample
+from tests.contract.models import BOUNDS, FORMULA, WITH_COEFFICIENTS, assert_same, make
+
+KINDS = ["sample_weight", "survey_weight"]
 
 
-@pytest.mark.parametrize("kind", ["sample_weight", "survey_weight"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_weights_decide_between_two_populations(model, data, kind):
     both = pd.concat([data, data.assign(lo=data["lo"] + 5, hi=data["hi"] + 5)])
     low, high = (
@@ -77,3 +80,44 @@ def test_copies_of_a_measured_row_are_not_held_out_from_itself(model):
     else:
         return
     assert np.mean((low < y[200:]) & (y[200:] < high)) > 0.8
+
+
+@pytest.mark.parametrize("name", WITH_COEFFICIENTS)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("factor", [0.37, 1500])
+def test_weights_that_cannot_be_frequencies_get_the_errors_of_a_survey(name, data, factor):
+    data["w"] *= factor
+    fit, survey = (make(name, FORMULA).fit(data, **{kind: "w"}) for kind in KINDS)
+    assert_same(fit.bse_, survey.bse_)
+    assert fit.summary().facts["Weights"].startswith("survey, because sample_weight")
+
+
+def test_a_column_named_count_insists_on_frequencies(exact_model, data):
+    model = exact_model(FORMULA, **{"loss": "mid_mse"} if "Linear" in exact_model.name else {})
+    data["count"] = 30 * data["w"]
+    expected = model.fit(data.loc[data.index.repeat(data["count"])]).bse_
+    for weight in ("count", data["count"]):
+        assert_same(model.fit(data, sample_weight=weight).bse_, expected)
+
+
+def test_a_penalty_does_not_depend_on_how_the_weights_are_read(exact_model, data):
+    model = exact_model(FORMULA, alpha=0.05)
+    expected = model.fit(data, sample_weight="w").params_
+    assert_same(model.fit(data, sample_weight=data["w"] / 7).params_, expected)
+
+
+@pytest.mark.parametrize("terms", ["1", "sex", "sex + region", "sex + age"])
+@pytest.mark.parametrize("n_brackets", [2, 5, 12])
+@pytest.mark.parametrize("n", [400, 5000])
+def test_tables_and_surveys_are_told_apart_by_their_rows(terms, n_brackets, n):
+    rng = np.random.default_rng(n_brackets)
+
+    def people(size):
+        levels = {"sex": 2, "region": 4, "age": 30, "lo": n_brackets}
+        return pd.DataFrame({name: rng.integers(0, k, size) for name, k in levels.items()})
+
+    table = people(400_000).value_counts().reset_index(name="w")
+    survey = people(n).assign(w=rng.integers(500, 5000, n))
+    for rows, expected in [(table, "count"), (survey, "survey")]:
+        sample = read_sample(rows, formula=f"interval(lo, lo + 1) ~ {terms}", sample_weight="w")
+        assert sample.weighting == expected

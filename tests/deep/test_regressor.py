@@ -173,9 +173,9 @@ def test_every_form_of_input_is_read_alike(words):
         quick("y ~ first:second", backbone=Spelling()).fit(words)
 
 
-def test_a_target_in_another_order_draws_a_warning(words):
+def test_a_target_in_another_order_is_refused(words):
     for X in (words["first"], words[["first", "second"]]):
-        with pytest.warns(UserWarning, match="another order"):
+        with pytest.raises(ValueError, match="another order"):
             quick(backbone=Spelling(), epochs=1).fit(X, words["y"][::-1])
 
 

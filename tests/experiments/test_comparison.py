@@ -147,13 +147,13 @@ def test_every_form_of_input_and_model_agrees():
         assert compare(data, [ours], y=y, **options)["estimate"].item() == pytest.approx(first[0])
 
 
-def test_rows_are_paired_by_position_with_a_warning_if_the_index_disagrees():
+def test_rows_are_paired_by_position_and_refused_if_the_index_disagrees():
     models, backwards = [LinearRegression()], DATA.index[::-1]
     expected = compare((X, Y), models, cv=2, survey_weight=pd.Series(WEIGHT, backwards))
-    with pytest.warns(UserWarning, match="index of y .* another order"):
-        found = compare(
-            (DATA[["a", "b"]], pd.DataFrame(Y, backwards)), models, cv=2, survey_weight=WEIGHT
-        )
+    frame, y = DATA[["a", "b"]], pd.DataFrame(Y, backwards)
+    with pytest.raises(ValueError, match=r"index of y .* another order"):
+        compare((frame, y), models, cv=2, survey_weight=WEIGHT)
+    found = compare((frame, y.to_numpy()), models, cv=2, survey_weight=WEIGHT)
     same(found, expected)
 
 

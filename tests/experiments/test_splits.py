@@ -63,8 +63,8 @@ def test_the_rows_of_a_list_reach_the_model_as_they_were_given(rows):
     assert all(value is rows[row % 2] for row, value in zip(part.rows, part.X, strict=True))
 
 
-def test_labels_in_another_order_draw_a_warning():
-    with pytest.warns(UserWarning, match="another order"):
+def test_labels_in_another_order_are_refused():
+    with pytest.raises(ValueError, match="another order"):
         paper_split((DATA[["x"]], pd.Series(Y)), 30)
 
 

@@ -58,11 +58,6 @@ def test_the_scale_of_survey_weights_does_not_matter():
     assert_allclose(fit(DF, cov_type="HC0").bse_, robust * np.sqrt(194 / 200))
 
 
-def test_shares_passed_as_counts_get_no_errors():
-    with pytest.raises(ValueError, match=r"add up to 1, .*survey_weight"):
-        fit(DF, fit_options={"sample_weight": DF.w / DF.w.sum()}).conf_int()
-
-
 def test_copies_within_a_cluster_add_no_information():
     copies = DF.assign(person=DF.index).loc[DF.index.repeat(3)]
     clustered = fit(copies, cov_type="HC0", fit_options={"cluster": "person"})

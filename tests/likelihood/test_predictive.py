@@ -165,8 +165,6 @@ def test_blocks_of_rows_give_the_same_effects_and_errors(open_level, monkeypatch
     parts = [slice(1), slice(1, 70), slice(70, None)]
     for module in ("effects", "predictive", "estimate"):
         monkeypatch.setattr(f"ritstats.likelihood.{module}.blocks", lambda *_, **__: parts)
-    monkeypatch.setattr("ritstats.data.design.formula._BLOCK_CELLS", 0)
-    monkeypatch.setattr("ritstats.data.design.formula._LEAST_ROWS", 90)
     for call, expected in zip(calls, whole, strict=True):
         assert_allclose(call(df, "probability", lower=df.w).iloc[:, :2], expected.iloc[:, :2], 1e-7)
     with pytest.raises(ValueError, match="no finite value in row 150"):

@@ -9,7 +9,6 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import ritstats as rs
-from ritstats.linear import deferred
 from tests.linear.plain import make_data
 
 
@@ -144,7 +143,6 @@ def test_real_brackets_stick(shared_data):
         ("plain", {"alpha": 0.1}, {}, "penalty biases"),
         ("plain", {"constraints": "x0 >= 50"}, {}, "inequality constraint"),
         ("plain", {}, {"cluster": np.zeros(60)}, "one cluster"),
-        ("plain", {}, {"sample_weight": np.full(60, 1 / 60)}, "survey_weight"),
     ],
 )
 def test_other_refusals(kind, options, given, cause):
@@ -197,17 +195,20 @@ def test_a_level_with_one_row_is_not_certain(loss):
     assert 0.8 < fit.bse_["x1"] < 3  # one row with noise of about 1.2
 
 
-def test_errors_survive_changes_to_the_input_or_say_so(monkeypatch):
+def test_a_pickle_holds_the_errors_and_no_rows():
     X, bounds = make_data("plain", 2000, 2, seed=0)
-    expected = rs.LinearRegressor().fit(X, bounds).bse_
-    copied = rs.LinearRegressor().fit(X, bounds)
-    monkeypatch.setattr(deferred, "_MOST_COPIED", 0)
     saved = pickle.dumps(rs.LinearRegressor().fit(X, bounds))
-    too_large_to_copy = rs.LinearRegressor().fit(X, bounds)
-    X[5, 0] += 1
-    bounds *= 2
-    assert_allclose(copied.bse_, expected)
-    assert_allclose(pickle.loads(saved).bse_, expected)
-    assert len(saved) < 4000  # the rows are not in it
-    with pytest.raises(ValueError, match="changed in place"):
-        too_large_to_copy.conf_int()
+    assert_allclose(pickle.loads(saved).bse_, rs.LinearRegressor().fit(X, bounds).bse_)
+    assert len(saved) < 4000
+
+
+def test_an_offset_moves_the_bounds_and_the_predictions():
+    X, bounds = make_data("plain", 300, 2, seed=0)
+    df = pd.DataFrame(np.c_[X, bounds], columns=["x", "z", "lo", "hi"])
+    offset = 2 * df["z"] + df["x"] ** 2
+    moved = df.assign(lo=df["lo"] - offset, hi=df["hi"] - offset)
+    plain, formula = "interval(lo, hi) ~ x", "interval(lo, hi) ~ offset(2 * z) + x + offset(x**2)"
+    fit, expected = rs.LinearRegressor(formula).fit(df), rs.LinearRegressor(plain).fit(moved)
+    assert_allclose(fit.summary().table, expected.summary().table)
+    assert_allclose(fit.predict(df[:9]), expected.predict(df[:9]) + offset[:9])
+    assert_allclose(rs.identified_set(formula, df), rs.identified_set(plain, moved))

@@ -109,8 +109,8 @@ def test_fits_of_different_outcomes_do_not_share_an_axis(anes, linear):
         rs.plots.intervals([linear, other], anes, x="age")
 
 
-def test_intervals_in_another_order_than_the_rows_draw_a_warning(anes):
-    with pytest.warns(UserWarning, match=r"index of y .* another order"):
+def test_intervals_in_another_order_than_the_rows_are_refused(anes):
+    with pytest.raises(ValueError, match=r"index of y .* another order"):
         rs.plots.intervals(None, anes[["age"]], anes[["income_lo", "income_hi"]][::-1])
 
 

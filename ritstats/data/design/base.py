@@ -1,6 +1,7 @@
 """What every design offers: named terms, and their matrix for fitted and new rows."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,17 @@ class Design(ABC):
     columns : list of str
         The names of the matrix's columns. The intercept is never among them.
     intercept : bool
+    levels : dict
+        The levels of each factor, by its column or its code in the formula.
+    offsets : sequence
+        The formula's ``offset()`` terms, which ``offset`` adds up.
     """
 
     variables: list[Any]
     columns: list[str]
     intercept: bool
+    levels: dict[Any, pd.Index]
+    offsets: Sequence[Any] = ()
     owner = "the fit"  # for error messages
 
     @property
@@ -45,6 +52,14 @@ class Design(ABC):
         """If the term is one factor: the values of its columns, with a row for each level."""
         return None
 
+    def count_levels(self, variable: Any) -> int:
+        """The most levels of a factor made of the variable, as by ``C(variable)``; 0 if none."""
+        return 0
+
+    def offset(self, values: Any, n_rows: int, name_rows: RowNamer) -> Floats:
+        """The sum of the ``offsets`` in complete rows."""
+        return np.zeros(n_rows)
+
     def part(self, variable: Any) -> "Design":
         """The learned design of just the terms that read the variable."""
         raise NotImplementedError
@@ -54,8 +69,11 @@ class Design(ABC):
         """The variables in all rows, missing values included."""
 
     @abstractmethod
-    def learn(self, values: Any, n_rows: int, name_rows: RowNamer) -> Floats:
-        """Fix the levels and transforms from complete rows, and return their matrix."""
+    def learn(self, values: Any, n_rows: int, name_rows: RowNamer, counts: Any = None) -> Floats:
+        """Fix the levels and transforms from complete rows, and return their matrix.
+
+        ``counts`` are the rows' frequency weights.
+        """
 
     @abstractmethod
     def encode(self, values: Any, n_rows: int, name_rows: RowNamer) -> Floats:

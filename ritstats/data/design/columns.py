@@ -9,14 +9,15 @@ import pandas as pd
 
 from ...arrays import Floats
 from .base import Design
+from .matrices import Block, assemble, indicators, refuse_oversized
 from .table import Table
 from .variables import (
     Columns,
     RowNamer,
+    learn_levels,
     level_codes,
     read_covariates,
     read_like_before,
-    refuse_oversized,
 )
 
 
@@ -42,7 +43,7 @@ class ColumnDesign(Design):
             if self.named
             else [f"x{j}" for j in range(table.data.shape[1])]
         )
-        self.levels: dict[Any, pd.Index] = {}
+        self.levels = {}
         self.has_baseline: dict[Any, bool] = {}
         self.columns = [str(name) for name in self.variables]
         self.learned = False
@@ -59,6 +60,9 @@ class ColumnDesign(Design):
             if str(name) == term:
                 return pd.DataFrame(np.eye(len(levels))[:, self.has_baseline[name] :], levels)
         return None
+
+    def count_levels(self, variable: Any) -> int:
+        return len(self.levels.get(variable, ()))
 
     def part(self, variable: Any) -> Design:
         part = copy(self)
@@ -87,7 +91,7 @@ class ColumnDesign(Design):
             return read_like_before(frame, self.variables, self.levels)
         return read_covariates(frame, self.variables, self.variables)
 
-    def learn(self, values: Columns | Floats, n_rows: int, name_rows: RowNamer) -> Floats:
+    def learn(self, values: Any, n_rows: int, name_rows: RowNamer, counts: Any = None) -> Floats:
         if isinstance(values, dict):
             self.columns = []
             spanned = self.intercept
@@ -95,7 +99,7 @@ class ColumnDesign(Design):
                 if isinstance(column, np.ndarray):
                     self.columns.append(str(name))
                     continue
-                levels = self.levels[name] = column.remove_unused_categories().categories
+                levels = self.levels[name] = learn_levels(column, name)
                 # A lone level keeps its constant column, so that the fit can name it.
                 baseline = spanned and not self.all_levels and len(levels) > 1
                 self.has_baseline[name] = baseline
@@ -108,15 +112,11 @@ class ColumnDesign(Design):
     def encode(self, values: Columns | Floats, n_rows: int, name_rows: RowNamer) -> Floats:
         if not isinstance(values, dict):
             return values
-        matrix, start = np.zeros((n_rows, len(self.columns)), order="F"), 0
-        for name, column in values.items():
-            if name not in self.levels:
-                matrix[:, start] = column
-                start += 1
-                continue
-            baseline = self.has_baseline[name]
-            codes = level_codes(column, self.levels[name], name, name_rows) - baseline
-            rows = np.flatnonzero(codes >= 0)
-            matrix[rows, start + codes[rows]] = 1.0
-            start += len(self.levels[name]) - baseline
-        return matrix
+
+        def block(name: Any, column: Any) -> Block:
+            if (levels := self.levels.get(name)) is None:
+                return column[:, None]
+            codes = level_codes(column, levels, name, name_rows)
+            return indicators(len(levels), self.has_baseline[name])[codes]
+
+        return assemble(map(block, values, values.values()), n_rows, len(self.columns))

@@ -1,53 +1,56 @@
-"""The right of a formula."""
+"""The right of a formula.
 
-from collections.abc import Collection
-from copy import copy, deepcopy
-from typing import Any
+formulaic parses it and supplies the contrasts. The matrix is built here, a term at a time, since
+formulaic's is built a column at a time, which takes seconds for a factor of many levels.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from copy import copy
+from functools import lru_cache, reduce
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from formulaic import SimpleFormula
 from formulaic.parser.types import Factor, Term
-from formulaic.transforms import TRANSFORMS, C
-from formulaic.utils.null_handling import find_nulls
-from formulaic.utils.stateful_transforms import stateful_eval
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts
+from scipy.sparse import csr_array
 
-from ...arrays import Floats, Mask
-from ..messages import describe_rows, list_values
+from ...arrays import Floats
+from ..messages import list_values
 from .base import Design
+from .expressions import as_factor_values, as_numbers, evaluate, spans_intercept, stored_memory
+from .matrices import Block, assemble, indicators, interact, refuse_oversized
 from .parsing import (
     explained,
     factors_of,
-    is_name,
+    is_offset,
     logical_variables,
     may_read_other_rows,
+    offset_argument,
     parse,
     variables_of,
 )
 from .table import Table
+from .transforms import AsFactor, Counts
 from .variables import (
     Columns,
     RowNamer,
+    learn_levels,
     level_codes,
     read_covariates,
     read_like_before,
-    refuse_oversized,
 )
 
-
-def _categorical(data: Any, *args: Any, levels: Any = None, **options: Any) -> Any:
-    """formulaic's ``C``, with whole numbers named as such and no value left outside ``levels``."""
-    if getattr(data, "dtype", None) == np.float64 and (np.abs(data) < 2**53).all():
-        data = data.astype(np.int64) if (data == np.floor(data)).all() else data
-    name = getattr(data, "name", "C()")
-    refuse_oversized(len(data), {name: pd.Series(data).nunique()})
-    if levels is not None:
-        level_codes(data, levels, name, describe_rows)
-    return C(data, *args, levels=levels, **options)
+_STORED = ("variables", "columns", "factors", "unrepeatable")
 
 
-_FUNCTIONS = {"C": _categorical}
-_BLOCK_CELLS, _LEAST_ROWS = 2**22, 10_000
+class _Product(NamedTuple):
+    """Columns of a term: a number times some factors, each with or without its first column."""
+
+    scale: float
+    factors: tuple[tuple[str, bool], ...]
 
 
 class FormulaDesign(Design):
@@ -60,67 +63,90 @@ class FormulaDesign(Design):
         side = getattr(parsed, "rhs", parsed)
         if not isinstance(side, SimpleFormula):
             raise ValueError(f"{formula!r} has parts split by |; give one list of terms.")
-        if not intercept:
-            side = SimpleFormula([term for term in side if str(term) != "1"])
-        self.formula, self.side = formula, side
-        self.intercept = any(str(term) == "1" for term in side)
+        self.formula = formula
+        self.side = [t for t in side if not is_offset(t) and (intercept or str(t) != "1")]
+        self.offsets: list[Factor] = [offset_argument(term) for term in side if is_offset(term)]
+        self.intercept = any(str(term) == "1" for term in self.side)
         self.variables = variables_of(side, frame.columns)
-        self.spec: Any = None
-        self.factors: list[str] = []
         self.logical = logical_variables(side)
+        self.learned = False
+        self.factors: list[str] = []  # the variables that are text or categorical
         self.unrepeatable: list[str] = []  # terms whose value in a row depends on other rows
+        self.levels = {}
+        self.memory: dict[str, Any] = {}
+        self.codings: dict[tuple[str, bool], tuple[list[str], csr_array]] = {}
+        self.products: dict[str, list[_Product]] = {}  # by term, as are the widths
+        self.widths: dict[str, int] = {}
+
+    def stored(self) -> dict[str, Any]:
+        """What ``restore`` needs beside the formula, in plain containers and arrays."""
+        return {
+            "fields": {name: getattr(self, name) for name in _STORED},
+            "terms": [str(term) for term in self.side],
+            "transforms": self.memory,
+            "levels": {name: list(levels) for name, levels in self.levels.items()},
+        }
+
+    def restore(self, stored: Mapping[str, Any]) -> None:
+        """Take the levels and transforms of a saved design with the same formula."""
+        vars(self).update({name: stored["fields"][name] for name in _STORED}, learned=True)
+        if "terms" in stored:  # a "." left out the weights and clusters, which are not known here
+            self.side = [term for term in self.side if str(term) in stored["terms"]]
+        self.levels = {name: pd.Index(levels) for name, levels in stored["levels"].items()}
+        self.memory = stored_memory(factors_of(self.side), stored["transforms"])
 
     def columns_by_term(self) -> dict[str, list[int]]:
-        return {
-            str(term): [j - self.intercept for j in places]
-            for term, places in self.spec.term_indices.items()
-            if str(term) != "1"
-        }
+        ends = np.cumsum(list(self.widths.values()), dtype=int)
+        terms = zip(self.widths.items(), ends, strict=True)
+        return {term: list(range(end - width, end)) for (term, width), end in terms}
 
     def terms_inside_others(self) -> set[str]:
         return {str(a) for a in self.side for b in self.side if set(a.factors) < set(b.factors)}
 
     def coding(self, term: str) -> pd.DataFrame | None:
-        for factor, state in self.spec.factor_contrasts.items():
-            if str(Term([factor])) == term:
-                reduced = len(self.columns_by_term()[term]) < len(state.levels)
-                return pd.DataFrame(np.asarray(state.get_coding_matrix(reduced)), state.levels)
+        match self.products.get(term):
+            case [_Product(_, [(code, reduced)])] if code in self.levels:
+                return pd.DataFrame(self.codings[code, reduced][1].toarray(), self.levels[code])
         return None
 
+    def count_levels(self, variable: Any) -> int:
+        coded = [factor for factor in factors_of(self.side) if factor.expr in self.levels]
+        own = [f for f in coded if variable in variables_of([Term([f])], self.variables)]
+        return max((len(self.levels[factor.expr]) for factor in own), default=0)
+
     def part(self, variable: Any) -> Design:
-        terms = [term for term in self.side if variable in variables_of([term], self.variables)]
-        part = copy(self)
-        part.side = SimpleFormula(terms)
-        part.spec, part.intercept = self.spec.subset(part.side), False
+        part, places = copy(self), self.columns_by_term()
+        part.side = [t for t in self.side if variable in variables_of([t], self.variables)]
+        terms = [str(term) for term in part.side]
+        part.intercept, part.offsets = False, []
         part.variables = variables_of(part.side, self.variables)
-        part.factors = [name for name in self.factors if name in part.variables]
-        part.columns = list(part.spec.column_names)
+        part.products = {term: self.products[term] for term in terms}
+        part.widths = {term: self.widths[term] for term in terms}
+        part.columns = [self.columns[j] for term in terms for j in places[term]]
         return part
 
     def read(self, table: Table) -> Columns:
         frame = table.need_frame("A formula")
-        if self.spec is not None:
+        if self.learned:
             return read_like_before(frame, self.variables, self.factors)
         return read_covariates(frame, self.variables, [f.expr for f in factors_of(self.side)])
 
-    def learn(self, values: Columns, n_rows: int, name_rows: RowNamer) -> Floats:
-        used = {
-            name: column.remove_unused_categories()
-            for name, column in values.items()
-            if isinstance(column, pd.Categorical)
-        }
-        self.factors = list(used)
-        bare = {factor.expr for factor in factors_of(self.side)}
-        refuse_oversized(n_rows, {n: len(c.categories) for n, c in used.items() if n in bare})
-        data = self._frame(values | used, n_rows)
-        built = self._materialise(self.side, data, name_rows, output="pandas", na_action="raise")
-        self.spec = built.model_spec
-        # A factor with one level has no column. It gets a constant one, for the fit to name.
-        empty = [str(term.term) for term in self.spec.structure if not term.columns]
-        self.columns = [*self.spec.column_names[self.intercept :], *empty]
-        suspects = filter(may_read_other_rows, factors_of(self.side))
-        self.unrepeatable = [f.expr for f in suspects if not self._is_rowwise(f, data)]
-        return self._as_matrix(built, name_rows)
+    def learn(
+        self, values: Columns, n_rows: int, name_rows: RowNamer, counts: Counts = None
+    ) -> Floats:
+        self.factors = [name for name, c in values.items() if isinstance(c, pd.Categorical)]
+        data = self._as_series(values)
+        found = self._evaluate(factors_of(self.side), data, name_rows, counts)
+        matrix = self._build(found, n_rows, name_rows)
+        found |= self._evaluate(self.offsets, data, name_rows, counts)
+        suspects = filter(may_read_other_rows, factors_of(self.side) + self.offsets)
+        self.unrepeatable = [
+            factor.expr
+            for factor in suspects
+            if not self._is_rowwise(factor, found[factor.expr], data, n_rows, name_rows)
+        ]
+        self.learned = True
+        return matrix
 
     def encode(self, values: Columns, n_rows: int, name_rows: RowNamer) -> Floats:
         if self.unrepeatable:
@@ -129,89 +155,187 @@ class FormulaDesign(Design):
                 "mean something else in new data. Use center() or scale(), which remember the "
                 "fitted rows, or compute it as a column."
             )
-        data = self._frame(values, n_rows)
-        for name in self.factors:
-            data[name] = data[name].cat.remove_unused_categories()
-        for factor in factors_of(self.side):
-            _, state = self.spec.encoder_state.get(factor.expr, (None, {}))
-            if "categories" in state:
-                found = self._evaluate(factor, data)
-                level_codes(found, state["categories"], factor.expr, name_rows)
-        height = max(_BLOCK_CELLS // max(len(self.columns), 1), _LEAST_ROWS)
-        if n_rows <= height:
-            return self._encode_block(data, 0, n_rows, name_rows)
-        matrix = np.empty((n_rows, len(self.columns)), order="F")
-        for start in range(0, n_rows, height):  # so that formulaic's copy does not double ours
-            matrix[start : start + height] = self._encode_block(data, start, height, name_rows)
-        return matrix
+        found = self._evaluate(factors_of(self.side), self._as_series(values), name_rows)
+        return self._build(found, n_rows, name_rows)
 
-    def _encode_block(
-        self, data: pd.DataFrame, start: int, height: int, name_all: RowNamer
-    ) -> Floats:
-        def name_rows(rows: Mask) -> str:
-            return name_all(np.pad(rows, (start, len(data) - start - len(rows))))
+    def offset(self, values: Columns, n_rows: int, name_rows: RowNamer) -> Floats:
+        total = np.zeros(n_rows)
+        for code, value in self._evaluate(self.offsets, self._as_series(values), name_rows).items():
+            term = f"offset({code})"
+            if (
+                as_factor_values(value)
+                or (numbers := as_numbers(value, code, n_rows)[1]).size != n_rows
+            ):
+                raise ValueError(f"The term {term} must be one number for each row.")
+            total += _finite(numbers, term, name_rows)[:, 0]
+        return total
 
-        block = data[start : start + height].reset_index(drop=True)
-        return self._as_matrix(self._materialise(self.spec, block, name_rows), name_rows)
-
-    def _frame(self, values: Columns, n_rows: int) -> pd.DataFrame:
-        data = pd.DataFrame(values, index=pd.RangeIndex(n_rows), copy=False)
+    def _as_series(self, values: Columns) -> dict[str, pd.Series]:
+        data = {name: pd.Series(column, name=name, copy=False) for name, column in values.items()}
         flags = [name for name in self.logical & set(data) if data[name].isin([0, 1]).all()]
-        return data.astype(dict.fromkeys(flags, bool)) if flags else data
+        return data | {name: data[name].astype(bool) for name in flags}
 
-    def _is_rowwise(self, factor: Factor, data: pd.DataFrame) -> bool:
+    def _evaluate(
+        self, factors: list[Factor], data: Any, name_rows: RowNamer, counts: Counts = None
+    ) -> dict[str, Any]:
+        return {f.expr: evaluate(f, data, self.memory, name_rows, counts) for f in factors}
+
+    def _build(self, found: dict[str, Any], n_rows: int, name_rows: RowNamer) -> Floats:
+        factors = {code: each for code in found if (each := as_factor_values(found[code]))}
+        codes = {code: self._codes(code, each, name_rows) for code, each in factors.items()}
+        numbers = {c: as_numbers(v, c, n_rows) for c, v in found.items() if c not in factors}
+        for code, (_, values) in numbers.items():
+            if code not in self.variables:  # the columns themselves have been checked
+                _finite(values, code, name_rows)
+
+        def names_of(code: str, reduced: bool) -> list[str]:
+            if code in numbers:
+                return numbers[code][0][reduced:]
+            with explained(code):
+                coding = _code_levels(code, factors[code].contrasts, self.levels[code], reduced)
+            self.codings[code, reduced] = coding
+            return coding[0]
+
+        def block_of(code: str, reduced: bool) -> Block:
+            if code in numbers:
+                return numbers[code][1][:, int(reduced) :]
+            return self.codings[code, reduced][1][codes[code]]
+
+        def blocks() -> Iterator[Block]:
+            for term, products in self.products.items():
+                for scale, parts in products:
+                    with np.errstate(over="ignore"):
+                        block = reduce(interact, [block_of(*part) for part in parts])
+                    block = block if scale == 1 else scale * block
+                    yield block if len(parts) == 1 else _finite(block, term, name_rows)
+
+        if not self.products:
+            self._lay_out(
+                {code for code in found if spans_intercept(found[code])}, names_of, n_rows
+            )
+        return assemble(blocks(), n_rows, len(self.columns))
+
+    def _codes(self, code: str, factor: AsFactor, name_rows: RowNamer) -> Any:
+        values = pd.Categorical(factor.data)
+        if (lacking := values.codes < 0).any():
+            raise _not_finite(code, name_rows(lacking))
+        if code not in self.levels and factor.levels is not None:
+            self.levels[code] = pd.Index(factor.levels)
+        elif code not in self.levels:
+            levels = learn_levels(values, getattr(factor.data, "name", None) or code)
+            is_whole = levels.dtype == float and ((levels % 1 == 0) & (abs(levels) < 2**53)).all()
+            self.levels[code] = levels.astype(np.int64) if is_whole else levels
+        return level_codes(values, self.levels[code], code, name_rows)
+
+    def _lay_out(self, spanning: set[str], names_of: Any, n_rows: int) -> None:
+        """Decide each term's columns, once it is known which of its parts are factors."""
+        terms = tuple(tuple((f.expr, f.eval_method) for f in term.factors) for term in self.side)
+        layout = zip(map(str, self.side), _full_rank(terms, frozenset(spanning)), strict=True)
+        products = {term: found for term, found in layout if term != "1"}
+        parts = {part for found in products.values() for each in found for part in each.factors}
+        names = {part: names_of(*part) for part in parts}
+        widths = {
+            term: sum(prod(len(names[part]) for part in each.factors) for each in found)
+            for term, found in products.items()
+        }
+        refuse_oversized(n_rows, {term: width for term, width in widths.items() if width > 1})
+        columns = [
+            name
+            for found in products.values()
+            for each in found
+            for name in reduce(_pair_names, [names[part] for part in each.factors])
+        ]
+        # A factor with one level has no column. It gets a constant one, for the fit to name.
+        columns += [term for term, width in widths.items() if not width]
+        if self.learned and columns != self.columns:
+            raise ValueError(
+                f"The formula now gives the columns {list_values(columns)}, but the fit had "
+                f"{list_values(self.columns)}. Use the version of formulaic of that fit."
+            )
+        self.products, self.widths, self.columns = products, widths, columns
+
+    def _is_rowwise(
+        self, factor: Factor, value: Any, data: Any, n_rows: int, name_rows: RowNamer
+    ) -> bool:
         """Whether the factor keeps its values when rows are evaluated alone or in halves."""
 
-        def values(rows: pd.DataFrame) -> pd.DataFrame:
-            return pd.DataFrame(self._evaluate(factor, rows.reset_index(drop=True)))
+        def as_array(value: Any, n_rows: int) -> Any:
+            if coded := as_factor_values(value):
+                return np.asarray(coded.data, dtype=object)[:, None]
+            return as_numbers(value, factor.expr, n_rows)[1]
 
-        whole, n = values(data), len(data)
-        codes = pd.factorize(whole.iloc[:, 0], sort=True)[0]
-        extremes = int(codes.argmin()), int(codes.argmax())
-        for rows in [slice((n + 1) // 2), *(slice(row, row + 1) for row in extremes)]:
-            part, expected = values(data[rows]).to_numpy(), whole[rows].to_numpy()
+        whole = as_array(value, n_rows)
+        ranks = pd.factorize(whole[:, 0], sort=True)[0]
+        extremes = int(ranks.argmin()), int(ranks.argmax())
+        for rows in [slice((n_rows + 1) // 2), *(slice(row, row + 1) for row in extremes)]:
+            few = {name: column.iloc[rows].reset_index(drop=True) for name, column in data.items()}
+            expected = whole[rows]
+            try:
+                part = as_array(evaluate(factor, few, self.memory, name_rows), len(expected))
+            except ValueError:
+                return False
             is_float = part.dtype.kind == expected.dtype.kind == "f"
             if not (np.allclose(part, expected, atol=0) if is_float else (part == expected).all()):
                 return False
         return True
 
-    def _evaluate(self, factor: Factor, data: pd.DataFrame) -> Any:
-        if is_name(factor):
-            return data[factor.expr]
-        names = {**TRANSFORMS, **_FUNCTIONS, "Q": data.get, **dict(data.items())}
-        state = deepcopy(self.spec.transform_state) if self.spec else {}
-        with explained(factor.expr):
-            found = stateful_eval(factor.expr, names, None, state, self.spec)
-        return getattr(found, "__wrapped__", found)
 
-    def _materialise(
-        self, recipe: Any, data: pd.DataFrame, name_rows: RowNamer, **options: str
-    ) -> Any:
-        try:
-            with explained(self.formula):
-                return recipe.get_model_matrix(data, context=_FUNCTIONS, **options)
-        except ValueError:
-            self._refuse_undefined(data, name_rows)
-            raise
-
-    def _as_matrix(self, built: Any, name_rows: RowNamer) -> Floats:
-        matrix = np.zeros((len(built), len(self.columns)), order="F")
-        for j, name in enumerate(self.spec.column_names[self.intercept :]):
-            matrix[:, j] = built[name]
-        if not np.isfinite(matrix).all():
-            wrong = ~np.isfinite(matrix)
-            terms = list_values(np.array(self.columns)[wrong.any(axis=0)])
-            raise _not_finite(terms, name_rows(np.asarray(wrong.any(axis=1))))
-        return matrix
-
-    def _refuse_undefined(self, data: pd.DataFrame, name_rows: RowNamer) -> None:
-        for factor in factors_of(self.side):
-            if rows := find_nulls(self._evaluate(factor, data)):
-                wrong = np.isin(np.arange(len(data)), list(rows))
-                raise _not_finite(repr(factor.expr), name_rows(wrong)) from None
+@lru_cache(maxsize=64)
+def _full_rank(terms: tuple[Any, ...], spanning: frozenset[str]) -> list[list[_Product]]:
+    """Each term's products, as formulaic chooses them for two made-up rows."""
+    literal, lookup = Factor.EvalMethod.LITERAL, Factor.EvalMethod.LOOKUP
+    stand_ins = [
+        Term(Factor(code, eval_method=how if how is literal else lookup) for code, how in term)
+        for term in terms
+    ]
+    rows = {
+        code: pd.Categorical([0, 1]) if code in spanning else [0.0, 1.0]
+        for term in terms
+        for code, how in term
+        if how is not literal
+    }
+    built = SimpleFormula(stand_ins, _ordering="none").get_model_matrix(pd.DataFrame(rows, [0, 1]))
+    return [
+        [
+            _Product(each.scale, tuple((f.factor.expr, f.reduced) for f in each.factors))
+            for each in term.scoped_terms
+        ]
+        for term in built.model_spec.structure
+    ]
 
 
-def _not_finite(terms: str, rows: str) -> ValueError:
+def _code_levels(
+    code: str, contrasts: Any, levels: pd.Index, reduced: bool
+) -> tuple[list[str], csr_array]:
+    """A factor's column names, and their values at each level."""
+    if contrasts is None or (reduced and len(levels) == 1):
+        names = [f"{code}[{'T.' * reduced}{level}]" for level in levels[reduced:]]
+        return names, indicators(len(levels), reduced)
+    contrasts = contrasts() if isinstance(contrasts, type) else contrasts
+    contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
+    arguments = list(levels), reduced
+    style, fields = (
+        contrasts.get_factor_format(*arguments),
+        contrasts.get_coding_column_names(*arguments),
+    )
+    matrix = csr_array(contrasts.get_coding_matrix(*arguments, sparse=True), dtype=float)
+    if matrix.shape[0] != len(levels):
+        raise ValueError(f"The contrasts of {code} need a row for each of {list_values(levels)}.")
+    return [style.format(name=code, field=field) for field in fields], matrix
+
+
+def _pair_names(first: list[str], second: list[str]) -> list[str]:
+    return [f"{a}:{b}" for b in second for a in first]
+
+
+def _finite(block: Block, term: str, name_rows: RowNamer) -> Block:
+    if not np.isfinite(block if isinstance(block, np.ndarray) else block.data).all():
+        with np.errstate(invalid="ignore"):
+            raise _not_finite(term, name_rows(np.isnan((block * 0).sum(axis=1))))
+    return block
+
+
+def _not_finite(term: str, rows: str) -> ValueError:
     return ValueError(
-        f"The term {terms} has no finite value in {rows}. Change the term, or remove those rows."
+        f"The term {term!r} has no finite value in {rows}. Change the term, or remove those rows."
     )

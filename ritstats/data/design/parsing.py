@@ -1,20 +1,24 @@
 """Parse a formula through formulaic, and find what its code reads."""
 
 import ast
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from keyword import iskeyword
 from typing import Any
 
 import numpy as np
 from formulaic import Formula
 from formulaic.errors import FormulaicError
-from formulaic.parser.types import Factor
-from formulaic.transforms import TRANSFORMS
-from formulaic.utils.code import sanitize_variable_names
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import ASTNode, Factor, Term
 
 from ..messages import unknown_columns
+from .transforms import FUNCTIONS
 
 EXAMPLE = '"interval(lo, hi) ~ x1 + x2"'
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`([^`]*)`""")  # a name in backticks, outside any string
 _LOGICAL = (ast.Invert, ast.BitAnd, ast.BitOr, ast.BitXor)
 
 
@@ -29,7 +33,7 @@ def explained(formula: str) -> Iterator[None]:
             f"Cannot evaluate {formula!r}: {error}\nA formula reads like {EXAMPLE}. It knows the "
             "data's columns, np and formulaic's transforms; compute anything else as a column. A "
             "column hides a function of the same name, a name with spaces or signs needs "
-            "backticks, and offsets and weights are arguments of fit()."
+            "backticks, and weights are arguments of fit()."
         ) from error
 
 
@@ -45,8 +49,51 @@ def parse(formula: Any, columns: Collection[Any]) -> Any:
     for name in formula.split("`")[1::2]:
         if name == "1" or ("(" in name and name in formula.replace(f"`{name}`", "")):
             raise ValueError(f"The column `{name}` has the name of another term. Rename it.")
+    return _parse(formula, tuple(available) if "." in formula else ())
+
+
+@lru_cache(maxsize=64)
+def _parse(formula: str, available: tuple[str, ...]) -> Any:
+    context = {"__formulaic_variables_available__": list(available)}
     with explained(formula):
-        return Formula(formula, _context={"__formulaic_variables_available__": available})
+        parsed = Formula(formula, _context=context)
+        if re.search(r"[*^:]", formula):
+            _refuse_lost_powers(DefaultFormulaParser().get_ast(formula, context=context), context)
+    return parsed
+
+
+def _refuse_lost_powers(node: Any, context: dict[str, Any]) -> None:
+    """In a formula ``x**2``, ``x^2``, ``x*x`` and ``x:x`` all mean x, which nobody intends."""
+    if not isinstance(node, ASTNode):
+        return
+    for argument in node.args:
+        _refuse_lost_powers(argument, context)
+    if (sign := node.operator.symbol) in ("**", "^", "*", ":"):
+        left, right = (list(argument.to_terms(context=context)) for argument in node.args)
+        is_power = sign in ("**", "^")
+        if len(left) == 1 and (is_power or left == right):
+            first = left[0].factors[-1]
+            code = f"`{first}`" if is_name(first) and not first.expr.isidentifier() else first.expr
+            raise ValueError(
+                f"In a formula {sign} makes interactions, so {left[0]}{sign}{right[0]} would be "
+                f"just {left[0]}. For a power, write I({code}**{right[0] if is_power else 2})."
+            )
+
+
+def is_offset(term: Term) -> bool:
+    """Whether the term is one call of ``offset`` with one argument."""
+    factor, *others = term.factors
+    if others or is_name(factor) or not factor.expr.startswith("offset("):
+        return False
+    match syntax(factor.expr)[0].body:
+        case ast.Call(func=ast.Name(), args=[_], keywords=[]):
+            return True
+    return False
+
+
+def offset_argument(term: Term) -> Factor:
+    """What stands inside ``offset(...)``."""
+    return Factor(term.factors[0].expr[len("offset(") : -1], eval_method="python")
 
 
 def factors_of(side: Any) -> list[Factor]:
@@ -59,20 +106,38 @@ def is_name(factor: Factor) -> bool:
     return factor.eval_method is Factor.EvalMethod.LOOKUP
 
 
-def _syntax(factor: Factor) -> tuple[list[ast.AST], dict[str, str]]:
-    """The nodes of a factor's code, and the columns behind the stand-ins for quoted names."""
-    aliases: dict[str, str] = {}
+def syntax(code: str) -> tuple[ast.Expression, dict[str, str]]:
+    """The tree of a factor's code, and the columns behind the stand-ins for quoted names."""
+    names = filter(None, _QUOTED.findall(code))
+    stand_in = {name: name if _is_plain(name) else f"_column{j}_" for j, name in enumerate(names)}
+    plain = _QUOTED.sub(lambda found: f" {stand_in[found[1]]} " if found[1] else found[0], code)
+    aliases = {alias: name for name, alias in stand_in.items()}
+    return ast.parse(plain.strip(), mode="eval"), aliases
+
+
+def _is_plain(name: str) -> bool:
+    return name.isascii() and name.isidentifier() and not iskeyword(name)
+
+
+def _nodes(factor: Factor) -> tuple[list[ast.AST], dict[str, str]]:
     if factor.eval_method is not Factor.EvalMethod.PYTHON:
-        return [], aliases
-    code = sanitize_variable_names(factor.expr, {}, aliases)
-    return list(ast.walk(ast.parse(code, mode="eval"))), aliases
+        return [], {}
+    tree, aliases = syntax(factor.expr)
+    nodes = list(ast.walk(tree))
+    for node in nodes:
+        match node:
+            case ast.BinOp(op=ast.BitXor(), right=ast.Constant()):
+                raise ValueError(
+                    f"In Python ^ is not a power. Write {factor.expr.replace('^', '**')}."
+                )
+    return nodes, aliases
 
 
 def variables_of(side: Any, columns: Collection[Any]) -> list[str]:
     """The columns that one side reads. formulaic's own list loses names such as a.b and scale."""
     names = []
     for factor in factors_of(side):
-        nodes, aliases = _syntax(factor)
+        nodes, aliases = _nodes(factor)
         names += [factor.expr] * is_name(factor)
         called = [node.func for node in nodes if isinstance(node, ast.Call)]
         for node in nodes:
@@ -81,7 +146,7 @@ def variables_of(side: Any, columns: Collection[Any]) -> list[str]:
                     names.append(quoted)
                 case ast.Name(id=alias) if node not in called:
                     name = aliases.get(alias, alias)
-                    if name in columns or name not in (*TRANSFORMS, "float", "int", "str"):
+                    if name in columns or name not in (*FUNCTIONS, "float", "int", "str"):
                         names.append(name)
     if absent := [name for name in names if name not in columns]:
         raise unknown_columns(absent, columns)
@@ -91,7 +156,7 @@ def variables_of(side: Any, columns: Collection[Any]) -> list[str]:
 def logical_variables(side: Any) -> set[str]:
     """The columns that are operands of ~, &, | or ^."""
     names = set()
-    for nodes, aliases in map(_syntax, factors_of(side)):
+    for nodes, aliases in map(_nodes, factors_of(side)):
         for node in nodes:
             if isinstance(getattr(node, "op", None), _LOGICAL):
                 operands = [n.id for n in ast.iter_child_nodes(node) if isinstance(n, ast.Name)]
@@ -101,8 +166,9 @@ def logical_variables(side: Any) -> set[str]:
 
 def may_read_other_rows(factor: Factor) -> bool:
     """Whether the code calls a function that is not known to treat each row by itself."""
-    calls = [ast.unparse(node.func) for node in _syntax(factor)[0] if isinstance(node, ast.Call)]
+    calls = [ast.unparse(node.func) for node in _nodes(factor)[0] if isinstance(node, ast.Call)]
     return not all(
-        name in TRANSFORMS or isinstance(getattr(np, name.removeprefix("np."), None), np.ufunc)
+        (name in FUNCTIONS and name != "lag")
+        or isinstance(getattr(np, name.removeprefix("np."), None), np.ufunc)
         for name in calls
     )

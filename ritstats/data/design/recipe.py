@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...arrays import Mask
+from ...arrays import Floats, Mask
 from ..frames import as_factor, as_floats, select_columns
 from ..intervals import Intervals
 from ..order import check_order
@@ -32,11 +32,11 @@ class Recipe:
         if y is None and self.target is None:
             raise ValueError(
                 "This estimator requires y to be passed, but the target y is None. Call "
-                'fit(X, y), or give it a formula such as "interval(lo, hi) ~ x".'
+                'fit(X, y), or give it a formula with one target, such as "interval(lo, hi) ~ x".'
             )
+        check_order({"X": table, "y": y})
         target = self.target.read(table.need_frame("A formula")) if y is None else as_intervals(y)
         _check_length("The target", len(target), table)
-        check_order({"y": y}, table.labels)
         return target
 
 
@@ -52,18 +52,27 @@ def new_recipe(
     if formula is None and not formulas:
         return Recipe(ColumnDesign(table, bool(intercept), skip), None, {}, missing)
     from .formula import FormulaDesign
-    from .formula_target import FormulaTarget
 
     frame = table.need_frame("A formula")
     design: Design
     if formula is None:
         target, design = None, ColumnDesign(table, bool(intercept), skip)
     else:
-        target = FormulaTarget(formula, frame)
-        skip = skip + target.variables
+        target = target_of(formula, frame)
+        skip = skip + (target.variables if target else [])
         design = FormulaDesign(formula, frame, bool(intercept), skip)
     extra = {name: FormulaDesign(text, frame, True, skip) for name, text in formulas.items()}
+    if any(each.offsets for each in extra.values()):
+        raise ValueError("offset() belongs in the main formula, which models the location.")
     return Recipe(design, target, extra, missing)
+
+
+def target_of(formula: str, frame: pd.DataFrame) -> Any:
+    """The reader of the formula's left side; None for ``"~ x"``, whose target comes as ``y``."""
+    from .formula_target import FormulaTarget
+    from .parsing import parse
+
+    return FormulaTarget(formula, frame) if hasattr(parse(formula, frame.columns), "lhs") else None
 
 
 class Reader:
@@ -97,8 +106,8 @@ class Reader:
             keep &= ~rows
         return keep
 
-    def build(self, keep: Mask, learn: bool) -> dict[str, Any]:
-        """The fields of ``Rows``."""
+    def build(self, keep: Mask, learn: bool, counts: Floats | None = None) -> dict[str, Any]:
+        """The fields of ``Rows``. To ``learn`` is to fix the designs from these rows."""
         positions = None if keep.all() else np.flatnonzero(keep)
         n_rows = len(keep) if positions is None else len(positions)
 
@@ -108,23 +117,56 @@ class Reader:
         def name_rows(rows: Mask) -> str:
             return self.table.name_rows(rows if positions is None else positions[rows])
 
-        matrices = {
-            name: (design.learn if learn else design.encode)(
-                kept(self.values[name]), n_rows, name_rows
-            )
-            if n_rows
-            else np.empty((0, len(design.columns)))
-            for name, design in self.designs.items()
-        }
+        matrices, numbers = {}, kept(self.numbers)
+        for name, design in self.designs.items():
+            rows = kept(self.values[name]), n_rows, name_rows
+            if not n_rows:
+                matrices[name] = np.empty((0, len(design.columns)))
+            else:
+                matrices[name] = design.learn(*rows, counts) if learn else design.encode(*rows)
+            if design.offsets:
+                stated = design.offset(*rows) if n_rows else np.empty(0)
+                numbers = numbers | {"offset": stated + numbers.get("offset", 0.0)}
         return {
             "X": matrices.pop(""),
             "matrices": matrices,
-            "numbers": kept(self.numbers),
+            "numbers": numbers,
             "labels": {n: c.remove_unused_categories() for n, c in kept(self.labels).items()},
             "positions": positions,
             "n_given": len(keep),
             "index": None if self.table.frame is None else self.table.frame.index,
         }
+
+    def variables(self) -> dict[Any, Any]:
+        """Every design's variables in all rows, by name."""
+        found: dict[Any, Any] = {}
+        for name, design in self.designs.items():
+            values = self.values[name]
+            found |= (
+                values if isinstance(values, dict) else zip(design.variables, values.T, strict=True)
+            )
+        return found
+
+    def copy_of(self, X: Floats) -> tuple[Floats, Table]:
+        """The design matrix and the variables, in memory that the user cannot write to.
+
+        A variable that is a column of the matrix is a view of it.
+        """
+        frame, given = self.table.frame, self.values[""]
+        if isinstance(given, np.ndarray):
+            first = given if frame is None or not given.size else frame.iloc[:, 0].to_numpy()
+            own = given.copy(order="K") if np.may_share_memory(given, first) else given
+            X = own if X is given else X
+            if frame is None:
+                return X, Table(own)
+            if len(self.designs) == 1:
+                return X, Table(pd.DataFrame(own, frame.index, frame.columns, copy=False))
+        columns, place = {}, {name: j for j, name in enumerate(self.designs[""].columns)}
+        for name, column in self.variables().items():
+            j = place.get(name) if isinstance(column, np.ndarray) else None
+            in_matrix = j is not None and np.array_equal(X[:, j], column)
+            columns[name] = X[:, j] if in_matrix else column.copy()
+        return X, Table(pd.DataFrame(columns, getattr(frame, "index", None), copy=False))
 
     def factors(self, keep: Mask) -> dict[Any, pd.Categorical]:
         columns = self.values[""] if isinstance(self.values[""], dict) else {}
@@ -139,7 +181,6 @@ def look_up(table: Table, name: str, value: Any) -> Any:
         return np.full(len(table), value)
     value = value if hasattr(value, "__len__") else np.asarray(value)
     _check_length(name, len(value), table)
-    check_order({name: value}, table.labels)
     return value
 
 

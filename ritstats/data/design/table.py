@@ -32,6 +32,10 @@ class Table:
         return cls(frame if frame is not None else _as_matrix(X), labels=labels_of(X))
 
     @property
+    def index(self) -> pd.Index | None:
+        return self.labels
+
+    @property
     def frame(self) -> pd.DataFrame | None:
         return self.data if isinstance(self.data, pd.DataFrame) else None
 

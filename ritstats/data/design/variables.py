@@ -14,7 +14,7 @@ Columns = dict[Any, Floats | pd.Categorical]
 Values = TypeVar("Values", bound=Columns | Floats)
 RowNamer = Callable[[Mask], str]
 
-_LARGEST_MATRIX = 2**30  # cells made by expanding factors: 8 GiB
+_FEWEST_IDENTIFIERS = 200
 
 
 def read_covariates(frame: pd.DataFrame, names: list[Any], bare: Collection[Any]) -> Columns:
@@ -37,9 +37,23 @@ def read_like_before(frame: pd.DataFrame, names: list[Any], factors: Collection[
     }
 
 
-def level_codes(values: Any, levels: Any, name: Any, name_rows: RowNamer) -> Any:
+def learn_levels(factor: pd.Categorical, name: Any) -> pd.Index:
+    """The levels that have rows. An identifier, with a level for nearly every row, is an error."""
+    levels = factor.categories[np.bincount(factor.codes, minlength=len(factor.categories)) > 0]
+    if len(levels) > max(0.9 * len(factor), _FEWEST_IDENTIFIERS):
+        raise ValueError(
+            f"Column {name!r} has {len(levels):,} levels in {len(factor):,} rows, so it identifies "
+            "rows and can predict nothing about others. Leave it out, or merge its levels."
+        )
+    return levels
+
+
+def level_codes(values: Any, levels: pd.Index, name: Any, name_rows: RowNamer) -> Any:
     """Each value's position among ``levels``; a level that is not there is an error."""
     factor = pd.Categorical(values)
+    if factor.categories.equals(levels):
+        return factor.codes
+    levels = levels.tolist()
     position = {level.strip(): c for c, level in enumerate(levels) if isinstance(level, str)}
     position |= {level: code for code, level in enumerate(levels)}
     codes = np.array([position.get(level, -1) for level in factor.categories] + [-1])[factor.codes]
@@ -50,17 +64,6 @@ def level_codes(values: Any, levels: Any, name: Any, name_rows: RowNamer) -> Any
             "rows, or fit on data that include the level."
         )
     return codes
-
-
-def refuse_oversized(n_rows: int, level_counts: dict[Any, int]) -> None:
-    """Refuse, before any memory is spent, factors whose indicators would not fit in it."""
-    if n_rows * sum(level_counts.values()) > _LARGEST_MATRIX:
-        name = max(level_counts, key=level_counts.__getitem__)
-        raise ValueError(
-            f"Column {name!r} has {level_counts[name]:,} levels, and the indicators of {n_rows:,} "
-            "rows would pass the limit of 8 GiB. Leave it out if it is an identifier, or merge "
-            "its rare levels."
-        )
 
 
 def take_rows(values: Values, rows: Mask) -> Values:
