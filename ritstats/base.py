@@ -39,6 +39,8 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
         The fit stores its ``Sample``, so that must not share memory with the user's data.
     ``_takes_offset``
         The model adds ``rows.numbers["offset"]``, so its formula may hold ``offset(z)``.
+    ``_takes_sparse``
+        Its matrices may be of the type ``numerics.matrix.Matrix``, where long factors are codes.
     """
 
     formula: str | None
@@ -47,6 +49,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
     _recipe: Recipe
     _keeps_rows = False
     _takes_offset = False
+    _takes_sparse = False
 
     def fit(
         self,
@@ -96,6 +99,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
                 fit_intercept=self.fit_intercept,
                 missing=self.missing,
                 keep_rows=self._keeps_rows,
+                sparse=self._takes_sparse,
                 **options,
             )
             if sample.design.offsets and not self._takes_offset:

@@ -9,7 +9,7 @@ import pandas as pd
 from ..arrays import Mask, Positions
 from ..data.design import Table
 from ..data.messages import list_values
-from ..data.order import check_order, labels_of
+from ..data.order import check_order
 from .features import index_of
 from .result import Selection
 
@@ -28,7 +28,7 @@ def read_positions(rows: Any, table: Table, name: str) -> Positions:
     if given.dtype == bool:
         if given.shape != (n,):
             raise ValueError(f"As a mask, {name} needs shape ({n},); got {given.shape}.")
-        check_order({name: rows}, labels_of(table.frame), refuse=True)
+        check_order({"X": table.frame, name: rows})
         return np.flatnonzero(given)
     if given.ndim != 1:
         raise ValueError(f"{name} must be one flat list of positions; got shape {given.shape}.")

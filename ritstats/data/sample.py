@@ -25,7 +25,8 @@ class Rows:
     ----------
     X : array of shape (n, p)
         Finite covariates, without the intercept. Never write to it: unless the estimator sets
-        ``_keeps_rows``, it may be the user's own array.
+        ``_keeps_rows``, it may be the user's own array. If it sets ``_takes_sparse`` and there are
+        long factors, this is a ``numerics.matrix.Matrix``.
     matrices : dict of arrays
         Likewise, one for each further formula.
     numbers, labels : dict
@@ -163,6 +164,7 @@ def read_sample(
     make_recipe: Callable[[Table, list[str]], Recipe] | None = None,
     like: Recipe | None = None,
     keep_rows: bool = False,
+    sparse: bool = False,
 ) -> Sample:
     """Check the input of a fit.
 
@@ -171,6 +173,7 @@ def read_sample(
     Entries that are None are ignored. ``make_recipe(table, columns_to_skip)`` is for covariates
     that are not numbers or factors. ``like`` reads held-out rows by the recipe of a fit.
     ``keep_rows`` is for a fit that stores the sample, which then shares no memory with the user.
+    With ``sparse``, long factors stay as codes.
     """
     check_choice("missing", missing, ["raise", "drop"])
     if sample_weight is not None and survey_weight is not None:
@@ -192,6 +195,8 @@ def read_sample(
         recipe = new_recipe(table, formula, fit_intercept, missing, _given(formulas), skip)
     else:
         recipe = make_recipe(table, skip)
+    for design in [] if like else [recipe.design, *recipe.extra.values()]:
+        design.sparse = sparse
     if like is None and recipe.target is not None and y is not None:
         raise ValueError("The formula names the target, so call fit(data) without y.")
     target = recipe.read_target(table, y)

@@ -41,7 +41,7 @@ class LinearRegressor(LinearModel):
     Parameters
     ----------
     formula : str, optional
-        Such as ``"interval(lo, hi) ~ age + C(region) + offset(z)"``. Without it, call ``fit(X, y)``.
+        Such as ``"interval(lo, hi) ~ age + C(region)"``. Without it, call ``fit(X, y)``.
     loss : str
         Any of ``ritstats.losses.NAMES`` but ``"lm_01"``. ``"lm"`` and ``"lm_squared"`` take open
         ends.

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from ..arrays import Floats, Positions
+from ..numerics.matrix import Matrix
 
 # Equal covariates raise the odds of an equal bracket about ninefold when they explain 95% of y.
 _ODDS_RATIO_OF_COPIES = 10
@@ -38,6 +39,9 @@ def _keys(table: Any) -> Any:
     if isinstance(table, pd.DataFrame):
         for _, column in table.items():
             yield from _keys(column)
+    elif isinstance(table, Matrix):
+        yield from _keys(table.dense) if table.dense.size else []
+        yield from (key for b in table.blocks for key in (b.codes, b.values) if key is not None)
     elif isinstance(table, pd.Series) and table.dtype != object:
         yield table
     elif isinstance(table, np.ndarray) and table.dtype != object and table.size:

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 import ritstats as rs
 from ritstats.data.design.formula import FormulaDesign
 from ritstats.data.sample import read_rows, read_sample
+from ritstats.numerics.matrix import Matrix
 
 RNG = np.random.default_rng(0)
 DF = pd.DataFrame(
@@ -125,3 +126,28 @@ def test_a_b_spline_beyond_its_range_names_the_rows_and_two_ways_out():
 
 def test_exp10_is_ten_to_the_power():
     assert_allclose(matrix("exp10(x)").X[:, 0], 10**DF.x)
+
+
+@pytest.mark.parametrize(
+    ("formula", "n_blocks"),
+    [
+        ("x + g + h", 0),
+        ("x + long + g", 1),
+        ("0 + C(long, Treatment('l7')) * x + g", 2),
+        ("g:long + z", 2),
+        ("long * C(g, Sum) + poly(x, 2):long + 2:z:long", 6),
+        (None, 1),
+    ],
+)
+def test_long_factors_stay_as_codes(formula, n_blocks):
+    data = DF.assign(long=[f"l{i % 60}" for i in range(80)])
+    given = {"formula": f"y ~ {formula}"} if formula else {"y": data.pop("y")}
+    dense, sample = (read_sample(data, **given, sparse=s, keep_rows=True) for s in (False, True))
+    assert sample.design.columns == dense.design.columns
+    for X, rows in [(sample.X, slice(None)), (read_rows(sample.recipe, data[3:5]).X, slice(3, 5))]:
+        assert len(Matrix.of(X).blocks) == n_blocks
+        assert_allclose(Matrix.of(X).toarray(), dense.X[rows])
+    if formula:
+        assert_allclose(
+            dense.X, model_matrix(formula, data).to_numpy(float)[:, dense.design.intercept :]
+        )

@@ -13,7 +13,7 @@ import pandas as pd
 from ...arrays import Floats, Mask, Positions
 from ...data.intervals import Intervals
 from ...data.messages import check_choice, read_count
-from ...data.order import check_order, labels_of
+from ...data.order import check_order
 from ..features import METRICS, check_available
 from ..graph import BipartiteGraph
 from ..rows import read_positions
@@ -119,7 +119,7 @@ class ActiveLearner:
                 f"y has {len(known):,} rows and X has {len(self._model.index):,}. Give one for "
                 "each, missing where there is no answer, or use teach(rows, answers)."
             )
-        check_order({"y": y}, labels_of(self._model.table.frame), refuse=True)
+        check_order({"X": self._model.table.frame, "y": y})
         # A resumed learner has seen these before, and may since have replaced some.
         seen = {(entry.position, entry.lower, entry.upper) for entry in self._entries}
         rows = np.flatnonzero(~known.missing)

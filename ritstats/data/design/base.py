@@ -24,6 +24,8 @@ class Design(ABC):
     intercept : bool
     levels : dict
         The levels of each factor, by its column or its code in the formula.
+    sparse : bool
+        Whether ``learn`` and ``encode`` may return a ``Matrix``, in which long factors are codes.
     offsets : sequence
         The formula's ``offset()`` terms, which ``offset`` adds up.
     """
@@ -33,6 +35,7 @@ class Design(ABC):
     intercept: bool
     levels: dict[Any, pd.Index]
     offsets: Sequence[Any] = ()
+    sparse = False
     owner = "the fit"  # for error messages
 
     @property
@@ -69,14 +72,14 @@ class Design(ABC):
         """The variables in all rows, missing values included."""
 
     @abstractmethod
-    def learn(self, values: Any, n_rows: int, name_rows: RowNamer, counts: Any = None) -> Floats:
+    def learn(self, values: Any, n_rows: int, name_rows: RowNamer, counts: Any = None) -> Any:
         """Fix the levels and transforms from complete rows, and return their matrix.
 
         ``counts`` are the rows' frequency weights.
         """
 
     @abstractmethod
-    def encode(self, values: Any, n_rows: int, name_rows: RowNamer) -> Floats:
+    def encode(self, values: Any, n_rows: int, name_rows: RowNamer) -> Any:
         """The matrix of complete new rows."""
 
     def find_missing(self, values: Columns | Floats, name_rows: RowNamer) -> dict[str, Mask]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ...arrays import Floats
 from .base import Design
-from .matrices import Block, assemble, indicators, refuse_oversized
+from .matrices import OneHot, Part, assemble, refuse_oversized
 from .table import Table
 from .variables import (
     Columns,
@@ -105,7 +105,9 @@ class ColumnDesign(Design):
                 self.has_baseline[name] = baseline
                 self.columns += [f"{name}[{'T.' * baseline}{level}]" for level in levels[baseline:]]
                 spanned = True
-            refuse_oversized(n_rows, {name: len(each) for name, each in self.levels.items()})
+            refuse_oversized(
+                n_rows, {name: len(each) for name, each in self.levels.items()}, self.sparse
+            )
         self.learned = True
         return self.encode(values, n_rows, name_rows)
 
@@ -113,10 +115,12 @@ class ColumnDesign(Design):
         if not isinstance(values, dict):
             return values
 
-        def block(name: Any, column: Any) -> Block:
+        def parts(name: Any, column: Any) -> list[Part]:
             if (levels := self.levels.get(name)) is None:
-                return column[:, None]
-            codes = level_codes(column, levels, name, name_rows)
-            return indicators(len(levels), self.has_baseline[name])[codes]
+                return [column[:, None]]
+            width = len(levels) - self.has_baseline[name]
+            place = (np.arange(len(levels)) - self.has_baseline[name]) % len(levels)
+            return [OneHot(place[level_codes(column, levels, name, name_rows)], width)]
 
-        return assemble(map(block, values, values.values()), n_rows, len(self.columns))
+        terms = map(parts, values, values.values())
+        return assemble(terms, n_rows, len(self.columns), self.sparse)

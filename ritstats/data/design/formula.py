@@ -4,7 +4,7 @@ formulaic parses it and supplies the contrasts. The matrix is built here, a term
 formulaic's is built a column at a time, which takes seconds for a factor of many levels.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from copy import copy
 from functools import lru_cache, reduce
 from math import prod
@@ -21,7 +21,7 @@ from ...arrays import Floats
 from ..messages import list_values
 from .base import Design
 from .expressions import as_factor_values, as_numbers, evaluate, spans_intercept, stored_memory
-from .matrices import Block, assemble, indicators, interact, refuse_oversized
+from .matrices import Part, assemble, code_rows, refuse_oversized, treatment_coding
 from .parsing import (
     explained,
     factors_of,
@@ -196,24 +196,21 @@ class FormulaDesign(Design):
             self.codings[code, reduced] = coding
             return coding[0]
 
-        def block_of(code: str, reduced: bool) -> Block:
+        def part_of(code: str, reduced: bool) -> Part:
             if code in numbers:
                 return numbers[code][1][:, int(reduced) :]
-            return self.codings[code, reduced][1][codes[code]]
+            return code_rows(self.codings[code, reduced][1], codes[code])
 
-        def blocks() -> Iterator[Block]:
-            for term, products in self.products.items():
-                for scale, parts in products:
-                    with np.errstate(over="ignore"):
-                        block = reduce(interact, [block_of(*part) for part in parts])
-                    block = block if scale == 1 else scale * block
-                    yield block if len(parts) == 1 else _finite(block, term, name_rows)
+        def parts_of(product: _Product) -> list[Part]:
+            scale = [] if product.scale == 1 else [np.full((n_rows, 1), float(product.scale))]
+            return [part_of(*factor) for factor in product.factors] + scale
 
         if not self.products:
             self._lay_out(
                 {code for code in found if spans_intercept(found[code])}, names_of, n_rows
             )
-        return assemble(blocks(), n_rows, len(self.columns))
+        terms = (parts_of(each) for products in self.products.values() for each in products)
+        return assemble(terms, n_rows, len(self.columns), self.sparse)
 
     def _codes(self, code: str, factor: AsFactor, name_rows: RowNamer) -> Any:
         values = pd.Categorical(factor.data)
@@ -238,7 +235,9 @@ class FormulaDesign(Design):
             term: sum(prod(len(names[part]) for part in each.factors) for each in found)
             for term, found in products.items()
         }
-        refuse_oversized(n_rows, {term: width for term, width in widths.items() if width > 1})
+        refuse_oversized(
+            n_rows, {term: width for term, width in widths.items() if width > 1}, self.sparse
+        )
         columns = [
             name
             for found in products.values()
@@ -310,7 +309,7 @@ def _code_levels(
     """A factor's column names, and their values at each level."""
     if contrasts is None or (reduced and len(levels) == 1):
         names = [f"{code}[{'T.' * reduced}{level}]" for level in levels[reduced:]]
-        return names, indicators(len(levels), reduced)
+        return names, treatment_coding(len(levels), reduced)
     contrasts = contrasts() if isinstance(contrasts, type) else contrasts
     contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
     arguments = list(levels), reduced
@@ -328,11 +327,10 @@ def _pair_names(first: list[str], second: list[str]) -> list[str]:
     return [f"{a}:{b}" for b in second for a in first]
 
 
-def _finite(block: Block, term: str, name_rows: RowNamer) -> Block:
-    if not np.isfinite(block if isinstance(block, np.ndarray) else block.data).all():
-        with np.errstate(invalid="ignore"):
-            raise _not_finite(term, name_rows(np.isnan((block * 0).sum(axis=1))))
-    return block
+def _finite(values: Floats, term: str, name_rows: RowNamer) -> Floats:
+    if not (finite := np.isfinite(values)).all():
+        raise _not_finite(term, name_rows(np.asarray(~finite.all(axis=1))))
+    return values
 
 
 def _not_finite(term: str, rows: str) -> ValueError:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Mask
+from ...numerics.matrix import Matrix
 from ..frames import as_factor, as_floats, select_columns
 from ..intervals import Intervals
 from ..order import check_order
@@ -147,7 +148,7 @@ class Reader:
             )
         return found
 
-    def copy_of(self, X: Floats) -> tuple[Floats, Table]:
+    def copy_of(self, X: Any) -> tuple[Any, Table]:
         """The design matrix and the variables, in memory that the user cannot write to.
 
         A variable that is a column of the matrix is a view of it.
@@ -161,11 +162,12 @@ class Reader:
                 return X, Table(own)
             if len(self.designs) == 1:
                 return X, Table(pd.DataFrame(own, frame.index, frame.columns, copy=False))
-        columns, place = {}, {name: j for j, name in enumerate(self.designs[""].columns)}
+        matrix, names, columns = Matrix.of(X), self.designs[""].columns, {}
+        place = {names[column]: j for j, column in enumerate(matrix.dense_columns)}
         for name, column in self.variables().items():
             j = place.get(name) if isinstance(column, np.ndarray) else None
-            in_matrix = j is not None and np.array_equal(X[:, j], column)
-            columns[name] = X[:, j] if in_matrix else column.copy()
+            in_matrix = j is not None and np.array_equal(matrix.dense[:, j], column)
+            columns[name] = matrix.dense[:, j] if in_matrix else column.copy()
         return X, Table(pd.DataFrame(columns, getattr(frame, "index", None), copy=False))
 
     def factors(self, keep: Mask) -> dict[Any, pd.Categorical]:
