@@ -7,7 +7,8 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 from ..arrays import Floats
-from .columns import Inputs
+from ..numerics.basis import blocks
+from .covariates import Inputs
 
 _WAVES = np.arange(1, 7)
 _PER_COLUMN_SD, _OTHER_SD = 0.6, 1.5
@@ -74,21 +75,30 @@ class Kernel(NamedTuple):
 
     def between(self, one: Embedding, other: Embedding) -> Floats:
         """The covariance of two sets of rows."""
-        _, rough, smooth = self._matern(one.points, other.points)
-        return rough + smooth + one.features @ other.features.T
+        covariance = one.features @ other.features.T
+        for rows in blocks(*covariance.shape, least=16):
+            covariance[rows] += self._matern(cdist(one.points[rows], other.points))[1]
+        return covariance
 
     def gradient(self, inputs: Inputs, rows: Embedding, pull: Floats) -> "Kernel":
         """The gradient of half the sum of ``pull * between(rows, rows)``, for a symmetric pull."""
-        distance, rough, smooth = self._matern(rows.points, rows.points)
-        by_rough, by_smooth = np.vdot(pull, rough), np.vdot(pull, smooth)
-        # The kernel's rate of fall, over the distance. Rows that coincide exert no force.
-        twice = 2 * distance
-        fall = rough / np.maximum(distance, 1e-4)
-        fall += smooth * (4 + 4 * twice) / (3 + twice * (3 + twice))
-        fall *= pull
-        d_points = fall @ rows.points - fall.sum(axis=1)[:, None] * rows.points
+        variance, share = np.exp(2 * self.size), expit(self.smooth)
+        norms = (rows.points**2).sum(axis=1)
+        by_both, by_rough, d_points = 0.0, 0.0, np.empty_like(rows.points)
+        for part in blocks(*pull.shape, least=16):
+            # Quicker than cdist, and its rounding could harm only a matrix that is factorised.
+            squares = norms[part, None] + norms - 2 * rows.points[part] @ rows.points.T
+            decay, matern = self._matern(distance := np.sqrt(np.abs(squares)))
+            pulled = pull[part] * decay
+            by_both += np.vdot(pull[part], matern)
+            by_rough += variance * (1 - share) * pulled.sum()
+            # The kernel's rate of fall, over the distance. Rows that coincide exert no force.
+            fall = (variance * share * 8 / 3) * (distance + 0.5) * decay
+            fall += variance * (1 - share) / np.maximum(distance, 1e-4)
+            fall *= pulled
+            d_points[part] = fall @ rows.points - fall.sum(axis=1)[:, None] * rows.points[part]
         d_features = (pull @ rows.features)[:, 1:]
-        p, share, ranked = len(self.ranked), expit(self.smooth), expit(self.ranked)
+        p, ranked = len(self.ranked), expit(self.ranked)
         sizes = (d_features * rows.features[:, 1:]).sum(axis=0).reshape(1 + len(_WAVES), p)
         d_columns = d_points * np.exp(self.relevance) + d_features[:, :p] * np.exp(self.slope)
         return Kernel(
@@ -96,14 +106,17 @@ class Kernel(NamedTuple):
             curve=sizes[1:].sum(axis=0),
             slope=sizes[0],
             ranked=(d_columns * (inputs.ranks - inputs.values)).sum(axis=0) * ranked * (1 - ranked),
-            size=np.array([by_rough + by_smooth]),
-            smooth=((1 - share) * by_smooth - share * by_rough) / 2,
+            size=np.array([by_both]),
+            smooth=((1 - share) * by_both - by_rough) / 2,
         )
 
-    def _matern(self, one: Floats, other: Floats) -> tuple[Floats, Floats, Floats]:
-        """Distances, and the two parts of the Matérn covariance."""
-        distance = cdist(one, other)
-        decay, twice = np.exp(-distance), 2 * distance
-        variance, share = np.exp(2 * self.size), expit(self.smooth)
-        smooth = (variance * share / 3) * (3 + twice * (3 + twice)) * (decay * decay)
-        return distance, (variance * (1 - share)) * decay, smooth
+    def _matern(self, distance: Floats) -> tuple[Floats, Floats]:
+        """The exponential decay with distance, and the Matérn covariance."""
+        decay, variance, share = np.exp(-distance), np.exp(2 * self.size), expit(self.smooth)
+        matern = (distance + 1.5) * distance  # the rest is done in place, to save time
+        matern += 0.75
+        matern *= decay
+        matern *= variance * share * 4 / 3
+        matern += variance * (1 - share)
+        matern *= decay
+        return decay, matern

@@ -12,9 +12,9 @@ from ..families import Bounds
 from ..numerics.basis import blocks
 from ..sampling.folds import Folds
 from ..trees.boost_rounds import LEARNING_RATE, boost, tree_settings
-from .columns import Inputs
+from .covariates import Inputs
+from .expectation_propagation import NORMAL, fit_features, inverse_root
 from .kernel import Kernel
-from .propagation import NORMAL, fit_features, inverse_root
 
 _MOST_LANDMARKS, _LEAST_LANDMARKS = 1000, 100
 _SPARSE_WIDTHS = range(21, 1001)  # beyond, its cost in the cube of the width would dominate

@@ -15,11 +15,11 @@ from ..prediction.outcome import LatentModel, read_outcome
 from ..progress import working
 from ..sampling.folds import Folds, merge_repeats
 from ..summary import Summary
-from . import evidence
-from .blend import blend
-from .columns import Columns
+from . import marginal_likelihood
+from .covariates import Columns
+from .expectation_propagation import NORMAL
 from .members import Linear, Member, Neural, Problem, Process, Trees
-from .propagation import NORMAL
+from .stacking import blend
 
 # Each member, with the number of rows' worth of belief that it deserves weight.
 _MEMBERS: dict[str, tuple[type[Member], float]] = {
@@ -92,7 +92,9 @@ class EnsembleRegressor(LatentModel):
         folds, plain = Folds.draw(sample, generator), read_outcome(sample, NORMAL, self.bounds)
         self._family_, self._columns_ = NORMAL, Columns(sample)
         inputs = self._columns_(sample.X)
-        kernel, noise, outcome = evidence.learn(inputs, sample.target, weight, plain, generator)
+        kernel, noise, outcome = marginal_likelihood.learn(
+            inputs, sample.target, weight, plain, generator
+        )
         ends = outcome.latent(sample.target)
         problem = Problem(inputs, ends, weight, folds, kernel, noise, generator, n_threads)
         self._outcome_ = outcome

@@ -12,8 +12,8 @@ from ..data.messages import check_choice, check_number, read_count
 from ..data.sample import Rows, Sample
 from ..sampling.folds import Units
 from ..summary import Summary
+from .base import TreeModel
 from .growing import Watch, on_threads
-from .model import TreeModel
 from .tree import find_leaves
 
 _ROWS_PER_BLOCK = 20_000

@@ -12,7 +12,7 @@ from ..data.sample import Rows, Sample
 from ..numerics.tuning import read_alphas
 from ..progress import working
 from ..summary import Summary
-from .model import TreeModel
+from .base import TreeModel
 from .pruning import choose_alpha, cross_validate_pruning
 from .tree import Tree, find_leaves
 

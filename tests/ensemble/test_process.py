@@ -11,10 +11,11 @@ from sklearn.linear_model import Ridge
 
 import ritstats as rs
 from ritstats.data.sample import read_sample
-from ritstats.ensemble import evidence, propagation
-from ritstats.ensemble.columns import Columns
+from ritstats.ensemble import expectation_propagation as propagation
+from ritstats.ensemble import marginal_likelihood
+from ritstats.ensemble.covariates import Columns
+from ritstats.ensemble.expectation_propagation import NORMAL
 from ritstats.ensemble.kernel import Kernel
-from ritstats.ensemble.propagation import NORMAL
 from ritstats.prediction.outcome import read_outcome
 from ritstats.sampling.folds import Folds
 
@@ -32,8 +33,8 @@ def unpack(point):
 
 
 def settled_gradient(target, weight, rows=slice(None)):
-    skews = evidence.Skew.of(read_outcome(SAMPLE, NORMAL, None), SAMPLE.target)
-    block = evidence._Block(INPUTS.take(rows), target[rows], weight[rows], skews)
+    skews = marginal_likelihood.Skew.of(read_outcome(SAMPLE, NORMAL, None), SAMPLE.target)
+    block = marginal_likelihood._Block(INPUTS.take(rows), target[rows], weight[rows], skews)
     return [block.gradient(*unpack(POINT)) for _ in range(30)][-1], skews
 
 

@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ritstats as rs
-from ritstats.ensemble import evidence, members
-from ritstats.ensemble.blend import blend
-from ritstats.ensemble.propagation import NORMAL
+from ritstats.ensemble import marginal_likelihood, members
+from ritstats.ensemble.expectation_propagation import NORMAL
+from ritstats.ensemble.stacking import blend
 from ritstats.prediction.latent_scale import for_new_rows
 
 INF = np.inf
@@ -53,7 +53,7 @@ def test_it_is_near_its_best_member_and_its_quantiles_cover():
 
 
 def test_a_table_larger_than_the_blocks_and_the_landmarks(monkeypatch):
-    monkeypatch.setattr(evidence, "_BLOCK_ROWS", 50)
+    monkeypatch.setattr(marginal_likelihood, "_BLOCK_ROWS", 50)
     monkeypatch.setattr(members, "_MOST_LANDMARKS", 100)
     model = fit(X, curved(X) + 0.2 * NOISE)
     assert rs.metrics.mse(curved(NEW), model.predict_members(NEW)["kernel"]) < 0.05

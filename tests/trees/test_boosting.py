@@ -113,7 +113,7 @@ def test_threads_do_not_change_the_fit(monkeypatch):
 @pytest.mark.parametrize("model", [rs.BoostedRegressor, rs.EnsembleRegressor])
 def test_without_the_extra_it_says_what_to_install(model, monkeypatch):
     monkeypatch.setitem(sys.modules, "xgboost", None)
-    monkeypatch.setattr("ritstats.ensemble.evidence.learn", None)  # no work may come first
+    monkeypatch.setattr("ritstats.ensemble.marginal_likelihood.learn", None)  # no work comes first
     with pytest.raises(ModuleNotFoundError, match=r'pip install "\.\[boosting\]"'):
         model().fit(X, Y)
 

@@ -1,6 +1,8 @@
-"""Learn the kernel, the noise and the skew of y from the evidence of a Gaussian process."""
+"""Learn the kernel, the noise and the skew of y from a Gaussian process's marginal likelihood."""
 
+from collections.abc import Generator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +12,9 @@ from ..families import get_family
 from ..prediction.latent_scale import LEAST_LOG_SCALE, fit_constant, log_scale_prior
 from ..prediction.outcome import Outcome
 from ..progress import progress
-from .columns import Inputs
+from .covariates import Inputs
+from .expectation_propagation import NORMAL, Sites, inverse_root
 from .kernel import Kernel
-from .propagation import NORMAL, Sites, inverse_root
 
 _BLOCK_ROWS, _MOST_BLOCKS = 600, 4
 _RATE = 0.25
@@ -81,22 +83,28 @@ def learn(
     kernel = Kernel.typical(inputs.values.shape[1])
     cuts = np.cumsum([len(part) for part in kernel])
     point = np.r_[*kernel, np.log(0.4), skews.first_guess(target[rows], weight[rows])]
-    momentum = square = np.zeros(len(point))
-    n_steps = 35 + 5 * len(blocks)
+    next(optimiser := adam(n_steps := 35 + 5 * len(blocks)))
     for step in progress(range(n_steps), "Learning the kernel"):
         *parts, (log_scale, skew) = np.split(point, cuts)
         kernel = Kernel(*parts)
         prior = log_scale_prior(log_scale)[1], (_SKEW_MEAN - skew) / _SKEW_SD**2
         gradient = len(blocks) * blocks[step % len(blocks)].gradient(kernel, log_scale, skew)
         gradient += np.r_[*kernel.prior_gradient(), prior]
-        momentum, square = 0.7 * momentum + 0.3 * gradient, 0.9 * square + 0.1 * gradient**2
-        size = np.sqrt(square / (1 - 0.9 ** (step + 1))) + 0.3
-        rate = _RATE * min(1, 2 * (1 - step / n_steps)) / (1 - 0.7 ** (step + 1))
-        point = point + rate * momentum / size
+        point = point + optimiser.send(gradient)
         point[-2] = max(point[-2], LEAST_LOG_SCALE)
     *parts, (log_scale, skew) = np.split(point, cuts)
     outcome = skews.outcome(skew)
     return Kernel(*parts), log_scale, outcome if outcome.spread > _LEAST_BEND else plain
+
+
+def adam(n_steps: int) -> Generator[Any, Floats, None]:
+    """Takes each gradient and yields the step uphill. The rate falls to 0 in the second half."""
+    momentum = square = change = np.zeros(1)
+    for step in range(1, n_steps + 2):
+        gradient = yield change
+        momentum, square = 0.7 * momentum + 0.3 * gradient, 0.9 * square + 0.1 * gradient**2
+        rate = _RATE * min(1, 2 * (1 - (step - 1) / n_steps)) / (1 - 0.7**step)
+        change = rate * momentum / (np.sqrt(square / (1 - 0.9**step)) + 0.3)
 
 
 @dataclass

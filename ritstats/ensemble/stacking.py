@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 from ..arrays import Floats
 from ..families import Bounds
 from ..prediction.latent_scale import LEAST_LOG_SCALE, log_scale_prior
-from .propagation import NORMAL
+from .expectation_propagation import NORMAL
 
 
 def blend(

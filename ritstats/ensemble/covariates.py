@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.preprocessing import StandardScaler
 
 from ..arrays import Floats
 from ..data.sample import Sample
@@ -30,16 +31,13 @@ class Columns:
         X = self.features.matrix(sample.X)
         self.varies = np.ptp(X, axis=0) > 0
         X = X[:, self.varies]
-        self.least, self.span = X.min(axis=0), np.ptp(X, axis=0)
-        unit = (X - self.least) / self.span
-        share = sample.row_weights / sample.n_observations
-        self.mean = share @ unit
-        self.sd = np.sqrt(share @ (unit - self.mean) ** 2)
-        self.ranks = Ranks(X)
+        reach = _REACH * np.ptp(X, axis=0)
+        self.limits, self.ranks = (X.min(axis=0) - reach, X.max(axis=0) + reach), Ranks(X)
+        self.scaler = StandardScaler().fit(X, sample_weight=sample.weight) if X.size else None
 
     def __call__(self, design: Floats) -> Inputs:
         X = self.features.matrix(design)[:, self.varies]
-        # One wild value in a new row must not carry its prediction away.
-        unit = np.clip((X - self.least) / self.span, -_REACH, 1 + _REACH)
-        values = ((unit - self.mean) / self.sd).astype(np.float32)  # rounds off a change of units
+        values = X.clip(*self.limits)  # one wild value must not carry its row's prediction away
+        if self.scaler is not None:  # float32 rounds off a change of units
+            values = ((values - self.scaler.mean_) / self.scaler.scale_).astype(np.float32)
         return Inputs(values.astype(float), (self.ranks(X).astype(float) - 0.5) * np.sqrt(12))
