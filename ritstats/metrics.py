@@ -26,6 +26,7 @@ from .data.messages import describe_rows
 from .data.order import check_order
 from .data.sample import read_weight
 from .data.target import as_intervals
+from .wrappers.pipelines import unwrap
 
 
 def _read(y: Any, prediction: Any, sample_weight: Any) -> tuple[Intervals, Floats, Floats]:
@@ -143,7 +144,7 @@ class _Scorer:
 
     def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         prediction = estimator.predict(X)
-        last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
+        last = unwrap(estimator).estimator
         if hasattr(last, "_scored_rows"):
             y, prediction, sample_weight = last._scored_rows(X, y, sample_weight, prediction)
         return self.sign * self.metric(y, prediction, sample_weight)

@@ -55,7 +55,7 @@ def test_main_prints_both_fits_without_a_warning():
 LAYERS = [
     {"arrays", "extras", "files", "progress", "summary", "threads"},
     {"data"},
-    {"sampling"},
+    {"sampling", "wrappers"},
     {"losses", "metrics", "simulate", "numerics", "families"},
     {"base"},
     {"linear", "likelihood", "prediction", "distributions", "bayesian", "survival"},

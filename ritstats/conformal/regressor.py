@@ -15,17 +15,25 @@ from sklearn.utils import column_or_1d
 from ..arrays import Floats
 from ..base import IntervalRegressor, read_level
 from ..data.design import Table
+from ..data.frames import as_frame
 from ..data.intervals import as_bounds
 from ..data.messages import check_choice, check_number
 from ..data.order import check_order, labels_of
 from ..data.sample import Rows, Sample
-from ..sampling.bare_sample import read_bare_sample
 from ..sampling.folds import Units
 from ..sampling.repeats import number_rows
 from ..summary import Summary
+from ..wrappers.inputs import (
+    as_rows,
+    covariates_of,
+    read_as_model,
+    read_bare_sample,
+    table_of,
+    take,
+)
 from . import wrapped
 from .calibration import Calibration, widen
-from .split import Inputs, draw_calibration, factor_columns
+from .split import draw_calibration, factor_columns
 
 # Quantile bands are scored at these levels, so that the calibration rows need not be kept. Any
 # other level starts from the nearest, and has the same guarantee.
@@ -171,14 +179,15 @@ class ConformalRegressor(IntervalRegressor):
             unused = ", ".join(fit_params) or "calibration_fraction"
             raise ValueError(f"With prefit=True nothing is fitted, so {unused} has no use.")
         self.estimator_ = estimator = self._read_estimator()
-        self.bounds_, formula = as_bounds(self.bounds), wrapped.formula_of(estimator)
-        inputs = Inputs.read(X)
-        table, model = inputs.table, wrapped.interval_model(estimator)
+        if X is None or np.isscalar(X):
+            raise ValueError(f"X must hold one entry for each row; got {X!r}.")
+        self.bounds_, data = as_bounds(self.bounds), as_rows(X, sparse=True)
+        table, model = table_of(data), wrapped.interval_model(estimator)
         if not len(table):
             raise ValueError("There are no rows to fit.")
-        sample, self.data_facts_ = None, {}
-        if not self._is_prefit:
-            sample, self.data_facts_ = wrapped.read_whole(estimator, inputs.data, y, given)
+        formula = getattr(model, "formula", None)
+        sample, facts = (None, {}) if self._is_prefit else read_as_model(estimator, data, y, given)
+        self.data_facts_ = facts or ({"Formula": " ".join(formula.split())} if formula else {})
         if sample is None:  # or else the estimator has checked it
             check_order({"X": X, "y": y, **given})
         self._recipe = wrapped.target_reader(table, y, formula, model)
@@ -197,23 +206,23 @@ class ConformalRegressor(IntervalRegressor):
         self._skipped_ = (
             [] if self._recipe.target else [v for v in given.values() if isinstance(v, str)]
         )
-        inputs = Inputs.read(self._covariates(inputs.data))
+        data = self._covariates(data)
         sample = sample.take(np.arange(len(sample)))  # so that it has positions
-        covariates = inputs.read_by(formula)
+        covariates = covariates_of(data, formula)
         cells = [number_rows(covariates)[sample.positions]] if is_bare else []
         units, held = Units.of(sample, *cells), np.ones(len(sample))
         if not self._is_prefit:
             factors = [c.iloc[sample.positions] for c in factor_columns(covariates, formula)]
             held = draw_calibration(units, fraction, self.random_state, factors)
-            self._fit_estimator(inputs, sample, units.weigh(1 - held), given, fit_params)
-        self._calibrate(inputs, sample, units, held)
+            self._fit_estimator(data, sample, units.weigh(1 - held), given, fit_params)
+        self._calibrate(data, sample, units, held)
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(estimator, name):
                 setattr(self, name, getattr(estimator, name))
 
     def _fit_estimator(
         self,
-        inputs: Inputs,
+        data: Any,
         sample: Sample,
         weight: Floats,
         given: dict[str, Any],
@@ -222,26 +231,26 @@ class ConformalRegressor(IntervalRegressor):
         estimator, rows = self.estimator_, weight > 0
         labels: Any = sample.target
         if wrapped.interval_model(estimator) is None:
-            labels = wrapped.stand_in_values(sample.target)
+            labels = wrapped.stand_in_values(sample.target, sample.row_weights)
             rows &= ~np.isnan(labels)
-        data = [inputs.take(np.asarray(sample.positions)[rows]), labels[rows]]
+        given_rows = [take(data, np.asarray(sample.positions)[rows]), labels[rows]]
         options = {name: sample.labels.get(name, weight)[rows] for name in given}
         if self._recipe.target is not None:
             named = {name: value for name, value in given.items() if isinstance(value, str)}
-            data = [data[0].copy(deep=False)]
+            given_rows = [given_rows[0].copy(deep=False)]
             if "sample_weight" in named:
-                data[0][named["sample_weight"]] = options["sample_weight"]
+                given_rows[0][named["sample_weight"]] = options["sample_weight"]
             options |= named
         options = wrapped.route(estimator, options) | fit_params
         with wrapped.seeing_a_part():
-            estimator.fit(*data, **options)
+            estimator.fit(*given_rows, **options)
 
-    def _calibrate(self, inputs: Inputs, sample: Sample, units: Units, held: Floats) -> None:
+    def _calibrate(self, data: Any, sample: Sample, units: Units, held: Floats) -> None:
         self.band_, rows = "point", np.flatnonzero(held)
         if not len(rows):
             raise ValueError("No row is left to calibrate on. Give more rows.")
         positions = np.asarray(sample.positions)[rows]
-        X, bands = inputs.take(positions), None
+        X, bands = take(data, positions), None
         if self.band != "point":
             try:
                 bands = wrapped.predict_quantiles(self.estimator_, X, _BAND_QUANTILES.ravel())
@@ -253,7 +262,7 @@ class ConformalRegressor(IntervalRegressor):
             bands = self._band(X, 0) if bands is None else bands
         usable = ~np.isnan(bands).any(axis=1)
         if not usable.all() and self._recipe.missing != "drop":
-            where = inputs.table.name_rows(positions[~usable])
+            where = table_of(data).name_rows(positions[~usable])
             raise ValueError(f"The estimator predicts NaN in {where}. Leave those rows out.")
         self.calibration_rows_, rows = positions[usable], rows[usable]
         target, weight = sample.target[rows], units.weigh(held)[rows]
@@ -269,7 +278,7 @@ class ConformalRegressor(IntervalRegressor):
         self.data_facts_["Calibrated on"] = f"{self._held_out_} ({kinds})"
 
     def _covariates(self, X: Any) -> Any:
-        frame = Inputs.read(X).frame if self._skipped_ else None
+        frame = as_frame(X) if self._skipped_ else None
         return X if frame is None else frame.drop(columns=self._skipped_, errors="ignore")
 
     def _band(self, X: Any, which: int) -> Floats:
@@ -339,7 +348,7 @@ class ConformalRegressor(IntervalRegressor):
         return Summary("Conformal prediction intervals", facts, table, notes)
 
     def _table(self, X: Any) -> Table:
-        return replace(Inputs.read(X).table, labels=labels_of(X))
+        return replace(table_of(as_rows(X, sparse=True)), labels=labels_of(X))
 
     def _fit(self, sample: Sample) -> None:
         raise NotImplementedError("The wrapped estimator reads the covariates.")

@@ -1,59 +1,15 @@
-"""The rows that a conformal fit is given, and their split into fitting and calibration."""
+"""Split the rows of a conformal fit into those that fit and those that calibrate."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import _safe_indexing, indexable  # both are documented as public
 
 from ..arrays import Floats, Positions
-from ..data.design import Table
-from ..data.frames import as_frame
 from ..sampling.folds import Units
 
 _FEWEST_UNITS = 19  # that give a finite interval at level 0.9
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """Covariates of any kind: a table, images, texts or a sparse matrix."""
-
-    data: Any
-
-    @classmethod
-    def read(cls, X: Any) -> "Inputs":
-        if X is None or np.isscalar(X):
-            raise ValueError(f"X must hold one entry for each row; got {X!r}.")
-        frame = as_frame(X)
-        return cls(indexable(X)[0] if frame is None else frame)
-
-    @property
-    def frame(self) -> pd.DataFrame | None:
-        return self.data if isinstance(self.data, pd.DataFrame) else None
-
-    @property
-    def table(self) -> Table:
-        """The frame, or a table of as many rows, by which to read and name other columns."""
-        if self.frame is not None:
-            return Table(self.frame)
-        n_rows = self.data.shape[0] if hasattr(self.data, "shape") else len(self.data)
-        return Table(np.empty((n_rows, 0)))
-
-    def read_by(self, formula: str | None) -> Any:
-        """The columns on the right of the formula, or without one everything."""
-        if formula is None or self.frame is None:
-            return self.data
-        from ..data.design.parsing import parse, variables_of
-
-        side = getattr(parsed := parse(formula, self.frame.columns), "rhs", parsed)
-        if isinstance(side, tuple):  # parts split by |, which the estimator will refuse
-            return self.data
-        return self.frame[variables_of(side, self.frame.columns)]
-
-    def take(self, rows: Positions) -> Any:
-        return self.data if len(rows) == len(self.table) else _safe_indexing(self.data, rows)
 
 
 def draw_calibration(

@@ -76,7 +76,7 @@ class Kernel(NamedTuple):
     def between(self, one: Embedding, other: Embedding) -> Floats:
         """The covariance of two sets of rows."""
         covariance = one.features @ other.features.T
-        for rows in blocks(*covariance.shape, least=16):
+        for rows in blocks(len(covariance), len(other.points), least=16):
             covariance[rows] += self._matern(cdist(one.points[rows], other.points))[1]
         return covariance
 
@@ -85,7 +85,7 @@ class Kernel(NamedTuple):
         variance, share = np.exp(2 * self.size), expit(self.smooth)
         norms = (rows.points**2).sum(axis=1)
         by_both, by_rough, d_points = 0.0, 0.0, np.empty_like(rows.points)
-        for part in blocks(*pull.shape, least=16):
+        for part in blocks(len(pull), len(pull), least=16):
             # Quicker than cdist, and its rounding could harm only a matrix that is factorised.
             squares = norms[part, None] + norms - 2 * rows.points[part] @ rows.points.T
             decay, matern = self._matern(distance := np.sqrt(np.abs(squares)))

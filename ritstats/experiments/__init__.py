@@ -1,14 +1,14 @@
 """The papers' experiments, on their data or on yours."""
 
-from .active import OTHER_SETS, PAPER_SETS, active_learning
-from .active_results import ActiveResults
-from .comparison import compare
-from .methods import PAPER_METHODS
-from .protocol import interval_targets
-from .protocol_results import IntervalResults
-from .published import paper_figures
+from .active_paper.protocol import OTHER_SETS, PAPER_SETS, active_learning
+from .active_paper.results import ActiveResults
+from .comparison.cross_validation import compare
+from .interval_paper.methods import PAPER_METHODS
+from .interval_paper.protocol import interval_targets
+from .interval_paper.published import paper_figures
+from .interval_paper.results import IntervalResults
+from .interval_paper.splits import PAPER_Q, paper_split
 from .runner import run_tasks
-from .splits import PAPER_Q, paper_split
 
 __all__ = [
     "OTHER_SETS",

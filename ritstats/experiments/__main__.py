@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from .page import write_page
-from .protocol import interval_targets
-from .protocol_results import IntervalResults
-from .splits import PAPER_Q
+from .interval_paper.page import write_page
+from .interval_paper.protocol import interval_targets
+from .interval_paper.results import IntervalResults
+from .interval_paper.splits import PAPER_Q
 
 FRACTIONS = (0.2, 0.4, 0.6, 0.8)
 

@@ -1,13 +1,11 @@
-"""Arguments that the experiments share: things given by name, and covariates of any kind."""
+"""Arguments that the experiments share: lists, and things given by name."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Positions
-from ..data.frames import as_frame
 from ..data.messages import check_choice, list_values
 
 
@@ -21,35 +19,6 @@ def named(given: Any, what: str, known: Any, look_up: Callable[[str], Any]) -> d
     if not given:
         raise ValueError(f"{what} is empty.")
     return dict(given)
-
-
-def as_rows(X: Any) -> Any:
-    """``X`` as a pandas object or an array, whatever its rows hold."""
-    if isinstance(X, pd.Series | np.ndarray):
-        return X
-    if hasattr(X, "toarray"):
-        raise TypeError("Sparse input is not supported. Convert it with X.toarray().")
-    if (frame := as_frame(X)) is not None:
-        return frame
-    if isinstance(X, list | tuple) and not _stacks(X):
-        return np.fromiter(X, dtype=object, count=len(X))
-    rows = np.asarray(X)
-    return np.array(X, dtype=object) if rows.dtype.kind == "U" else rows  # numbers stay numbers
-
-
-def _stacks(rows: Sequence[Any]) -> bool:
-    """Whether one array holds them unchanged. An image has its own size, pixel type and palette."""
-    if all(isinstance(row, np.ndarray) for row in rows):
-        return len({(row.shape, row.ndim > 1 and row.dtype.str) for row in rows}) <= 1
-    try:
-        return np.ndim(rows) <= 2
-    except ValueError:  # unequal lengths
-        return False
-
-
-def take(X: Any, rows: Positions) -> Any:
-    """Some rows of what ``as_rows`` returned, by position."""
-    return X[rows] if isinstance(X, np.ndarray) else X.iloc[rows]
 
 
 def listed(given: Any, what: str, distinct: bool = True) -> list[Any]:

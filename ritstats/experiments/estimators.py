@@ -1,35 +1,25 @@
 """Fit and query the user's estimators alike, whether ours, wrapped or from elsewhere."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils.validation import has_fit_parameter
 
 from ..arrays import Floats
 from ..base import IntervalRegressor
 from ..data.intervals import Intervals
 from ..data.messages import describe_rows
+from ..wrappers.pipelines import layers, unwrap
 
 # What a fit without an answer raises. Anything else is a fault of the setup, and stops the run.
 NO_ANSWER = (ValueError, ArithmeticError)
 
 
-def layers(model: Any) -> Iterator[tuple[str, Any]]:
-    """The model and those inside it, each with the prefix that its parameters take."""
-    prefix = ""
-    while model is not None:
-        yield prefix, model
-        if hasattr(model, "steps"):
-            prefix, model = f"{prefix}{model.steps[-1][0]}__", model.steps[-1][1]
-        else:
-            prefix, model = f"{prefix}estimator__", getattr(model, "estimator", None)
-
-
 def formula_of(model: Any) -> str | None:
-    """The formula of the model, or of the one that it wraps."""
-    return next(filter(None, (getattr(each, "formula", None) for _, each in layers(model))), None)
+    """The formula of the model, or of the one that it wraps, if that names the target."""
+    formulas = (getattr(each, "formula", None) for _, each in layers(model))
+    return next((each for each in formulas if each and not each.lstrip().startswith("~")), None)
 
 
 def drops_missing(model: Any) -> bool:
@@ -45,17 +35,6 @@ def check_estimator(name: Any, model: Any) -> None:
             f"The model {name!r} must be an estimator, such as rs.LinearRegressor() or "
             f'rs.LikelihoodRegressor("interval(lo, hi) ~ x"); got {model!r:.60}.'
         )
-
-
-def fit_keyword(model: Any, argument: str) -> str | None:
-    """The keyword by which ``model.fit`` hands ``argument`` on, or None if nothing takes it."""
-    prefix = ""
-    for _, each in layers(model):
-        if has_fit_parameter(each, argument):
-            return prefix + argument
-        if hasattr(each, "steps"):
-            prefix += f"{each.steps[-1][0]}__"
-    return None
 
 
 def fitted(model: Any, X: Any, target: Intervals, options: Mapping[str, Any]) -> Any:
@@ -90,13 +69,9 @@ def log_likelihoods(
     cannot be set against. "has_mass" marks those rows, and "opened" scores an exact value at one of
     the data's ``extremes`` as the half-line beyond it, to which every model gives a probability.
     """
-    while hasattr(fit, "steps") or hasattr(fit, "best_estimator_"):
-        if hasattr(fit, "steps"):
-            X, fit = fit[:-1].transform(X) if len(fit) > 1 else X, fit[-1]
-        else:
-            fit = fit.best_estimator_
-    if not hasattr(fit, "log_likelihood"):
+    if not hasattr((inner := unwrap(fit)).estimator, "log_likelihood"):
         return {}
+    X, fit = inner.transform(X), inner.estimator
     values = opened = fit.log_likelihood(X, target)
     least, most = (target.exact & (target.lower == end) for end in extremes)
     if (least | most).any():

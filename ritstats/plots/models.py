@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Floats
@@ -18,6 +16,7 @@ from ..data.design import Design
 from ..families import Family
 from ..prediction.quantities import Quantity
 from ..summary import wald_limits
+from ..wrappers.pipelines import Unwrapped, unwrap
 
 _MOST_CELLS = 4_000_000  # posterior draws times the probabilities that a plot needs
 _FEWEST_DRAWS = 20
@@ -28,21 +27,17 @@ class Model:
     """A fitted estimator, with the steps of a pipeline that come before it."""
 
     estimator: Any
-    steps: Any = None
+    steps: tuple[Any, ...] = ()
 
     @classmethod
     def read(cls, fit: Any) -> "Model":
         """Accept an estimator, a pipeline or a finished search."""
-        fit = fit.estimator if isinstance(fit, FrozenEstimator) else fit
-        fit = getattr(fit, "best_estimator_", fit)
         if isinstance(fit, type) or not (hasattr(fit, "fit") and hasattr(fit, "get_params")):
             raise TypeError(
                 f"The first argument must be a fitted estimator; got {type(fit).__name__}."
             )
-        if isinstance(fit, Pipeline):
-            return replace(cls.read(fit[-1]), steps=fit[:-1] if len(fit) > 1 else None)
-        check_is_fitted(fit)
-        return cls(fit)
+        check_is_fitted((inner := unwrap(fit)).estimator)
+        return cls(*inner)
 
     @property
     def kind(self) -> str:
@@ -74,7 +69,7 @@ class Model:
     def designs(self) -> list[Design]:
         """The designs that read the user's own columns."""
         recipe = self.inner.recipe
-        if recipe is None or self.steps is not None or self.inner.steps is not None:
+        if recipe is None or self.steps or self.inner.steps:
             return []
         return [recipe.design, *recipe.extra.values()]
 
@@ -129,7 +124,7 @@ class Model:
 
     def call(self, method: str, X: Any, *arguments: Any, **options: Any) -> Any:
         """A prediction method's result for the user's rows."""
-        X = X if self.steps is None else self.steps.transform(X)
+        X = Unwrapped(self.estimator, self.steps).transform(X)
         return getattr(self.estimator, method)(X, *arguments, **options)
 
     def predict(self, X: Any) -> Floats:

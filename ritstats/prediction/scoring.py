@@ -8,6 +8,7 @@ from ..data.design import Table
 from ..data.frames import as_frame
 from ..data.order import check_order
 from ..data.sample import read_weight
+from ..wrappers.pipelines import unwrap
 
 
 def log_likelihood_scorer(
@@ -27,10 +28,8 @@ def log_likelihood_scorer(
     """
     check_order({"X": X, "y": y, "sample_weight": sample_weight})
     frame = None if sample_weight is None else as_frame(X)
-    while hasattr(estimator, "steps"):
-        X = estimator[:-1].transform(X) if len(estimator) > 1 else X
-        estimator = estimator[-1]
-    values = estimator.log_likelihood(X, y)
+    inner = unwrap(estimator)
+    values = inner.estimator.log_likelihood(inner.transform(X), y)
     weight = np.ones(len(values))
     if sample_weight is not None:  # X may hold images or text, which only the estimator can read
         weight = read_weight(Table(values if frame is None else frame), sample_weight)

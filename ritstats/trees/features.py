@@ -92,12 +92,12 @@ def _round_within(number: float, error: float) -> str:
 def _factors(sample: Sample) -> Iterator[_Variable]:
     """The factors that enter the design as plain indicators."""
     design = sample.design
-    position = {name: j for j, name in enumerate(design.columns)}
-    for name, levels in design.levels.items():
-        columns = [
-            position.get(f"{name}[T.{level}]", position.get(f"{name}[{level}]", -1))
-            for level in levels
-        ]
-        if columns.count(-1) <= 1 and max(columns) >= 0:
-            ordered = name in sample.factors and bool(sample.factors[name].ordered)
-            yield _Variable(str(name), columns, tuple(map(str, levels)), ordered)
+    for term, places in design.columns_by_term().items():
+        if (coding := design.coding(term)) is None or not places:
+            continue
+        matrix = coding.to_numpy()
+        is_coded = matrix.any(axis=1)
+        if (~is_coded).sum() <= 1 and np.array_equal(matrix[is_coded], np.eye(len(places))):
+            columns = np.where(is_coded, np.array(places)[matrix.argmax(axis=1)], -1).tolist()
+            ordered = term in sample.factors and bool(sample.factors[term].ordered)
+            yield _Variable(term, columns, tuple(map(str, coding.index)), ordered)

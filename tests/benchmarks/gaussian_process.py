@@ -38,10 +38,14 @@ def covariance(kernel, inputs):
 
 
 @jax.jit
-def autodiff(kernel, inputs, pull):
-    """In one call, which flatters JAX: a fit needs the covariance before it knows the pull."""
-    value, backward = jax.vjp(lambda own: covariance(own, inputs), kernel)
-    return value, backward(pull / 2)[0]
+def forward(kernel, inputs):
+    """A fit needs the covariance before it knows the pull, so the two passes are separate."""
+    return jax.vjp(lambda own: covariance(own, inputs), kernel)
+
+
+@jax.jit
+def backward(pull_back, pull):
+    return pull_back(pull / 2)[0]
 
 
 def report(label, ours, theirs):
@@ -71,8 +75,8 @@ def gradients(n, p):
         return [kernel.between(rows, rows)[0], *kernel.gradient(inputs, rows, pull)]
 
     def theirs():
-        value, gradient = autodiff(kernel, inputs, pull)
-        return [np.asarray(value)[0], *gradient]
+        value, pull_back = forward(kernel, inputs)
+        return [np.asarray(value)[0], *backward(pull_back, pull)]
 
     report(f"Covariance and gradient, {n} rows by {p}", ours, theirs)
 

@@ -89,7 +89,7 @@ def test_propagation_finds_the_posterior_mean_of_wide_and_open_intervals(monkeyp
 
 
 def test_on_exact_rows_each_fold_is_ridge_regression_without_its_held_out_rows():
-    weight = np.arange(30) % 3 + 0.5
+    weight = np.arange(30) % 3 / 2 + 0.5
     folds = Folds.draw(read_sample(X, Y, sample_weight=weight), np.random.default_rng(0))
     arguments = X, NORMAL.bounds(Y, Y), weight
     coefficients, held_out = propagation.fit_features(*arguments, folds, 0.0, 30)

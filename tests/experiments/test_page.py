@@ -3,8 +3,9 @@ from unittest.mock import patch
 import pandas as pd
 import pytest
 
-from ritstats.experiments import IntervalResults, findings, paper_figures
+from ritstats.experiments import IntervalResults, paper_figures
 from ritstats.experiments import __main__ as command
+from ritstats.experiments.interval_paper import findings
 
 
 def echo(data=None):

@@ -12,7 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import ritstats as rs
-from ritstats.experiments import interval_targets, paper_figures, paper_split, protocol
+from ritstats.experiments import interval_targets, paper_figures, paper_split
+from ritstats.experiments.interval_paper import protocol
 
 rng = np.random.default_rng(0)
 X = rng.uniform(0, 10, size=(150, 2))

@@ -13,6 +13,7 @@ from ...data.design import Table
 from ...data.intervals import Intervals
 from ...data.messages import list_values
 from ...data.sample import read_sample
+from ...wrappers.pipelines import unwrap
 from ..features import as_matrix, index_of, read_table, standardized
 
 _TARGET = re.compile(r"\s*(?:interval\(\s*(\w+)\s*,\s*(\w+)\s*\)|(\w+))\s*~")
@@ -106,14 +107,15 @@ class PoolModel:
         """The features in which the model is linear, for every row, and its ridge penalty."""
         from sklearn.base import clone
         from sklearn.linear_model import Ridge
+        from sklearn.pipeline import make_pipeline
 
         n, last = len(self.index), self.estimator
         features, X = self.matrix, self.covariates(np.arange(n))
         if self.targets:
             frame = self._with_answers(X, Intervals(np.zeros(n), np.zeros(n)))
             features = read_sample(frame, formula=self.formula).X
-        elif len(getattr(last, "steps", ())) > 1:
-            features, last = clone(last[:-1]).fit_transform(X), last[-1]
+        elif (inner := unwrap(last)).steps:
+            features, last = clone(make_pipeline(*inner.steps)).fit_transform(X), inner.estimator
             features = as_matrix(read_table(getattr(features, "toarray", lambda: features)()))
         if isinstance(last, Ridge):
             return features, float(np.mean(last.alpha))

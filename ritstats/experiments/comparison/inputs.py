@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..base import IntervalRegressor
-from ..data.design import Table
-from ..data.frames import as_frame
-from ..data.intervals import Intervals
-from ..data.messages import describe_rows
-from ..data.order import check_order
-from ..data.sample import Sample, read_sample
-from ..data.target import as_intervals
-from ..sampling.bare_sample import read_bare_sample
-from ..sampling.folds import Units
-from ..sampling.repeats import number_rows
-from .arguments import as_rows
-from .estimators import drops_missing, formula_of, layers
+from ...data.design import Table
+from ...data.frames import as_frame
+from ...data.intervals import Intervals
+from ...data.messages import describe_rows
+from ...data.order import check_order
+from ...data.sample import Sample
+from ...data.target import as_intervals
+from ...sampling.folds import Units
+from ...sampling.repeats import number_rows
+from ...wrappers.inputs import as_rows, covariates_of, read_as_model, read_bare_sample
+from ...wrappers.pipelines import layers
+from ..estimators import drops_missing, formula_of
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def read_cases(data: Any, y: Any, models: Mapping[str, Any], options: Mapping[st
     if not len(kept):
         raise ValueError("No row is complete in the variables of every model.")
     sample = sample.take(kept)
-    covariates = [_covariates(model, inputs[name], ends) for name, model in models.items()]
+    covariates = [covariates_of(inputs[name], formula_of(model)) for name, model in models.items()]
     units = Units.of(sample, number_rows(*covariates)[sample.positions])
     return Cases(sample, units, inputs)
 
@@ -78,7 +77,7 @@ def _read_target(X: Any, y: Any, models: Mapping[str, Any]) -> tuple[Intervals, 
         columns += _copied_columns(X, y)
     for name, model in models.items():
         if formula := formula_of(model):
-            from ..data.design.formula_target import FormulaTarget
+            from ...data.design.formula_target import FormulaTarget
 
             frame = Table(X).need_frame(f"The formula of {name!r}")
             left = FormulaTarget(formula, frame)
@@ -107,7 +106,7 @@ def _shown(model: Any, X: Any, ends: list[Any], spent: list[str]) -> Any:
         return X
     if not (formula := formula_of(model)):
         return X.drop(columns=ends + spent, errors="ignore")
-    from ..data.design.formula import FormulaDesign
+    from ...data.design.formula import FormulaDesign
 
     every, meant = (
         FormulaDesign(formula, X, True, skip).variables for skip in (ends, ends + spent)
@@ -115,15 +114,6 @@ def _shown(model: Any, X: Any, ends: list[Any], spent: list[str]) -> Any:
     groups = [getattr(each, "group", None) for _, each in layers(model)]
     kept = meant + [group for group in groups if isinstance(group, str)]
     return X.drop(columns=[name for name in every if name not in kept])
-
-
-def _covariates(model: Any, X: Any, ends: list[Any]) -> Any:
-    """The part of ``X`` that the model reads."""
-    if not (formula := formula_of(model)):
-        return X
-    from ..data.design.formula import FormulaDesign
-
-    return X[FormulaDesign(formula, X, True, ends).variables]
 
 
 def _copied_columns(X: Any, y: Any) -> list[Any]:
@@ -136,22 +126,11 @@ def _copied_columns(X: Any, y: Any) -> list[Any]:
 
 def _complete_rows(name: str, model: Any, X: Any, target: Intervals) -> Any:
     """The rows that a model can use. Reading them all here lets an error name the user's rows."""
-    stack = [each for _, each in layers(model)]
-    inner = next((each for each in stack[::-1] if isinstance(each, IntervalRegressor)), None)
-    if inner is None or any(hasattr(each, "steps") for each in stack):
+    *_, (_, inner) = layers(model)
+    if any(hasattr(each, "steps") for _, each in layers(model)):
         return True
-    backbone = getattr(inner, "backbone", "mlp")
-    if not (backbone == "mlp" if isinstance(backbone, str) else type(backbone).__name__ == "MLP"):
-        return True  # it may read images or text
-    formula = formula_of(model)
     try:
-        sample = read_sample(
-            X,
-            None if formula else target,
-            formula=formula,
-            missing=inner.missing,
-            formulas={"scale": getattr(inner, "scale_formula", None)},
-        )
+        sample, _ = read_as_model(inner, X, None if formula_of(model) else target, {})
     except ValueError as error:
         raise ValueError(f"The model {name!r} cannot read the data. {error}") from None
-    return ~np.isnan(sample.spread(np.zeros(len(sample))))
+    return sample is None or ~np.isnan(sample.spread(np.zeros(len(sample))))

@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import losses
-from ..arrays import Floats
-from ..data.intervals import Intervals
-from ..data.messages import check_choice
-from ..data.sample import Sample
-from ..sampling.folds import Units, read_folds
-from . import estimators
-from .arguments import named, take
-from .cases import read_cases
-from .comparison_table import tabulate
-from .runner import Shared, run_tasks
+from ... import losses
+from ...arrays import Floats
+from ...data.intervals import Intervals
+from ...data.messages import check_choice
+from ...data.sample import Sample
+from ...sampling.folds import Units, read_folds
+from ...wrappers.inputs import take
+from ...wrappers.pipelines import fit_keyword, layers
+from .. import estimators
+from ..arguments import named
+from ..runner import Shared, run_tasks
+from .inputs import read_cases
+from .table import tabulate
 
 METRICS = ("lm_squared", "lm", "hit_rate", "log_likelihood")
 
@@ -177,15 +179,13 @@ def _fit_options(name: str, model: Any, sample: Sample, weight: Floats) -> dict[
     options: dict[str, Any] = {}
     rows = weight > 0
     if sample.weight is not None:
-        keyword = estimators.fit_keyword(model, "sample_weight")
-        if sample.weighting == "survey":
-            keyword = estimators.fit_keyword(model, "survey_weight") or keyword
-        if keyword is None:
+        kind = "survey_weight" if sample.weighting == "survey" else "sample_weight"
+        if (keyword := fit_keyword(model, kind)) is None:
             raise ValueError(f"The model {name!r} takes no weights. Leave it or them out.")
         options[keyword] = weight[rows]
     # A multilevel model has its own account of the clusters.
-    grouped = any(getattr(each, "group", None) is not None for _, each in estimators.layers(model))
-    keyword = None if grouped else estimators.fit_keyword(model, "cluster")
+    grouped = any(getattr(each, "group", None) is not None for _, each in layers(model))
+    keyword = None if grouped else fit_keyword(model, "cluster")
     if keyword and sample.cluster is not None:
         options[keyword] = sample.cluster[rows]
     return options

@@ -4,8 +4,8 @@ from typing import Any
 
 from sklearn.base import clone
 
-from ..base import IntervalRegressor
-from .estimators import layers
+from ...base import IntervalRegressor
+from ...wrappers.pipelines import layers
 
 SUPERVISED, AS_GIVEN = "supervised", "as_given"
 PAPER_METHODS = (
@@ -50,17 +50,17 @@ def candidates(model: Any, method: str, q: float) -> Candidates:
 def _paper_model(name: str, q: float) -> Candidates:
     """Each has the squared error as its loss, which is that of the supervised reference."""
     if name == "linear":
-        from ..linear.regressor import LinearRegressor
+        from ...linear.regressor import LinearRegressor
 
         return [("", LinearRegressor(loss="mid_mse"))]
     if name == "tree":
-        from ..trees.regressor import TreeRegressor
+        from ...trees.regressor import TreeRegressor
 
         options: dict[str, Any] = {"loss": "lm_squared", "n_jobs": 1, "random_state": None}
         margins = sorted({share * q for share in MARGIN_SHARES})
         return [(f"margin={each:g}", TreeRegressor(margin=each, **options)) for each in margins]
-    from ..deep.mlp import MLP
-    from ..deep.regressor import NeuralRegressor
+    from ...deep.mlp import MLP
+    from ...deep.regressor import NeuralRegressor
 
     options = {
         "backbone": MLP(widths=(20, 30, 10)),

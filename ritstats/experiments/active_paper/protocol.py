@@ -10,17 +10,17 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
-from .. import datasets
-from ..active import STRATEGIES, ActiveLearner
-from ..active.features import as_matrix, read_table, standardized
-from ..active.learning.model import PoolModel
-from ..arrays import Floats, Positions
-from ..data.frames import as_floats
-from ..data.intervals import Intervals
-from ..data.messages import check_number, read_count
-from .active_results import ActiveResults
-from .arguments import named
-from .runner import run_tasks
+from ... import datasets
+from ...active import STRATEGIES, ActiveLearner
+from ...active.features import as_matrix, read_table, standardized
+from ...active.learning.model import PoolModel
+from ...arrays import Floats, Positions
+from ...data.frames import as_floats
+from ...data.intervals import Intervals
+from ...data.messages import check_number, read_count
+from ..arguments import named
+from ..runner import run_tasks
+from .results import ActiveResults
 
 PAPER_SETS = ("housing", "concrete", "yacht", "pm10", "redwine", "whitewine")
 OTHER_SETS = ("abalone", "airfoil", "auto_mpg", "power_plant")

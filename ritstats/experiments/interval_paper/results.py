@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from ..data.messages import check_choice, list_values
-from .arguments import having
+from ...data.messages import check_choice, list_values
+from ..arguments import having
 from .published import paper_figures
 
 METRICS = ("mse", "mae", "pearson", "gm")
@@ -82,7 +82,7 @@ class IntervalResults:
 
         Choose the ``data``, ``model``, ``intervals`` and ``q``; by default the first that ran.
         """
-        from ..plots import learning_curves
+        from ...plots import learning_curves
 
         return learning_curves(self, metric=metric, ax=ax, **only)
 

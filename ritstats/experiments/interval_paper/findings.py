@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .methods import MODEL_METHODS, PAPER_METHODS, SUPERVISED
-from .protocol_results import IntervalResults
+from .results import IntervalResults
 
 KINDS = ("plain", "clipped")
 SOURCES = ("paper", *KINDS)

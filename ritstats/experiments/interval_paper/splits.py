@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import datasets, simulate
-from ..arrays import Floats, Positions
-from ..data.frames import as_floats, as_frame
-from ..data.intervals import Intervals
-from ..data.messages import check_number, describe_rows, read_count
-from ..data.order import check_order
-from .arguments import as_rows, take
+from ... import datasets, simulate
+from ...arrays import Floats, Positions
+from ...data.frames import as_floats, as_frame
+from ...data.intervals import Intervals
+from ...data.messages import check_number, describe_rows, read_count
+from ...data.order import check_order
+from ...wrappers.inputs import as_rows, take
 
 PAPER_Q = {
     "abalone": (30, 40),

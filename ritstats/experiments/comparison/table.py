@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import FitFailedWarning
 
-from ..arrays import Floats
-from ..sampling.folds import Units
+from ...arrays import Floats
+from ...sampling.folds import Units
 
 _COLUMNS = [
     *("metric", "model", "estimate", "std_error", "reference", "difference"),

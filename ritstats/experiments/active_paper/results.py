@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from ..data.messages import list_values
-from .arguments import having
+from ...data.messages import list_values
+from ..arguments import having
 
 _BASELINES = ("random", "greedy", "qbc", "emcm")
 _PLACES = ("first", "second", "other")

@@ -11,14 +11,14 @@ import pandas as pd
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.validation import has_fit_parameter
 
-from .. import datasets, losses, metrics, simulate
-from ..data.messages import check_choice, check_number, list_values, read_count
-from . import estimators
-from .arguments import listed, named
+from ... import datasets, losses, metrics, simulate
+from ...data.messages import check_choice, check_number, list_values, read_count
+from .. import estimators
+from ..arguments import listed, named
+from ..runner import Shared, run_tasks
 from .methods import AS_GIVEN, MODEL_METHODS, SUPERVISED, Candidates, candidates, seeded, takes_loss
-from .protocol_results import METRICS, IntervalResults
 from .published import paper_figures
-from .runner import Shared, run_tasks
+from .results import METRICS, IntervalResults
 from .splits import PAPER_Q, Part, Split, paper_split, read_labelled
 
 _MEASURES = (metrics.mse, metrics.mae, metrics.pearson, metrics.geometric_mean)

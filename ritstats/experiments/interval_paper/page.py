@@ -10,7 +10,7 @@ import pandas as pd
 from . import findings
 from .findings import NEAR, SOURCES
 from .methods import HUBER_DELTAS, LEARNING_RATES, PAPER_METHODS, PATIENCE, SUPERVISED
-from .protocol_results import METRICS, IntervalResults
+from .results import METRICS, IntervalResults
 
 FIGURE = "figures/paper-figure-2.png"
 

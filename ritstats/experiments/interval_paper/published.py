@@ -4,7 +4,7 @@ from importlib.resources import files
 
 import pandas as pd
 
-from ..data.messages import list_values
+from ...data.messages import list_values
 
 
 def paper_figures(table: int | None = None) -> pd.DataFrame:

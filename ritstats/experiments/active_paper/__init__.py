@@ -1,0 +1,1 @@
+"""The experiments of "A Graph-Based Approach for Active Learning in Regression"."""

@@ -1,0 +1,1 @@
+"""Cross-validated comparisons of models, on intervals alone."""

@@ -1,0 +1,1 @@
+"""The experiments of "Weakly Supervised Regression with Interval Targets"."""
