@@ -1,7 +1,7 @@
 """The report of a fit, for terminals and notebooks."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -9,30 +9,83 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+_LONG_TERM = 30  # coefficients
+
+
+@dataclass(frozen=True)
+class FoldedTerm:
+    """A term whose ``rows`` of the table print as one line, with the test that all are zero."""
+
+    name: str
+    rows: Sequence[int]
+    test: str = ""
+
+
+def fold_long_terms(
+    design: Any,
+    test: Callable[[list[int]], str] = lambda rows: "",
+    start: int = 0,
+    prefix: str = "",
+) -> list[FoldedTerm]:
+    """The design's terms of many coefficients, for ``Summary.folded``.
+
+    Its coefficients, with any intercept first, begin at the row ``start`` of the table. ``test``
+    takes a term's rows, and returns their ``joint_test`` or, where there is none, "".
+    """
+    folded = []
+    for term, columns in design.columns_by_term().items():
+        if len(columns) >= _LONG_TERM:
+            rows = [start + design.intercept + j for j in columns]
+            folded.append(FoldedTerm(prefix + term, rows, test(rows)))
+    return folded
+
+
+def joint_test(chi_squared: float, n_tested: int, df: float = np.inf) -> str:
+    """A joint test in words: chi-squared or, with finite residual degrees of freedom, F."""
+    from scipy.special import chdtrc, fdtrc
+
+    if not np.isfinite(chi_squared):
+        return ""
+    if np.isinf(df):
+        name, value, p = f"chi2({n_tested})", chi_squared, chdtrc(n_tested, chi_squared)
+    else:
+        value = chi_squared / n_tested
+        name, p = f"F({n_tested}, {df:.0f})", fdtrc(n_tested, df, value)
+    return f"{name} = {value:.2f}, p {'< 0.001' if p < 0.001 else f'= {p:.3f}'}"
+
 
 @dataclass(frozen=True, repr=False)
 class Summary:
     """A title, facts about the fit, a table with one row a term, and notes.
 
-    ``summary.table`` is a data frame with the numbers at full precision.
+    ``summary.table`` is a data frame with the numbers at full precision. It has every level of
+    a long factor, which prints as one line.
     """
 
     title: str
     facts: Mapping[str, str]
     table: pd.DataFrame
     notes: Sequence[str] = ()
+    folded: Sequence[FoldedTerm] = ()
 
     def _cells(self) -> list[list[str]]:
-        header = ["", *map(str, self.table.columns)]
-        body = [
-            [str(term), *(_format(v, name) for v, name in zip(row, header[1:], strict=True))]
-            for term, *row in self.table.itertuples(name=None)
-        ]
-        return [header, *body]
+        """The header and the lines. A folded term's line has one wide cell after its name."""
+        header, lines = ["", *map(str, self.table.columns)], {}
+        shown = np.ones(len(self.table), dtype=bool)
+        for term in self.folded:
+            shown[list(term.rows)] = False
+            text = f"{len(term.rows):,} coefficients, in .table"
+            lines[term.rows[0]] = [term.name, f"{text}; {term.test}" if term.test else text]
+        rows = self.table[shown].itertuples(name=None)
+        for place, (name, *row) in zip(np.flatnonzero(shown).tolist(), rows, strict=True):
+            lines[place] = [str(name), *map(_format, row, header[1:])]
+        return [header, *(lines[place] for place in sorted(lines))]
 
     def __repr__(self) -> str:
         cells = self._cells()
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        full = [row for row in cells if len(row) == len(cells[0])]
+        widths = [max(map(len, column)) for column in zip(*full, strict=True)]
+        widths[0] = max(len(row[0]) for row in cells)
         rows = [
             "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
             for row in cells
@@ -51,10 +104,10 @@ class Summary:
             for name, value in self.facts.items()
         )
         heads = "".join(f"<th>{cell}</th>" for cell in header)
-        rows = "".join(
-            f"<tr><th{left}>{term}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
-            for term, *cells in body
-        )
+        rows = ""
+        for term, *cells in body:
+            wide = f' colspan="{len(header) - 1}"{left}' if len(cells) < len(header) - 1 else ""
+            rows += f"<tr><th{left}>{term}</th>{''.join(f'<td{wide}>{c}</td>' for c in cells)}</tr>"
         notes = "".join(f"<p>{_as_html(note)}</p>" for note in self.notes)
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{_as_html(self.title)}</b></p>'

@@ -17,7 +17,7 @@ from .models import Model
 from .observed import Observed
 
 _POINTS = 200
-_MOST_CURVES = 7
+MOST_CURVES = 7
 _MOST_NAMED = 4
 
 
@@ -141,7 +141,7 @@ def _levels(rows: Observed, name: Any) -> Any:
         if len(distinct := np.unique(column[known])) <= 4:
             return distinct
         return np.unique(weighted_quantiles(column[known], rows.weight[known], [0.1, 0.5, 0.9]))
-    if len(levels := column.remove_unused_categories().categories) > _MOST_CURVES:
+    if len(levels := column.remove_unused_categories().categories) > MOST_CURVES:
         raise ValueError(
             f"{name!r} has {len(levels):,} levels, too many for a curve each. Choose some, as in "
             f"at={{{name!r}: {list(levels[:2])}}}."

@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from sklearn.utils import _safe_indexing
 
 from ..arrays import Floats
+from ..data.design.formula import FormulaDesign
 from ..survival.turnbull import Turnbull, turnbull
 from .canvas import (
     GREY,
@@ -20,7 +22,9 @@ from .canvas import (
     plain,
     series_style,
     set_scale,
+    short,
 )
+from .grid import MOST_CURVES
 from .marks import arrowheads, evenly_spaced, fit_limits
 from .models import Model, read_models
 from .observed import Observed, evenly_by_weight, read_observed
@@ -50,7 +54,8 @@ def distribution(
     Parameters
     ----------
     fit : probabilistic estimator, list or dict of them, formula, or None
-        A formula or None draws Turnbull's estimate alone.
+        A formula or None draws Turnbull's estimate alone: with ``"interval(lo, hi) ~ arm"``, one
+        for each arm.
     X, y, log, sample_weight, survey_weight, ax
         As for :func:`intervals`.
     survival : bool
@@ -74,11 +79,19 @@ def distribution(
     log = bool(models) and all(model.log for model in models.values()) if log is None else log
     if log:
         rows.check_log_axis()
-    estimate = turnbull(rows.target, rows.weight)
+    names = FormulaDesign(formula, rows.X, True).variables if formula else []
+    for name in names:
+        rows = rows.having(name)
+    estimates = {
+        label: turnbull(rows.target[group], rows.weight[group])
+        for label, group in _groups(rows, names).items()
+    }
 
     ax = get_axes(ax)
     set_scale(ax, "x", log)
-    _draw_turnbull(ax, estimate, survival)
+    far = fit_limits(ax, [end for e in estimates.values() for end in (e.lower, e.upper)], "x")
+    for j, (label, estimate) in enumerate(estimates.items()):
+        _draw_turnbull(ax, estimate, survival, far, plain(label), series_style(j) if names else {})
     grid = evenly_spaced(np.array(ax.get_xlim()), log, _POINTS)
     for name, model in models.items():
         cdf = _average_cdf(model, rows, grid)
@@ -90,7 +103,26 @@ def distribution(
     return ax
 
 
-def _draw_turnbull(ax: Axes, estimate: Turnbull, survival: bool) -> None:
+def _groups(rows: Observed, names: list[str]) -> dict[str, Any]:
+    """The rows of each combination of these columns' values, by its label in the legend."""
+    if not names:
+        return {"Turnbull's estimate": slice(None)}
+    frame = pd.DataFrame({name: rows.column(name) for name in names})
+    groups = frame.groupby(names, observed=True)
+    if groups.ngroups > MOST_CURVES:
+        raise ValueError(
+            f"The right of the formula makes {groups.ngroups:,} groups, too many for a curve each "
+            f"(the limit is {MOST_CURVES}). Merge some, or write ~ 1 for all rows together."
+        )
+    return {
+        ", ".join(map("{} = {}".format, names, map(short, values))): part.index.to_numpy()
+        for values, part in groups
+    }
+
+
+def _draw_turnbull(
+    ax: Axes, estimate: Turnbull, survival: bool, far: Any, label: str, series: Style
+) -> None:
     lower, upper, after = estimate.lower, estimate.upper, np.cumsum(estimate.probability)
     if ax.get_xscale() == "log":
         lower = np.where(lower > 0, lower, -np.inf)
@@ -101,19 +133,19 @@ def _draw_turnbull(ax: Axes, estimate: Turnbull, survival: bool) -> None:
         lower, upper, after = lower[np.append(0, last[:-1] + 1)], upper[last], after[last]
     before = np.append(0, after[:-1])
     before, after = (1 - before, 1 - after) if survival else (before, after)
-    far = fit_limits(ax, [lower, upper], "x")
     x = np.clip(np.column_stack([lower, lower, upper, upper]), *far).ravel()
     late = np.column_stack([before, before, before, after]).ravel()
     early = np.column_stack([before, after, after, after]).ravel()
-    style: Style = {"facecolor": (GREY, 0.22), "edgecolor": INK, "linewidth": 0.7}
-    ax.fill_between(x, late, early, label="Turnbull's estimate", gid="turnbull", **style)
-    for rows, high, colour, marker, label in [
+    style: Style = {"facecolor": (series.get("color", GREY), 0.22), "linewidth": 0.7}
+    style |= {"edgecolor": series.get("color", INK), "linestyle": series.get("linestyle", "-")}
+    ax.fill_between(x, late, early, label=label, gid="turnbull", **style)
+    for rows, high, colour, marker, side in [
         (upper == np.inf, True, ORANGE, ">", "open above"),
         (lower == -np.inf, False, PINK, "<", "open below"),
     ]:
         if rows.any():
             arrowheads(ax, (before + after)[rows] / 2, high, "x", color=colour, s=90)
-            ax.plot([], [], marker, color=colour, markersize=5, label=label)
+            ax.plot([], [], marker, color=colour, markersize=5, label=side)
 
 
 def _average_cdf(model: Model, rows: Observed, grid: Floats) -> Floats:

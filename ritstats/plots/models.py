@@ -57,6 +57,10 @@ class Model:
         return getattr(self.estimator, "_recipe", None)
 
     @property
+    def had_weights(self) -> bool:
+        return "Weights" in getattr(self.inner.estimator, "data_facts_", {})
+
+    @property
     def is_conformal(self) -> bool:
         return hasattr(self.estimator, "calibration_rows_")
 

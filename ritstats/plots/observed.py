@@ -16,6 +16,7 @@ from ..data.intervals import Intervals
 from ..data.order import check_order
 from ..data.sample import read_weight
 from ..data.target import as_intervals
+from ..data.weights import why_not_frequencies
 from .models import Model
 from .naming import outcome_name
 
@@ -152,11 +153,16 @@ def read_observed(
     if len(target) != len(X):
         raise ValueError(f"y has {len(target):,} rows, but X has {len(X):,}.")
     weight = _read_weight(models, table, sample_weight, survey_weight)
-    counts = survey_weight is None and not np.any(np.nan_to_num(weight) % 1)
     outcome = outcome_name(readers[0] if y is None and readers else y)
-    rows = Observed(X, target, weight, counts, outcome)
+    rows = Observed(X, target, weight, False, outcome)
     rows = rows if (weight != 0).all() else rows.take(np.flatnonzero(weight != 0))
-    return rows.without(rows.target.missing | np.isnan(rows.weight))
+    rows = rows.without(rows.target.missing | np.isnan(rows.weight))
+    if survey_weight is not None:
+        return rows
+    used = {name for model in models for design in model.designs for name in design.variables}
+    covariates = (rows.column(name) for name in rows.names if name in used)
+    reason = why_not_frequencies(rows.weight, sample_weight, covariates, rows.target)
+    return replace(rows, counts=not reason)
 
 
 def _as_rows(X: Any) -> Any:
@@ -185,11 +191,9 @@ def _read_weight(models: Collection[Model], table: Table, counts: Any, survey: A
         return read_weight(table, survey, "survey_weight")
     if counts is not None:
         return read_weight(table, counts)
-    for model in models:
-        if kind := getattr(model.inner.estimator, "data_facts_", {}).get("Weights"):
-            name = "survey_weight" if kind == "survey" else "sample_weight"
-            raise ValueError(
-                f"The fit had weights, so the plot needs them too. Pass {name}= as you did to fit, "
-                f"or {name}=1 if these rows have none."
-            )
+    if any(model.had_weights for model in models):
+        raise ValueError(
+            "The fit had weights, so the plot needs them too. Pass sample_weight= or "
+            "survey_weight= as you did to fit, or survey_weight=1 if these rows have none."
+        )
     return np.ones(len(table))

@@ -6,7 +6,7 @@ from scipy import stats
 
 import ritstats as rs
 
-from .drawn import FORMULA, band, curve, marks, note, points, segments
+from .drawn import FORMULA, band, curve, legend, marks, note, points, segments
 
 
 def trend(ax):
@@ -171,3 +171,15 @@ def test_a_point_model_has_no_quantiles(anes, linear):
             plot(linear, anes)
     with pytest.raises(ValueError, match="Use kind='interval'"):
         rs.plots.residuals(linear, anes, kind="quantile")
+
+
+def test_a_formula_draws_turnbulls_estimate_for_each_arm():
+    rows = pd.DataFrame({"lo": [0, 1, 1, 2, 5], "arm": ["b", "a", "b", "a", None]})
+    ax = rs.plots.distribution("interval(lo, lo + 1) ~ arm", rows)
+    assert legend(ax) == ["arm = a", "arm = b"]
+    corners = [{*map(tuple, box.get_paths()[0].vertices)} for box in ax.collections]
+    assert {(1, 0), (2, 0.5), (3, 1)} <= corners[0]
+    assert {(0, 0), (1, 0.5), (2, 1)} <= corners[1]
+    assert legend(rs.plots.distribution("lo ~ 1", rows)) == ["Turnbull's estimate"]
+    with pytest.raises(ValueError, match=r"9 groups.*~ 1"):
+        rs.plots.distribution("y ~ x", {"y": range(9), "x": range(9)})
