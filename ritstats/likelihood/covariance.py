@@ -11,12 +11,12 @@ from ..arrays import Floats, Mask
 from ..data.messages import check_choice, list_values
 from ..data.sample import Sample
 from ..numerics.basis import Basis
-from ..numerics.sandwich import lone_directions, rests_on, score_variance
+from ..numerics.sandwich import LoneDirections, score_variance
 from .estimate import Estimate, constant_basis
 
 _SYNONYMS = {"model": "nonrobust", "robust": "HC1", "cluster": "HC1"}
 # For the location and a modelled scale: its part of theta, and what one cluster alone informs.
-_Lone = list[tuple[slice, Floats]]
+_Lone = list[tuple[slice, LoneDirections]]
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,9 @@ def _find_lone(estimate: Estimate) -> _Lone:
         return []
     objective, k = estimate.objective, estimate.objective.n_location
     parts = ((objective.location, slice(k)), (objective.scale, slice(k, None)))
-    return [(part, lone_directions(basis, cluster)) for basis, part in parts if basis is not None]
+    return [
+        (part, LoneDirections.find(basis, cluster)) for basis, part in parts if basis is not None
+    ]
 
 
 def _on_one_cluster(estimate: Estimate, lone: _Lone, gradients: Floats) -> Mask:
@@ -196,7 +198,7 @@ def _on_one_cluster(estimate: Estimate, lone: _Lone, gradients: Floats) -> Mask:
     squares = gradients**2 / np.diag(estimate.information)
     for part, directions in lone:
         matters = squares[:, part].sum(axis=1) > 1e-2 * squares.sum(axis=1)
-        found |= matters & rests_on(gradients[:, part], directions)
+        found |= matters & directions.carry(gradients[:, part])
     return found
 
 

@@ -196,6 +196,13 @@ class Covariance:
         shared = row_products(reduced, reduced @ self.core)
         return shared + row_products(gradients, gradients @ self.own)
 
+    def take(self, positions: Any) -> Floats:
+        """Some of the rows and the same columns, as an array."""
+        if self.loadings is None:
+            return self.core[positions][:, positions]
+        loadings = self.loadings[positions]
+        return loadings @ self.core @ loadings.T + self.own[positions][:, positions].toarray()
+
     def __matmul__(self, right: Floats) -> Floats:
         if self.loadings is None:
             return self.core @ right

@@ -5,9 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+from ritstats.data.sample import read_sample
 from ritstats.numerics.arrow import as_dense
 from ritstats.numerics.basis import RankError
 from ritstats.numerics.matrix import Indicators, Matrix
+from ritstats.numerics.sandwich import rests_on_one_unit, score_variance
 from ritstats.numerics.terms import Terms
 
 NAMES = [f"c{j}" for j in range(14)]
@@ -77,3 +79,17 @@ def test_a_column_that_is_constant_in_each_level_is_named_first():
         Terms(X, None, True, NAMES)
     with pytest.raises(RankError, match="'c3' is constant"):
         Terms(X[X.blocks[0].codes != 2], None, True, NAMES)
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_sparse_scores_give_the_dense_sandwich_and_lone_clusters(clustered):
+    X, rng = example()
+    cluster = np.where(X.blocks[0].codes == 3, 0, rng.integers(1, 30, 200))
+    labels, weight = {"cluster": cluster if clustered else None}, rng.uniform(1, 2, 200)
+    sample = read_sample(X.toarray(), np.zeros(200), survey_weight=weight, labels=labels)
+    slope, found = rng.normal(size=200), []
+    for terms in (Terms(each, sample.weight, True, NAMES) for each in (X, X.toarray())):
+        middle = score_variance(sample, [(terms, slope)]).matrix
+        found.append(terms.gram(sample.weight).inverse().sandwich(middle).of(terms.transform))
+        assert np.flatnonzero(rests_on_one_unit(terms, cluster)).tolist() == [5]
+    assert_allclose(*found, atol=1e-12)
