@@ -162,6 +162,10 @@ class Backbone(ABC):
     #: Whether X is a table. ``Items`` then holds one float32 matrix of standardised covariates.
     tabular: ClassVar[bool] = False
 
+    def find_ids(self, table: np.ndarray) -> tuple[int, ...]:
+        """The columns of a table that the network reads as ids, and that are not standardised."""
+        return ()
+
     def learn(self, items: Items) -> Self:
         """A copy, by ``dataclasses.replace``, with whatever is fixed by the training inputs."""
         return self

@@ -10,8 +10,6 @@ import jax
 import numpy as np
 
 from ..arrays import Floats, Positions
-from ..data.sample import Sample
-from ..sampling.folds import Units
 from ..threads import thread_pool
 from .backbone import PyTree, Source
 from .steps import batch_limits
@@ -28,21 +26,6 @@ class Split:
 
     train: Floats
     validation: Floats
-
-
-def draw_splits(
-    sample: Sample, fraction: float, n_models: int, generator: np.random.Generator
-) -> list[Split]:
-    """Hold rows out, other ones for each model. Clusters stay whole; a table's counts do not."""
-    weight = sample.row_weights
-    if not fraction:
-        return [Split(weight, np.zeros_like(weight))] * n_models
-    units = Units.of(sample)
-    units.require_two(
-        "Early stopping holds some data out", "Pass validation_fraction=0 to train on all."
-    )
-    held = units.weigh(units.hold_outs(fraction, n_models, generator))
-    return [Split(weight - each, each) for each in held]
 
 
 def power_of_two(least: int) -> int:

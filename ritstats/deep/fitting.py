@@ -9,13 +9,17 @@ import pandas as pd
 
 from ..data.sample import Sample
 from ..families.standard import ExtremeValue
+from ..prediction.log_choice import choose_y_or_log_y
 from ..prediction.outcome import Outcome, read_outcome
+from ..sampling.folds import Units
+from . import version_1
 from .backbone import Backbone, Defaults, Items
-from .batches import JoinedSource, Split, describe_row, draw_splits
+from .batches import JoinedSource, Split, describe_row
 from .devices import Placement
 from .level import about_best_constant, levelled
 from .networks import Networks, Scaler
 from .objective import Objective, as_targets, log_scale, points_of
+from .resuming import Checkpoint, identify
 from .settings import read_checkpoint, read_dtype, read_family, read_plan
 from .training import Job, Member, Trained, train
 
@@ -24,6 +28,11 @@ _BLOWN_UP = 100
 _OUT_OF_REACH = 30  # scales
 _SCALE_PRIOR_ROWS = 300  # the weight, in rows, of the pull of all scales towards a common one
 _MOST_WIDENING = 5.0
+# A network's m held-out rows chose its epoch and its scale, so new rows lie farther from it than
+# they do: in simulations, by a factor of about 1 + 1.2 / m.
+_OPTIMISM = 1.2
+_MOST_BRACKETS = 50
+_LEAST_LOG_SPREAD = 0.1  # below this the logarithm is almost linear, and would only change the units
 
 
 @dataclass(frozen=True)
@@ -36,41 +45,48 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Fit:
-    """What training leaves. ``facts`` go into the summary."""
+    """What training leaves.
+
+    ``facts`` go into the summary. ``error_factor`` turns the standard deviation of the networks'
+    predictions into the standard error of their mean.
+    """
 
     networks: Networks
     outcome: Outcome
     history: pd.DataFrame
     models: pd.DataFrame
     facts: dict[str, str]
+    error_factor: float = 1.0
 
 
 def fit_networks(
     model: Any, backbone: Backbone, training: Labelled, validation: Labelled | None
 ) -> Fit:
     """Train as the arguments of ``model``, a ``NeuralRegressor``, say."""
-    family = read_family(model)
-    objective = Objective.of(model.loss, family)
+    objective = Objective.of(model.loss, read_family(model))
     sample, items = points_of(training.sample, model.loss), training.items
     threshold = model.huber_delta if model.loss.endswith("huber") else model.margin
-    outcome = _read_outcome(sample, objective, model.bounds, threshold)
     placement = Placement.read(model.devices)
     dtype = read_dtype(model.compute_dtype, backbone, placement)
-    checkpoint = read_checkpoint(model)
+    checkpoint = Checkpoint(path) if (path := read_checkpoint(model)) else None
+    is_version_1 = checkpoint is not None and checkpoint.version == 1
+    may_log = not is_version_1 and _may_take_logs(model, sample, validation)
+    outcome = _read_outcome(sample, objective, model.bounds, threshold, may_log)
 
     columns = None
     if items.columns[0] is sample.X:
-        columns = Scaler.learn(sample.X, sample.weight)
-        items = Items([columns(sample.X)], items.name_rows)
+        columns = Scaler.learn(sample.X, sample.weight, backbone.find_ids(sample.X))
+        items = Items([columns(sample.X, items.name_rows)], items.name_rows)
     backbone = backbone.learn(items)
     plan, rates = read_plan(model, backbone.defaults(len(sample)))
     generator = np.random.default_rng(model.random_state)
-    splits = _splits(sample, validation, plan, generator)
+    source = backbone.read(items)  # before any download, so that bad input fails at once
+    units = Units.of(training.sample, *(items.columns if columns is None else ()))
+    splits = _splits(sample, units, validation, plan, generator, is_version_1)
     validates = bool(splits[0].validation.any())
     _refuse_idle_arguments(model, sample, validation, validates, len(rates))
 
     size = min(plan.batch_size, _ENCODER_BATCH) if placement.on_cpu else plan.batch_size
-    source = backbone.read(items)  # before any download, so that bad input fails at once
     with placement.as_default():
         encoder = jax.device_get(backbone.encoder())
     networks = Networks(backbone, dtype, size, placement.on_cpu, columns, encoder)
@@ -86,6 +102,7 @@ def fit_networks(
     members = [
         Member(s, rate, split) for rate in rates for s, split in zip(seeds, splits, strict=True)
     ]
+    n_observations = units.merged_weight().sum()
     job = Job(
         backbone,
         source,
@@ -98,21 +115,31 @@ def fit_networks(
         vectorize=model.vectorize,
         n_jobs=model.n_jobs,
         checkpoint=checkpoint,
-        scale_penalty=_SCALE_PRIOR_ROWS / sample.n_observations,
+        scale_penalty=_SCALE_PRIOR_ROWS / n_observations,
         most_widening=_MOST_WIDENING,
     )
+    if checkpoint is not None and is_version_1:
+        checkpoint.claim(version_1.identify(job, members))
+    elif checkpoint is not None:
+        parts = [training] if validation is None else [training, validation]
+        inputs = (backbone.read(p.items) if columns is None else p.sample.X for p in parts)
+        ends = (np.asarray(part.sample.target) for part in parts)
+        checkpoint.claim(identify(model, job, members, outcome, inputs, ends, encoder))
     trained = train(job, members)
 
     unit = outcome.spread**objective.degree
     models = _describe_models(trained, members, unit)
     used = [each for each, chosen in zip(trained, models["used"], strict=True) if chosen]
+    held_share = plan.validation_fraction if validation is None else 0.0
+    n_held = held_share * n_observations if validation is None else validation.sample.n_observations
+    optimism = np.log1p(_OPTIMISM / max(n_held, 1)) if validates and objective.has_scale else 0.0
     networks = replace(
         networks,
         members=[(each.network, each.state) for each in used],
-        widening=[each.widening for each in used],
+        widening=[each.widening + optimism for each in used],
         example=describe_row(source),
     )
-    if isinstance(family.standard, ExtremeValue):
+    if isinstance(objective.family.standard, ExtremeValue):
         outputs = networks.outputs_of(own, items.name_rows)
         _refuse_outliers(outputs, targets[: len(sample)], sample, outcome)
     _refuse_blown_up(used, targets, models["learning_rate"][models["used"]].iloc[0])
@@ -120,12 +147,33 @@ def fit_networks(
         fitted = networks.outputs_of(own, items.name_rows)[..., 0].mean(axis=0)
         outcome = levelled(outcome, sample, objective.loss, threshold, fitted)
     facts = _describe_training(job, validation, validates) | outcome.describe_range()
-    return Fit(networks, outcome, _history(trained, unit), models, facts)
+    error_factor = _jackknife_factor(held_share, len(used))
+    return Fit(networks, outcome, _history(trained, unit), models, facts, error_factor)
 
 
-def _read_outcome(sample: Sample, objective: Objective, bounds: Any, threshold: float) -> Outcome:
+def _may_take_logs(model: Any, sample: Sample, validation: Labelled | None) -> bool:
+    """Whether the fit chooses between y and log y.
+
+    The LM loss has the same best prediction on both scales. It needs the choice only on fixed
+    brackets, where on y it has little reason to keep the first bracket's rows above 0.
+    """
+    if model.family != "auto" or (validation and (validation.sample.target.upper <= 0).any()):
+        return False
+    if model.loss != "lm" or model.margin:
+        return model.loss == "likelihood"
+    lower, upper = sample.target.lower, sample.target.upper
+    most = min(_MOST_BRACKETS, sample.n_observations / 5)
+    return bool((lower < upper).all() and len(pd.unique(lower)) <= most)
+
+
+def _read_outcome(
+    sample: Sample, objective: Objective, bounds: Any, threshold: float, may_log: bool
+) -> Outcome:
     bounds = (-np.inf, np.inf) if bounds is None else bounds
     outcome = read_outcome(sample, objective.family, bounds)
+    if may_log:  # a network's scale varies by row, so log y does no harm if only X is skewed
+        chosen = choose_y_or_log_y(sample, outcome)
+        outcome = chosen if chosen.spread > _LEAST_LOG_SPREAD else outcome
     if objective.degree == 2:
         outcome = about_best_constant(outcome, sample, objective.loss, threshold)
     if objective.has_scale:
@@ -135,12 +183,31 @@ def _read_outcome(sample: Sample, objective: Objective, bounds: Any, threshold: 
 
 
 def _splits(
-    sample: Sample, validation: Labelled | None, plan: Defaults, generator: np.random.Generator
+    sample: Sample,
+    units: Units,
+    validation: Labelled | None,
+    plan: Defaults,
+    generator: np.random.Generator,
+    is_version_1: bool,
 ) -> list[Split]:
-    if validation is None:
-        return draw_splits(sample, plan.validation_fraction, plan.n_models, generator)
-    own, held = sample.row_weights, validation.sample.row_weights
-    return [Split(np.pad(own, (0, len(held))), np.pad(held, (len(own), 0)))] * plan.n_models
+    own, fraction, n_models = sample.row_weights, plan.validation_fraction, plan.n_models
+    if validation is not None:
+        given = validation.sample.row_weights
+        return [Split(np.pad(own, (0, len(given))), np.pad(given, (len(own), 0)))] * n_models
+    held: Any = [np.zeros_like(own)] * n_models
+    if fraction and is_version_1:
+        held = version_1.held_out_weights(sample, fraction, n_models, generator)
+    elif fraction:
+        way_out = "Pass validation_fraction=0 to train on all."
+        units.require_two("Early stopping holds some data out", way_out)
+        held = units.weigh(units.hold_outs(fraction, n_models, generator))
+    return [Split(own - each, each) for each in held]
+
+
+def _jackknife_factor(held_share: float, n_models: int) -> float:
+    """That of the delete-d jackknife, since each network leaves out another share of the rows."""
+    ratio = (1 - held_share) / held_share * (n_models - 1) / n_models if held_share else 1
+    return max(ratio, 1) ** 0.5
 
 
 def _refuse_idle_arguments(

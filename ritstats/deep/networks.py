@@ -36,9 +36,10 @@ class Scaler:
 
     centre: Floats
     factor: Floats
+    ids: tuple[int, ...] = ()  # columns that pass unchanged; as integers if there are no others
 
     @classmethod
-    def learn(cls, matrix: Floats, weight: Floats | None) -> "Scaler":
+    def learn(cls, matrix: Floats, weight: Floats | None, ids: tuple[int, ...] = ()) -> "Scaler":
         share = np.ones(len(matrix)) if weight is None else weight
         share = share / share.sum()
         low, high = _fences(matrix)
@@ -50,9 +51,16 @@ class Scaler:
             two_valued &= ((block == 0) | (block == 1)).all(axis=0)
         # Dividing a rare indicator by its standard deviation would make it a huge input.
         deviation = np.where(two_valued, 0.5, np.sqrt(np.maximum(sums[1] - sums[0] ** 2, 1e-12)))
-        return cls(low + span * sums[0], (high > low) / (span * deviation))
+        return cls(low + span * sums[0], (high > low) / (span * deviation), ids)
 
-    def __call__(self, matrix: Floats) -> np.ndarray:
+    def __call__(self, matrix: Floats, name_rows: RowNamer) -> np.ndarray:
+        if 0 < len(self.ids) == matrix.shape[1]:
+            if (wrong := ((matrix % 1 != 0) | (np.abs(matrix) >= 2**31)).any(axis=1)).any():
+                raise ValueError(
+                    "The backbone reads ids, which must be whole numbers below 2³¹, but X has "
+                    f"other values in {name_rows(wrong)}. Number the ids from 0."
+                )
+            return matrix.astype(np.int32)
         scaled = np.empty(matrix.shape, np.float32)
         for first in range(0, len(matrix), _BLOCK):
             block = (matrix[first : first + _BLOCK] - self.centre) * self.factor
@@ -60,6 +68,7 @@ class Scaler:
             excess = np.abs(block[wild]) - _ORDINARY
             block[wild] = np.copysign(_ORDINARY + np.log1p(excess), block[wild])
             scaled[first : first + _BLOCK] = block
+        scaled[:, self.ids] = matrix[:, self.ids]
         return scaled
 
 
@@ -101,7 +110,7 @@ class Networks:
     def read(self, items: Items) -> Source:
         """The members' inputs."""
         if self.columns is not None:
-            items = Items([self.columns(*items.columns)], items.name_rows)
+            items = Items([self.columns(items.columns[0], items.name_rows)], items.name_rows)
         return self.encode(self.backbone.read(items))
 
     def encode(self, source: Source) -> Source:

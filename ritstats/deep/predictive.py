@@ -28,10 +28,8 @@ def _has_likelihood(model: "NeuralModel") -> bool:
     return True
 
 
-def _has_radius(model: "NeuralModel") -> bool:
-    if model.loss not in INTERVAL_MODELS:
-        raise AttributeError(f"The losses {INTERVAL_MODELS} predict an interval; others do not.")
-    return True
+def _has_interval(model: "NeuralModel") -> bool:
+    return model.loss in INTERVAL_MODELS or _has_likelihood(model)
 
 
 _with_likelihood = available_if(_has_likelihood)
@@ -57,12 +55,18 @@ class NeuralModel(ProbabilisticModel):
         rows = self._read_rows(X)
         return rows.spread(self._law(*self._by_member(rows)).value(_MEDIAN).T)
 
-    @available_if(_has_radius)
-    def predict_interval(self, X: Any) -> Floats:
-        """The (n, 2) intervals predicted by "crm", "rann" or "sinn".
+    @available_if(_has_interval)
+    def predict_interval(self, X: Any, level: float | None = None) -> Floats:
+        """Under the likelihood, the (n, 2) prediction intervals at ``level``, 0.9 by default.
 
-        They estimate the interval that a row would be given, and have no stated coverage.
+        The losses "crm", "rann" and "sinn" estimate the interval that a row would be given, which
+        has no level.
         """
+        if self.loss == "likelihood":
+            level = 0.9 if level is None else read_level(level)
+            return self.predict_quantile(X, [(1 - level) / 2, (1 + level) / 2])
+        if level is not None:
+            raise ValueError(f'loss={self.loss!r} has no level. Fit with loss="likelihood".')
         rows, outcome = self._read_rows(X), self._fit_.outcome
         centre, radius = self._outputs(rows).mean(axis=0).T
         ends = centre[:, None] + np.outer(np.maximum(radius, 0), [-1, 1])
@@ -80,11 +84,12 @@ class NeuralModel(ProbabilisticModel):
         upper: Any = None,
         y: Any = None,
     ) -> pd.DataFrame:
-        """A prediction, with the disagreement among the ensemble's models as its error.
+        """A prediction with its standard error and confidence interval, by the jackknife.
 
-        The models share most of their rows and all of their bias, so the limits are narrower than
-        confidence limits. They show where the data leave the prediction open. For the range of y
-        itself, use ``predict_quantile`` or ``ConformalRegressor``.
+        Each network leaves out another share of the rows, so their disagreement measures the
+        sampling error. With ``validation_data`` or ``validation_fraction=0`` they share all rows,
+        and it measures only the effect of their random starts. For the range of y itself, use
+        ``predict_interval``.
 
         Parameters
         ----------
@@ -99,7 +104,7 @@ class NeuralModel(ProbabilisticModel):
         Returns
         -------
         DataFrame
-            ``estimate``, ``std_error`` (the models' standard deviation), ``lower`` and ``upper``.
+            ``estimate``, ``std_error``, ``lower`` and ``upper``.
         """
         rows, level = self._read_rows(X), read_level(level)
         quantity = self._quantity(X, rows, what, q=q, lower=lower, upper=upper, y=y)
@@ -109,7 +114,7 @@ class NeuralModel(ProbabilisticModel):
         laws = [self._law(loc.mean(axis=0), scale.mean(axis=0)), *map(self._law, loc, scale)]
         own = {"location": "loc", "scale": "scale"}.get(what)
         estimate, *each = (getattr(law, own) if own else law.value(quantity) for law in laws)
-        error = np.std(each, axis=0, ddof=1)
+        error = self._fit_.error_factor * np.std(each, axis=0, ddof=1)
         in_logs = what == "scale" or (self._family_.log and what != "location")
         limits = np.array(wald_limits(estimate, error, len(loc) - 1, level))
         if what == "probability":

@@ -43,11 +43,14 @@ class NeuralRegressor(NeuralModel):
     loss : str
         Any of ``ritstats.losses.NAMES`` but "lm_01", or "likelihood". That one predicts a location
         and a scale for each row, and adds ``predict_quantile``, ``predict_probability``,
-        ``predict_mean``, ``predict_frame``, ``impute`` and ``log_likelihood``.
+        ``predict_interval``, ``predict_mean``, ``predict_frame``, ``impute`` and
+        ``log_likelihood``.
     margin, huber_delta : float
         For the LM and the Huber losses, in the target's units.
     family, df
-        For the likelihood, as in ``LikelihoodRegressor``.
+        For the likelihood, a location-scale family of ``LikelihoodRegressor``. "auto" chooses
+        between "normal" and "lognormal" from the data. On fixed brackets, the loss "lm" makes the
+        same choice between y and log y; "normal" keeps it on y.
     bounds : pair of numbers or "auto", optional
         The range of y, for the LM losses and the likelihood. Ends that touch it count as open, and
         predictions stay inside. "auto" looks for a pile of ends at the least or greatest value.
@@ -89,6 +92,8 @@ class NeuralRegressor(NeuralModel):
     models_ : DataFrame
         One row a network: its learning rate, epochs, best epoch, losses there, and whether it is
         used.
+    family_ : str
+        The family that was used. Under "lognormal", the loss "lm" is measured in log y.
     learning_rate_, validation_loss_ : float
         The rate that was chosen, and the mean validation loss of its networks.
     networks_ : list
@@ -112,7 +117,7 @@ class NeuralRegressor(NeuralModel):
         loss: str = "lm",
         margin: float = 0.0,
         huber_delta: float = 1.0,
-        family: str = "normal",
+        family: str = "auto",
         df: float | None = None,
         bounds: Any = None,
         epochs: int | None = None,
@@ -213,6 +218,7 @@ class NeuralRegressor(NeuralModel):
         used = fit.models[fit.models["used"]]
         self.learning_rate_ = float(used["learning_rate"].iloc[0])
         self.validation_loss_ = float(used["validation_loss"].mean())
+        self.family_ = fit.outcome.family.name
         if self.loss == "likelihood":
             self._family_ = fit.outcome.family
 
@@ -288,7 +294,10 @@ class NeuralRegressor(NeuralModel):
         given, loss = self._arguments_["backbone"], self._arguments_["loss"]
         name = "your own module" if isinstance(backbone, Custom) else repr(given).strip("'")
         n_weights = Layout.of(network, backbone.rates(network)).n_weights
-        loss = f"{fit.outcome.family} likelihood" if loss == "likelihood" else loss
+        if loss == "likelihood":
+            loss = f"{fit.outcome.family} likelihood"
+        elif fit.outcome.family.log:
+            loss += ", on log y"
         facts = {"Backbone": f"{name}, {n_weights:,} trained weights", "Loss": loss}
         table = fit.models.rename(columns=lambda column: column.replace("_", " "))
         notes = ["The validation losses chose the epochs, so they flatter the fit a little."]

@@ -11,6 +11,7 @@ from ..data.design import ColumnDesign, Table
 from ..data.design.formula import FormulaDesign
 from ..data.design.formula_target import FormulaTarget
 from ..data.sample import Recipe
+from ..families import get_family
 from ..prediction.outcome import Outcome
 from . import archive
 from .backbone import Backbone
@@ -20,7 +21,7 @@ from .items import ItemDesign
 from .keys import as_key
 from .networks import Networks, Scaler
 from .objective import Objective
-from .settings import backbone_class, read_backbone, read_family
+from .settings import backbone_class, read_backbone
 
 # The fields that version 1 of the format stores. A later release must go on reading these.
 _FIT_ONLY = ("backbone", "checkpoint")
@@ -28,6 +29,7 @@ _OUTCOME = ("bounds", "centre", "spread", "first_edge", "last_edge")
 _NETWORKS = ("dtype", "batch_size", "on_cpu", "widening")
 _COLUMN_DESIGN = ("named", "variables", "columns", "levels", "has_baseline")
 _ATTRIBUTES = ("n_features_in_", "data_facts_")
+_ADDED_IN_VERSION_2: dict[str, Any] = {"error_factor": 1.0, "fingerprint": []}
 
 
 def save(model: Any, path: Path) -> None:
@@ -42,14 +44,16 @@ def save(model: Any, path: Path) -> None:
         "attributes": _fields(model, _ATTRIBUTES),
         "feature_names": list(getattr(model, "feature_names_in_", [])),
         "design": _describe_design(model._recipe),
+        "family": fit.outcome.family.name,
         "outcome": _fields(fit.outcome, _OUTCOME),
         "networks": _fields(networks, _NETWORKS),
-        "scaler": None if scaler is None else [scaler.centre, scaler.factor],
+        "scaler": None if scaler is None else [scaler.centre, scaler.factor, scaler.ids],
         "n_members": len(networks.members),
         "example": networks.example,
         "history": fit.history.to_dict("list"),
         "models": fit.models.to_dict("list"),
         "facts": fit.facts,
+        "error_factor": fit.error_factor,
         "fingerprint": networks.backbone.fingerprint(*networks.members[0]),
     }
     given = model._arguments_["backbone"]
@@ -64,7 +68,7 @@ def save(model: Any, path: Path) -> None:
 
 def load(cls: type, path: Path, formula: str | None, module: Any) -> Any:
     header, arrays = archive.read(path, "model")
-    content = _decode(header["content"])
+    content = _ADDED_IN_VERSION_2 | _decode(header["content"])
     if (stored := content["arguments"]["formula"]) != formula:
         raise ValueError(
             f"{path} was fitted with formula={stored!r}. A formula is code, so none is run from a "
@@ -72,18 +76,16 @@ def load(cls: type, path: Path, formula: str | None, module: Any) -> Any:
         )
     backbone, given = _read_backbone(header, module, path)
     model = cls(backbone=given, **content["arguments"])
-    family = read_family(model)
+    family = get_family(content.get("family", model.family), model.df)
     n_outputs = Objective.of(model.loss, family).n_outputs
     member = backbone.build(content["example"], n_outputs, as_key(0), weights=False)
     empty = backbone.encoder(weights=False), [member] * content["n_members"]
     encoder, members = archive.fill_in(empty, arrays, path)
-    if expected := content.get("fingerprint"):
-        found = backbone.fingerprint(*members[0])
-        if not np.allclose(found, expected, rtol=1e-3, atol=1e-4, equal_nan=True):
-            raise ValueError(
-                f"The weights in {path} fit this backbone, but give other outputs in it than they "
-                "did. Pass the module that was fitted, with the same activations and code."
-            )
+    if not archive.agree(backbone.fingerprint(*members[0]), content["fingerprint"]):
+        raise ValueError(
+            f"The weights in {path} fit this backbone, but give other outputs in it than they "
+            "did. Pass the module that was fitted, with the same activations and code."
+        )
     networks = Networks(
         backbone,
         **content["networks"],
@@ -94,7 +96,8 @@ def load(cls: type, path: Path, formula: str | None, module: Any) -> Any:
     )
     history, models = pd.DataFrame(content["history"]), pd.DataFrame(content["models"])
     outcome = Outcome(family, **content["outcome"])
-    model._keep(Fit(networks, outcome, history, models.rename_axis("model"), content["facts"]))
+    tables = history, models.rename_axis("model")
+    model._keep(Fit(networks, outcome, *tables, content["facts"], content["error_factor"]))
     model._recipe = _rebuild_recipe(content["design"], formula, model.missing)
     model._recipe.design.owner = cls.__name__
     vars(model).update({name: content["attributes"][name] for name in _ATTRIBUTES})
@@ -112,7 +115,8 @@ def _read_backbone(header: dict[str, Any], module: Any, path: Path) -> tuple[Bac
                 f"{path} has the weights of your own module, but not its code. Pass a module of "
                 "the same shape to load, as backbone=."
             )
-        return Custom(module, tuple(settings["row_shape"])), module
+        row_shape = tuple(settings["row_shape"])
+        return Custom(module, row_shape, settings.get("reads_ids", False)), module
     if module is not None:
         raise ValueError(f"{path} states its own backbone, {name}. Leave backbone= out.")
     kind = backbone_class(name)

@@ -64,14 +64,14 @@ def read_backbone(backbone: Any) -> Backbone:
 
 
 def read_family(model: Any) -> Family:
-    """Check the loss and the arguments that belong to it, and return the family of the target."""
+    """Check the loss and its arguments, and return the family; "auto" starts as normal."""
     if model.loss == "lm_01":
         raise ValueError("The loss 'lm_01' has no slope to train by. Use 'lm'.")
     check_choice("loss", model.loss, _LOSSES)
     check_number("huber_delta", model.huber_delta, 0, above=True)
     if check_number("margin", model.margin, 0) and not model.loss.startswith("lm"):
         raise ValueError(f"margin belongs to the LM losses; loss={model.loss!r} has none.")
-    family = get_family(model.family, model.df)
+    family = get_family("normal" if model.family == "auto" else model.family, model.df)
     if model.loss != "likelihood" and family.name != "normal":
         raise ValueError(f'family={model.family!r} needs loss="likelihood"; got {model.loss!r}.')
     if model.bounds is not None and not model.loss.startswith(("lm", "likelihood")):

@@ -1,10 +1,9 @@
 """The one training loop, for every backbone and loss."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import joblib
@@ -20,11 +19,12 @@ from .feeds import Feed, Group, Part, ResidentFeed, choose_feed, count_visits
 from .keys import as_key
 from .layout import Layout
 from .objective import Objective
-from .resuming import Checkpoint, digest
 from .steps import Controls, Program
 
+if TYPE_CHECKING:
+    from .resuming import Checkpoint
+
 _SMALL_BATCH = 128
-_PLAN_IDENTITY = ("epochs", "batch_size", "schedule", "weight_decay", "patience", "averaging")
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Job:
     dtype: str = "float32"
     vectorize: bool | None = None
     n_jobs: int | None = None
-    checkpoint: Path | None = None
+    checkpoint: "Checkpoint | None" = None
     scale_penalty: float = 0.0
     most_widening: float = 0.0
 
@@ -92,7 +92,6 @@ def train(job: Job, members: Sequence[Member]) -> list[Trained]:
     with placement.as_default():
         n_outputs = job.objective.n_outputs
         built = [job.backbone.build(example, n_outputs, as_key(m.seed)) for m in members]
-        identity = _identity(job, members, built[0]) if job.checkpoint else {}
     layout = Layout.of(built[0][0], job.backbone.rates(built[0][0]))
     if not layout.n_weights:
         raise ValueError("The backbone has no weights to train.")
@@ -103,13 +102,15 @@ def train(job: Job, members: Sequence[Member]) -> list[Trained]:
 
     # A processor is quicker with one model in each core's cache than with all in one product.
     together = layout.flat and not placement.on_cpu if job.vectorize is None else job.vectorize
+    if job.checkpoint is not None and job.checkpoint.n_groups:  # it may come from another device
+        together = job.checkpoint.n_groups == 1
     size = len(members) if together else 1
     groups = [
         _start(job, feed, members[first : first + size], built[first : first + size])
         for first in range(0, len(members), size)
     ]
     del built
-    _run(job, feed, groups, identity)
+    _run(job, feed, groups)
     return [each for group in groups for each in _finish(group, layout, n_steps)]
 
 
@@ -144,13 +145,11 @@ def _start(job: Job, feed: Feed, members: Sequence[Member], built: Sequence[Any]
     return Group(progress, controls, parts, [np.random.default_rng(m.seed) for m in members])
 
 
-def _run(job: Job, feed: Feed, groups: list[Group], identity: dict[str, str]) -> None:
+def _run(job: Job, feed: Feed, groups: list[Group]) -> None:
     """Advance all groups in rounds, between which the run can be checked, saved or interrupted."""
-    epochs = job.plan.epochs
-    checkpoint = None
-    if job.checkpoint is not None:
-        checkpoint = Checkpoint(job.checkpoint, job.placement, groups, identity)
-        checkpoint.restore()
+    epochs, checkpoint = job.plan.epochs, job.checkpoint
+    if checkpoint is not None:
+        checkpoint.restore(groups, job.placement)
     side_by_side = isinstance(feed, ResidentFeed) and job.placement.on_cpu
     side_by_side &= feed.program.layout.flat and feed.program.rows_sharding is None
     n_jobs = -1 if job.n_jobs is None else job.n_jobs
@@ -166,7 +165,7 @@ def _run(job: Job, feed: Feed, groups: list[Group], identity: dict[str, str]) ->
             list((pool.map if min(n_threads, len(running)) > 1 else map)(advance, running))
             _refuse_divergence(running)
             if checkpoint is not None:
-                checkpoint.save(force=not any(_is_running(group, epochs) for group in groups))
+                checkpoint.save(groups, not any(_is_running(group, epochs) for group in groups))
 
 
 def _is_running(group: Group, epochs: int) -> bool:
@@ -210,33 +209,3 @@ def _finish(group: Group, layout: Layout, n_steps: tuple[int, int]) -> list[Trai
             Trained(network, state, float(widening), int(best_epoch), history[:epoch, model])
         )
     return found
-
-
-def _identity(job: Job, members: Sequence[Member], start: tuple[Network, PyTree]) -> dict[str, str]:
-    """What a resumed run must share with the run that it continues."""
-    source = job.source
-    batches: Iterable[np.ndarray] = [np.arange(len(source))]
-    if source.lengths is not None:  # sentences, which are quick to read
-        batches = np.array_split(np.arange(len(source)), len(source) // _SMALL_BATCH + 1)
-    elif not source.resident:  # reading it all would take an epoch
-        batches = np.unique(np.linspace(0, len(source) - 1, 16).astype(int))[:, None]
-    # Three digits, which another device will give too.
-    fingerprint = [f"{number:.2e}" for number in job.backbone.fingerprint(*start)]
-    # The checkpoint leaves these out, and their file may have been replaced.
-    _, frozen = Layout.of(start[0], job.backbone.rates(start[0])).split(start[0])
-    parts: dict[str, Iterable[Any]] = {
-        "inputs": (leaf for rows in batches for leaf in jax.tree.leaves(source.load(rows))),
-        "targets": [job.targets],
-        "weights, validation rows or random_state": [
-            part for m in members for part in (m.split.train, m.split.validation, np.array(m.seed))
-        ],
-        "backbone": [type(job.backbone).__name__, job.backbone.to_json(), *fingerprint, *frozen],
-        "loss": [job.objective.loss, str(job.objective.family), job.threshold],
-        "training arguments": [
-            [getattr(job.plan, name) for name in _PLAN_IDENTITY],
-            job.dtype,
-            [member.learning_rate for member in members],
-            job.vectorize,
-        ],
-    }
-    return {name: digest(each) for name, each in parts.items()}

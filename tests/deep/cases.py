@@ -30,6 +30,13 @@ def frame(n=200):
     return data.assign(lo=y - (row % 5) / 10, hi=y + (row % 7) / 10)
 
 
+def repeated_prices():
+    """Skewed brackets, with every row twice."""
+    data = frame(100)
+    ends = np.exp(2 * data[["lo", "hi"]]).round(1).to_numpy() + np.array([0, 0.1])
+    return np.tile(data[["a", "b"]].round(3), (2, 1)), np.tile(ends, (2, 1))
+
+
 def quick(formula=None, **options):
     return rs.NeuralRegressor(formula, **{"epochs": 12, "n_models": 2, **options})
 
@@ -42,6 +49,21 @@ class StreamedMLP(MLP):
         source = super().read(items)
         source.resident = False
         return source
+
+
+class Doubling(eqx.Module):
+    factor: np.ndarray
+
+    def __call__(self, batch, state, mode):
+        return batch * self.factor, state
+
+
+@dataclass(frozen=True)
+class FrozenMLP(MLP):
+    """A head on a frozen encoder whose features are exact on every processor."""
+
+    def encoder(self, *, weights=True):
+        return Doubling(np.full(1, 2, np.float32)), None
 
 
 class Letters(Source):

@@ -2,42 +2,10 @@ import time
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
-from ritstats.data.sample import read_sample
 from ritstats.deep.backbone import ArraySource
-from ritstats.deep.batches import JoinedSource, cut, draw_splits, prefetch
-
-
-def splits(n=100, fraction=0.2, **options):
-    sample = read_sample(np.zeros((n, 1)), np.arange(n), **options)
-    return draw_splits(sample, fraction, 5, np.random.default_rng(0))
-
-
-def test_each_row_validates_one_model_and_trains_the_others():
-    assert_array_equal(sum(split.validation for split in splits()), 1)
-    assert all((split.train + split.validation == 1).all() for split in splits())
-
-
-def test_clusters_stay_whole():
-    cluster = np.random.default_rng(0).integers(0, 20, 100)
-    for split in splits(labels={"cluster": cluster}, sample_weight=np.full(100, 3)):
-        held = set(cluster[split.validation > 0])
-        assert len(held) == 4
-        assert not held & set(cluster[split.train > 0])
-
-
-def test_counts_are_shared():
-    for split in splits(4, sample_weight=np.full(4, 10_000)):
-        assert_allclose(split.validation, 2000, atol=4 * 40)
-        assert_array_equal(split.train + split.validation, 10_000)
-
-
-@pytest.mark.parametrize("fraction", [0.001, 0.9])
-def test_neither_side_is_ever_empty(fraction):
-    for split in splits(2, fraction) + splits(2, fraction, sample_weight=[1, 2]):
-        assert split.train.any()
-        assert split.validation.any()
+from ritstats.deep.batches import JoinedSource, cut, prefetch
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -13,8 +13,21 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ritstats as rs
 from ritstats.deep import archive
-from tests.deep.cases import Spelling, StreamedMLP, Tally, curve, frame, quick
+from ritstats.deep.backbone import ArraySource
+from ritstats.deep.networks import Networks
+from tests.deep.cases import (
+    Doubling,
+    FrozenMLP,
+    Spelling,
+    StreamedMLP,
+    Tally,
+    curve,
+    frame,
+    quick,
+    repeated_prices,
+)
 from tests.deep.stored.make import FOLDER, FORMULA, SETTINGS, fit_interrupted
+from tests.deep.text.made import animal_texts
 
 load = rs.NeuralRegressor.load
 ROOT = Path(__file__).parents[2]
@@ -64,15 +77,49 @@ def test_a_saved_fit_keeps_its_closed_end_brackets(tmp_path):
     assert load(tmp_path / "fit").predict_probability(X, lower=100 - 1e-9).max() < 1e-6
 
 
-def test_files_of_version_1_open(tmp_path):
-    expected = json.loads((FOLDER / "expected_1.json").read_text())
-    fit = load(FOLDER / "model_1.npz", formula=FORMULA)
+def expected_of(version):
+    return json.loads((FOLDER / f"expected_{version}.json").read_text())
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_files_of_every_version_open(tmp_path, version):
+    expected = expected_of(version)
+    fit = load(FOLDER / f"model_{version}.npz", formula=FORMULA)
     assert_allclose(fit.predict_quantile(frame()[:5], 0.9), expected["quantiles"], rtol=1e-5)
-    path = shutil.copy(FOLDER / "checkpoint_1.npz", tmp_path)
+    path = shutil.copy(FOLDER / f"checkpoint_{version}.npz", tmp_path)
     stored = archive.read(Path(path), "checkpoint")[1][0]
     fit = rs.NeuralRegressor(FORMULA, checkpoint=path, **SETTINGS).fit(frame())
     assert len(stored) < len(fit.history_)
     assert_allclose(fit.predict(frame()[:5]), expected["resumed"], atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "weight"),
+    [
+        ("frozen", {"backbone": FrozenMLP()}, None),
+        ("repeats", {"loss": "likelihood"}, 1 + np.arange(200) % 3),
+    ],
+)
+def test_a_run_of_version_1_keeps_its_splits_and_family(tmp_path, name, options, weight):
+    """A new run would hold the repeated rows out together, and fit log y."""
+    X, ends = repeated_prices()
+    path = shutil.copy(FOLDER / f"checkpoint_1_{name}.npz", tmp_path)
+    model = rs.NeuralRegressor(checkpoint=path, **SETTINGS, **options)
+    for _ in range(2):  # the second fit reads what the first wrote
+        assert_allclose(model.fit(X, ends, weight).predict(X[:5]), expected_of(1)[name], rtol=0.03)
+    with pytest.raises(ValueError, match=r"These differ: inputs\."):
+        model.fit(X[:, ::-1], ends, weight)
+
+
+@pytest.mark.parametrize("name", ["bilstm", "minilm"])
+def test_text_models_of_version_1_open(name):
+    found = load(FOLDER / f"model_1_{name}.npz").predict(animal_texts(100, 0)[0][:5])
+    assert_allclose(found, expected_of(1)[name], atol=1e-4)
+
+
+def test_a_bounded_model_of_version_1_opens():
+    found = load(FOLDER / "model_1_bounded.npz").predict_probability(repeated_prices()[0], 25, 50)
+    assert_allclose(found[:5], expected_of(1)["bounded"], atol=1e-5)
 
 
 def test_no_formula_is_run_from_a_file():
@@ -94,11 +141,26 @@ def test_damaged_and_foreign_files(tmp_path):
     np.savez(path, header=np.array([{"pickled": True}]))
     with pytest.raises(ValueError, match="not written by NeuralRegressor"):
         load(path)
-    archive.write(path, "model", {"version": 2}, [])
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+    archive.write(path, "model", {"version": 3}, [])
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
         load(path)
     with pytest.raises(ValueError, match="is the checkpoint of a training run"):
         load(FOLDER / "checkpoint_1.npz")
+
+
+def test_no_changed_bit_in_the_layout_of_a_file_changes_its_arrays(tmp_path):
+    path, arrays = tmp_path / "fit.npz", [np.arange(3000, dtype=np.float32), np.int32(3)]
+    archive.write(path, "model", {}, arrays)
+    whole, refusals = path.read_bytes(), []
+    data = whole.index(arrays[0].tobytes())
+    for place in [*range(data - 128, data), *range(len(whole) - 200, len(whole))]:
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 2]) + whole[place + 1 :])
+        try:
+            np.testing.assert_equal(archive.read(path, "model")[1], arrays)
+        except ValueError as error:
+            refusals.append(str(error))
+    assert len(refusals) > 128
+    assert all("truncated or damaged" in refusal for refusal in refusals)
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
@@ -114,7 +176,7 @@ import os, sys
 from ritstats.deep.resuming import Checkpoint
 from tests.deep.cases import curve, quick
 save = Checkpoint.save
-Checkpoint.save = lambda self, force: save(self, force) or os._exit(9)
+Checkpoint.save = lambda *given: save(*given) or os._exit(9)
 quick(epochs=600, checkpoint=sys.argv[1]).fit(*curve()[::2])
 """
 
@@ -154,6 +216,26 @@ def test_every_text_and_frozen_weight_is_compared_on_resuming(tmp_path, monkeypa
     monkeypatch.setattr(Spelling, "build", lambda *_: replaced)  # like new vectors in a GloVe file
     with pytest.raises(ValueError, match=r"These differ: backbone\."):
         model.fit(words, np.arange(100))
+
+
+def test_a_frozen_backbone_resumes_on_another_processor(tmp_path, monkeypatch):
+    """There its features and a formula's transforms differ in their last bits."""
+    (X, _, target), path, encode = curve(), tmp_path / "run.npz", Networks.encode
+    model = quick(backbone=FrozenMLP(), epochs=600, learning_rate=0.003, loss="mid_mse")
+    expected = model.fit(X, target).predict(X)
+    fit_interrupted(model.set_params(checkpoint=path), X, target)
+    begun = archive.read(path, "checkpoint")[1][0]
+    monkeypatch.setattr(
+        Networks, "encode", lambda *given: ArraySource(np.nextafter(encode(*given).arrays, 9))
+    )
+    model.set_params(vectorize=True).fit(np.nextafter(X, 9), target)  # vectorised, as on a GPU
+    assert_allclose(model.predict(X), expected, atol=0.03)
+    assert_array_equal(archive.read(path, "checkpoint")[1][0][: len(begun)], begun)
+    with pytest.raises(ValueError, match=r"These differ: inputs\."):
+        model.fit(np.where(X[7, 1] == X, 0, X), target)
+    monkeypatch.setattr(FrozenMLP, "encoder", lambda _: (Doubling(np.float32([3])), None))
+    with pytest.raises(ValueError, match=r"These differ: backbone\."):
+        model.fit(X, target)
 
 
 def test_a_checkpoint_of_another_run_is_refused(tmp_path):

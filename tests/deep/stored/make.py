@@ -30,8 +30,8 @@ def fit_interrupted(model, *data):
     """Fit until the first checkpoint has been written."""
     save = resuming.Checkpoint.save
 
-    def save_and_stop(self, force):
-        save(self, force)
+    def save_and_stop(*given):
+        save(*given)
         raise KeyboardInterrupt
 
     with patch.object(resuming.Checkpoint, "save", save_and_stop), suppress(KeyboardInterrupt):
