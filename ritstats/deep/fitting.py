@@ -32,7 +32,7 @@ _MOST_WIDENING = 5.0
 # they do: in simulations, by a factor of about 1 + 1.2 / m.
 _OPTIMISM = 1.2
 _MOST_BRACKETS = 50
-_LEAST_LOG_SPREAD = 0.1  # below this the logarithm is almost linear, and would only change the units
+_LEAST_LOG_SPREAD = 0.1  # below this, the logarithm would change little but the units
 
 
 @dataclass(frozen=True)
