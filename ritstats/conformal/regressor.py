@@ -265,9 +265,10 @@ class ConformalRegressor(IntervalRegressor):
             where = table_of(data).name_rows(positions[~usable])
             raise ValueError(f"The estimator predicts NaN in {where}. Leave those rows out.")
         self.calibration_rows_, rows = positions[usable], rows[usable]
-        target, weight = sample.target[rows], units.weigh(held)[rows]
+        once = 1 / np.bincount(units.observation)[units.observation]  # a repeated row counts once
+        target, weight = sample.target[rows], (units.weigh(held) * once)[rows]
         lower, upper = (np.clip(end, *self.bounds_) for end in (target.lower, target.upper))
-        heaviest = units.totals(np.ones(len(sample)))[0].max()
+        heaviest = units.totals(once)[0].max()
         self._calibrations_ = [
             Calibration.of(band, lower, upper, weight, heaviest)
             for band in np.hsplit(bands[usable], bands.shape[1] // 2)

@@ -13,7 +13,7 @@ from ..data.design.recipe import target_of
 from ..data.frames import as_floats
 from ..data.intervals import Intervals
 from ..data.sample import Recipe
-from ..prediction.end_brackets import open_catch_alls
+from ..prediction.end_brackets import trim_catch_alls
 from ..wrappers.pipelines import fit_keyword, is_ours, layers, unwrap
 
 
@@ -23,8 +23,8 @@ def interval_model(estimator: Any) -> IntervalRegressor | None:
 
 
 def stand_in_values(target: Intervals, weight: Floats) -> Floats:
-    """For a regressor of numbers: the midpoint, or the inner end of an open or catch-all row."""
-    target = open_catch_alls(target, weight)
+    """For a regressor of numbers: the midpoint, or the only finite end, or else NaN."""
+    target = trim_catch_alls(target, weight)
     lower, upper = (np.where(np.isinf(end), np.nan, end) for end in (target.lower, target.upper))
     return np.where(np.isnan(target.midpoint), np.fmax(lower, upper), target.midpoint)
 

@@ -1,6 +1,7 @@
 """Run many independent tasks: in parallel, with a progress bar, and ready to resume."""
 
 import json
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -50,7 +51,7 @@ def run_tasks(
         Each result is kept there as soon as it arrives, under a hash of the function, the
         task and the version of ritstats. Tasks with a kept result are not run again. A function
         counts by its code, with the global numbers, text, arrays and functions that it names.
-        An estimator counts by its arguments and, if a notebook or script defines it, its methods.
+        An estimator counts by its arguments and, unless it is installed, by its methods too.
     n_jobs : int, optional
         As in joblib. Inside ``joblib.parallel_config(backend="dask")`` the tasks run on that
         cluster, whose workers need no access to ``folder``.
@@ -125,10 +126,18 @@ def _described(value: Any, within: tuple[FunctionType, ...] = ()) -> Any:
         parts = [value.__code__, value.__defaults__, value.__kwdefaults__, cells, _globals(value)]
         return [value.__qualname__, _described(parts, (*within, value))]
     if hasattr(value, "get_params") and not isinstance(value, type):
-        own = [vars(each) for each in type(value).__mro__ if each.__module__ == "__main__"]
+        own = [vars(each) for each in type(value).__mro__ if _is_users(each)]
         code = [item for each in own for item in each.values() if isinstance(item, FunctionType)]
         return [type(value).__qualname__, describe(value.get_params(deep=False)), *describe(code)]
     return value
+
+
+def _is_users(kind: type) -> bool:
+    """Whether the user may edit the class between runs, without any version changing."""
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    if kind.__module__.partition(".")[0] in {"ritstats", *sys.stdlib_module_names}:
+        return False
+    return file is None or not {"site-packages", "dist-packages"} & set(Path(file).parts)
 
 
 def _described_column(column: pd.Series | pd.Index) -> Any:

@@ -42,30 +42,31 @@ def end_bracket_edges(
     return first, last if first is None or first <= bottom else None
 
 
-def open_catch_alls(target: Intervals, weight: Floats) -> Intervals:
-    """The target with the outer end of each catch-all bracket opened, for a point prediction.
+def trim_catch_alls(target: Intervals, weight: Floats, depth: float = 1.0) -> Intervals:
+    """The target with each catch-all bracket shortened, for a fit that predicts from midpoints.
 
-    An end bracket is a catch-all, as a BMI of 0 to 18.5 is, if it is wider than the next bracket
-    and less than half as densely filled. Its rows then lie near its inner edge, not its middle.
+    The rows of a wide end bracket, such as a BMI of 0 to 18.5, lie near its inner edge. Their mean
+    distance from it is taken from an exponential tail that starts at the density of the next
+    bracket. The bracket is cut so that its midpoint is at most ``depth`` times that far.
     """
-    lower, upper = target.lower, target.upper
-    below, above = _first_catch_all(lower, upper, weight), _first_catch_all(-upper, -lower, weight)
-    if not (below.any() or above.any()):
-        return target
-    return Intervals(np.where(below, -np.inf, lower), np.where(above, np.inf, upper))
+    lower = _trim_first(target.lower, target.upper, weight, depth)
+    upper = -_trim_first(-target.upper, -target.lower, weight, depth)
+    return Intervals(lower, upper)
 
 
-def _first_catch_all(lower: Floats, upper: Floats, weight: Floats) -> Mask:
-    """The rows of the first bracket, if it is a catch-all."""
+def _trim_first(lower: Floats, upper: Floats, weight: Floats, depth: float) -> Floats:
+    """The lower ends, with that of the first bracket raised if it is wider than the second."""
     start, edge = lower.min(), upper.min()
     first, beyond = (lower == start) & (upper == edge), (lower >= edge) & (upper > lower)
     if not (-np.inf < start < edge and first.any() and beyond.any()):
-        return np.zeros(len(lower), bool)
+        return lower
     next_start, next_stop = lower[beyond].min(), upper[beyond].min()
-    second = (lower == next_start) & (upper == next_stop)
-    widths = (edge - start) / (next_stop - next_start)
+    in_second = weight[(lower == next_start) & (upper == next_stop)].sum()
     # Brackets that double, as dilutions do, widen away from 0 without catching all.
-    is_wider = widths > _SAME and (next_stop >= 0 or start / edge > _SAME * next_start / next_stop)
-    in_first, in_second = weight[first].sum(), weight[second].sum()
-    is_shared = in_second >= _LEAST_PILE * min(weight.mean(), 1)
-    return first & bool(is_wider and is_shared and 2 * in_first < widths * in_second)
+    is_wider = edge - start > _SAME * (next_stop - next_start) and (
+        next_stop >= 0 or start / edge > _SAME * next_start / next_stop
+    )
+    if not is_wider or in_second < _LEAST_PILE * min(weight.mean(), 1):
+        return lower
+    distance = (next_stop - next_start) * weight[first].sum() / in_second
+    return np.where(first, max(edge - 2 * depth * distance, start), lower)

@@ -73,9 +73,11 @@ def find_observations(
     """
     group = number_rows(cell, outcome)
     size = np.bincount(group, copies).astype(float)
-    if size.max() == 1 or _are_copies(cell, outcome, size[group], copies):
+    if size.max() == 1:
+        return group, copies
+    each, is_discrete = _copies_of_everyone(size), cell.max() + 1 < 0.9 * len(size)
+    if not (each > 1 and is_discrete) and _are_copies(cell, outcome, size[group], copies):
         return group, np.ones(len(group))
-    each = _copies_of_everyone(size)
     if each == 1:
         return np.arange(len(group)), copies
     before = pd.Series(copies).groupby(group).cumsum().to_numpy() - copies

@@ -10,7 +10,7 @@ from ..base import IntervalRegressor
 from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number, read_count
 from ..data.sample import Sample
-from ..prediction.end_brackets import open_catch_alls
+from ..prediction.end_brackets import trim_catch_alls
 from .features import Features
 from .growing import Grower, Settings
 
@@ -41,7 +41,8 @@ class TreeModel(IntervalRegressor):
         )
         _refuse_one_sided(sample.target)
         self._features_ = Features(sample)
-        target = open_catch_alls(sample.target, sample.row_weights)
+        # A leaf whose rows all share an end bracket lies deeper in it than the average row.
+        target = trim_catch_alls(sample.target, sample.row_weights, depth=2)
         grower = Grower(self._features_.matrix(sample.X), target, self.settings_)
         return grower, sample.row_weights, np.maximum(sample.copies, 1)
 

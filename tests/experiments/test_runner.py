@@ -4,6 +4,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import BaseEstimator
 from sklearn.linear_model import Ridge
 
 from ritstats.experiments import run_tasks
@@ -101,3 +102,14 @@ def test_a_damaged_result_is_named(tmp_path):
 def test_parallel_results_come_in_the_order_of_the_tasks():
     with joblib.parallel_config(backend="threading"):
         pd.testing.assert_frame_equal(run_tasks(work, TASKS, n_jobs=3), run_tasks(work, TASKS))
+
+
+def test_an_edited_estimator_of_the_users_own_module_runs_again(tmp_path):
+    def with_answer(predict):
+        return type("Mine", (BaseEstimator,), {"predict": predict, "__module__": __name__})()
+
+    def run(model):
+        return pd.DataFrame({"answer": [model.predict()]})
+
+    for model, answer in [(with_answer(lambda _: 1), 1), (with_answer(lambda _: 2), 2)]:
+        assert run_tasks(run, [{"model": model}], folder=tmp_path)["answer"].item() == answer

@@ -8,7 +8,7 @@ from scipy import stats
 
 import ritstats as rs
 from ritstats.families import get_family
-from ritstats.prediction.end_brackets import open_catch_alls
+from ritstats.prediction.end_brackets import trim_catch_alls
 from ritstats.prediction.outcome import Outcome
 from ritstats.prediction.quantities import Quantity
 
@@ -100,13 +100,13 @@ def test_catch_all_brackets_are_imputed_near_their_inner_edges(model):
 
 
 @pytest.mark.parametrize("model", [rs.TreeRegressor(), rs.ForestRegressor(n_estimators=10)])
-def test_trees_take_catch_all_brackets_as_open(model):
-    X, y = body_mass()
-    closed, opened = (
-        model.fit(X, rs.simulate.brackets(y, edges)).predict(X)
-        for edges in (BMI_EDGES, [-INF, 18.5, 25, 30, INF])
-    )
-    assert_allclose(closed, opened)
+def test_trees_predict_near_the_inner_edge_of_a_catch_all(model):
+    X = body_mass()[0][:, :1]
+    group = np.digitize(X[:, 0], [-1.3, 0.1, 0.9])  # in no order, so that leaves hold one bracket
+    y = np.array([17, 27.5, 22, 33])[group]
+    predicted = model.fit(X, rs.simulate.brackets(y, BMI_EDGES)).predict(X)
+    assert np.median(predicted[group == 0]) == pytest.approx(17, abs=2)  # the midpoint is 9.25
+    assert np.median(predicted[group == 3]) == pytest.approx(33, abs=3)  # and this one 65
 
 
 @pytest.mark.parametrize(
@@ -119,8 +119,8 @@ def test_trees_take_catch_all_brackets_as_open(model):
     ],
     ids=["equal", "doubling", "wide but full", "random"],
 )
-def test_other_end_brackets_stay_closed(target):
-    assert open_catch_alls(target, np.ones(500)) is target
+def test_other_end_brackets_are_not_trimmed(target):
+    assert_allclose(trim_catch_alls(target, np.ones(500)), target)
 
 
 @pytest.mark.parametrize("model", QUICK)

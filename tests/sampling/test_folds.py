@@ -44,7 +44,7 @@ def test_copies_share_a_fold(times):
 
 
 @pytest.mark.parametrize("times", [2, 3])
-@pytest.mark.parametrize("levels", [4, 6])
+@pytest.mark.parametrize("levels", [4, 6, 10])
 def test_a_repeated_table_of_discrete_covariates_keeps_its_people(levels, times):
     X, y = people(levels)
     assert len(units_of(X, y, times)[0]) == 600

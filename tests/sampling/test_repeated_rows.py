@@ -46,6 +46,12 @@ def test_conformal_intervals_cover(model):
     assert_allclose(np.c_[lower, upper], fit.fit(X[:150], Y).predict_interval(NEW))
 
 
+def test_one_row_repeated_many_times_leaves_conformal_intervals_as_they_were():
+    fit, rows = rs.ConformalRegressor(KNeighborsRegressor(1)), np.r_[0:150, np.zeros(60, int)]
+    expected = fit.fit(X[:150], Y).predict_interval(NEW)
+    assert_allclose(fit.fit(X[rows], Y[rows]).predict_interval(NEW), expected)
+
+
 def test_a_comparison_has_the_losses_and_errors_of_the_single_rows():
     models, columns = [KNeighborsRegressor(1)], ["estimate", "std_error"]
     once, thrice = (
