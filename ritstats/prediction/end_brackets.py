@@ -42,15 +42,16 @@ def end_bracket_edges(
     return first, last if first is None or first <= bottom else None
 
 
-def trim_catch_alls(target: Intervals, weight: Floats, depth: float = 1.0) -> Intervals:
+def trim_catch_alls(target: Intervals, weight: Floats) -> Intervals:
     """The target with each catch-all bracket shortened, for a fit that predicts from midpoints.
 
     The rows of a wide end bracket, such as a BMI of 0 to 18.5, lie near its inner edge. Their mean
     distance from it is taken from an exponential tail that starts at the density of the next
-    bracket. The bracket is cut so that its midpoint is at most ``depth`` times that far.
+    bracket. The bracket is cut so that its midpoint is at most that far, or twice as far at the
+    top, where tails are mostly heavier.
     """
-    lower = _trim_first(target.lower, target.upper, weight, depth)
-    upper = -_trim_first(-target.upper, -target.lower, weight, depth)
+    lower = _trim_first(target.lower, target.upper, weight, depth=1)
+    upper = -_trim_first(-target.upper, -target.lower, weight, depth=2)
     return Intervals(lower, upper)
 
 

@@ -41,8 +41,7 @@ class TreeModel(IntervalRegressor):
         )
         _refuse_one_sided(sample.target)
         self._features_ = Features(sample)
-        # A leaf whose rows all share an end bracket lies deeper in it than the average row.
-        target = trim_catch_alls(sample.target, sample.row_weights, depth=2)
+        target = trim_catch_alls(sample.target, sample.row_weights)
         grower = Grower(self._features_.matrix(sample.X), target, self.settings_)
         return grower, sample.row_weights, np.maximum(sample.copies, 1)
 

@@ -106,7 +106,7 @@ def test_trees_predict_near_the_inner_edge_of_a_catch_all(model):
     y = np.array([17, 27.5, 22, 33])[group]
     predicted = model.fit(X, rs.simulate.brackets(y, BMI_EDGES)).predict(X)
     assert np.median(predicted[group == 0]) == pytest.approx(17, abs=2)  # the midpoint is 9.25
-    assert np.median(predicted[group == 3]) == pytest.approx(33, abs=3)  # and this one 65
+    assert np.median(predicted[group == 3]) == pytest.approx(33, abs=4)  # and this one 65
 
 
 @pytest.mark.parametrize(
