@@ -48,9 +48,8 @@ class BipartiteGraph:
     def __init__(
         self, X: Any, labeled: Any = None, metric: str = "l1", standardize: bool = True
     ) -> None:
-        self._features = read_features(X, metric, standardize)
-        if metric == "precomputed":  # the only points that may share the caller's array
-            self._features = deepcopy(self._features)
+        # The points could otherwise share the caller's array.
+        self._features = deepcopy(read_features(X, metric, standardize))
         n = len(self._features.index)
         self.labeled, self.nearest = np.zeros(n, bool), np.full(n, -1)
         self.uncertainty = np.full(n, np.inf)

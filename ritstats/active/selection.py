@@ -29,7 +29,6 @@ MOST_EXACT_ROWS = 5000
 """``method="exact"`` refuses more distinct unlabelled rows than this."""
 
 _AUTO_BRANCHES = 3000  # a few seconds, and unlike a clock it gives the same rows every time
-_ROUNDED_AWAY = 1000
 
 
 @dataclass(frozen=True)
@@ -202,12 +201,6 @@ def _choose_median(pool: Pool, request: _Request) -> tuple[Positions, int, float
     centres, swaps, bound = greedy(pool, request.k), 0, None
     if request.method != "greedy":
         centres, swaps = improve(pool, centres, request.max_swaps)
-        # A huge distance, such as a code for "unreachable", rounds small profits away. No better
-        # choice uses a distance above the present cost, so the search can go on without those.
-        while 0 < _ROUNDED_AWAY * (cost := pool.cost(centres)) < pool.cap.max():
-            pool = pool._replace(cap=np.minimum(pool.cap, 2 * cost))
-            centres, more = improve(pool, centres, request.max_swaps and request.max_swaps - swaps)
-            swaps += more
     if request.method == "exact":
         centres, bound = solve_median(pool, centres, request.start_proof())
     elif request.certify:

@@ -13,8 +13,11 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba import extending
 
 from ..threads import in_background
+
+intrinsic: Any = extending.intrinsic  # its stubs count the typing context as a caller's argument
 
 
 def _compiler(**options: Any) -> Any:
@@ -33,9 +36,25 @@ def kernel(function: Callable[..., Any]) -> Any:
 helper = _compiler(no_cpython_wrapper=True, forceinline=True, _nrt=False)
 """Decorates a function that only kernels call. It cannot allocate, and counts no references."""
 
+summing_helper = _compiler(
+    no_cpython_wrapper=True, forceinline=True, _nrt=False, fastmath={"reassoc"}
+)
+"""Decorates a helper whose sums may be taken in any order, as SIMD code needs."""
+
 # Waking a thread takes about as long as this many coordinate differences.
 _WORK_PER_THREAD = 1_500_000
 _LONG_WORK = 5e9  # about a tenth of a second
+
+
+@intrinsic
+def claim(_: Any, counter: Any, amount: Any) -> Any:
+    """In a kernel, add to ``counter[0]`` and return its former value. numba has no atomic add."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = context.make_array(counter)(context, builder, args[0]).data
+        return builder.atomic_rmw("add", address, args[1], "monotonic")
+
+    return numba.int64(counter, numba.int64), emit
 
 
 def _most_threads() -> int:
@@ -49,7 +68,7 @@ def _most_threads() -> int:
 def in_threads(task: Callable[..., Any], work: float, *args: Any) -> list[Any]:
     """Run ``task(*args, counter)`` on as many threads as ``work`` repays, and list the results.
 
-    The task takes blocks of rows by ``simd.claim`` on the counter until none is left.
+    The task takes blocks of rows by :func:`claim` on the counter until none is left.
     ``numba.set_num_threads`` and ``NUMBA_NUM_THREADS`` limit the threads.
     """
     counter = np.zeros(1, np.int64)

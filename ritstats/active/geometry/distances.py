@@ -7,7 +7,7 @@ each row's distance to the open centres, it is the paper's Q for labelling j.
 import numpy as np
 
 from ...arrays import Floats, Positions
-from ...numerics.kernels import helper, in_threads, kernel
+from ...numerics.kernels import claim, helper, in_threads, kernel
 from .points import (
     PRECOMPUTED,
     Points,
@@ -18,7 +18,7 @@ from .points import (
     rough_distances,
     tiles_in_reach,
 )
-from .simd import TILE, below, claim, larger, load, lowest_bit, splat, store
+from .simd import TILE, below, larger, load, lowest_bit, splat, store
 
 BLOCK = 32
 """Rows that are measured against a tile while it is in the cache."""

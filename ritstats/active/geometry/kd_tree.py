@@ -1,45 +1,11 @@
-"""Merge repeated rows, and order the rest so that each tile is a compact box."""
+"""Order rows so that each tile is a compact box."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...arrays import Floats, Positions
 from ...numerics.kernels import helper, kernel
 from .points import PRECOMPUTED, Points, Singles
 from .simd import TILE
-
-
-def first_copies(points: Points, rows: Positions) -> Positions:
-    """For each of ``rows``, the first of them that has the same coordinates."""
-    if points.metric == PRECOMPUTED:
-        return rows
-    table = np.full(2 << len(rows).bit_length(), -1)
-    return _first_copies(points.exact, points.exact.view(np.uint64), rows, table)
-
-
-@kernel
-def _first_copies(
-    exact: Floats, bits: NDArray[np.uint64], rows: Positions, table: Positions
-) -> Positions:
-    first = np.empty(len(rows), np.intp)
-    for place, row in enumerate(rows):
-        code = np.uint64(0)
-        for f in range(exact.shape[1]):
-            if exact[row, f] != 0:  # so that -0.0 and 0.0 are alike
-                code = (code ^ bits[row, f] ^ np.uint64(f)) * np.uint64(0x9E3779B97F4A7C15)
-                code ^= code >> np.uint64(32)
-        cell = np.intp(code * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(33)) & (len(table) - 1)
-        while table[cell] >= 0:
-            f = 0
-            while f < exact.shape[1] and exact[table[cell], f] == exact[row, f]:
-                f += 1
-            if f == exact.shape[1]:
-                break
-            cell = (cell + 1) & (len(table) - 1)
-        if table[cell] < 0:
-            table[cell] = row
-        first[place] = table[cell]
-    return first
 
 
 def spatial_order(points: Points, rows: Positions) -> Positions:

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...arrays import Floats, Positions
-from ...numerics.kernels import helper, in_threads, kernel
+from ...numerics.kernels import claim, helper, in_threads, kernel
 from .distances import BLOCK, pass_work, rows_in_reach
 from .points import Points, Tiles, distance, loosen, rough_distances, tiles_in_reach
 from .pool import Pool
-from .simd import TILE, below, claim, count_bits, lowest_bit, splat
+from .simd import TILE, below, count_bits, lowest_bit, splat
 
 MOST_PAIRS = 32_000_000
 """Lists are not built past this size, which takes 384 MB."""

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...arrays import Floats, Positions
-from ...numerics.kernels import helper, kernel
-from .simd import TILE, WIDE, Vector, absolute, below, larger, load, root, splat, total
+from ...numerics.kernels import helper, kernel, summing_helper
+from .simd import TILE, Vector, below, larger, load, root, splat
 
 L1, EUCLIDEAN, SQUARED, PRECOMPUTED = range(4)
 
@@ -24,7 +24,7 @@ class Points(NamedTuple):
     """Rows in both precisions."""
 
     metric: int
-    exact: Floats  # (n, d padded with zeros to a multiple of WIDE), or the n × n distances
+    exact: Floats  # (n, d), or the n × n distances
     rough: Singles  # (n, d + 1): centred coordinates, then their sum
     norm: Floats  # (n,) the size that each row's rounding errors scale with
     origin: Floats  # (d,) where the rough coordinates are centred
@@ -32,11 +32,7 @@ class Points(NamedTuple):
 
     def take(self, rows: Positions) -> "Points":
         """These rows alone, in this order."""
-        if self.metric == PRECOMPUTED:
-            exact = self.exact[np.ix_(rows, rows)]
-        else:
-            exact = _aligned((len(rows), self.exact.shape[1]), np.float64)
-            self.exact.take(rows, axis=0, out=exact, mode="clip")  # "clip" needs no buffer
+        exact = self.exact[np.ix_(rows, rows) if self.metric == PRECOMPUTED else rows]
         return self._replace(exact=exact, rough=self.rough[rows], norm=self.norm[rows])
 
 
@@ -50,23 +46,12 @@ class Tiles(NamedTuple):
 
 def as_points(values: Floats, metric: int) -> Points:
     """Hold finite coordinates, or a matrix of distances, in both precisions."""
-    n, d = values.shape
-    if metric == PRECOMPUTED:
-        blank = np.zeros((n, 1), np.float32)
-        return Points(
-            metric,
-            np.require(values, np.float64, ["C", "W"]),
-            blank,
-            np.zeros(n),
-            np.zeros(0),
-            2.0**-22,
-        )
-    exact = np.zeros((n, max(-(-d // WIDE), 1) * WIDE))
-    exact[:, :d] = values
-    sample = np.sort(values[:: max(1, n // 64)], axis=0)
-    origin = sample[len(sample) // 2].copy()
-    rough, norm = np.empty((n, d + 1), np.float32), np.empty(n)
-    points = Points(metric, exact, rough, norm, origin, (2 * d + 10) * 2.0**-23)
+    n = len(values)
+    exact = np.require(values if values.size else np.zeros((n, 1)), np.float64, ["C", "W"])
+    d = 0 if metric == PRECOMPUTED else exact.shape[1]
+    sample = np.sort(exact[:: max(1, n // 64), :d], axis=0)
+    origin, rough = sample[len(sample) // 2].copy(), np.empty((n, d + 1), np.float32)
+    points = Points(metric, exact, rough, np.empty(n), origin, (2 * d + 10) * 2.0**-23)
     round_off(points, 0)
     return points
 
@@ -96,10 +81,10 @@ def as_tiles(points: Points, rows: Positions) -> Tiles:
     return tiles
 
 
-def _aligned(shape: tuple[int, ...], dtype: type = np.float32) -> np.ndarray:
+def _aligned(shape: tuple[int, ...]) -> Singles:
     """Zeros that start on a cache line: a vector that straddles two loads at half the speed."""
     size = math.prod(shape)
-    room: np.ndarray = np.zeros(size + 16, dtype)
+    room = np.zeros(size + 16, np.float32)
     start = -room.ctypes.data % 64 // room.itemsize
     return room[start : start + size].reshape(shape)
 
@@ -131,22 +116,19 @@ def _fill_tiles(points: Points, tiles: Tiles) -> None:
                 values[t, d, lane] = -0.5 * points.rough[rows[t * TILE + lane], d]
 
 
-@helper
+@summing_helper
 def distance(points: Points, row: int, site: int) -> float:
     """The float64 distance from ``row`` to ``site``."""
-    exact = points.exact
-    width = exact.shape[1]
+    exact, i, j, total = points.exact, np.uintp(row), np.uintp(site), 0.0
     if points.metric == PRECOMPUTED:
-        return exact[row, site]
-    sums = splat(0.0)
+        return exact[i, j]
     if points.metric == L1:
-        for f in range(0, width, WIDE):
-            sums = sums + absolute(load(exact, row * width + f) - load(exact, site * width + f))
-        return total(sums)
-    for f in range(0, width, WIDE):
-        step = load(exact, row * width + f) - load(exact, site * width + f)
-        sums = sums + step * step
-    return np.sqrt(total(sums)) if points.metric == EUCLIDEAN else total(sums)
+        for f in range(exact.shape[1]):
+            total += abs(exact[i, f] - exact[j, f])
+        return total
+    for f in range(exact.shape[1]):
+        total += (exact[i, f] - exact[j, f]) ** 2
+    return np.sqrt(total) if points.metric == EUCLIDEAN else total
 
 
 @helper

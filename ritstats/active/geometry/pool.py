@@ -6,7 +6,7 @@ import numpy as np
 
 from ...arrays import Floats, Mask, Positions
 from .distances import nearest
-from .kd_tree import first_copies, spatial_order
+from .kd_tree import spatial_order
 from .points import PRECOMPUTED, SQUARED, Points, Tiles, as_tiles
 
 
@@ -47,6 +47,15 @@ class Pool(NamedTuple):
 def weighted_sum(weight: Floats, values: Floats) -> float:
     """A dot product whose rounding, unlike that of BLAS, does not depend on the thread count."""
     return float((weight * values).sum())
+
+
+def first_copies(points: Points, rows: Positions) -> Positions:
+    """For each of ``rows``, the first of them that has the same coordinates."""
+    if points.metric == PRECOMPUTED or np.diff(np.sort(points.exact[rows, 0])).all():
+        return rows
+    values = points.exact[rows] + 0.0  # so that -0.0 and 0.0 are alike
+    _, first, same = np.unique(values.view(f"V{values.strides[0]}")[:, 0], True, True)
+    return rows[first[same]]
 
 
 def nearest_among(points: Points, targets: Positions) -> tuple[Positions, Floats]:

@@ -1,8 +1,8 @@
 """Short vectors for numba kernels, so that distance loops stay in registers.
 
-numba vectorises one plain loop at a time, and stores each result before the next loop begins.
-A distance, a clamp and a sum in a row are several times faster as one expression on a vector
-value. LLVM lowers these operations to whatever the processor has (AVX-512, AVX2 or NEON).
+numba vectorises one plain loop at a time, and stores each result before the next loop begins. Here
+a distance, a clamp and a sum are one expression, which LLVM lowers to the widest instructions that
+the processor has. tests/benchmarks/active_simd.py measures the gain.
 """
 
 import operator
@@ -10,37 +10,32 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-intrinsic: Any = extending.intrinsic  # its stubs count the typing context as a caller's argument
+from ...numerics.kernels import helper, intrinsic
 
 TILE = 64
-"""Lanes in a vector of 32-bit values: one bit each in the mask that a comparison returns."""
-
-WIDE = 8
-"""Lanes in a vector of float64 values."""
+"""Lanes in a vector: one bit each in the mask that a comparison returns."""
 
 
 class Vector(types.Type):
-    """The numba type of a vector value."""
+    """The numba type of 64 float32 values."""
 
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        self.count = WIDE if dtype == types.float64 else TILE
-        super().__init__(name=f"Vector({dtype})")
+
+_VECTOR, _IN_LLVM, _INDEX = Vector("Vector"), ir.VectorType(ir.FloatType(), TILE), ir.IntType(32)
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+        super().__init__(manager, vector, _IN_LLVM)
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), _IN_LLVM.as_pointer())
 
 
 @intrinsic
@@ -48,11 +43,9 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     """The vector that starts at a flat ``offset`` of a C-ordered array. Bounds are not checked."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = context.get_value_type(signature.return_type)
-        address = _address(context, builder, array, *args)
-        return builder.load(builder.bitcast(address, vector.as_pointer()), align=4, typ=vector)
+        return builder.load(_address(context, builder, array, *args), align=4, typ=_IN_LLVM)
 
-    return Vector(array.dtype)(array, types.intp), emit
+    return _VECTOR(array, types.intp), emit
 
 
 @intrinsic
@@ -60,10 +53,9 @@ def store(_: Any, array: Any, vector: Any) -> Any:
     """Write a vector to the start of an array."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, array, args[0], ir.IntType(32)(0))
-        builder.store(args[1], builder.bitcast(address, args[1].type.as_pointer()), align=4)
+        builder.store(args[1], _address(context, builder, array, args[0], _INDEX(0)), align=4)
 
-    return types.void(array, vector), emit
+    return types.void(array, _VECTOR), emit
 
 
 @intrinsic
@@ -71,13 +63,10 @@ def splat(_: Any, value: Any) -> Any:
     """A vector with ``value`` in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        blank = context.get_value_type(signature.return_type)(ir.Undefined)
-        first = builder.insert_element(blank, args[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(
-            first, blank, ir.VectorType(ir.IntType(32), blank.type.count)(None)
-        )
+        first = builder.insert_element(_IN_LLVM(ir.Undefined), args[0], _INDEX(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, TILE)(None))
 
-    return Vector(value)(value), emit
+    return _VECTOR(types.float32), emit
 
 
 def _lanewise(build: Callable[[Any, Any, Any], Any]) -> Any:
@@ -103,77 +92,38 @@ _bind(operator.sub, _lanewise(lambda builder, a, b: builder.fsub(a, b)))
 larger = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
-def _llvm_function(name: str) -> Any:
-    @intrinsic
-    def operation(_: Any, vector: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            symbol = f"llvm.{name}.v{vector.count}f{vector.dtype.bitwidth}"
-            kind = ir.FunctionType(args[0].type, [args[0].type])
-            return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), args)
-
-        return vector(vector), emit
-
-    return operation
-
-
-root = _llvm_function("sqrt")
-absolute = _llvm_function("fabs")
-
-
 @intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes, added pairwise in a fixed order."""
+def root(_: Any, vector: Any) -> Any:
+    """The square root of each lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        sums = args[0]
-        while (half := sums.type.count // 2) > 0:
-            picks = ir.VectorType(ir.IntType(32), half)
-            low = builder.shuffle_vector(sums, sums, picks(list(range(half))))
-            high = builder.shuffle_vector(sums, sums, picks(list(range(half, 2 * half))))
-            sums = builder.fadd(low, high)
-        return builder.extract_element(sums, ir.IntType(32)(0))
+        kind, name = ir.FunctionType(_IN_LLVM, [_IN_LLVM]), f"llvm.sqrt.v{TILE}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
-    return vector.dtype(vector), emit
-
-
-def _comparison(build: Callable[[Any, Any, Any], Any]) -> Any:
-    @intrinsic
-    def compare(_: Any, left: Any, right: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.bitcast(build(builder, *args), ir.IntType(TILE))
-
-        return types.int64(left, left), emit
-
-    return compare
-
-
-# Each returns an integer whose bit b says whether the comparison holds in lane b.
-below = _comparison(lambda builder, a, b: builder.fcmp_ordered("<", a, b))
-equal = _comparison(lambda builder, a, b: builder.icmp_signed("==", a, b))
+    return _VECTOR(_VECTOR), emit
 
 
 @intrinsic
-def lowest_bit(_: Any, mask: Any) -> Any:
-    """The position of the lowest set bit of a mask that is not zero."""
+def below(_: Any, left: Any, right: Any) -> Any:
+    """A mask whose bit b says whether ``left`` is less than ``right`` in lane b."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.cttz(args[0], cgutils.true_bit)
+        return builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(TILE))
 
-    return types.int64(types.int64), emit
-
-
-@intrinsic
-def count_bits(_: Any, mask: Any) -> Any:
-    """The number of set bits in a mask."""
-    return types.int64(types.int64), lambda context, builder, sig, args: builder.ctpop(args[0])
+    return types.int64(_VECTOR, _VECTOR), emit
 
 
-@intrinsic
-def claim(_: Any, counter: Any, amount: Any) -> Any:
-    """Add to ``counter[0]`` and return its former value, safely among threads."""
+@helper
+def count_bits(mask: int) -> int:
+    """The number of bits in a mask. LLVM knows this loop for one instruction."""
+    count = 0
+    while mask:
+        mask &= mask - 1
+        count += 1
+    return count
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, counter, args[0], ir.IntType(32)(0))
-        return builder.atomic_rmw("add", address, args[1], "monotonic")
 
-    return types.int64(counter, types.int64), emit
+@helper
+def lowest_bit(mask: int) -> int:
+    """The position of the lowest bit of a mask that is not zero."""
+    return count_bits(~mask & (mask - 1))

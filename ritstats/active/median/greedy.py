@@ -72,7 +72,7 @@ def gain_ceilings(pool: Pool, limit: Singles) -> Floats:
 
 def _first_l1_gains(pool: Pool) -> Floats:
     """The same bounds while no distance is capped. L1 adds up by column, so sorting gives them."""
-    columns = np.ascontiguousarray(pool.points.exact[:, : pool.points.rough.shape[1] - 1].T)
+    columns = np.ascontiguousarray(pool.points.exact.T)
     most = weighted_sum(pool.weight, pool.cap)
     return most * (1 + 1e-9) - _total_distances(columns, np.argsort(columns), pool.weight)
 

@@ -32,14 +32,17 @@ def improve(pool: Pool, centres: Positions, most: int | None = None) -> tuple[Po
         places, lengths = pool.distances(centres, 3)
         pairs = count_pairs(pool, lengths[2])
         if n > 400 and pairs > min(MOST_PAIRS, n * n // 4):
-            left -= _Stream(pool, centres, left).run()
-            break
-        lists = find_neighbours(pool, lengths[2], pairs)
-        made, finished = swap_on_lists(
-            pool, lists, centres, places[0], lengths[0], lengths[1], left
-        )
+            stream = _Stream(pool, centres, left)
+            made, finished, first = stream.run(), True, stream.first
+        else:
+            lists, first = find_neighbours(pool, lengths[2], pairs), lengths[0]
+            made, finished = swap_on_lists(pool, lists, centres, places[0], first, lengths[1], left)
+            del lists
         left -= made
-        del lists
+        # A huge distance, such as a code for "unreachable", rounds small profits away. No better
+        # choice uses a distance above the present cost, so the search goes on without those.
+        if 0 < 1000 * (cost := weighted_sum(pool.weight, first)) < pool.cap.max():
+            pool, finished = pool._replace(cap=np.minimum(pool.cap, 2 * cost)), False
     return centres, budget - left
 
 

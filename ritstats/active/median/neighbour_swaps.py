@@ -11,7 +11,7 @@ from ..geometry.distances import limits, reach
 from ..geometry.neighbours import Neighbours, entries, exact_gains, grow_gains, relist
 from ..geometry.points import Singles, distance, loosen
 from ..geometry.pool import Pool, weighted_sum
-from ..geometry.simd import TILE, equal, load, lowest_bit, splat
+from ..geometry.simd import TILE
 from .greedy import TIE
 
 
@@ -68,7 +68,7 @@ def _search(
     new lists once there are enough such rows to measure together, and never ends with any.
     """
     n, k = len(cover.first), len(cover.centres)
-    members, rows = np.empty(n, np.intp), np.empty(n, np.intp)
+    members, rows = np.empty(n + 1, np.intp), np.empty(n, np.intp)
     lengths, scratch = np.empty(n), np.zeros(n)
     for row in range(n):
         _count(pool, lists, cover, row)
@@ -93,12 +93,13 @@ def _search(
 @helper
 def _list_members(owner: NDArray[np.int32], place: int, members: Positions) -> int:
     size = 0
-    for start in range(0, len(owner), TILE):
-        mask = equal(load(owner, start), splat(np.int32(place)))
-        while mask:
-            members[size] = start + lowest_bit(mask)
-            mask &= mask - 1
-            size += 1
+    for start in range(np.uintp(0), np.uintp(len(owner)), np.uintp(TILE)):
+        count = np.int32(0)  # most tiles have none, which a vectorised count shows soonest
+        for row in range(start, start + np.uintp(TILE)):
+            count = np.int32(count + (owner[row] == np.int32(place)))
+        for row in range(start, start + np.uintp(TILE if count else 0)):
+            members[np.uintp(size)] = row
+            size += owner[row] == place
     return size
 
 

@@ -77,11 +77,11 @@ def drift(pool: Pool, centres: Positions, rng: np.random.Generator) -> Positions
 
 def _lloyd_step(pool: Pool, points: Points, rows: Positions, pace: Floats) -> None:
     """Move each free point, by its ``pace``, towards the middle of the ``rows`` that it serves."""
-    n, d = len(pool.cap), len(points.origin)
+    n = len(pool.cap)
     tiles = as_tiles(points, spatial_order(points, np.arange(n, len(points.exact))))
     (places,), (lengths,) = nearest(points, tiles, 1, rows)
     served = lengths < pool.cap[rows]
-    owner, values = tiles.rows[places[served]], pd.DataFrame(points.exact[rows[served], :d])
+    owner, values = tiles.rows[places[served]], pd.DataFrame(points.exact[rows[served]])
     if points.metric == L1:
         middle = values.groupby(owner).median()
     else:  # Weiszfeld's step towards the geometric median, or the mean for squared distances
@@ -90,5 +90,5 @@ def _lloyd_step(pool: Pool, points: Points, rows: Positions, pace: Floats) -> No
         sums = values.mul(pull, axis=0).groupby(owner).sum()
         middle = sums.div(pull.groupby(owner).sum(), axis=0)
     moved = middle.index.to_numpy()
-    points.exact[moved, :d] += pace[moved - n, None] * (middle.to_numpy() - points.exact[moved, :d])
+    points.exact[moved] += pace[moved - n, None] * (middle.to_numpy() - points.exact[moved])
     round_off(points, n)
