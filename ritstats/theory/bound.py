@@ -13,19 +13,16 @@ from ..arrays import Floats
 from ..data.messages import check_number, read_count
 from ..linear.regressor import LinearRegressor
 from ..progress import progress
+from .claims import claim
 from .closed_forms import excess_lm_risk, excess_per_coefficient
-from .evidence import Check, binomial, chi_square, within_error
+from .evidence import Comparison, binomial, chi_square, within_error
 from .setting import (
     LABEL_RANGE,
     N_REPEATS,
-    SIGNIFICANCE,
-    Q,
     Setting,
-    documented,
     read_grid,
     read_probability,
     read_setting,
-    read_significance,
     read_sizes,
 )
 
@@ -142,20 +139,16 @@ def fit_rate(sizes: list[int], errors: Floats) -> tuple[float, float]:
     return float(line.slope), float(np.nan_to_num(line.stderr))  # NaN where all errors are equal
 
 
-@documented
+@claim("Theorem 4.4")
 def theorem_4_4(
-    q: float = Q,
-    label_range: Any = LABEL_RANGE,
-    labels: Any = "uniform",
+    setting: Setting,
     n: Any = (200, 800, 3200),
     *,
     n_features: int = 3,
     noise: float | None = None,
     delta: float = 0.05,
     n_repeats: int = N_REPEATS,
-    significance: float = SIGNIFICANCE,
-    random_state: Any = 0,
-) -> Check:
+) -> list[Comparison]:
     """Theorem 4.4: with probability 1 - delta, the excess risk of LM is within the bound.
 
     The bound is so loose that a constant prediction meets it. So the excess risk must also fall
@@ -182,23 +175,21 @@ def theorem_4_4(
     >>> check.expected, check.estimate, check.passed
     (0.05, 0.0, True)
     """
-    setting = read_setting(q, label_range, labels, random_state)
     models = BoundedClass(setting, read_count("n_features", n_features), setting.read_noise(noise))
-    n_params, significance = models.n_features + 1, read_significance(significance)
+    n_params = models.n_features + 1
     sizes, n_repeats = read_sizes(n, 1), read_count("n_repeats", n_repeats, 3)
     setting.check_asymptotic(sizes[0], n_params, models.noise)
     bounds = np.array([models.bound(size, delta) for size in sizes])
     excess = models.excess_risks(sizes, n_repeats)
     broken = int((~(excess <= bounds[:, None])).sum())
     statistic = sizes[-1] * excess[-1].sum() / excess_per_coefficient(setting.q, models.noise)
-    comparisons = [
+    return [
         binomial("P(excess risk > bound)", "<=", delta, broken, excess.size),
         within_error(
             "power of n in the excess risk", -1, *fit_rate(sizes, excess), excess.size - 2
         ),
         chi_square("excess risk / its limit", statistic, n_params * n_repeats, both_tails=True),
     ]
-    return Check("Theorem 4.4", comparisons, significance)
 
 
 def bound_study(

@@ -13,13 +13,13 @@ from ..data.messages import check_choice, read_count
 from ..linear.regressor import LinearRegressor
 from ..progress import progress
 from .bound import fit_rate
+from .claims import documented
 from .evidence import within_error
 from .setting import (
     LABEL_RANGE,
     SIGNIFICANCE,
     Q,
     Setting,
-    documented,
     read_grid,
     read_setting,
     read_significance,

@@ -19,7 +19,7 @@ _BLOCK = 2**14
 
 
 class _Labels(dist.Distribution):
-    """A histogram as the law of y that ``RandomInterval`` takes."""
+    """A histogram as the distribution of y that ``RandomInterval`` takes."""
 
     support = dist.constraints.real
 

@@ -28,7 +28,7 @@ _ADVICE = {
     "random": "The midpoint is unbiased under Eq. 3, so loss='mid_mse' estimates the mean. LM "
     "does too unless the noise is skewed, and is far more precise when there is little noise. "
     "The widths cannot show whether y is as likely anywhere inside its interval, which both need.",
-    "noise-free": "One plane lies inside every interval, as Theorems 4.1 and 4.2 assume. LM suits "
+    "noise-free": "One fit lies inside every interval, as Theorems 4.1 and 4.2 assume. LM suits "
     "this best, and the likelihood has no maximum.",
     "symmetric": "There is noise, and no sign of skew. Least squares on the midpoint estimates the "
     "mean even if a skew went unseen. LM needs symmetry, and is more precise under little noise.",
@@ -38,7 +38,7 @@ _ADVICE = {
     "It leaves LM unchanged while predictions stay inside the range.",
     "from zero": "Intervals that pile up on 0 alone may be event times between visits, for which "
     "LM is biased. The likelihood is right for those, and for clipped intervals too.",
-    "brackets": "With shared edges LM can rest on an edge and show no effect, and midpoints are "
+    "brackets": "With shared edges LM can stop on an edge and show no effect, and midpoints are "
     "biased. The likelihood needs only the right family: compare a few by AIC.",
     "exact": "Every value is exact, so this is ordinary regression.",
     "other": "The paper's guarantees do not apply. The likelihood serves any interval that was "

@@ -14,7 +14,7 @@ from ..summary import Summary
 CHUNK = 2**17
 """How many draws are in memory at once."""
 
-_LEAST_IN_CELL = 20  # rarer cells are pooled, so that the χ² law holds far into its tail
+_LEAST_IN_CELL = 20  # rarer cells are pooled, so that the χ² test holds far in its tail
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def same_cells(quantity: str, counts: np.ndarray, expected: np.ndarray) -> Compa
 
 
 def same_samples(quantity: str, first: np.ndarray, second: np.ndarray) -> Comparison:
-    """Pearson's test that two tables of counts, with equal totals, come from one law."""
+    """Pearson's test that two tables of counts, with equal totals, come from one distribution."""
     first, second = _pool_rare((first + second) / 2, first, second)
     return chi_square(quantity, ((first - second) ** 2 / (first + second)).sum(), len(first) - 1)
 

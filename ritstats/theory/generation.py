@@ -9,29 +9,10 @@ from scipy import stats
 
 from .. import simulate
 from ..arrays import Floats
+from .claims import claim
 from .closed_forms import miss_chance
-from .evidence import (
-    Check,
-    Comparison,
-    chunks,
-    exactly,
-    same_cells,
-    same_samples,
-    tally,
-    two_sided,
-)
-from .setting import (
-    LABEL_RANGE,
-    N_DRAWS,
-    SIGNIFICANCE,
-    Histogram,
-    Q,
-    Setting,
-    documented,
-    read_draws,
-    read_setting,
-    read_significance,
-)
+from .evidence import Comparison, chunks, exactly, same_cells, same_samples, tally, two_sided
+from .setting import N_DRAWS, Histogram, Setting
 
 Sampler = Callable[[Histogram, int], tuple[Floats, Floats, Floats]]
 
@@ -71,26 +52,14 @@ def _annotate(setting: Setting, y: Floats, proposals: str) -> simulate.Annotatio
     return simulate.annotate(y, setting.q, setting.label_range, proposals, setting.rng)
 
 
-@documented
-def theorem_3_1(
-    q: float = Q,
-    label_range: Any = LABEL_RANGE,
-    labels: Any = "uniform",
-    n_draws: int = N_DRAWS,
-    *,
-    significance: float = SIGNIFICANCE,
-    random_state: Any = 0,
-) -> Check:
+@claim("Theorem 3.1")
+def theorem_3_1(setting: Setting, n_draws: int = N_DRAWS) -> list[Comparison]:
     """Theorem 3.1: the density of (x, S) integrates to 1.
 
     ``RandomInterval.log_prob`` is integrated by importance sampling, and by quadrature over a
     region that reaches past its support.
 
-    Parameters
-    ----------
-    {setting}
-    {draws}
-    {chance}
+    {parameters}
 
     Examples
     --------
@@ -98,8 +67,6 @@ def theorem_3_1(
     >>> check.expected, round(check.estimate, 1), check.passed
     (1.0, 1.0, True)
     """
-    setting = read_setting(q, label_range, labels, random_state)
-    n_draws, significance = read_draws(n_draws), read_significance(significance)
     from . import density
 
     q, span, low = setting.q, setting.span, setting.label_range[0]
@@ -119,39 +86,24 @@ def theorem_3_1(
         return exactly(name, "=", 1.0, mass, 1e-8 + 100 * setting.rounding / min(q, span))
 
     normal = density.normal_density(setting.centre, span / 16, q)
-    comparisons = [
+    return [
         tally(weights, n_draws, "Theorem 3.1")["weight"].as_mean("total mass, by sampling", 1.0),
         integral("total mass, by quadrature", summed_over_x, setting.labels.edges),
         integral("total mass with a normal y, by quadrature", normal, setting.labels.edges),
     ]
-    return Check("Theorem 3.1", comparisons, significance)
 
 
-@documented
-def theorem_3_2(
-    q: float = Q,
-    label_range: Any = LABEL_RANGE,
-    labels: Any = "uniform",
-    n_draws: int = N_DRAWS,
-    *,
-    significance: float = SIGNIFICANCE,
-    random_state: Any = 0,
-) -> Check:
+@claim("Theorem 3.2")
+def theorem_3_2(setting: Setting, n_draws: int = N_DRAWS) -> list[Comparison]:
     """Theorem 3.2: every interval holds its y. One miss by any of four samplers fails.
 
-    Parameters
-    ----------
-    {setting}
-    {draws}
-    {chance}
+    {parameters}
 
     Examples
     --------
     >>> theorem_3_2(n_draws=5000).estimate
     1.0
     """
-    setting = read_setting(q, label_range, labels, random_state)
-    n_draws, significance = read_draws(n_draws), read_significance(significance)
     check_proposals(setting, n_draws)
     samplers = _samplers(setting)
 
@@ -160,40 +112,25 @@ def theorem_3_2(
         return {name: (lower <= y) & (y <= upper) for name, (y, lower, upper) in drawn.items()}
 
     found = tally(holds, n_draws, "Theorem 3.2")
-    shares = [each.as_share(f"P(y in S), {name}", 1.0) for name, each in found.items()]
-    return Check("Theorem 3.2", shares, significance)
+    return [each.as_share(f"P(y in S), {name}", 1.0) for name, each in found.items()]
 
 
-@documented
-def lemma_3_3(
-    q: float = Q,
-    label_range: Any = LABEL_RANGE,
-    labels: Any = "uniform",
-    n_draws: int = N_DRAWS,
-    *,
-    significance: float = SIGNIFICANCE,
-    random_state: Any = 0,
-) -> Check:
+@claim("Lemma 3.3")
+def lemma_3_3(setting: Setting, n_draws: int = N_DRAWS) -> list[Comparison]:
     """Lemma 3.3: a proposed interval holds y with the same chance, whatever y is.
 
     With R the length of the label range, the chance is q/(2R+q), as printed, if proposals must
     overlap that range, as in the proof. It is q/(2R+3q) under the padded procedure that section
-    3.2 describes. Both are checked, on labels from their law and at the two ends of the range.
+    3.2 describes. Both are checked, on labels that are drawn and at the two ends of the range.
 
-    Parameters
-    ----------
-    {setting}
-    {draws}
-    {chance}
+    {parameters}
 
     Examples
     --------
     >>> lemma_3_3(q=30, label_range=(0, 50), n_draws=5000).to_frame().expected.round(3).tolist()
     [0.231, 0.231, 0.158, 0.158]
     """
-    setting = read_setting(q, label_range, labels, random_state)
-    n, significance = read_draws(n_draws), read_significance(significance)
-    check_proposals(setting, n)
+    check_proposals(setting, n := n_draws)
     places: dict[str, Callable[[int], Floats]] = {
         "": setting.draw_labels,
         ", y at an end": partial(np.resize, setting.label_range),
@@ -209,38 +146,24 @@ def lemma_3_3(
             std_error = estimate * ((1 - estimate) / n) ** 0.5
             quantity = f"P(accepted), {procedure} proposals{place}"
             comparisons.append(Comparison(quantity, "=", chance, estimate, std_error, p_value))
-    return Check("Lemma 3.3", comparisons, significance)
+    return comparisons
 
 
-@documented
-def theorem_3_4(
-    q: float = Q,
-    label_range: Any = LABEL_RANGE,
-    labels: Any = "uniform",
-    n_draws: int = N_DRAWS,
-    *,
-    significance: float = SIGNIFICANCE,
-    random_state: Any = 0,
-) -> Check:
+@claim("Theorem 3.4")
+def theorem_3_4(setting: Setting, n_draws: int = N_DRAWS) -> list[Comparison]:
     """Theorem 3.4: the intervals that annotators accept follow Eq. 2, under both procedures.
 
-    x is a coin on which the law of y depends. Each sampler's counts in cells of (x, l, u) are
+    The distribution of y depends on a coin x. Each sampler's counts in cells of (x, l, u) are
     compared with the integral of the density. They are compared with the direct sampler's too,
     in cells that also hold the place of y inside its interval.
 
-    Parameters
-    ----------
-    {setting}
-    {draws}
-    {chance}
+    {parameters}
 
     Examples
     --------
     >>> theorem_3_4(labels="bell", n_draws=20_000).passed
     True
     """
-    setting = read_setting(q, label_range, labels, random_state)
-    n_draws, significance = read_draws(n_draws), read_significance(significance)
     check_proposals(setting, n_draws)
     from . import density
 
@@ -277,37 +200,23 @@ def theorem_3_4(
         same_samples(f"chi2/df, {name} against {_DIRECT}", table, direct)
         for name, table in tables.items()
     ]
-    return Check("Theorem 3.4", comparisons, significance)
+    return comparisons
 
 
-@documented
-def ambiguity_degree(
-    q: float = Q,
-    label_range: Any = LABEL_RANGE,
-    labels: Any = "uniform",
-    n_draws: int = N_DRAWS,
-    *,
-    significance: float = SIGNIFICANCE,
-    random_state: Any = 0,
-) -> Check:
+@claim("Ambiguity degree")
+def ambiguity_degree(setting: Setting, n_draws: int = N_DRAWS) -> list[Comparison]:
     """The chance that a wrong label at distance d lies in the interval is ((1 - d/q)+)².
 
     Its supremum, the ambiguity degree, is 1, so the paper's condition that it be below 1 fails
     for the paper's own model. The chance is below 1 at each fixed d, and the proofs need no more.
 
-    Parameters
-    ----------
-    {setting}
-    {draws}
-    {chance}
+    {parameters}
 
     Examples
     --------
     >>> ambiguity_degree(n_draws=5000).to_frame().expected.round(3).tolist()
     [0.998, 0.562, 0.25, 0.0]
     """
-    setting = read_setting(q, label_range, labels, random_state)
-    n_draws, significance = read_draws(n_draws), read_significance(significance)
     steps = {f"P(y {step:+g}q in S)": step * setting.q for step in (0.001, -0.25, 0.5, -1.01)}
 
     def holds(size: int) -> dict[str, np.ndarray]:
@@ -316,5 +225,4 @@ def ambiguity_degree(
         return {name: drawn.contains(y + step) for name, step in steps.items()}
 
     found = tally(holds, n_draws, "Ambiguity degree")
-    shares = [found[n].as_share(n, 1 - miss_chance(step, setting.q)) for n, step in steps.items()]
-    return Check("Ambiguity degree", shares, significance)
+    return [found[n].as_share(n, 1 - miss_chance(step, setting.q)) for n, step in steps.items()]

@@ -1,33 +1,22 @@
 """Section 4 of Cheng et al. (2023): what the losses measure, and what minimises them."""
 
-from typing import Any
-
 import numpy as np
 
 from .. import losses
 from ..arrays import Floats
 from ..data.messages import read_count
 from ..linear.regressor import LinearRegressor
+from .claims import claim
 from .closed_forms import lm_limit_under_skew, lm_risk, miss_chance, most_misses, under_skew
-from .evidence import Check, Comparison, Tally, exactly, tally, within_error
-from .setting import (
-    LABEL_RANGE,
-    N_DRAWS,
-    SIGNIFICANCE,
-    Q,
-    Setting,
-    documented,
-    read_draws,
-    read_setting,
-    read_significance,
-)
+from .evidence import Comparison, Tally, exactly, tally, within_error
+from .setting import N_DRAWS, Setting
 
 _N_FEATURES = 3
 _STEPS = (0.5, 0.0, -0.25, 1.5)  # from y, in units of q
 
 
 def _at_steps(
-    setting: Setting, loss: losses.Loss, n_draws: int, claim: str
+    setting: Setting, loss: losses.Loss, n_draws: int, label: str
 ) -> list[tuple[str, float, Tally]]:
     """For each step: a name, the distance from y, and the tally of the loss there."""
     steps = {f"risk at y {s:+g}q" if s else "risk at y": s * setting.q for s in _STEPS}
@@ -37,37 +26,23 @@ def _at_steps(
         drawn = setting.draw_intervals(y)
         return {name: loss(y + step, drawn.lower, drawn.upper) for name, step in steps.items()}
 
-    return [(name, steps[name], found) for name, found in tally(draw, n_draws, claim).items()]
+    return [(name, steps[name], found) for name, found in tally(draw, n_draws, label).items()]
 
 
-@documented
-def table_1(
-    q: float = Q,
-    label_range: Any = LABEL_RANGE,
-    labels: Any = "uniform",
-    n_draws: int = N_DRAWS,
-    *,
-    significance: float = SIGNIFICANCE,
-    random_state: Any = 0,
-) -> Check:
+@claim("Table 1")
+def table_1(setting: Setting, n_draws: int = N_DRAWS) -> list[Comparison]:
     """Table 1: how far from y the ends and the centre of an interval of width a lie.
 
     The mean and the greatest distance are a/2 and a for an end, and a/4 and a/2 for the centre.
     The greatest must be approached as well as respected.
 
-    Parameters
-    ----------
-    {setting}
-    {draws}
-    {chance}
+    {parameters}
 
     Examples
     --------
     >>> table_1(n_draws=5000).to_frame().expected.tolist()
     [0.25, 0.5, 0.5, 1.0, 0.5, 1.0]
     """
-    setting = read_setting(q, label_range, labels, random_state)
-    n_draws, significance = read_draws(n_draws), read_significance(significance)
     limits = {"mid": 0.5, "left": 1.0, "right": 1.0}
 
     def errors(size: int) -> dict[str, Floats]:
@@ -82,7 +57,7 @@ def table_1(
 
     comparisons = []
     for rule, found in tally(errors, n_draws, "Table 1").items():
-        # The errors are uniform up to their limit, which gives the law of the largest.
+        # The errors are uniform up to their limit, which gives the chance of the largest.
         limit, largest = limits[rule], found.largest
         p_value = (largest / limit) ** n_draws if largest <= limit else 0.0
         comparisons += [
@@ -91,20 +66,13 @@ def table_1(
                 f"largest error / width, {rule}", "=", limit, largest, limit / n_draws, p_value
             ),
         ]
-    return Check("Table 1", comparisons, significance)
+    return comparisons
 
 
-@documented
+@claim("Theorem 4.1")
 def theorem_4_1(
-    q: float = Q,
-    label_range: Any = LABEL_RANGE,
-    labels: Any = "uniform",
-    n_draws: int = N_DRAWS,
-    *,
-    noise: float | None = None,
-    significance: float = SIGNIFICANCE,
-    random_state: Any = 0,
-) -> Check:
+    setting: Setting, n_draws: int = N_DRAWS, *, noise: float | None = None
+) -> list[Comparison]:
     """Theorem 4.1: without noise, only the true model has no risk under the 0-1 loss of Eq. 10.
 
     At distance d from y the risk is 1 - ((1 - d/q)+)². The last two comparisons show where the
@@ -124,9 +92,7 @@ def theorem_4_1(
     >>> theorem_4_1(n_draws=5000).to_frame().expected.round(2).tolist()
     [0.75, 0.0, 0.44, 1.0, 0.38, 0.37]
     """
-    setting = read_setting(q, label_range, labels, random_state)
-    n_draws, sd = read_draws(n_draws), setting.read_noise(noise)
-    significance = read_significance(significance)
+    sd = setting.read_noise(noise)
     q, offset = setting.q, lm_limit_under_skew(setting.q, sd)[0]
     comparisons = [
         found.as_share(name, miss_chance(step, q))
@@ -144,23 +110,19 @@ def theorem_4_1(
         found.as_share(name, under_skew(lambda d: miss_chance(d, q), places[name], q, sd))
         for name, found in tally(misses, n_draws, "Theorem 4.1").items()
     ]
-    return Check("Theorem 4.1", comparisons, significance)
+    return comparisons
 
 
-@documented
+@claim("Theorem 4.2")
 def theorem_4_2(
-    q: float = Q,
-    label_range: Any = LABEL_RANGE,
-    labels: Any = "uniform",
+    setting: Setting,
     n_draws: int = N_DRAWS,
     *,
     n: int = 20_000,
     loss: str = "lm",
     clip: bool = False,
     noise: float | None = None,
-    significance: float = SIGNIFICANCE,
-    random_state: Any = 0,
-) -> Check:
+) -> list[Comparison]:
     """Theorem 4.2: without noise, minimising the surrogate of Eq. 12 finds the true model.
 
     At distance d from y its risk is d²/q - d³/(3q²) up to d = q, and d - q/3 beyond. A linear
@@ -190,9 +152,7 @@ def theorem_4_2(
     >>> theorem_4_2(n_draws=5000, clip=True, loss="mid_mse").passed
     False
     """
-    setting = read_setting(q, label_range, labels, random_state)
-    n_draws, sd = read_draws(n_draws), setting.read_noise(noise)
-    significance = read_significance(significance)
+    sd = setting.read_noise(noise)
     n, q = read_count("n", n, 1000), setting.q
     setting.check_asymptotic(n, _N_FEATURES + 1, sd)
 
@@ -220,7 +180,7 @@ def theorem_4_2(
         ),
         within_error("skewed noise: LM less the mean", offset, bias, np.sqrt(variance / n)),
     ]
-    return Check("Theorem 4.2", comparisons, significance)
+    return comparisons
 
 
 def _slack(setting: Setting) -> float:
@@ -228,33 +188,19 @@ def _slack(setting: Setting) -> float:
     return 1e-7 * (1 + setting.span / setting.q) + 100 * setting.rounding / setting.q
 
 
-@documented
-def equation_12(
-    q: float = Q,
-    label_range: Any = LABEL_RANGE,
-    labels: Any = "uniform",
-    n_draws: int = N_DRAWS,
-    *,
-    significance: float = SIGNIFICANCE,
-    random_state: Any = 0,
-) -> Check:
+@claim("Eq. 12")
+def equation_12(setting: Setting, n_draws: int = N_DRAWS) -> list[Comparison]:
     """Eq. 12 has the zeros of Eq. 10, but is not the upper bound that the paper calls it.
 
     It is the smaller of the two wherever the prediction lies less than 1 outside the interval.
 
-    Parameters
-    ----------
-    {setting}
-    {draws}
-    {chance}
+    {parameters}
 
     Examples
     --------
     >>> equation_12(q=2, n_draws=5000).expected
     0.75
     """
-    setting = read_setting(q, label_range, labels, random_state)
-    n_draws, significance = read_draws(n_draws), read_significance(significance)
     q, step = setting.q, setting.q / 2
 
     def draw(size: int) -> dict[str, np.ndarray]:
@@ -266,25 +212,16 @@ def equation_12(
 
     found = tally(draw, n_draws, "Eq. 12")
     chance = miss_chance(step, q) - miss_chance(max(step - 1, 0), q)
-    comparisons = [
+    return [
         found["below"].as_share("P(Eq. 12 < Eq. 10) at q/2 from y", chance),
         found["zeros"].as_share("P(both or neither is 0)", 1.0),
     ]
-    return Check("Eq. 12", comparisons, significance)
 
 
-@documented
+@claim("Corollary 4.3")
 def corollary_4_3(
-    q: float = Q,
-    label_range: Any = LABEL_RANGE,
-    labels: Any = "uniform",
-    n_draws: int = N_DRAWS,
-    *,
-    n: int = 500,
-    loss: str = "avgl_mae",
-    significance: float = SIGNIFICANCE,
-    random_state: Any = 0,
-) -> Check:
+    setting: Setting, n_draws: int = N_DRAWS, *, n: int = 500, loss: str = "avgl_mae"
+) -> list[Comparison]:
     """Corollary 4.3: LM and the mean absolute error at the two ends have the same minimiser.
 
     The two differ by the half-width, which no model changes. So inside the interval the mean
@@ -305,9 +242,7 @@ def corollary_4_3(
     >>> corollary_4_3(n_draws=5000).passed, corollary_4_3(n_draws=5000, loss="avgl_mse").passed
     (True, False)
     """
-    setting = read_setting(q, label_range, labels, random_state)
-    n_draws, n = read_draws(n_draws), read_count("n", n, 20)
-    significance = read_significance(significance)
+    n = read_count("n", n, 20)
     q, rng = setting.q, setting.rng
     other = losses.get(loss)
 
@@ -329,10 +264,9 @@ def corollary_4_3(
 
     found = tally(draw, n_draws, "Corollary 4.3")
     apart, slack = np.abs(by_lm - by_other).max() / q, _slack(setting)
-    comparisons = [
+    return [
         exactly("distance between the two fits / q", "=", 0.0, apart, slack),
         exactly(f"fall in {loss} on leaving the LM fit / q", "<=", 0.0, gain / q, slack),
         exactly(f"largest |{loss} - lm - half-width| / q", "=", 0.0, found["gap"].largest, slack),
         found["inside"].as_mean(f"mean {loss} inside the interval", q / 3),
     ]
-    return Check("Corollary 4.3", comparisons, significance)

@@ -1,9 +1,7 @@
 """The parameters that the checks share, read once, and the data that they describe."""
 
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -17,8 +15,6 @@ from .closed_forms import miss_chance
 
 Q, LABEL_RANGE, N_DRAWS, N_REPEATS, SIGNIFICANCE = 30.0, (0.0, 50.0), 1_000_000, 30, 0.01
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 _BETA_SHAPES = {"uniform": (1, 1), "bell": (4, 4), "skewed": (1.5, 5), "u-shaped": (0.5, 0.5)}
 _BINS = 64
 _LEAST_DRAWS = 2000
@@ -26,7 +22,7 @@ _LEAST_DRAWS = 2000
 
 @dataclass(frozen=True)
 class Histogram:
-    """A law of y that is uniform between ``edges``, so that it integrates and inverts exactly."""
+    """A distribution that is uniform between ``edges``, so it integrates and inverts exactly."""
 
     edges: Floats
     cdf: Floats
@@ -41,13 +37,13 @@ class Histogram:
         return mean, float(mass @ ((middles - mean) ** 2 + np.diff(self.edges) ** 2 / 12)) ** 0.5
 
     def given_x(self, x: int) -> "Histogram":
-        """The law given a fair coin x: that of the smaller (0) or larger (1) of two labels."""
+        """Given a fair coin x, the distribution of the smaller (0) or larger (1) of two labels."""
         return Histogram(self.edges, self.cdf**2 if x else 1 - (1 - self.cdf) ** 2)
 
 
 @dataclass(frozen=True)
 class Setting:
-    """The largest width, the law of the labels, and the source of chance."""
+    """The largest width, the distribution of the labels, and the source of chance."""
 
     q: float
     labels: Histogram
@@ -99,12 +95,12 @@ class Setting:
         return check_number("noise", noise, 0, above=True)
 
     def check_asymptotic(self, n: int, n_params: int, noise: float) -> None:
-        """Refuse a fit too small for its limit law, which rests on the rows that it misses."""
+        """Refuse a fit too small for its asymptotics, which depend on the rows that it misses."""
         needed = int(np.ceil(10 * n_params / miss_chance(noise / 2, self.q)))
         if n < needed:
             raise ValueError(
                 f"With q = {self.q:g}, noise = {noise:g} and {n_params} coefficients, the fit is "
-                f"near its limit law from about {needed:,} rows; n is {n:,}. Raise n or noise."
+                f"close to asymptotic from about {needed:,} rows; n is {n:,}. Raise n or noise."
             )
 
 
@@ -179,28 +175,3 @@ def read_sizes(n: Any, least: int) -> list[int]:
     if len(sizes) < 2:
         raise ValueError(f"A rate needs at least two different sample sizes; got n={n!r}.")
     return sizes
-
-
-_SHARED = {
-    "setting": """q : float
-        The largest width.
-    label_range : (float, float)
-        The least and greatest label.
-    labels : str, distribution or array
-        "uniform", "bell", "skewed" or "u-shaped"; anything with a ``cdf``, such as a SciPy
-        distribution; or observed labels. It becomes a histogram of 64 bins on the range.""",
-    "draws": """n_draws : int
-        The size of the Monte Carlo sample. Memory does not grow with it.""",
-    "chance": """significance : float
-        The chance that a true claim fails.
-    random_state : int, Generator or None""",
-}
-
-
-def documented(function: Function) -> Function:
-    """Fill ``{setting}``, ``{draws}`` and ``{chance}`` in a docstring with shared parameters."""
-    text = inspect.cleandoc(function.__doc__ or "")
-    for name, lines in _SHARED.items():
-        text = text.replace(f"{{{name}}}", lines.replace("\n    ", "\n"))
-    function.__doc__ = text
-    return function

@@ -8,6 +8,7 @@ import pandas as pd
 from ..data.messages import read_count
 from ..progress import progress
 from . import bound, generation, risks, selection
+from .claims import documented
 from .evidence import Check, judge
 from .setting import (
     LABEL_RANGE,
@@ -15,7 +16,6 @@ from .setting import (
     N_REPEATS,
     SIGNIFICANCE,
     Q,
-    documented,
     read_draws,
     read_setting,
     read_significance,
