@@ -1,4 +1,4 @@
-"""The user's ways of naming rows and giving answers, checked so that none lands on another row."""
+"""The user's ways of naming rows: a mask, positions or an earlier selection."""
 
 from collections.abc import Set
 from typing import Any

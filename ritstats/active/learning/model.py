@@ -13,7 +13,7 @@ from ...data.design import Table
 from ...data.intervals import Intervals
 from ...data.messages import list_values
 from ...data.sample import read_sample
-from ...wrappers.pipelines import unwrap
+from ...wrappers.pipelines import is_ours, unwrap
 from ..features import as_matrix, index_of, read_table, standardized
 
 _TARGET = re.compile(r"\s*(?:interval\(\s*(\w+)\s*,\s*(\w+)\s*\)|(\w+))\s*~")
@@ -23,8 +23,6 @@ class PoolModel:
     """Fits copies of an estimator to rows of the pool."""
 
     def __init__(self, estimator: Any, X: Any) -> None:
-        from ...base import IntervalRegressor  # scikit-learn loads slowly, and select needs none
-
         methods = "fit", "predict", "get_params"
         if isinstance(estimator, type) or not all(hasattr(estimator, name) for name in methods):
             raise TypeError(
@@ -33,7 +31,7 @@ class PoolModel:
             )
         parts = [estimator, *estimator.get_params().values()]
         self.estimator = deepcopy(estimator)
-        self.takes_intervals = any(isinstance(part, IntervalRegressor) for part in parts)
+        self.takes_intervals = any(map(is_ours, parts))
         pipeline = any(hasattr(part, "steps") for part in parts)
         # A wrapper such as a grid search hands the frame on to the estimator with the formula.
         formulas = (getattr(part, "formula", None) for part in parts)
@@ -73,7 +71,7 @@ class PoolModel:
 
     def fit(self, rows: Positions, answers: Intervals) -> Any:
         """A copy of the estimator, fitted to these rows and their answers."""
-        from sklearn.base import clone
+        from sklearn.base import clone  # it loads slowly, and select does not need it
 
         model, X = clone(self.estimator), self.covariates(rows)
         if self.targets:

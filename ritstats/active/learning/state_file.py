@@ -2,7 +2,7 @@
 
 The file is an SQLite database, so a write happens wholly or not at all. Entries are only ever
 added: a learner that writes to a file also reads what others have written there, and no save can
-remove an answer.
+remove an answer. A checksum of the contents shows damage that SQLite cannot see.
 """
 
 import hashlib
