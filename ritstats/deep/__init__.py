@@ -1,29 +1,8 @@
-"""The backbones of ``NeuralRegressor``, for tables, images and text. Each loads on first use."""
+"""The backbones of ``NeuralRegressor``, for tables, images and text."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from .backbones.images.resnet import ResNet
+from .backbones.mlp import MLP
+from .backbones.text.bilstm import BiLSTM
+from .backbones.text.minilm import MiniLM
 
-_HOMES = {
-    "BiLSTM": "text",
-    "MLP": "mlp",
-    "MiniLM": "text",
-    "ResNet": "images",
-}
-
-__all__ = [*_HOMES]
-
-if TYPE_CHECKING:
-    from .images import ResNet as ResNet
-    from .mlp import MLP as MLP
-    from .text import BiLSTM as BiLSTM
-    from .text import MiniLM as MiniLM
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted(__all__)
+__all__ = ["MLP", "BiLSTM", "MiniLM", "ResNet"]

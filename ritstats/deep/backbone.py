@@ -2,7 +2,8 @@
 
 A backbone is a frozen dataclass of settings. A fit calls, in order:
 
-1. ``learn(items)``, for a copy that knows what it needs of the data, such as a vocabulary;
+1. ``find_ids`` for a table, and ``learn(items)``, for a copy that knows what it needs of the data,
+   such as a vocabulary;
 2. ``read(items)``, for a ``Source`` of batches (and again at every prediction);
 3. ``encoder()``, whose features, if there is one, are computed once and replace the source;
 4. ``build(...)``, once for each model, and ``rates(network)``.
@@ -16,6 +17,7 @@ must be hashable and compare equal between fits, or each fit compiles again.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -49,6 +51,18 @@ class Mode(NamedTuple):
     mask: jax.Array
     key: jax.Array
     dtype: Any
+
+
+def precision(dtype: Any) -> AbstractContextManager[Any]:
+    """By default a GPU would round the factors of a float32 product to 10 bits."""
+    return jax.default_matmul_precision("highest" if np.dtype(dtype) == np.float32 else "default")
+
+
+def call(network: Network, inputs: PyTree, state: PyTree, mode: Mode) -> tuple[jax.Array, PyTree]:
+    """A network's outputs in float32, and its new state."""
+    with precision(mode.dtype):
+        outputs, state = network(inputs, state, mode)
+    return outputs.astype(np.float32), state
 
 
 @dataclass(frozen=True)

@@ -12,16 +12,16 @@ from ..families.standard import ExtremeValue
 from ..prediction.log_choice import choose_y_or_log_y
 from ..prediction.outcome import Outcome, read_outcome
 from ..sampling.folds import Units
-from . import version_1
+from .arguments import read_checkpoint, read_dtype, read_family, read_plan
 from .backbone import Backbone, Defaults, Items
-from .batches import JoinedSource, Split, describe_row
-from .devices import Placement
-from .level import about_best_constant, levelled
 from .networks import Networks, Scaler
-from .objective import Objective, as_targets, log_scale, points_of
-from .resuming import Checkpoint, identify
-from .settings import read_checkpoint, read_dtype, read_family, read_plan
-from .training import Job, Member, Trained, train
+from .storage import version_1
+from .storage.checkpoints import Checkpoint, identify
+from .training.batches import JoinedSource, Split, describe_row
+from .training.devices import Placement
+from .training.intercept import recentre
+from .training.loop import Job, Member, Trained, train
+from .training.objective import Objective, as_targets, log_scale, points_of
 
 _ENCODER_BATCH = 64
 _BLOWN_UP = 100
@@ -145,7 +145,7 @@ def fit_networks(
     _refuse_blown_up(used, targets, models["learning_rate"][models["used"]].iloc[0])
     if objective.degree == 2:
         fitted = networks.outputs_of(own, items.name_rows)[..., 0].mean(axis=0)
-        outcome = levelled(outcome, sample, objective.loss, threshold, fitted)
+        outcome = recentre(outcome, sample, objective.loss, threshold, fitted)
     facts = _describe_training(job, validation, validates) | outcome.describe_range()
     error_factor = _jackknife_factor(held_share, len(used))
     return Fit(networks, outcome, _history(trained, unit), models, facts, error_factor)
@@ -175,7 +175,7 @@ def _read_outcome(
         chosen = choose_y_or_log_y(sample, outcome)
         outcome = chosen if chosen.spread > _LEAST_LOG_SPREAD else outcome
     if objective.degree == 2:
-        outcome = about_best_constant(outcome, sample, objective.loss, threshold)
+        outcome = recentre(outcome, sample, objective.loss, threshold)
     if objective.has_scale:
         return outcome
     # A point prediction has no mass to spread over a bracket.

@@ -12,12 +12,11 @@ import numpy as np
 from ..arrays import Floats, Positions
 from ..data.design import RowNamer
 from ..progress import progress_bar
-from .backbone import ArraySource, Backbone, Items, Mode, Network, PyTree, Source
-from .batches import fill, power_of_two, prefetch
-from .devices import Placement
-from .keys import as_key
-from .layout import Layout
-from .steps import call
+from .backbone import ArraySource, Backbone, Items, Mode, Network, PyTree, Source, call
+from .random_keys import as_key
+from .training.batches import fill, power_of_two, prefetch
+from .training.devices import Placement
+from .training.parameters import Layout
 
 _TABLE_BATCH = 2048
 _LEAST_BATCH = 8

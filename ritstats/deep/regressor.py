@@ -15,13 +15,13 @@ from ..data.intervals import Intervals
 from ..data.sample import Rows, Sample, read_sample
 from ..prediction.base import as_modelled
 from ..summary import Summary
-from .custom import Custom
+from .arguments import read_backbone, read_family
+from .backbones.custom import Custom
+from .backbones.mlp import MLP
 from .fitting import Fit, Labelled, fit_networks
-from .items import ItemDesign, ItemRows, ItemTable, as_table, item_recipe
-from .layout import Layout
-from .mlp import MLP
-from .predictive import NeuralModel, inputs_of
-from .settings import read_backbone, read_family
+from .inputs import ItemDesign, ItemRows, ItemTable, as_table, item_recipe
+from .predictions import NeuralModel, inputs_of
+from .training.parameters import Layout
 
 
 class NeuralRegressor(NeuralModel):
@@ -310,10 +310,10 @@ class NeuralRegressor(NeuralModel):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fit to one file, atomically. It holds no code, and later releases open it."""
-        from . import saving
+        from .storage import models
 
         self._check_fitted()
-        saving.save(self, Path(path).expanduser())
+        models.save(self, Path(path).expanduser())
 
     @classmethod
     def load(
@@ -324,6 +324,6 @@ class NeuralRegressor(NeuralModel):
         No code is run from the file. So a fit by formula needs the same ``formula`` again, and one
         of your own module needs a ``backbone`` of the same shape, whose weights are replaced.
         """
-        from . import saving
+        from .storage import models
 
-        return saving.load(cls, Path(path).expanduser(), formula, backbone)
+        return models.load(cls, Path(path).expanduser(), formula, backbone)

@@ -6,8 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from ..arrays import Floats
-from ..deep.folds import fit_folds, locations
-from ..deep.mlp import MLP
+from ..deep.backbones.mlp import MLP
+from ..deep.training.cross_fitting import fit_folds, locations
 from ..families import Bounds
 from ..numerics.basis import blocks
 from ..sampling.folds import Folds

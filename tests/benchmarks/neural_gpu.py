@@ -69,7 +69,7 @@ def time_ours(work, size):
     import jax
 
     import ritstats as rs
-    from ritstats.deep.layout import Layout
+    from ritstats.deep.training.parameters import Layout
 
     if size.on_gpu and jax.default_backend() != "gpu":
         raise SystemExit('JAX sees no GPU. Run pip install ".[gpu]", or pass --toy.')

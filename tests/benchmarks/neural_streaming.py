@@ -22,7 +22,7 @@ import numpy as np
 from PIL import Image
 
 import ritstats as rs
-from ritstats.deep.mlp import Perceptron
+from ritstats.deep.backbones.mlp import Perceptron
 
 COUNTS = (25_000, 100_000)
 SIDE = 128

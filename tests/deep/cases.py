@@ -9,7 +9,7 @@ import pandas as pd
 
 import ritstats as rs
 from ritstats.deep.backbone import Backbone, Defaults, Source
-from ritstats.deep.mlp import MLP
+from ritstats.deep.backbones.mlp import MLP
 
 
 def curve(n=400, seed=0, q=1.0):

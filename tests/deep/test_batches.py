@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from ritstats.deep.backbone import ArraySource
-from ritstats.deep.batches import JoinedSource, cut, prefetch
+from ritstats.deep.training.batches import JoinedSource, cut, prefetch
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 import ritstats as rs
 from ritstats.data.messages import describe_rows
-from ritstats.deep.custom import Custom
+from ritstats.deep.backbones.custom import Custom
 from ritstats.deep.networks import Scaler
 from tests.deep.cases import curve, quick
 

@@ -12,9 +12,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ritstats as rs
-from ritstats.deep import archive
 from ritstats.deep.backbone import ArraySource
 from ritstats.deep.networks import Networks
+from ritstats.deep.storage import archive
+from ritstats.deep.training import steps
 from tests.deep.cases import (
     Doubling,
     FrozenMLP,
@@ -173,7 +174,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 KILLED = """
 import os, sys
-from ritstats.deep.resuming import Checkpoint
+from ritstats.deep.storage.checkpoints import Checkpoint
 from tests.deep.cases import curve, quick
 save = Checkpoint.save
 Checkpoint.save = lambda *given: save(*given) or os._exit(9)
@@ -199,8 +200,8 @@ def test_a_streamed_run_resumes_without_repeating_an_epoch(tmp_path, monkeypatch
     model = quick(backbone=StreamedMLP(), epochs=3)
     expected = model.fit(X, target).predict(X)
     fit_interrupted(model.set_params(checkpoint=tmp_path / "run.npz"), X, target)
-    ends, close = [], rs.deep.steps.close
-    monkeypatch.setattr(rs.deep.steps, "close", lambda *given: ends.append(1) or close(*given))
+    ends, close = [], steps.close
+    monkeypatch.setattr(steps, "close", lambda *given: ends.append(1) or close(*given))
     for _ in range(2):  # the second fit finds the run finished
         assert_array_equal(model.fit(X, target).predict(X), expected)
         assert len(ends) == 2 * 2

@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose
 
 import ritstats as rs
 from ritstats.deep.backbone import Mode
-from ritstats.deep.keys import as_key
-from ritstats.deep.mlp import Perceptron
+from ritstats.deep.backbones.mlp import Perceptron
+from ritstats.deep.random_keys import as_key
 
 
 def test_dropout_acts_in_training_alone_and_keeps_the_mean():

@@ -10,7 +10,7 @@ from scipy import stats
 
 import ritstats as rs
 from ritstats.data.sample import read_sample
-from ritstats.deep.objective import Objective, as_targets, points_of
+from ritstats.deep.training.objective import Objective, as_targets, points_of
 from ritstats.families import get_family
 from tests.deep.cases import curve, quick
 

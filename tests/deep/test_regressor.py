@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 import ritstats as rs
 from ritstats.data.sample import read_sample
-from ritstats.deep.items import as_table, item_recipe
+from ritstats.deep.inputs import as_table, item_recipe
 from tests.deep.cases import Spelling, curve, frame, quick
 
 FORMULA = "interval(lo, hi) ~ a + b + g"

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ritstats as rs
-from ritstats.deep.keys import as_key
+from ritstats.deep.random_keys import as_key
 from tests.benchmarks.neural import accuracy
 from tests.deep.cases import StreamedMLP, curve, quick
 

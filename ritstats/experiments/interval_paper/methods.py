@@ -59,7 +59,7 @@ def _paper_model(name: str, q: float) -> Candidates:
         options: dict[str, Any] = {"loss": "lm_squared", "n_jobs": 1, "random_state": None}
         margins = sorted({share * q for share in MARGIN_SHARES})
         return [(f"margin={each:g}", TreeRegressor(margin=each, **options)) for each in margins]
-    from ...deep.mlp import MLP
+    from ...deep.backbones.mlp import MLP
     from ...deep.regressor import NeuralRegressor
 
     options = {

@@ -11,9 +11,9 @@ from safetensors.numpy import save_file
 
 from ritstats.deep import ResNet
 from ritstats.deep.backbone import Mode
-from ritstats.deep.images.network import Layer, _normalize
-from ritstats.deep.images.weights import pretrained_trunk, random_trunk
-from ritstats.deep.pretrained import pretrained_file, pretrained_weights
+from ritstats.deep.backbones.images.network import Layer, _normalize
+from ritstats.deep.backbones.images.weights import pretrained_trunk, random_trunk
+from ritstats.deep.backbones.pretrained import pretrained_file, pretrained_weights
 from tests.deep.images.make_reference import MODELS, REFERENCE, SIZES, pictures
 
 EXPECTED = json.loads(REFERENCE.read_text())

@@ -9,8 +9,8 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 import ritstats as rs
-from ritstats.deep.images.network import BLOCKS_BY_STAGE
-from ritstats.deep.pretrained import pretrained_weights
+from ritstats.deep.backbones.images.network import BLOCKS_BY_STAGE
+from ritstats.deep.backbones.pretrained import pretrained_weights
 from tests.deep.images.test_network import SMALL, needs
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import ritstats as rs
-from ritstats.deep import archive, resuming
+from ritstats.deep.storage import archive, checkpoints
 from tests.deep.cases import frame
 
 FOLDER = Path(__file__).parent
@@ -28,13 +28,13 @@ SETTINGS = {
 
 def fit_interrupted(model, *data):
     """Fit until the first checkpoint has been written."""
-    save = resuming.Checkpoint.save
+    save = checkpoints.Checkpoint.save
 
     def save_and_stop(*given):
         save(*given)
         raise KeyboardInterrupt
 
-    with patch.object(resuming.Checkpoint, "save", save_and_stop), suppress(KeyboardInterrupt):
+    with patch.object(checkpoints.Checkpoint, "save", save_and_stop), suppress(KeyboardInterrupt):
         model.fit(*data)
 
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ritstats.deep import BiLSTM
-from ritstats.deep.text.words import read_vectors, read_vocabulary, split_words
+from ritstats.deep.backbones.text.word_vectors import read_vectors, read_vocabulary, split_words
 from tests.deep.text.direct import items, load, mode
 from tests.deep.text.made import lstm_case
 

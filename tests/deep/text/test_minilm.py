@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from huggingface_hub.errors import LocalEntryNotFoundError
 from numpy.testing import assert_allclose
+from safetensors.numpy import save_file
 
 from ritstats.deep import MiniLM
-from ritstats.deep.text.pieces import load_tokenizer
+from ritstats.deep.backbones.text.tokenizer import load_tokenizer
 from tests.deep.text.direct import items, load, run
-from tests.deep.text.made import CONFIG, PIECES, SENTENCES
+from tests.deep.text.made import CONFIG, PIECES, SENTENCES, bert_weights
 
 
 def frozen(pretrained, n_sides=1, **settings):
@@ -121,3 +122,14 @@ def test_unusable_settings_and_models(small_bert, tmp_path, settings, change, me
     (folder / "config.json").write_text(json.dumps(CONFIG | change))
     with pytest.raises(ValueError, match=message):
         MiniLM(folder, **settings).learn(items(["a"])).build(None, 1, jax.random.key(0))
+
+
+def test_weights_load_from_a_model_with_a_head(small_bert, tmp_path):
+    """The names are those of google-bert/bert-base-uncased."""
+    folder = shutil.copytree(small_bert, tmp_path / "model")
+    renamed = {"cls.predictions.bias": np.zeros(len(PIECES), np.float32)}
+    for name, array in bert_weights().items():
+        name = name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta")
+        renamed[f"bert.{name}"] = array
+    save_file(renamed, folder / "model.safetensors")
+    assert eqx.tree_equal(frozen(folder)[1], frozen(small_bert)[1])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from ritstats.deep import BiLSTM, MiniLM
-from ritstats.deep.text.sentences import JoinedTokens, Tokens, padded_length
+from ritstats.deep.backbones.text.sentences import JoinedTokens, Tokens, padded_length
 from tests.deep.text.direct import items, load
 
 

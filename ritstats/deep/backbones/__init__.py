@@ -1,0 +1,1 @@
+"""The networks for tables, images and text, and the adapter for a module of your own."""

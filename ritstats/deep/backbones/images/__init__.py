@@ -1,0 +1,1 @@
+"""Images as inputs: reading them, and the ResNet backbone."""

@@ -1,0 +1,1 @@
+"""Backbones for single texts and for pairs of texts."""

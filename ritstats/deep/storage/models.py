@@ -1,0 +1,205 @@
+"""A fitted ``NeuralRegressor`` in a file that holds no code."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from ...data.design import ColumnDesign, Table
+from ...data.design.formula import FormulaDesign
+from ...data.design.formula_target import FormulaTarget
+from ...data.sample import Recipe
+from ...families import get_family
+from ...prediction.outcome import Outcome
+from .. import MLP, BiLSTM, MiniLM, ResNet
+from ..arguments import read_backbone
+from ..backbone import Backbone
+from ..backbones.custom import Custom
+from ..fitting import Fit
+from ..inputs import ItemDesign
+from ..networks import Networks, Scaler
+from ..random_keys import as_key
+from ..training.objective import Objective
+from . import archive
+
+# The names that files store. A later release must go on reading these.
+_BACKBONES: dict[str, Any] = {"MLP": MLP, "ResNet": ResNet, "BiLSTM": BiLSTM, "MiniLM": MiniLM}
+_FIT_ONLY = ("backbone", "checkpoint")
+_OUTCOME = ("bounds", "centre", "spread", "first_edge", "last_edge")
+_NETWORKS = ("dtype", "batch_size", "on_cpu", "widening")
+_COLUMN_DESIGN = ("named", "variables", "columns", "levels", "has_baseline")
+_ATTRIBUTES = ("n_features_in_", "data_facts_")
+_ADDED_IN_VERSION_2: dict[str, Any] = {"error_factor": 1.0, "fingerprint": []}
+
+
+def save(model: Any, path: Path) -> None:
+    fit: Fit = model._fit_
+    networks = fit.networks
+    arguments = {k: v for k, v in model._arguments_.items() if k not in _FIT_ONLY}
+    if not isinstance(arguments["random_state"], int | np.integer):
+        arguments["random_state"] = None
+    scaler = networks.columns
+    content = {
+        "arguments": arguments,
+        "attributes": _fields(model, _ATTRIBUTES),
+        "feature_names": list(getattr(model, "feature_names_in_", [])),
+        "design": _describe_design(model._recipe),
+        "family": fit.outcome.family.name,
+        "outcome": _fields(fit.outcome, _OUTCOME),
+        "networks": _fields(networks, _NETWORKS),
+        "scaler": None if scaler is None else [scaler.centre, scaler.factor, scaler.ids],
+        "n_members": len(networks.members),
+        "example": networks.example,
+        "history": fit.history.to_dict("list"),
+        "models": fit.models.to_dict("list"),
+        "facts": fit.facts,
+        "error_factor": fit.error_factor,
+        "fingerprint": networks.backbone.fingerprint(*networks.members[0]),
+    }
+    given = model._arguments_["backbone"]
+    given = given if isinstance(given, str) else read_backbone(given)
+    header = {
+        "backbone": [type(networks.backbone).__name__, networks.backbone.to_json()],
+        "given_backbone": given if isinstance(given, str) else given.to_json(),
+        "content": _encode(content),
+    }
+    archive.write(path, "model", header, (networks.encoder, networks.members))
+
+
+def load(cls: type, path: Path, formula: str | None, module: Any) -> Any:
+    header, arrays = archive.read(path, "model")
+    content = _ADDED_IN_VERSION_2 | _decode(header["content"])
+    if (stored := content["arguments"]["formula"]) != formula:
+        raise ValueError(
+            f"{path} was fitted with formula={stored!r}. A formula is code, so none is run from a "
+            "file: read it, and pass the same to load."
+        )
+    backbone, given = _read_backbone(header, module, path)
+    model = cls(backbone=given, **content["arguments"])
+    family = get_family(content.get("family", model.family), model.df)
+    n_outputs = Objective.of(model.loss, family).n_outputs
+    member = backbone.build(content["example"], n_outputs, as_key(0), weights=False)
+    empty = backbone.encoder(weights=False), [member] * content["n_members"]
+    encoder, members = archive.fill_in(empty, arrays, path)
+    if not archive.agree(backbone.fingerprint(*members[0]), content["fingerprint"]):
+        raise ValueError(
+            f"The weights in {path} fit this backbone, but give other outputs in it than they "
+            "did. Pass the module that was fitted, with the same activations and code."
+        )
+    networks = Networks(
+        backbone,
+        **content["networks"],
+        columns=None if content["scaler"] is None else Scaler(*content["scaler"]),
+        encoder=encoder,
+        members=members,
+        example=content["example"],
+    )
+    history, models = pd.DataFrame(content["history"]), pd.DataFrame(content["models"])
+    outcome = Outcome(family, **content["outcome"])
+    tables = history, models.rename_axis("model")
+    model._keep(Fit(networks, outcome, *tables, content["facts"], content["error_factor"]))
+    model._recipe = _rebuild_recipe(content["design"], formula, model.missing)
+    model._recipe.design.owner = cls.__name__
+    vars(model).update({name: content["attributes"][name] for name in _ATTRIBUTES})
+    if content["feature_names"]:
+        model.feature_names_in_ = np.array(content["feature_names"], dtype=object)
+    return model
+
+
+def _read_backbone(header: dict[str, Any], module: Any, path: Path) -> tuple[Backbone, Any]:
+    """The backbone as it was learned, and as it was given."""
+    (name, settings), given = header["backbone"], header["given_backbone"]
+    if name == Custom.__name__:
+        if module is None:
+            raise ValueError(
+                f"{path} has the weights of your own module, but not its code. Pass a module of "
+                "the same shape to load, as backbone=."
+            )
+        row_shape = tuple(settings["row_shape"])
+        return Custom(module, row_shape, settings.get("reads_ids", False)), module
+    if module is not None:
+        raise ValueError(f"{path} states its own backbone, {name}. Leave backbone= out.")
+    kind = _BACKBONES[name]
+    return kind.from_json(settings), given if isinstance(given, str) else kind.from_json(given)
+
+
+def _fields(holder: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(holder, name) for name in names}
+
+
+def _describe_design(recipe: Recipe) -> dict[str, Any]:
+    design, target = recipe.design, recipe.target
+    left = None if target is None else {"variables": target.variables, "labels": target.labels}
+    if isinstance(design, ItemDesign):
+        return {"kind": "items", "target": left, "fields": _fields(design, ("variables", "named"))}
+    if not isinstance(design, FormulaDesign):
+        return {"kind": "columns", "target": left, "fields": _fields(design, _COLUMN_DESIGN)}
+    return {"kind": "formula", "target": left, **design.stored()}
+
+
+def _rebuild_recipe(stored: dict[str, Any], formula: Any, missing: str) -> Recipe:
+    fields, left, target = stored["fields"], stored["target"], None
+    names = [*fields["variables"], *(left["variables"] if left else [])]
+    frame = pd.DataFrame(columns=list(dict.fromkeys(names)))
+    if left is not None:
+        target = FormulaTarget(formula, frame)
+        target.labels = left["labels"]
+    design: Any
+    if stored["kind"] == "items":
+        design = ItemDesign(fields["variables"], fields["named"])
+    elif stored["kind"] == "columns":
+        design = ColumnDesign(Table(np.empty((0, 0))), intercept=True)
+        vars(design).update({name: fields[name] for name in _COLUMN_DESIGN}, learned=True)
+    else:
+        design = FormulaDesign(formula, frame, True, left["variables"] if left else [])
+        design.restore(stored)
+    return Recipe(design, target, {}, missing)
+
+
+def _encode(value: Any) -> Any:
+    """JSON's own types, with any other value as an object of one entry that names its type."""
+    match value:
+        case np.generic():
+            return _encode(value.item())
+        case None | str() | int() | float():
+            return value
+        case list() | range() | pd.Series():
+            return [_encode(each) for each in value]
+        case tuple():
+            return {"tuple": _encode(list(value))}
+        case dict():
+            return {"dict": [_encode([key, each]) for key, each in value.items()]}
+        case np.ndarray():
+            return {"array": _encode(value.tolist())}
+        case pd.Index():
+            return {"index": _encode(list(value))}
+        case pd.Timestamp():
+            return {"time": value.isoformat()}
+        case pd.Interval():
+            return {"interval": _encode([value.left, value.right, value.closed])}
+        case jax.ShapeDtypeStruct():
+            return {"shape": [list(value.shape), value.dtype.name]}
+    raise ValueError(
+        f"This fit holds {value!r}, and a {type(value).__name__} cannot be saved. Use text or "
+        "numbers for the names and levels of columns, or pickle the fit."
+    )
+
+
+_DECODERS: dict[str, Any] = {
+    "tuple": tuple,
+    "dict": dict,
+    "array": np.array,
+    "index": pd.Index,
+    "time": pd.Timestamp,
+    "interval": lambda parts: pd.Interval(*parts),
+    "shape": lambda parts: jax.ShapeDtypeStruct(tuple(parts[0]), np.dtype(parts[1])),
+}
+
+
+def _decode(value: Any) -> Any:
+    if isinstance(value, dict):
+        ((kind, content),) = value.items()
+        return _DECODERS[kind](_decode(content))
+    return [_decode(each) for each in value] if isinstance(value, list) else value
