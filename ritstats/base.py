@@ -264,6 +264,8 @@ def _describe(sample: Sample, target: Intervals, formula: str | None) -> dict[st
     kinds = [f"{count:,} {kind}" for kind, count in target.count_kinds().items() if count]
     facts = {} if formula is None else {"Formula": " ".join(formula.split())}
     facts["Rows"] = f"{len(sample):,} ({', '.join(kinds)})"
+    if sample.target.reading:
+        facts["Brackets"] = sample.target.reading
     reasons = {"with missing values": sample.n_missing, "with weight 0": sample.n_weightless}
     if any(reasons.values()):
         facts["Dropped"] = ", ".join(f"{count:,} {why}" for why, count in reasons.items() if count)

@@ -165,4 +165,4 @@ def brackets(y: Any, edges: Any, closed: Closed = "right") -> Intervals:
     cuts = as_edges(edges)
     values = _read_values(y, cuts[0], cuts[-1], "edges")
     codes = np.searchsorted(cuts[1:-1], values, side="left" if closed == "right" else "right")
-    return Intervals.from_codes(codes, cuts, closed)
+    return Intervals.from_codes(codes, cuts, closed, first=0)

@@ -8,9 +8,9 @@ import pandas as pd
 from pandas.api import types
 
 from ..arrays import Floats
+from .brackets.spelling import tidy
 from .messages import describe_rows, list_values, unknown_columns
 from .order import check_order
-from .wording import tidy
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 # What spreadsheets, Stata and people put where a number is missing.

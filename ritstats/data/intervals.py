@@ -1,20 +1,25 @@
 """The one checked representation of an interval outcome."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Mask
-from .frames import as_floats, as_frame, as_series
+from ..arrays import Floats, Mask, Positions
+from .bids import bounds_from_bids
+from .brackets.spelling import show_interval
+from .codes import bracket_numbers, refuse_labelled_codes
+from .frames import as_floats, as_series
 from .messages import check_choice, describe_rows, list_values
 from .order import check_order, labels_of
+from .status import FROM_STATUS, bounds_from_status, has_codes, is_marked_as_status, status_error
+
+if TYPE_CHECKING:
+    from .brackets.legend import Legend
 
 Closed = Literal["left", "right", "both", "neither"]
-
-_ANSWERS = {"y": 1.0, "yes": 1.0, "true": 1.0, "n": 0.0, "no": 0.0, "false": 0.0}
 
 
 class Intervals:
@@ -45,6 +50,7 @@ class Intervals:
     upper: Floats
     closed: Closed
     index: pd.Index | None
+    _legend: "Legend | None" = None
 
     def __init__(self, lower: Any, upper: Any, closed: Closed = "right") -> None:
         check_choice("closed", closed, ["right", "left", "both", "neither"])
@@ -57,6 +63,10 @@ class Intervals:
             raise ValueError(
                 f"The bounds differ in length: lower has shape {low.shape}, upper {high.shape}."
             )
+        for bound, values in [(lower, low), (upper, high)]:
+            refuse_labelled_codes(bound)
+            if is_marked_as_status(bound) and has_codes(values):
+                raise status_error("pass them as arrays of floats")
         no_low, no_high = np.isnan(low), np.isnan(high)
         low[no_low & ~no_high] = -np.inf
         high[no_high & ~no_low] = np.inf
@@ -67,6 +77,8 @@ class Intervals:
         ]:
             if wrong.any():
                 first = wrong.argmax()
+                if has_codes(high) or has_codes(low):
+                    way_out += f" If one column is an event flag, {FROM_STATUS}."
                 raise ValueError(
                     f"{fault} in {describe_rows(wrong, index)}, "
                     f"as in ({low[first]:.15g}, {high[first]:.15g}). {way_out}"
@@ -78,6 +90,11 @@ class Intervals:
         lower.flags.writeable = upper.flags.writeable = False  # checked once, so never edited
         self.lower, self.upper, self.index = lower, upper, index
         return self
+
+    def _spread(self, codes: Positions, index: pd.Index | None) -> "Intervals":
+        """One row for each code, which is a position among these rows or -1 for missing."""
+        lower, upper = (np.append(ends, np.nan)[codes] for ends in (self.lower, self.upper))
+        return copy(self)._store(lower, upper, index)
 
     def with_index(self, index: Any) -> "Intervals":
         """The same rows under another index. With None, a fit pairs them with X by position."""
@@ -93,11 +110,18 @@ class Intervals:
         na_values: Any = None,
         decimal: str | None = None,
         thousands: str | None = None,
-        close_gaps: bool = False,
+        close_gaps: bool | None = None,
         dilution: float | None = None,
         closed: Closed | None = None,
+        *,
+        labels: Mapping[Any, Any] | None = None,
+        unit: str | None = None,
     ) -> "Intervals":
         """Read brackets as people type them.
+
+        The column is read as a whole: each label means what makes the labels one ladder. Where
+        that leaves a doubt, the error shows the rival readings and the argument that settles it.
+        The result's ``brackets`` lists the bounds of each label.
 
         Parameters
         ----------
@@ -105,51 +129,83 @@ class Intervals:
             Text such as ``"$25,000 to $49,999"``, ``"60+"``, ``"<= 2"`` or ``"[10, 20)"``.
             A plain number is exact, and a blank is missing.
         na_values : str or list, optional
-            Answers that mean "missing", in any letter case.
+            Answers or codes that mean "missing", in any letter case.
         decimal, thousands : str, optional
-            The marks inside numbers. Without them ``1,234.5`` is the style, and a column that
-            could be in another style is refused.
-        close_gaps : bool
-            Extend a bracket to the start of the next where they are one last digit apart, so
-            that ``18-29`` beside ``30-44`` ends at 30.
+            The marks inside numbers. Without them ``1,234.5`` is the style, unless the ladder
+            shows another. A column that could be in either is refused.
+        close_gaps : bool, optional
+            By default the rungs of a ladder are extended to meet, so that ``18-29`` beside
+            ``30-44`` ends at 30. False keeps them as typed. True also closes gaps of one last
+            digit in a column that is not a ladder.
         dilution : float, optional
             The factor of a dilution series. With 2, ``8`` and ``8/2`` both mean (4, 8].
         closed : {"right", "left", "both", "neither"}, optional
             By default it follows the wording.
+        labels : dict, optional
+            The meaning of some labels or codes: ``(lower, upper)`` with None for an open end, one
+            number for an exact value, or text to read in its place, such as a file's value label.
+        unit : str, optional
+            The unit of the result, such as ``"month"``, and of the numbers that name none. Times,
+            lengths and weights are converted to it.
 
         Examples
         --------
-        >>> Intervals.parse(["Under $10k", "$10-25k", "25,000 or more"])
+        >>> Intervals.parse(["Under $10k", "10 to under $25,000", "25,000 or more"])
         Intervals([(-inf, 10000), [10000, 25000), [25000, inf)])
+        >>> Intervals.parse(["Loss", "$0-$9,999", "$10,000+"], labels={"Loss": (None, 0)})
+        Intervals([(-inf, 0), [0, 10000), [10000, inf)])
         """
-        from .brackets import read_brackets
-
-        lower, upper, implied = read_brackets(
-            as_series(values, "values"), na_values, decimal, thousands, close_gaps, dilution
+        marks = {"decimal": decimal, "thousands": thousands}
+        scale = {"close_gaps": close_gaps, "dilution": dilution, "unit": unit}
+        return read_typed(
+            values, None, closed, na_values=na_values, labels=labels, **marks, **scale
         )
-        return cls(lower, upper, closed or implied).with_index(labels_of(values))
 
     @classmethod
-    def from_codes(cls, codes: Any, edges: Any, closed: Closed = "right") -> "Intervals":
-        """Map bracket numbers 0 to m-1 to the m+1 ``edges``. Code -1, or none, is missing.
+    def from_codes(
+        cls, codes: Any, edges: Any, closed: Closed = "right", *, first: int | None = None
+    ) -> "Intervals":
+        """Map the codes of m brackets to their m + 1 ``edges``. Code -1, or none, is missing.
+
+        ``first`` is the code of the lowest bracket. It may be left out if some row has code 0.
 
         Examples
         --------
         >>> Intervals.from_codes([0, 2, -1], [0, 10, 20, np.inf])
         Intervals([(0, 10], (20, inf), missing])
+        >>> Intervals.from_codes([1, 2], [0, 10, 20, np.inf], first=1)
+        Intervals([(0, 10], (10, 20]])
         """
-        cuts, numbers = as_edges(edges), as_floats(codes, "codes")
-        numbers = np.where(np.isnan(numbers), -1, numbers)
-        wrong = (numbers != np.floor(numbers)) | (numbers < -1) | (numbers > len(cuts) - 2)
-        if wrong.any():
-            raise ValueError(
-                f"With {len(cuts)} edges the codes are the whole numbers 0 to {len(cuts) - 2}, or "
-                f"-1 for missing; got {list_values(np.unique(numbers[wrong]))} in "
-                f"{describe_rows(wrong)}. If the codes start at 1, subtract 1."
-            )
-        at = numbers.astype(np.intp)
-        lower, upper = np.append(cuts[:-1], np.nan)[at], np.append(cuts[1:], np.nan)[at]
-        return cls(lower, upper, closed).with_index(labels_of(codes))
+        cuts = as_edges(edges)
+        at = bracket_numbers(as_floats(codes, "codes"), len(cuts) - 1, first)
+        return cls(cuts[:-1], cuts[1:], closed)._spread(at, labels_of(codes))
+
+    @classmethod
+    def from_status(cls, time: Any, status: Any, time2: Any = None) -> "Intervals":
+        """Turn times with an event flag, or with the codes of R's ``Surv``, into intervals.
+
+        Parameters
+        ----------
+        time : array-like of shape (n,)
+        status : array-like of shape (n,)
+            0 or False: right-censored at ``time``. 1 or True: an event at ``time``.
+            2: left-censored at ``time``. 3: an event between ``time`` and ``time2``.
+            R also accepts 1 for censored and 2 for an event; pass that as ``status == 2``.
+        time2 : array-like of shape (n,), optional
+            The upper end of the rows of status 3.
+
+        Examples
+        --------
+        >>> Intervals.from_status([5, 6, 7, 8], [0, 1, 2, 3], time2=[None, None, None, 9])
+        Intervals([(5, inf), 6, (-inf, 7], (8, 9]])
+        """
+        given = {"time": time, "status": status, "time2": time2}
+        check_order(given)
+        start, code = as_floats(time, "time"), as_floats(status, "status")
+        bounds = bounds_from_status(
+            start, code, None if time2 is None else as_floats(time2, "time2")
+        )
+        return cls(*bounds).with_index(_first_index(*given.values()))
 
     @classmethod
     def from_bids(cls, bids: Any, answers: Any, closed: Closed = "right") -> "Intervals":
@@ -169,28 +225,7 @@ class Intervals:
         Intervals([(6, 18], (-inf, 3], (18, inf)])
         """
         check_order({"bids": bids, "answers": answers})
-        amounts = np.column_stack([as_floats(c, "bids") for c in _columns(bids, "bids")])
-        replies = _columns(answers, "answers")
-        if len(replies) == 1 and amounts.shape[1] > 1:
-            replies = _split_letters(replies[0], amounts.shape[1])
-        said = np.column_stack([_yes_or_no(column) for column in replies])
-        if said.shape != amounts.shape:
-            raise ValueError(f"bids has shape {amounts.shape} but answers has shape {said.shape}.")
-        if (unasked := (~np.isfinite(amounts) & ~np.isnan(said)).any(axis=1)).any():
-            raise ValueError(
-                f"An answer has no finite bid in {describe_rows(unasked)}. Supply the bid, or "
-                "mark the answer as missing."
-            )
-        lower = np.where(said == 1, amounts, -np.inf).max(axis=1)
-        upper = np.where(said == 0, amounts, np.inf).min(axis=1)
-        if (contrary := lower >= upper).any():
-            raise ValueError(
-                f"The answers contradict each other in {describe_rows(contrary)}: yes to a bid, "
-                "and no to one that is not higher. Correct them, or mark them as missing."
-            )
-        silent = np.isnan(said).all(axis=1)
-        lower[silent] = upper[silent] = np.nan
-        return cls(lower, upper, closed).with_index(_first_index(bids, answers))
+        return cls(*bounds_from_bids(bids, answers), closed).with_index(_first_index(bids, answers))
 
     def transform(self, function: Callable[[Floats], Any]) -> "Intervals":
         """Apply an increasing function to both ends.
@@ -217,6 +252,20 @@ class Intervals:
             raise ValueError("The function must be increasing, but it reverses some of the bounds.")
         moved = Intervals(after[: len(self)], after[len(self) :], self.closed)
         return copy(self)._store(moved.lower, moved.upper, self.index)
+
+    @property
+    def reading(self) -> str | None:
+        """How ``parse`` read the labels, in one line. None for intervals from elsewhere."""
+        return self._legend.text if self._legend else None
+
+    @property
+    def brackets(self) -> pd.DataFrame | None:
+        """Each label that ``parse`` read, with its ``lower`` and ``upper`` bound and its ``rows``.
+
+        It shows the whole column as it was read, whichever rows were selected or transformed
+        since. Of very many labels it shows a few thousand. None for intervals from elsewhere.
+        """
+        return self._legend.to_frame() if self._legend else None
 
     @property
     def missing(self) -> Mask:
@@ -293,17 +342,22 @@ class Intervals:
         return np.asarray(self.to_numpy(), dtype=dtype)
 
     def __repr__(self) -> str:
-        rows = [self._show(lower, upper) for lower, upper in self[:6]]
+        rows = [show_interval(lower, upper, self.closed) for lower, upper in self[:6]]
         if len(self) > 6:
             rows.append(f"... {len(self):,} rows in all")
         return f"Intervals([{', '.join(rows)}])"
 
-    def _show(self, lower: float, upper: float) -> str:
-        if not lower < upper:
-            return "missing" if np.isnan(lower) else f"{lower:.10g}"
-        left = "[" if self.closed in ("left", "both") and lower > -np.inf else "("
-        right = "]" if self.closed in ("right", "both") and upper < np.inf else ")"
-        return f"{left}{lower:.10g}, {upper:.10g}{right}"
+
+def read_typed(
+    values: Any, fitted: "Legend | None", closed: Closed | None = None, **arguments: Any
+) -> Intervals:
+    """``Intervals.parse``, or with the legend of a fit, new rows read as the fitted ones were."""
+    from .brackets.column import read_column
+
+    bounds, codes, legend = read_column(as_series(values, "values"), arguments, fitted)
+    distinct = Intervals(bounds[0], bounds[1], closed or legend.closed)
+    distinct._legend = legend
+    return distinct._spread(codes, labels_of(values))
 
 
 def _first_index(*columns: Any) -> pd.Index | None:
@@ -335,32 +389,3 @@ def as_bounds(bounds: Any) -> tuple[float, float]:
     if len(pair) != 2 or pair[0] >= pair[1]:
         raise ValueError(f"bounds must be (lowest, highest), in that order; got {bounds!r}.")
     return float(np.fmax(pair[0], -np.inf)), float(np.fmin(pair[1], np.inf))
-
-
-def _columns(table: Any, name: str) -> list[pd.Series]:
-    frame = as_frame(table)
-    if frame is None and np.ndim(table) != 2:
-        return [as_series(table, name)]
-    return [column for _, column in (pd.DataFrame(table) if frame is None else frame).items()]
-
-
-def _split_letters(column: pd.Series, count: int) -> list[pd.Series]:
-    letters = column.astype("string").str.strip()
-    if (wrong := (letters.str.len() > count).fillna(False).to_numpy(bool)).any():
-        raise ValueError(
-            f"With {count} bids a row, one column of answers must hold up to {count} letters, "
-            f"such as 'yn'; got {list_values(letters[wrong].unique())} in {describe_rows(wrong)}."
-        )
-    return [letters.str[position] for position in range(count)]
-
-
-def _yes_or_no(column: pd.Series) -> Floats:
-    codes, distinct = pd.factorize(column)
-    known: dict[Any, float] = {**_ANSWERS, "1": 1.0, "0": 0.0, 1: 1.0, 0: 0.0, "": np.nan}
-    keys = [value.strip().lower() if isinstance(value, str) else value for value in distinct]
-    if unknown := [code for code, key in enumerate(keys) if key not in known]:
-        raise ValueError(
-            f"answers must be yes/no, y/n, True/False or 1/0; got {list_values(distinct[unknown])} "
-            f"in {describe_rows(np.isin(codes, unknown))}. Mark non-answers as missing."
-        )
-    return np.array([*(known[key] for key in keys), np.nan])[codes]

@@ -7,10 +7,15 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from ..arrays import Floats
+from .brackets.spelling import LONGEST, tidy
+from .brackets.vocabulary import LIMIT_OF_ASSAY
+from .codes import categorical_error, refuse_labelled_codes, refuse_ordered_codes
 from .frames import as_floats, as_frame, as_series
 from .intervals import Intervals
-from .messages import describe_rows
+from .messages import describe_rows, list_values
 from .order import labels_of
+from .status import refuse_status_as_bound
 
 _LOWER, _UPPER = (
     rf"(?<![a-z])({words})(?![a-z])" for words in ("lo|low|lower|min", "hi|high|upper|max")
@@ -25,6 +30,8 @@ def as_intervals(target: Any) -> Intervals:
     if table is None and not isinstance(target, pd.Series | pd.Index | pd.Categorical):
         target = _as_array(target)
         table = target if target.ndim != 1 else None
+        if target.dtype.names:  # records, in which scikit-survival keeps a flag and a time
+            return as_intervals(pd.DataFrame(target)).with_index(None)
     if table is None:
         return _from_column(as_series(target, "The target")).with_index(labels_of(target))
     if table.ndim != 2 or table.shape[1] not in (1, 2):
@@ -37,6 +44,10 @@ def as_intervals(target: Any) -> Intervals:
     if len(names) == 2 and re.search(_UPPER, names[0]) and re.search(_LOWER, names[1]):
         raise ValueError(f"The target's columns are {names}. Put the lower bound first.")
     columns = [c for _, c in table.items()] if isinstance(table, pd.DataFrame) else list(table.T)
+    if len(columns) == 2:
+        refuse_status_as_bound(
+            columns[0], columns[1], way_out="pass them as Intervals(lower, upper)"
+        )
     read = Intervals(*columns) if len(columns) == 2 else as_intervals(columns[0])
     return read.with_index(labels_of(target))  # a polars frame has none
 
@@ -64,10 +75,29 @@ def _from_column(column: pd.Series) -> Intervals:
             np.append(as_floats(end, "The target"), np.nan) for end in (cells.left, cells.right)
         ]
         return Intervals(ends[0][codes], ends[1][codes], cells.closed)
-    values = as_floats(column, "The target")
+    refuse_labelled_codes(column)
+    refuse_ordered_codes(column)
+    values = _exact_values(column)
     if (infinite := np.isinf(values)).any():
         raise ValueError(
             f"An exact target is infinite in {describe_rows(infinite, column.index)}. Give an "
             "open end as a pair of bounds, such as (60, inf)."
         )
     return Intervals(values, values)
+
+
+def _exact_values(column: pd.Series) -> Floats:
+    try:
+        return as_floats(column, "The target")
+    except ValueError:
+        # The usual advice, to list text in na_values, would drop censored rows.
+        texts = [text for text in column.unique()[:1000] if isinstance(text, str)]
+        censored = [t for t in texts if re.search(f"^[<>]|{LIMIT_OF_ASSAY}", tidy(t[:LONGEST]))]
+        if isinstance(column.dtype, pd.CategoricalDtype) and not censored:
+            raise categorical_error(column) from None
+        if not censored:
+            raise
+    raise ValueError(
+        f"The target holds censored values, such as {list_values(censored)}. Read it with "
+        "Intervals.parse(column), in a formula interval(column)."
+    )

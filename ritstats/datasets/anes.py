@@ -44,5 +44,5 @@ def anes_income() -> pd.DataFrame:
         "income",
     ]
     edges = 1000 * np.append(_EDGES_IN_THOUSANDS, np.inf)
-    income = Intervals.from_codes(survey["income"] - 1, edges)
+    income = Intervals.from_codes(survey["income"], edges, first=1)
     return survey[items].astype("int64").assign(income_lo=income.lower, income_hi=income.upper)

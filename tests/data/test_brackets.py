@@ -111,7 +111,9 @@ def test_what_is_not_a_bracket_is_never_guessed(text):
         (["30 min to 2 hours"], "'hour', 'minute'"),
         (["$1-2", "€3-4"], "'\\$', '€'"),
         (["$1-2", "3-4%"], "'\\$', '%'"),
-        (["$100-500m", "$1-2b"], "'b'"),
+        (["10-20 pints", "15-30 cups"], "'cup', 'pint'"),
+        (["$1-2 CAD", "$3-4 USD"], "'cad', 'usd'"),
+        (["<5 mg/l", "7 ug/l"], "'mg', 'ug'"),
         (["$10-20/hr", "$30k-40k"], "/hour"),
         (["10-20%", "0.3-0.4"], "%"),
         (["$1-2 a week", "$3-4 a month"], "month.*week"),
@@ -126,7 +128,7 @@ def test_mixed_units_are_named(values, named):
     ("values", "options", "cause"),
     [
         (["$1-$10K", "$10K-$25K"], {}, "may or may not apply"),
-        (["$1B-$5B"], {}, "multiplies"),
+        (["$1Q-$5Q"], {}, "multiplies"),
         (["1/40", "1/80"], {"dilution": 2}, "titres"),
     ],
 )
@@ -163,15 +165,16 @@ def test_blanks_and_numeric_codes_are_missing():
     ],
 )
 def test_any_container(make):
-    assert list(Intervals.parse(make(["1-2", "3+", "1-2"]))) == [(1, 2), (3, inf), (1, 2)]
+    assert list(Intervals.parse(make(["1-2", "3+", "1-2"]))) == [(1, 3), (3, inf), (1, 3)]
 
 
 def test_close_gaps_joins_neighbours_only():
     values = ["Under 18", "18-29", "30-44", "60-74", "75+"]
-    assert_array_equal(Intervals.parse(values).upper, [18, 29, 44, 74, inf])
-    joined = Intervals.parse(values, close_gaps=True)
-    assert_array_equal(joined.upper, [18, 30, 44, 75, inf])
-    assert joined.closed == "left"
+    assert_array_equal(Intervals.parse(values, close_gaps=False).upper, [18, 29, 44, 74, inf])
+    for joined in (Intervals.parse(values), Intervals.parse(values, close_gaps=True)):
+        assert_array_equal(joined.upper, [18, 30, 45, 75, inf])
+        assert joined.closed == "left"
+    assert_array_equal(Intervals.parse(["1-4", "2-6", "5-9"], close_gaps=True).upper, [5, 6, 9])
     assert Intervals.parse(["25-49k", "50-74k"], close_gaps=True).upper[0] == 50000
     assert Intervals.parse(["1.0-1.9", "2.0-2.9"], close_gaps=True).upper[0] == 2
 
@@ -187,7 +190,9 @@ def test_dilution():
     ("values", "closed"),
     [
         (["[0, 1)", "[1, 2)"], "left"),
-        (["18-29", "30-44"], "both"),
+        (["18-29", "30-44"], "left"),
+        (["1-4", "2-6"], "both"),
+        (["1-1,000", "1,001-2,000"], "right"),
         (["10-20", "20-30"], "right"),
         (["<10", "10-20", "20+"], "left"),
         (["<=2", "4", "8", ">8"], "right"),
@@ -218,15 +223,15 @@ def test_real_survey_columns(shared_data):
     non_answers = ["Not applicable", "Refused", "Don't know", "No answer"]
     assert Intervals.parse(gss, na_values=non_answers).missing.sum() == 1692
     edges = [-inf, 1000, 3000, 4000, 5000, 6000, 7000, 8000, 10000, 15000, 20000, 25000, inf]
-    found = tally(gss, na_values=non_answers, close_gaps=True)
+    found = tally(gss, na_values=non_answers)
     assert sorted(found.values()) == list(pairwise(edges))
     assert found["$8000 to 9999"] == (8000, 10000)
 
     poll = pd.read_csv(shared_data / "intervals/household_income_poll.csv")
     edges = [0, 10000, *range(25000, 200001, 25000), inf]
     found = tally(poll["household_income"], na_values="Prefer not to answer")
-    assert sorted(found.values()) == [(a, b - 1) for a, b in pairwise(edges)]
-    assert sorted(tally(poll["age"]).values()) == [(18, 29), (30, 44), (45, 59), (60, inf)]
+    assert sorted(found.values()) == list(pairwise(edges))
+    assert sorted(tally(poll["age"]).values()) == [(18, 30), (30, 45), (45, 60), (60, inf)]
 
 
 def test_real_dilution_columns(shared_data):

@@ -1,20 +1,24 @@
 """The left of a formula."""
 
+import ast
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic import SimpleFormula
 from formulaic.transforms import TRANSFORMS
-from formulaic.utils.stateful_transforms import stateful_eval
 
-from ..frames import as_series, select_columns
-from ..intervals import Intervals
+from ...arrays import Floats
+from ..brackets.legend import Legend
+from ..codes import refuse_labelled_codes
+from ..frames import as_floats, as_series, select_columns
+from ..intervals import Intervals, read_typed
 from ..messages import describe_rows
+from ..status import refuse_status_as_bound
 from ..target import as_intervals, holds_intervals
-from .parsing import EXAMPLE, explained, factors_of, is_name, parse, variables_of
+from .parsing import EXAMPLE, explained, factors_of, is_name, parse, syntax, variables_of
 
-_MOST_LABELS = 1000
+_FUNCTION = "_interval"  # a private name, so that a column can be called "interval" too
 
 
 class FormulaTarget:
@@ -27,47 +31,51 @@ class FormulaTarget:
         (factor,) = factors_of(side)
         self.code, self.is_name = factor.expr, is_name(factor)
         self.variables = variables_of(side, frame.columns)
-        self.labels: list[Any] | None = None  # the typed brackets seen at fitting
+        # What the fitted rows showed, by which new rows are read.
+        self.is_fitted = False
+        self.legend: Legend | None = None
+        self.bare_labels: list[Any] | None = None
 
-    def _interval(self, *columns: Any, **options: Any) -> Intervals:
-        """``interval(lo, hi)``, or ``interval(typed_column)`` with the arguments of ``parse``."""
-        if len(columns) == 2:
-            if (codes := options.pop("na_values", None)) is not None:
-                codes = codes if pd.api.types.is_list_like(codes) else [codes]
-                bounds = [as_series(column, "A bound") for column in columns]
-                columns = tuple(bound.mask(bound.isin(codes)) for bound in bounds)
-            return Intervals(columns[0], columns[1], **options)
-        if len(columns) != 1:
-            raise ValueError("interval() takes two columns of bounds, or one of typed brackets.")
-        column = as_series(columns[0], "The target")
-        if holds_intervals(column):
-            return as_intervals(column)
-        if self.labels is None:
-            self.labels = list(column.dropna().unique()[:_MOST_LABELS])
-            return Intervals.parse(column, **options)
-        # What a label means can depend on the others, so read new rows beside the fitted ones.
-        together = pd.Series([*column.tolist(), *self.labels], dtype=object)
-        return Intervals.parse(together, **options)[: len(column)]
+    def memory(self) -> dict[str, Any]:
+        """What a saved model must hold to read new rows, as lists, text and numbers."""
+        return {"labels": self.bare_labels, "legend": self.legend and self.legend.to_dict()}
+
+    def recall(self, memory: dict[str, Any]) -> None:
+        """Restore ``memory``. The first files held the labels alone, and left their gaps open."""
+        self.is_fitted, self.bare_labels = True, memory["labels"]
+        self.legend = Legend.from_dict(memory["legend"]) if memory.get("legend") else None
 
     def read(self, frame: pd.DataFrame) -> Intervals:
         """The target in every row of ``frame``."""
         columns = select_columns(frame, self.variables)
-        if self.is_name:
-            return as_intervals(columns[self.code])
+        target = (
+            as_intervals(columns[self.code]) if self.is_name else self._evaluate(columns, frame)
+        )
+        self.is_fitted = True
+        return target
+
+    def _evaluate(self, columns: dict[Any, pd.Series], frame: pd.DataFrame) -> Intervals:
+        tree, aliases = syntax(self.code)
+        for alias in _computed_with(tree):
+            refuse_labelled_codes(columns.get(aliases.get(alias, alias)))
         for name, column in columns.items():
             if column.dtype.kind in "fiub":  # small integers would overflow in arithmetic
-                columns[name] = pd.Series(column.to_numpy(float, na_value=np.nan), column.index)
-        # The function goes by a private name, so that a column can be called "interval" too.
-        code = f"_{self.code}" if self.code.startswith("interval(") else self.code
-        names = {**TRANSFORMS, "Q": columns.get, "_interval": self._interval, **columns}
+                columns[name] = pd.Series(as_floats(column, name), column.index, name=name)
+                columns[name].attrs = column.attrs
+        for call in _interval_calls(tree):
+            call.func = ast.copy_location(ast.Name(_FUNCTION, ast.Load()), call.func)
+        names = {**TRANSFORMS, "Q": columns.get, **columns}
+        names |= {alias: columns[name] for alias, name in aliases.items() if name in columns}
+        names[_FUNCTION] = lambda *given, **options: _Operand(self._interval(*given, **options))
         undefined: list[str] = []
         with (
             explained(self.code),
             np.errstate(invalid="call", call=lambda *_: undefined.append("")),
         ):
-            target = as_intervals(stateful_eval(code, names, None, None, None))
-        if undefined:  # the log of a negative upper bound must not pass for an open end
-            numbers = [c for c in columns.values() if c.dtype.kind == "f"]
+            value = eval(compile(tree, "<formula>", "eval"), {}, names)
+        target = value.intervals if isinstance(value, _Operand) else as_intervals(value)
+        numbers = [column for column in columns.values() if column.dtype.kind == "f"]
+        if undefined and numbers:  # the log of a negative upper bound must not pass for an open end
             given = np.all([np.isfinite(column) for column in numbers], axis=0)
             if (wrong := given & (target.upper == np.inf)).any():
                 raise ValueError(
@@ -75,3 +83,85 @@ class FormulaTarget:
                     f"{describe_rows(wrong, frame.index)}. Correct those rows."
                 )
         return target
+
+    def _interval(self, *columns: Any, **options: Any) -> Intervals:
+        """Two bounds; typed brackets; codes with ``edges=``; or times with ``status=``."""
+        if len(columns) not in (1, 2):
+            raise ValueError("interval() takes two columns of bounds, or one of typed brackets.")
+        if len(columns) == 1 and not {"status", "edges"} & set(options):
+            return self._typed(as_series(columns[0], "The target"), options)
+        if (codes := options.pop("na_values", None)) is not None:
+            codes = codes if pd.api.types.is_list_like(codes) else [codes]
+            columns = tuple(_masked(column, codes) for column in columns)
+        if "status" in options:
+            return Intervals.from_status(columns[0], options.pop("status"), *columns[1:], **options)
+        if "edges" in options:
+            if self.is_fitted:  # the fitted rows had code 0, though these may not
+                options.setdefault("first", 0)
+            return Intervals.from_codes(*columns, **options)
+        if not (self.is_fitted or "closed" in options) and all(map(np.ndim, columns)):
+            way_out = "say which end is closed, as in interval(lo, hi, closed='right')"
+            refuse_status_as_bound(columns[0], columns[1], way_out)
+        return Intervals(*(_unnamed(column) for column in columns), **options)
+
+    def _typed(self, column: pd.Series, options: dict[str, Any]) -> Intervals:
+        if holds_intervals(column):
+            return as_intervals(column)
+        if self.bare_labels is not None:
+            options.setdefault("close_gaps", False)
+            self.legend = self.legend or Intervals.parse(self.bare_labels, **options)._legend
+        read = read_typed(column, self.legend, **options)
+        self.legend = read._legend
+        return read
+
+
+class _Operand(np.lib.mixins.NDArrayOperatorsMixin):
+    """Intervals in a formula, where a function such as ``np.log`` moves both ends."""
+
+    def __init__(self, intervals: Intervals) -> None:
+        self.intervals = intervals
+
+    __pandas_priority__ = 5000  # so that a column on the left of a sign leaves the work to us
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method != "__call__" or sum(isinstance(each, _Operand) for each in inputs) > 1:
+            return NotImplemented
+
+        def move(ends: Floats) -> Any:
+            return ufunc(
+                *(ends if each is self else np.asarray(each) for each in inputs), **options
+            )
+
+        if not any(np.ndim(each) for each in inputs if each is not self):
+            return _Operand(self.intervals.transform(move))
+        # With another column, each row has its own function.
+        lower, upper = move(self.intervals.lower), move(self.intervals.upper)
+        moved = Intervals(lower, upper, self.intervals.closed).with_index(self.intervals.index)
+        moved._legend = self.intervals._legend
+        return _Operand(moved)
+
+
+def _masked(column: Any, codes: Any) -> Any:
+    column = as_series(column, "A bound") if np.ndim(column) else column
+    return column.mask(column.isin(codes)) if np.ndim(column) else column
+
+
+def _unnamed(column: Any) -> Any:
+    """A bound without the name by which it might be taken for an event flag once more."""
+    refuse_labelled_codes(column)
+    return column.rename(None) if isinstance(column, pd.Series) else column
+
+
+def _interval_calls(tree: ast.AST) -> list[ast.Call]:
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    return [
+        call for call in calls if isinstance(call.func, ast.Name) and call.func.id == "interval"
+    ]
+
+
+def _computed_with(tree: ast.AST) -> list[str]:
+    """The names whose values enter arithmetic, after which no label could be traced to them."""
+    calls = _interval_calls(tree)
+    handed_over: list[ast.AST] = [argument for call in calls for argument in call.args]
+    handed_over += [node for call in calls for word in call.keywords for node in ast.walk(word)]
+    return [n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and n not in handed_over]

@@ -131,7 +131,7 @@ def _fields(holder: Any, names: tuple[str, ...]) -> dict[str, Any]:
 
 def _describe_design(recipe: Recipe) -> dict[str, Any]:
     design, target = recipe.design, recipe.target
-    left = None if target is None else {"variables": target.variables, "labels": target.labels}
+    left = None if target is None else {"variables": target.variables, **target.memory()}
     if isinstance(design, ItemDesign):
         return {"kind": "items", "target": left, "fields": _fields(design, ("variables", "named"))}
     if not isinstance(design, FormulaDesign):
@@ -145,7 +145,7 @@ def _rebuild_recipe(stored: dict[str, Any], formula: Any, missing: str) -> Recip
     frame = pd.DataFrame(columns=list(dict.fromkeys(names)))
     if left is not None:
         target = FormulaTarget(formula, frame)
-        target.labels = left["labels"]
+        target.recall(left)
     design: Any
     if stored["kind"] == "items":
         design = ItemDesign(fields["variables"], fields["named"])

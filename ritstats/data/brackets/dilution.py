@@ -1,0 +1,63 @@
+"""Read the steps of a dilution series, such as minimum inhibitory concentrations."""
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import Floats
+from .labels import Labels
+from .typed import Typed
+
+_ROUNDING = 0.05  # 0.06 and 0.12 are 4% from 1/16 and 1/8
+
+
+def refuse_titres(labels: Labels) -> None:
+    """In 1/40, 1/80, 1/160 it is the second number that varies, so it is no second drug."""
+    texts = pd.Series(labels.values[~labels.is_number], dtype=object).astype(str).str[:100]
+    parts = texts.str.extract(r"([\d.,]+) ?/ ?([\d.,]+)").dropna()
+    if parts[0].nunique() == 1 and parts[1].nunique() > 1:
+        raise ValueError(
+            "These look like titres, not drug combinations: "
+            f"{labels.describe(np.flatnonzero(~labels.is_number)[parts.index])}. Give their "
+            "bounds as two columns, or in labels=."
+        )
+
+
+def read_steps(typed: Typed, table: Floats, dilution: float) -> Floats:
+    """A reading of 8, alone or as ">= 8", says that growth went on at the step below."""
+    table, is_free = table.copy(), ~typed.is_given
+    at_least = [g for g in typed.groups if g.wording.high is None and g.wording.closed == "left"]
+    stepped = ((table[0] == table[1]) | typed.mask(at_least)) & is_free
+    if (wrong := is_free & ((stepped & (table[0] <= 0)) | (table[1] <= 0))).any():
+        raise ValueError(
+            f"A concentration must be positive; got {typed.labels.describe(wrong)}. Correct "
+            "these, or list them in na_values=."
+        )
+    ends = table[:2]
+    on_scale = np.isfinite(ends) & (ends > 0) & is_free
+    if not on_scale.any():
+        return table
+    # The series runs through 1, or else down from the highest concentration.
+    series = [_on_series(ends[on_scale], start, dilution) for start in (1, ends[on_scale].max())]
+    start, steps = max(series, key=lambda each: np.count_nonzero(~np.isnan(each[1])))
+    place = np.full(ends.shape, np.nan)
+    place[on_scale] = steps
+    place[0] -= stepped
+    ends[0, stepped] /= dilution
+    table[:2] = np.where(np.isnan(place), ends, _concentration(start, dilution, place))
+    return table
+
+
+def _on_series(values: Floats, start: float, dilution: float) -> tuple[float, Floats]:
+    """Each value's step from ``start``; NaN unless it is on the series or rounded from it."""
+    steps = np.round((np.log(values) - np.log(start)) / np.log(dilution))
+    true = _concentration(start, dilution, steps)
+    error = np.abs(values / true - 1)
+    # A whole concentration is never rounded.
+    return start, np.where(
+        error <= np.where(true == np.round(true), 1e-9, _ROUNDING), steps, np.nan
+    )
+
+
+def _concentration(start: float, dilution: float, steps: Floats) -> Floats:
+    factor = float(dilution) ** np.abs(steps)
+    return np.where(steps < 0, start / factor, start * factor)
