@@ -40,7 +40,7 @@ _HOMES = {
     "LinearRegressor": "linear.regressor",
     "NeuralRegressor": "deep.regressor",
     "TreeRegressor": "trees.regressor",
-    "identified_set": "linear.identified",
+    "identified_set": "linear.identified_set",
     "log_likelihood_scorer": "prediction.scoring",
     "turnbull": "survival.turnbull",
 }
@@ -64,7 +64,7 @@ if TYPE_CHECKING:
     from .deep.regressor import NeuralRegressor as NeuralRegressor
     from .ensemble import EnsembleRegressor as EnsembleRegressor
     from .likelihood.regressor import LikelihoodRegressor as LikelihoodRegressor
-    from .linear.identified import identified_set as identified_set
+    from .linear.identified_set import identified_set as identified_set
     from .linear.regressor import LinearRegressor as LinearRegressor
     from .prediction.scoring import log_likelihood_scorer as log_likelihood_scorer
     from .survival.turnbull import turnbull as turnbull

@@ -225,13 +225,14 @@ class LinearModel(IntervalRegressor):
     @property
     def bse_(self) -> pd.Series:
         """The standard errors of ``params_``; a ValueError says why where there are none."""
+        terms = self.params_.index
         try:
-            covariance = self.cov_params()
-        except NotFittedError:
-            raise
+            return pd.Series(self._std_errors(), index=terms, copy=True)
         except ValueError as reason:
             raise UnavailableError(str(reason)) from None
-        return pd.Series(np.sqrt(np.maximum(np.diag(covariance), 0)), index=covariance.index)
+
+    def _std_errors(self) -> Floats:
+        return np.sqrt(np.maximum(np.diag(self.cov_params()), 0))
 
     def conf_int(self, alpha: float | None = None, *, level: float | None = None) -> pd.DataFrame:
         """Intervals for ``params_``, as the columns ``lower`` and ``upper``.

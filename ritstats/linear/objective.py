@@ -2,22 +2,29 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
 
 import numpy as np
 from scipy.optimize import linprog
+from scipy.sparse import csr_array, eye_array
 
 from .. import losses
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from ..data.sample import Sample
-from ..numerics.basis import Basis
+from ..numerics.arrow import Arrow, as_dense, row_norms
+from ..numerics.matrix import Matrix, keep_columns
 from ..numerics.separation import explain_separation, find_separation
 from ..numerics.stacked import Stacked
-from .repeats import find_repeats
-from .screening import solve
-from .settings import Piece, Settings
-from .terms import Field, Terms, join
-from .ties import break_tie
+from ..numerics.terms import Terms
+from .losses import Piece, Settings
+from .solver.costs import Costs, Field, join
+from .solver.interior_point import solve_sparse
+from .solver.repeats import find_repeats
+from .solver.screening import solve
+from .solver.ties import break_tie
 
+_FEWEST_SPARSE = 120  # columns; with fewer, screening a dense matrix is quicker
 _OPEN = -1e100  # the target of an open end: never reached, and 0 times it is still 0
 
 
@@ -40,11 +47,17 @@ class Objective:
     """The problem on one sample, ready to be solved at any penalty.
 
     The target is measured from ``origin`` in units of ``unit``, and the weights average 1. With
-    ``radius``, it is the half-width model of an interval-predicting loss.
+    ``radius``, it is the half-width model of an interval-predicting loss. ``columns`` keeps only
+    some of the covariates.
     """
 
     def __init__(
-        self, sample: Sample, settings: Settings, penalised: bool, radius: bool = False
+        self,
+        sample: Sample,
+        settings: Settings,
+        penalised: bool,
+        radius: bool = False,
+        columns: Mask | None = None,
     ) -> None:
         self.sample, self.settings, self.penalised = sample, settings, penalised
         design, self.lower, self.upper = sample.design, sample.target.lower, sample.target.upper
@@ -52,26 +65,36 @@ class Objective:
         if radius:
             self.lower = self.upper = sample.target.width / 2
         self.weight = None if sample.weight is None else sample.weight / sample.weight.mean()
-        self.basis = Basis(sample.X, self.weight, design.intercept, design.columns, not penalised)
+        X: Any = sample.X
+        names = design.columns
+        if columns is not None:
+            X, names = keep_columns(X, columns), list(compress(names, columns))
+        X = Matrix.of(X).toarray() if X.shape[1] < _FEWEST_SPARSE else X
+        self.terms = Terms(X, self.weight, design.intercept, names, not penalised)
+        self.is_sparse = bool(self.terms.blocks)
+        self.basis: Any = self.terms if self.is_sparse else self.terms.dense
         if not self.basis.shape[1]:
             raise ValueError("There is nothing to fit: no intercept, and every column is zero.")
         self.origin, self.unit = _locate(self.lower, self.upper, design.intercept)
-        self.reach = np.sqrt(self.basis.squared_norms() / self.basis.shape[1] + 1e-6)
+        # A penalised sparse design may have no inverse, and so no leverages.
+        norms = np.ones(len(X)) if self.is_sparse and penalised else self.basis.squared_norms()
+        self.reach = np.sqrt(norms / self.basis.shape[1] + 1e-6)
         self.data = self._loss_terms(
             settings.radius_pieces(self.lower)
             if radius
             else settings.pieces(self.lower, self.upper, self.unit)
         )
-        self.repeats = find_repeats(self.basis, self.data.rows.copies(self.data.target))
+        targets = self.data.rows.copies(self.data.target)
+        self.repeats = None if self.is_sparse else find_repeats(self.terms.dense, targets)
         self.equalities, self.inequalities = self._constraint_terms()
-        if settings.loss.startswith("lm"):
+        if settings.loss.startswith("lm") and columns is None:
             self._refuse_separation()
 
     def _scaled(self, values: Floats, sign: float, out: Floats) -> None:
         np.subtract(values, self.origin, out=out)
         out *= sign / self.unit
 
-    def _loss_terms(self, pieces: list[Piece]) -> Terms:
+    def _loss_terms(self, pieces: list[Piece]) -> Costs:
         n, is_minimax = len(self.sample), self.settings.loss == "in"
         target = np.empty((len(pieces), n))
         for piece, out in zip(pieces, target, strict=True):
@@ -85,7 +108,7 @@ class Objective:
             weight = weight * np.tile(self.weight, len(pieces))
         # "in" has one more unknown: the largest error.
         rows = Stacked(self.basis, signs, np.zeros((0, self.basis.shape[1] + is_minimax)))
-        return Terms(
+        return Costs(
             rows, target.ravel(), weight, low, high, softness, np.tile(self.reach, len(pieces))
         )
 
@@ -95,19 +118,21 @@ class Objective:
         return 1.0 if self.settings.loss == "in" else float(len(self.sample))
 
     def _rule(
-        self, rows: Floats, target: Field, weight: float, low: float, high: float, softness: float
-    ) -> Terms:
-        padded = np.zeros((len(rows), self.data.size))
-        padded[:, : rows.shape[1]] = rows
+        self, rows: Any, target: Field, weight: float, low: float, high: float, softness: float
+    ) -> Costs:
+        if self.is_sparse:
+            rows = csr_array(rows)
+        elif rows.shape[1] < self.data.size:
+            rows = np.c_[rows, np.zeros(len(rows))]
         # Rounding must shift a rule less than a row: all rules can err at once, and two nearly
         # parallel constraints magnify it.
         is_constraint = np.isinf(high) and not softness
         reach = (1e-5 if is_constraint else 0.5) / np.sqrt(self.data.size)
-        return Terms(padded, np.zeros(len(rows)) + target, weight, low, high, softness, reach)
+        return Costs(rows, np.zeros(rows.shape[0]) + target, weight, low, high, softness, reach)
 
-    def _constraint_terms(self) -> tuple[Terms, Terms]:
+    def _constraint_terms(self) -> tuple[Costs, Costs]:
         given = self.settings.constraints
-        rows = given.matrix @ self.basis.transform
+        rows = given.matrix[:, : self.basis.transform.shape[0]] @ self.basis.transform
         norms = np.linalg.norm(rows, axis=1)
         norms[norms == 0] = 1
         rows, at_origin = rows / norms[:, None], given.matrix[:, 0] * self.origin
@@ -127,9 +152,10 @@ class Objective:
             self._rule(walls, heights, self._loss_weight, 0.0, np.inf, 0.0),
         )
 
-    def _rules(self, alpha: float) -> Terms:
+    def _rules(self, alpha: float) -> Costs:
         rules = [self.equalities, self.inequalities]
-        slopes = np.eye(self.basis.shape[1])[self.basis.intercept :]
+        size, lead = self.basis.shape[1], int(self.basis.intercept)
+        slopes = (eye_array if self.is_sparse else np.eye)(size - lead, size, k=lead)
         # A squared loss grows with the square of the target's unit, and a hinge with the unit.
         strength = alpha * self._loss_weight / (self.unit if self.data.any_soft else 1.0)
         if lasso := strength * self.settings.l1_ratio:
@@ -143,9 +169,9 @@ class Objective:
     def _refuse_separation(self) -> None:
         has_lower, has_upper = self.lower > -np.inf, self.upper < np.inf
         # A penalty limits every slope, which leaves the intercept.
-        within = np.eye(self.data.size)[:, : int(self.basis.intercept)] if self.penalised else None
-        fixed = self.equalities.rows
-        walls = np.concatenate([-self.inequalities.rows, fixed, -fixed])
+        within = np.eye(self.data.size, int(self.basis.intercept)) if self.penalised else None
+        fixed, limited = as_dense(self.equalities.rows), as_dense(self.inequalities.rows)
+        walls = np.concatenate([-limited, fixed, -fixed])
         if found := find_separation(self.basis, has_lower, has_upper, within, walls):
             way_out = (
                 "Merge or remove those rows or terms, bound the coefficients with constraints=, "
@@ -160,7 +186,13 @@ class Objective:
         size = 1.0 if theta is None else max(1.0, float(np.linalg.norm(theta)))
         return max(1e-12, 30 * self.basis.noise) * size
 
-    def _closeness_to_ends(self, theta: Floats) -> tuple[Floats, Floats]:
+    def residual(self, solution: Solution) -> Floats:
+        """The residual of each of the loss's terms: exactly 0 for an end on the fit."""
+        residual = self.data.residual(solution.theta)
+        residual[np.abs(residual) <= 100 * self.tolerance(solution.theta)] = 0
+        return residual
+
+    def _closeness_to_ends(self, theta: Floats) -> tuple[Arrow, Floats]:
         """The tie rule: half the mean squared distance from the fit to the rows' finite ends."""
         size, n = self.basis.shape[1], len(self.sample)
         fitted = self.basis @ theta[:size]
@@ -171,9 +203,10 @@ class Objective:
             count += finite
             gap += np.where(finite, end - fitted, 0)
         weight = (1.0 if self.weight is None else self.weight) / n
-        extra = (0, len(theta) - size)
-        hessian, descent = self.basis.gram(count * weight), self.basis.sum_rows(gap * weight)
-        return np.pad(hessian, extra), np.pad(descent, extra)
+        hessian, descent = self.terms.gram(count * weight), self.terms.sum_rows(gap * weight)
+        if len(theta) > size:
+            return Arrow.dense(np.pad(hessian.corner, (0, 1))), np.append(descent, 0)
+        return hessian, descent
 
     def reweighted(self, factor: Floats) -> "Objective":
         """The same problem, in the same coordinates, with each row's weight multiplied."""
@@ -187,14 +220,15 @@ class Objective:
         """The minimiser that the tie rule picks. ``start`` is the theta of a similar fit."""
         rules, tolerance = self._rules(alpha), self.tolerance()
         data = self.repeats.merge(self.data) if self.repeats else self.data
-        optimum = solve(data, rules, start, tolerance, self.settings.solver)
-        tolerance = self.tolerance(optimum.theta)
-        theta, is_unique = break_tie(data, rules, optimum, self._closeness_to_ends, tolerance)
-        size = self.basis.shape[1]
-        coordinates = theta[:size].copy()
-        params = self.basis.transform @ coordinates
+        if self.is_sparse:
+            theta, is_unique = solve_sparse(data, rules, self._closeness_to_ends, tolerance)
+        else:
+            optimum = solve(data, rules, start, tolerance, self.settings.solver)
+            tolerance = self.tolerance(optimum.theta)
+            theta, is_unique = break_tie(data, rules, optimum, self._closeness_to_ends, tolerance)
+        params = self.basis.transform @ theta[: self.basis.shape[1]]
         # A lasso's zero, or a plane that lies flat on an edge, is exactly 0 rather than 1e-17.
-        params[np.abs(params) <= tolerance * np.linalg.norm(self.basis.transform, axis=1)] = 0
+        params[np.abs(params) <= self.tolerance(theta) * row_norms(self.basis.transform)] = 0
         params *= self.unit
         params[0] += self.origin
         return Solution(theta, self.settings.constraints.clip(params), is_unique)

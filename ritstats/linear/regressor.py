@@ -1,6 +1,7 @@
 """The linear estimator."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,13 +18,13 @@ from ..data.sample import Sample
 from ..numerics.basis import is_large
 from ..numerics.tuning import cross_validate, read_alphas
 from ..progress import working
-from ..summary import Summary, wald_table
+from ..summary import Summary, fold_long_terms, wald_limits, wald_table
 from .constraints import read_constraints
-from .inference import Covariance, bootstrap, sandwich
+from .losses import INTERVAL_MODELS, Settings
 from .objective import Objective, Solution, linear_predictor
-from .program import read_solver
-from .settings import INTERVAL_MODELS, Settings
-from .support import Unsupported
+from .solver.program import read_solver
+from .standard_errors import Errors, bootstrap, sandwich, score_test
+from .validity import Unsupported
 
 
 class LinearRegressor(LinearModel):
@@ -134,6 +135,10 @@ class LinearRegressor(LinearModel):
         """Sandwich errors can cost more than the fit, so they wait until they are asked for."""
         return self.cov_type == "sandwich" and not read_alphas(self.alpha).all()
 
+    @property
+    def _takes_sparse(self) -> bool:  # type: ignore[override]
+        return self.constraints is None and self.solver is None and self.loss != "in"
+
     def _read_settings(self, terms: list[str]) -> Settings:
         if self.loss == "lm_01":
             raise ValueError("'lm_01' is not convex and serves evaluation only. Fit with 'lm'.")
@@ -175,26 +180,37 @@ class LinearRegressor(LinearModel):
             free = replace(settings, constraints=read_constraints(None, terms))
             radius = Objective(sample, free, objective.penalised, radius=True).solve(self.alpha_)
             self.radius_params_ = pd.Series(radius.params, terms)
-        self._errors_: Any = partial(sandwich, objective, solution)
+        method = partial(sandwich, objective, solution)
         if self.cov_type == "bootstrap":
             refits = self.alpha_, int(self.n_bootstrap), self.random_state
-            self._errors_ = partial(bootstrap, objective, solution, *refits)
+            method = partial(bootstrap, objective, solution, *refits)
+        self._pending_: Any = method, objective
         if not self._keeps_rows:
             self._settle_errors()
 
     def _settle_errors(self) -> None:
-        """Replace the pending computation, and its rows, by the covariance or why there is none."""
-        if callable(pending := getattr(self, "_errors_", None)):
-            try:
-                self._errors_ = pending()
-            except Unsupported as reason:
-                self._errors_ = reason.cause
+        """Work out the errors, or why there are none, and let go of the rows."""
+        if getattr(self, "_pending_", None) is None:
+            return
+        method, objective = self._pending_
+        self._folded_ = fold_long_terms(self._recipe.design)
+        try:
+            with working("Standard errors", is_large(objective.sample.X)):
+                self._errors_: Errors | Unsupported = method()
+                if not objective.penalised:
+                    test = partial(score_test, objective)
+                    self._folded_ = fold_long_terms(self._recipe.design, test)
+        except Unsupported as reason:
+            self._errors_ = copy(reason)  # without its traceback, which holds the rows
+        self._pending_ = None
 
-    def _errors(self) -> Covariance:
+    def _errors(self, of_every_term: bool = False) -> Errors:
         self._settle_errors()
-        if isinstance(self._errors_, str):
-            raise Unsupported(self._errors_)
-        return self._errors_
+        if isinstance(errors := self._errors_, Unsupported):
+            raise copy(errors)
+        if of_every_term and errors.gaps:
+            raise Unsupported(f"for {' '.join(errors.gaps)} summary().table has the others.")
+        return errors
 
     def __getstate__(self) -> dict[str, Any]:
         self._settle_errors()  # so that a saved model holds none of the user's rows
@@ -232,10 +248,14 @@ class LinearRegressor(LinearModel):
         return rows.spread(self._predict(rows)[:, None] + np.outer(radius, [-1, 1]))
 
     def _covariance(self) -> tuple[Floats, float]:
-        covariance = self._errors()
-        if covariance.gaps:
-            raise Unsupported(f"for {' '.join(covariance.gaps)} summary().table has the others.")
-        return covariance.matrix, covariance.df
+        errors = self._errors(of_every_term=True)
+        return errors.matrix(), errors.df
+
+    def _std_errors(self) -> Floats:
+        return self._errors(of_every_term=True).std_error
+
+    def _limits(self, level: float) -> tuple[Any, Any]:
+        return wald_limits(self.params_.to_numpy(), self.bse_.to_numpy(), self._errors().df, level)
 
     def summary(self, level: float = 0.95) -> Summary:
         """The coefficients with their errors and ``level`` intervals, or why there are none."""
@@ -249,27 +269,30 @@ class LinearRegressor(LinearModel):
             )
         if count := len(settings.constraints.matrix):
             facts["Constraints"] = str(count)
-        notes = []
+        notes, is_advised = [], False
         if not self.unique_:
             notes.append(
                 "The minimiser is not unique. Shown is the one nearest the rows' finite ends."
             )
         try:
-            covariance = self._errors()
+            errors = self._errors()
         except Unsupported as reason:
             table = estimate.to_frame("estimate")
             notes.append(str(reason))
+            is_advised = reason.advises_likelihood
         else:
-            errors = pd.Series(np.sqrt(np.diag(covariance.matrix)), estimate.index)
-            table = wald_table(estimate, errors, covariance.df, level)
-            notes += [f"No standard errors for {gap}" for gap in covariance.gaps]
-            facts["Errors"] = covariance.method
-        if self.fixed_brackets_ and not any("LikelihoodRegressor" in note for note in notes):
+            std_error = pd.Series(errors.std_error, estimate.index)
+            table = wald_table(estimate, std_error, errors.df, level)
+            notes += [f"No standard errors for {gap}" for gap in errors.gaps]
+            facts["Errors"] = errors.method
+        if self.fixed_brackets_ and not is_advised:
             notes.append(
                 "The rows share a few fixed brackets, so this fit need not estimate the outcome's "
                 "mean or median. LikelihoodRegressor does."
             )
-        return Summary("Linear regression of an interval outcome", facts, table, notes)
+        return Summary(
+            "Linear regression of an interval outcome", facts, table, notes, self._folded_
+        )
 
     def _describe_loss(self) -> str:
         settings = self.settings_

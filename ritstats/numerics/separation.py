@@ -5,15 +5,18 @@ towards its open end. Along it no interval loss rises and no likelihood falls.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Floats, Mask
 from ..data.messages import list_values
 from ..data.sample import Sample
+from .arrow import row_norms
 from .basis import Basis
-from .cones import cone_direction, null_space
+from .projections import cone_direction, null_space
 from .stacked import Stacked
+from .terms import Terms
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Separation:
 
 
 def find_separation(
-    basis: Basis,
+    basis: Basis | Terms,
     has_lower: Mask,
     has_upper: Mask,
     within: Floats | None = None,
@@ -45,7 +48,12 @@ def find_separation(
 ) -> Separation | None:
     """Search the span of ``within`` (all by default), keeping ``walls @ direction <= 0``."""
     n, size = basis.shape
-    frame = null_space(basis, has_lower & has_upper, within)
+    two_sided = has_lower & has_upper
+    if within is None and isinstance(basis, Terms) and basis.blocks:
+        # Long factors leave too many directions to search, so start from the nearly flat ones.
+        flat: Any = basis.gram(two_sided.astype(float)).flat_directions(1e-6)
+        within = np.linalg.qr(flat)[0]
+    frame = null_space(basis, two_sided, within)
     if not frame.shape[1]:
         return None
     walls = np.zeros((0, size)) if walls is None else walls
@@ -68,13 +76,13 @@ def find_separation(
     return Separation((sign != 0)[:n] & ~pinned[:n], direction, free) if free.shape[1] else None
 
 
-def undetermined_terms(basis: Basis, free: Floats) -> Mask:
+def undetermined_terms(basis: Basis | Terms, free: Floats) -> Mask:
     """The coefficients, in the user's units, that change along ``free``."""
-    sizes = np.linalg.norm(basis.transform, axis=1)
+    sizes = row_norms(basis.transform)
     return np.linalg.norm(basis.transform @ free, axis=1) > 1e-7 * sizes
 
 
-def explain_separation(sample: Sample, basis: Basis, found: Separation) -> str:
+def explain_separation(sample: Sample, basis: Basis | Terms, found: Separation) -> str:
     """Say, in the user's names, which coefficients lack a limit and why."""
     terms = np.array(sample.design.terms)[undetermined_terms(basis, found.free)]
     opening = f"There is no finite estimate for {list_values(terms)}"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Positions
-from .basis import Basis, blocks
+from .basis import blocks
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Stacked:
     Where ``extra`` has one column more than Z, every copied row has a 1 there.
     """
 
-    basis: Basis
+    basis: Any  # a Basis, or Terms
     signs: tuple[float, ...]
     extra: Floats
 

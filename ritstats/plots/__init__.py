@@ -4,14 +4,14 @@ Each function takes ``ax=`` and returns the matplotlib ``Axes``. One that needs 
 the fit, as ``score`` does: ``(fit, df)`` with a formula, and ``(fit, X, y)`` without.
 """
 
-from .checks import calibration, qq, residuals
-from .claims import consistency, excess_risk, theory_checks
-from .curves import comparison, learning_curves, training
-from .fits import effect, intervals
-from .graph import selection
-from .marginal import distribution
-from .replicates import predictive_check
-from .terms import coefficients
+from .chosen_rows import selection
+from .diagnostics import calibration, qq, residuals
+from .distributions import distribution
+from .fitted_curves import effect, intervals
+from .forest_plot import coefficients
+from .held_out_error import comparison, learning_curves, training
+from .posterior_checks import predictive_check
+from .theory import consistency, excess_risk, theory_checks
 
 __all__ = [
     "calibration",

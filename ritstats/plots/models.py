@@ -14,6 +14,7 @@ from ..arrays import Floats
 from ..base import LinearModel
 from ..data.design import Design
 from ..families import Family
+from ..numerics.matrix import Matrix
 from ..prediction.quantities import Quantity
 from ..summary import wald_limits
 from ..wrappers.pipelines import Unwrapped, unwrap
@@ -191,7 +192,7 @@ class Model:
             covariance, df = self.estimator._covariance()
         except ValueError:  # the legend says that there are no errors, and summary() says why
             return table
-        rows = self.call("_read_rows", X).X
+        rows = Matrix.of(self.call("_read_rows", X).X).toarray()
         rows = np.c_[np.ones(len(rows)), rows] if self.recipe.design.intercept else rows
         error = np.sqrt(np.maximum(np.einsum("ij,ij->i", rows @ covariance, rows), 0))
         table["lower"], table["upper"] = wald_limits(estimate, error, df, level)

@@ -1,5 +1,6 @@
 """The rows that a plot shows: covariates, intervals and weights."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +19,8 @@ from ..data.sample import read_weight
 from ..data.target import as_intervals
 from ..data.weights import why_not_frequencies
 from .models import Model
-from .naming import outcome_name
+
+_OF_COLUMNS = re.compile(r"interval\(((`[^`]*`|\w+)(, |\)$))+(\w+=.*)?")
 
 
 @dataclass(frozen=True)
@@ -163,6 +165,20 @@ def read_observed(
     covariates = (rows.column(name) for name in rows.names if name in used)
     reason = why_not_frequencies(rows.weight, sample_weight, covariates, rows.target)
     return replace(rows, counts=not reason)
+
+
+def outcome_name(source: Any) -> str:
+    """What to call the outcome, from a formula's target or from y: "income" for its two ends."""
+    if isinstance(source, FormulaTarget):
+        bare = _OF_COLUMNS.fullmatch(source.code)
+        names = source.variables if bare else [source.code]
+    else:
+        names = list(getattr(source, "columns", [getattr(source, "name", None)]))
+    names = [name for name in names if isinstance(name, str)]
+    if len(names) == 2:
+        lower, upper = (re.split("[ _.]", name) for name in names)
+        names = [" ".join(word for word in lower if word in upper)]
+    return "".join(names) or "outcome"
 
 
 def _as_rows(X: Any) -> Any:

@@ -2,7 +2,7 @@
 
 Run from the repository's root, with R and quantreg installed:
 
-    python -m tests.benchmarks.linear [quantreg] [small] [losses] [scaling] [edge]
+    python -m tests.benchmarks.linear [quantreg] [small] [losses] [scaling] [levels] [edge]
 
 Both sides are warmed, the best of several runs counts, and every loss is checked to be equal.
 """
@@ -40,6 +40,16 @@ for (method in strsplit(a[4], ",")[[1]]) {
   }
   cat(method, best, sprintf("%.17g", b), "\\n")
 }
+"""
+
+SPARSE_QUANTREG = """
+suppressMessages({library(quantreg); library(Matrix)})
+a <- commandArgs(TRUE); n <- as.integer(a[2]); d <- matrix(readBin(a[1], "double", n * 8), n)
+x <- sparse.model.matrix(~ 0 + factor(d[, 6]) + d[, 1:5]); s <- as(rbind(x, x), "RsparseMatrix")
+z <- new("matrix.csr", ra = s@x, ja = s@j + 1L, ia = s@p + 1L, dimension = dim(s)); best <- Inf
+for (run in 1:3) best <- min(best, system.time(fit <- rq.fit.sfn(z, c(d[, 7], d[, 8])))[3])
+f <- as.vector(x %*% fit$coefficients)
+cat(best, sprintf("%.17g", mean(pmax(d[, 7] - f, 0) + pmax(f - d[, 8], 0))))
 """
 
 
@@ -145,6 +155,24 @@ def scaling():
         print(f"LM, {n:,} x 20: {seconds:.3f} s; extra memory {share:.2f} x the input")
 
 
+def many_levels():
+    """With standard errors, beside quantreg's sparse solver without them."""
+    for n, n_levels in [(20_000, 2000), (100_000, 600)]:
+        rng = np.random.default_rng(0)
+        X, bounds = random_intervals(n, 5)
+        level = rng.permutation(np.arange(n) % n_levels)
+        bounds += rng.normal(size=n_levels)[level, None]
+        frame, model = pd.DataFrame(X).assign(g=pd.Categorical(level)), rs.LinearRegressor()
+        ours = best_time(lambda: model.fit(frame, bounds).summary(), 3)  # noqa: B023
+        with tempfile.TemporaryDirectory() as folder:
+            np.column_stack([X, level, bounds]).T.tofile(path := Path(folder) / "data")
+            command = ["Rscript", "-e", SPARSE_QUANTREG, path, str(n)]
+            line = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        peer, loss = map(float, line.split())
+        assert model.loss_ < loss + 1e-8
+        report(f"LM, {n:,} rows, {n_levels:,} levels", ours, "sfn", peer)
+
+
 def edge():
     rng = np.random.default_rng(0)
     survey = [f"${low:,} to ${low + 4999:,}" for low in range(5000, 100_000, 5000)]
@@ -166,6 +194,7 @@ def edge():
 
 
 if __name__ == "__main__":
-    parts = {"quantreg": against_quantreg, "small": small, "scaling": scaling, "edge": edge}
+    parts = {"quantreg": against_quantreg, "small": small, "scaling": scaling}
+    parts |= {"levels": many_levels, "edge": edge}
     for part in sys.argv[1:] or [*parts, *LOSSES[1:], "lasso", "ridge", "net"]:
         parts[part]() if part in parts else every_loss([part])

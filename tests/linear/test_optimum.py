@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ritstats as rs
-from ritstats.linear import program, screening
+from ritstats.linear.solver import program, screening
 from tests.linear.make_reference import reference_case
 from tests.linear.plain import KINDS, LOSSES, make_data, plain_optimum, plain_problem, value_at
 

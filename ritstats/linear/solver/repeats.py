@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Positions
-from ..numerics.basis import Basis, blocks
-from .terms import Terms, pick
+from ...arrays import Floats, Positions
+from ...numerics.basis import Basis, blocks
+from .costs import Costs, pick
 
 
 @dataclass(frozen=True)
@@ -17,13 +17,13 @@ class Repeats:
     distinct: Positions
     group: Positions
 
-    def merge(self, data: Terms) -> Terms:
+    def merge(self, data: Costs) -> Costs:
         """The same sum with one term for each group."""
         stacked = data.rows
         n = len(stacked.basis)
         kept = (self.distinct + n * np.arange(len(stacked.signs))[:, None]).ravel()
         weights = stacked.copies(np.broadcast_to(data.weight, len(data)))
-        return Terms(
+        return Costs(
             replace(stacked, basis=stacked.basis.on_rows(self.distinct)),
             data.target[kept],
             np.concatenate([np.bincount(self.group, weight) for weight in weights]),

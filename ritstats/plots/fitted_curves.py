@@ -25,8 +25,7 @@ from .canvas import (
 from .grid import Covariate, Grid, make_grid, variables_of
 from .marks import arrowheads, draw_intervals, fit_limits, spread_ties
 from .models import Model, read_models, without_limits
-from .naming import outcome_name
-from .observed import Observed, read_observed
+from .observed import Observed, outcome_name, read_observed
 
 MAX_ROWS = 1500
 _RUG_ROWS = 300

@@ -7,14 +7,14 @@ returned unless the optimality conditions hold.
 
 import numpy as np
 
-from ..arrays import Floats, Mask
-from .terms import Terms, pick
+from ...arrays import Floats, Mask
+from .costs import Costs, pick
 
 _MOST_CHANGES = 30
 
 
 def polish(
-    terms: Terms, theta: Floats, pull: Floats, unit: float, tolerance: float
+    terms: Costs, theta: Floats, pull: Floats, unit: float, tolerance: float
 ) -> tuple[Floats, Floats] | None:
     """The optimum and its pulls, from an estimate whose residuals are of about size ``unit``."""
     hard = np.broadcast_to(terms.softness == 0, len(terms))
@@ -48,7 +48,7 @@ def polish(
     return None
 
 
-def _rounding(terms: Terms, theta: Floats, pull: Floats) -> Floats:
+def _rounding(terms: Costs, theta: Floats, pull: Floats) -> Floats:
     """For each unknown, the imbalance of forces that rounding alone can leave."""
     sizes, error = np.abs(terms.rows), 1e-10 * np.abs(pull)
     if terms.any_soft:
@@ -60,7 +60,7 @@ def _rounding(terms: Terms, theta: Floats, pull: Floats) -> Floats:
     return (error * terms.weight) @ sizes + 1e-11 * np.median(terms.weight)
 
 
-def _onto_kinks(terms: Terms, theta: Floats, on_kink: Mask) -> tuple[Floats, Floats]:
+def _onto_kinks(terms: Costs, theta: Floats, on_kink: Mask) -> tuple[Floats, Floats]:
     """The nearest theta with those residuals 0, and the directions that keep them so."""
     if not on_kink.any():
         return theta, np.eye(terms.size)
@@ -71,7 +71,7 @@ def _onto_kinks(terms: Terms, theta: Floats, on_kink: Mask) -> tuple[Floats, Flo
     return theta + miss @ left[:, :rank] / singular[:rank] @ right[:rank], right[rank:].T
 
 
-def _step_within(terms: Terms, theta: Floats, pull: Floats, free: Floats) -> tuple[Floats, Floats]:
+def _step_within(terms: Costs, theta: Floats, pull: Floats, free: Floats) -> tuple[Floats, Floats]:
     """Newton's step among the free directions; a long one where a force meets no curvature.
 
     Also the force along flat directions that is within rounding, which no step will remove.
@@ -90,7 +90,7 @@ def _step_within(terms: Terms, theta: Floats, pull: Floats, free: Floats) -> tup
 
 
 def _room(
-    terms: Terms, residual: Floats, pull: Floats, step: Floats, watched: Mask
+    terms: Costs, residual: Floats, pull: Floats, step: Floats, watched: Mask
 ) -> tuple[float, int | None]:
     """How much of the step fits before a watched term reaches its kink, and which one does."""
     side = np.where(pull >= terms.high, 1.0, -1.0)
@@ -102,7 +102,7 @@ def _room(
     return float(lengths.min()), int(closing[lengths.argmin()])
 
 
-def _balance(terms: Terms, pull: Floats, on_kink: Mask) -> tuple[Floats, Floats]:
+def _balance(terms: Costs, pull: Floats, on_kink: Mask) -> tuple[Floats, Floats]:
     """Let the terms on their kinks take up the imbalance; also how far each would overshoot."""
     at, wanted = np.flatnonzero(on_kink), pull.copy()
     forces = terms.rows[at].T * pick(terms.weight, at)

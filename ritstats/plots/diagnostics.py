@@ -14,7 +14,7 @@ from ..prediction.outcome import weighted_quantiles
 from ..summary import wald_limits
 from ..survival.turnbull import turnbull
 from .canvas import BLUE, GREY, INK, ORANGE, PINK, Style, add_legend, get_axes, plain, set_scale
-from .fits import MAX_ROWS
+from .fitted_curves import MAX_ROWS
 from .grid import Covariate
 from .marks import (
     draw_cells,
@@ -27,7 +27,7 @@ from .marks import (
 )
 from .models import Model
 from .observed import Observed, read_observed
-from .scores import Scores
+from .quantile_residuals import Scores
 
 _MOST_IN_MEDIAN = 20_000
 _MOST_COPIES = 200_000

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Mask, Positions
-from .terms import Field, Terms, draw, pick
+from ...arrays import Floats, Mask, Positions
+from .costs import Costs, Field, draw, pick
 
 _MOST_STEPS = 40
 
@@ -15,13 +15,13 @@ _MOST_STEPS = 40
 class Rounded:
     """Terms with rounded kinks, at one theta: the pull is ``raw`` clipped to its limits."""
 
-    terms: Terms
+    terms: Costs
     softness: Field
     raw: Floats
     known: tuple[Mask, Floats] | None = None  # the curved terms at the last step, and their Hessian
 
     @classmethod
-    def at(cls, terms: Terms, theta: Floats, band: float) -> "Rounded":
+    def at(cls, terms: Costs, theta: Floats, band: float) -> "Rounded":
         span = terms.high - terms.low
         limited = np.isfinite(span)
         span = np.where(limited, span, 2.0)
@@ -66,7 +66,7 @@ class Rounded:
         return hessian
 
 
-def minimise(parts: Sequence[Terms], theta: Floats, band: float, precision: float) -> Floats:
+def minimise(parts: Sequence[Costs], theta: Floats, band: float, precision: float) -> Floats:
     """Step until the fit moves by less than ``precision`` bands. Exactness is checked later."""
     rounded = [Rounded.at(terms, theta, band) for terms in parts if len(terms)]
     for _ in range(_MOST_STEPS):

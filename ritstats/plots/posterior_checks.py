@@ -14,7 +14,7 @@ from ..data.sample import Sample
 from ..progress import progress
 from .canvas import BLUE, RED, add_legend, get_axes, name_ticks, number, plain, set_scale
 from .models import Model, take_draws
-from .naming import outcome_name
+from .observed import outcome_name
 
 _MOST_BRACKETS = 100
 _BLOCK_CELLS = 2**20

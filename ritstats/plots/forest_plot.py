@@ -23,7 +23,7 @@ from .canvas import (
 )
 from .marks import arrowheads, fit_limits
 from .models import Model, read_models
-from .naming import outcome_name
+from .observed import outcome_name
 
 _MOST_TERMS = 120
 

@@ -29,7 +29,7 @@ def null_space(rows: Any, pinned: Mask, within: Floats | None = None) -> Floats:
     moved = np.flatnonzero(pinned)
     generator = np.random.default_rng(0)
     while len(moved) and free.shape[1]:
-        block = rows[spaced(moved, 4 * size + 50)]
+        block = rows[spaced(moved, 4 * free.shape[1] + 50)]
         scale = max(float(np.abs(block).max()), 1.0)
         block = block @ free
         if len(block) >= free.shape[1] and np.linalg.eigvalsh(block.T @ block)[0] > 1e-8 * scale**2:
@@ -73,7 +73,13 @@ def project(
             )
         held = np.concatenate([held, broken])
         normals = np.vstack([normals, sign[broken, None] * (rows[broken] @ frame)])
-        point = _nearest(normals, slack[held] + tolerance * 1e-3, goal)
+        # Opposite walls with no room between them can defeat the solver, until they are eased.
+        for ease in (1e-3, 1e-1, 1e1, 1e3):
+            point = _nearest(normals, slack[held] + ease * tolerance, goal)
+            if (normals @ point + slack[held]).min() > -(10 + 2 * ease) * tolerance:
+                break
+        else:
+            return np.zeros(size)
 
 
 def _nearest(normals: Floats, slack: Floats, goal: Floats) -> Floats:

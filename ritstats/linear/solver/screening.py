@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Floats, Positions
-from ..numerics.basis import blocks
-from .newton import Rounded, minimise
+from ...arrays import Floats, Positions
+from ...numerics.basis import blocks
+from .costs import Costs, Fold, draw, join, pick
 from .program import solve_program
-from .terms import Fold, Terms, draw, join, pick
+from .smoothing import Rounded, minimise
 
 _NARROWEST_BAND = 1e-9
 
@@ -33,8 +33,8 @@ class Optimum:
 class _Level:
     """The problem with fewer terms. It holds while no row moves ``radius`` away from ``anchor``."""
 
-    near: Terms
-    rest: Terms  # the rules, then the sums of the folded terms
+    near: Costs
+    rest: Costs  # the rules, then the sums of the folded terms
     fold: Fold | None = None
     anchor: Floats | None = None
     radius: float = np.inf
@@ -54,7 +54,7 @@ class _Level:
 
 
 def solve(
-    data: Terms, rules: Terms, start: Floats | None, tolerance: float, solver: str | None
+    data: Costs, rules: Costs, start: Floats | None, tolerance: float, solver: str | None
 ) -> Optimum:
     """Minimise the data's many terms plus the few ``rules`` (penalties and constraints)."""
     theta = np.zeros(data.size) if start is None else start
@@ -76,7 +76,7 @@ def _kth(values: Floats, rank: float) -> float:
     return float(np.partition(values, k)[k])
 
 
-def _widest_band(terms: Terms, theta: Floats) -> float:
+def _widest_band(terms: Costs, theta: Floats) -> float:
     distance = terms.distance(terms.residual(theta))
     distance = distance[(distance > 0) & (distance < 1e50)]  # an open end is farther than that
     return _kth(distance, len(distance) / 2) if len(distance) else 1.0
@@ -148,7 +148,7 @@ def _shrink_band(
 
 
 def _step_to_plane(
-    terms: Terms, inside: Positions, residual: Floats, within: float
+    terms: Costs, inside: Positions, residual: Floats, within: float
 ) -> tuple[Floats, Positions]:
     """The step to the plane that the terms ``inside`` come closest to, and those that lie on it."""
     reach = pick(terms.reach, inside)
@@ -197,6 +197,7 @@ def _finish(
                 program = join(last.near, last.rest)
                 found, pulls = solve_program(program, theta, unit, tolerance, solver)
                 pull[explicit], rest_pull = pulls[: len(explicit)], pulls[len(explicit) :]
+                unfolded = explicit
             residual = level.near.residual(found)
             wrong = level.near.contradicts(residual, pull, tolerance)
             wrong[explicit] = False
@@ -210,23 +211,19 @@ def _finish(
             explicit, found = np.union1d(explicit, added), None
         assert rest_pull is not None
         if (share := rest_pull[len(level.rest)]) < 1:  # the folded terms cost nothing at all
-            pull = _scale_folded(level.near, pull, explicit, share)
+            scaled = np.where(level.near.softness == 0, pull * share, pull)
+            scaled[unfolded] = pull[unfolded]
+            pull = scaled
         if level.fold is not None:
             level.fold.pull[level.fold.kept] = pull
             pull, explicit = level.fold.pull, level.fold.kept[explicit]
-            rest_pull = rest_pull[: len(level.rest)]
+            rest_pull, unfolded = rest_pull[: len(level.rest)], level.fold.kept
     assert found is not None
     assert rest_pull is not None
     return Optimum(found, residual, pull, rest_pull[: len(levels[0].rest)])
 
 
-def _scale_folded(terms: Terms, pull: Floats, explicit: Positions, share: float) -> Floats:
-    scaled = np.where(terms.softness == 0, pull * share, pull)
-    scaled[explicit] = pull[explicit]
-    return scaled
-
-
-def _deciding_terms(terms: Terms, theta: Floats, band: float, goal: int) -> Positions:
+def _deciding_terms(terms: Costs, theta: Floats, band: float, goal: int) -> Positions:
     """The terms in the band and the next few. Of a crowd on one plane, enough to span it."""
     distance = terms.distance(terms.residual(theta))
     inside, outside = np.flatnonzero(distance < band), np.flatnonzero(distance >= band)

@@ -11,10 +11,10 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from ..arrays import Floats
-from .newton import Rounded, minimise
-from .polish import polish
-from .terms import Terms
+from ...arrays import Floats
+from .active_set import polish
+from .costs import Costs
+from .smoothing import Rounded, minimise
 
 _FARTHEST = 1e4  # residuals, in units, beyond which a cost would only spoil the solver's scaling
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -48,7 +48,7 @@ def _options(solver: str, size: int) -> dict[str, Any]:
 
 
 def solve_program(
-    terms: Terms, theta: Floats, unit: float, tolerance: float, solver: str | None
+    terms: Costs, theta: Floats, unit: float, tolerance: float, solver: str | None
 ) -> tuple[Floats, Floats]:
     """The optimum, with each term's pull. It should lie within a few ``unit`` of ``theta``."""
     solver = solver or ("CLARABEL" if terms.any_soft else "HIGHS")
@@ -76,7 +76,7 @@ def solve_program(
 
 
 def _solve_near(
-    terms: Terms, residual: Floats, unit: float, solver: str
+    terms: Costs, residual: Floats, unit: float, solver: str
 ) -> tuple[Floats, Floats] | None:
     """Solve for the step and the change in the pulls, both scaled to be near 1."""
     weight = np.broadcast_to(terms.weight, len(terms))

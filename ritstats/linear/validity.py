@@ -2,27 +2,26 @@
 
 import numpy as np
 
-from ..arrays import Floats, Positions
+from ..arrays import Positions
 from .objective import Objective, Solution
-
-USE_LIKELIHOOD = "Use LikelihoodRegressor, which models where the outcome lies in its interval."
 
 
 class Unsupported(ValueError):
     """The data cannot support standard errors for this fit."""
 
-    @property
-    def cause(self) -> str:
-        return self.args[0]
+    def __init__(self, cause: str, advises_likelihood: bool = False) -> None:
+        super().__init__(cause, advises_likelihood)
+        self.cause, self.advises_likelihood = cause, advises_likelihood
 
     def __str__(self) -> str:
-        return f"No standard errors: {self.cause}"
+        advice = " Use LikelihoodRegressor, which models where the outcome lies in its interval."
+        return f"No standard errors: {self.cause}{advice * self.advises_likelihood}"
 
 
-def check_support(objective: Objective, solution: Solution, residual: Floats) -> None:
+def check_support(objective: Objective, solution: Solution) -> None:
     """Refuse the fits for which neither the sandwich nor the bootstrap is valid."""
     data, sample, size = objective.data, objective.sample, len(solution.theta)
-    tolerance = 100 * objective.tolerance(solution.theta)
+    residual, tolerance = objective.residual(solution), 100 * objective.tolerance(solution.theta)
     if objective.settings.loss == "in":
         raise Unsupported(
             "the loss 'in' is set by a few extreme rows, so its estimate has no normal "
@@ -40,10 +39,10 @@ def check_support(objective: Objective, solution: Solution, residual: Floats) ->
             f"there are no more observations ({sample.n_observations:g}) than coefficients."
         )
     if not data.any_soft:
-        _refuse_stuck(objective, np.flatnonzero(np.abs(residual) <= tolerance))
+        _refuse_stuck(objective, np.flatnonzero(residual == 0))
     if data.low == 0 and not objective.penalised:
         # Where a margin makes the ends cross, missing both is as costless as missing neither.
-        missed = data.rows.copies(residual) > tolerance
+        missed = data.rows.copies(residual) > 0
         outside = missed.any(axis=0) if data.any_soft else missed[0] != missed[1]
         if (count := sample.copies @ outside) <= size:
             raise Unsupported(
@@ -52,21 +51,24 @@ def check_support(objective: Objective, solution: Solution, residual: Floats) ->
             )
 
 
-def _refuse_stuck(objective: Objective, on_plane: Positions) -> None:
+def _refuse_stuck(objective: Objective, on_fit: Positions) -> None:
     """Refuse where so many ends lie on the fit that another sample would not move it."""
-    data, (n, size) = objective.data, objective.basis.shape
-    rows = np.unique(on_plane % n)  # an exact row has two ends there
+    n, size = objective.basis.shape
+    rows = np.unique(on_fit % n)  # an exact row has two ends there
     copies = objective.sample.copies[rows]
     if copies.sum() <= 2 * size + 10:
         return
-    # In each direction: the ends on the plane, over the root of the number of rows that inform it.
+    # In each direction: the ends on the fit, over the root of the number of rows that inform it.
     # Copies of one row count only through this, while many distinct ends always do.
     norms = objective.reach[rows] * np.sqrt(size * objective.sample.n_observations)
-    hold = np.linalg.eigvalsh(data.gram(rows, copies / norms))[-1]
-    keys = data.gather(rows[:100_000]) @ np.random.default_rng(0).standard_normal(size)
-    if hold > 2 or len(np.unique(keys.round(9))) > 4 * size + 10:
+    terms = objective.terms
+    hold = terms.on_rows(rows).gram(copies / norms)
+    is_loose = (terms.gram(terms.weight) * (2 / terms.total_weight) + hold * -1).exceeds(0)
+    keys = (terms @ np.random.default_rng(0).standard_normal(size))[rows[:100_000]]
+    if not is_loose or len(np.unique(keys.round(9))) > 4 * size + 10:
         raise Unsupported(
-            f"the fit rests on {copies.sum():,.0f} interval ends, far more than its {size} "
+            f"the fit passes through {copies.sum():,.0f} interval ends, far more than its {size} "
             "coefficients. It is stuck on shared edges, where an effect smaller than a bracket "
-            f"comes out as exactly 0 and seems certain. {USE_LIKELIHOOD}"
+            "comes out as exactly 0 and seems certain.",
+            advises_likelihood=True,
         )

@@ -25,9 +25,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from ..arrays import Floats, Mask, Positions
-from ..numerics.basis import blocks
+from ...arrays import Floats, Mask, Positions
+from ...numerics.basis import blocks
 
 Field = Any  # an array with one value a term, or one float for all
 _FIELDS = ("weight", "low", "high", "softness", "reach")
@@ -46,7 +47,7 @@ def draw(importance: Floats, count: int) -> Positions:
 
 
 @dataclass(frozen=True)
-class Terms:
+class Costs:
     """A sum of terms. ``rows`` is an array or a ``Stacked``.
 
     ``reach`` is how far a typical error in theta moves the row, relative to other rows.
@@ -143,16 +144,16 @@ class Terms:
             total += block.T @ block
         return total
 
-    def take(self, positions: Positions) -> "Terms":
+    def take(self, positions: Positions) -> "Costs":
         """Some of the terms, with their rows as an array."""
         fields = (pick(getattr(self, name), positions) for name in _FIELDS)
-        return Terms(self.gather(positions), self.target[positions], *fields)
+        return Costs(self.gather(positions), self.target[positions], *fields)
 
 
-def join(*parts: Terms) -> Terms:
-    """The sum of several sets of terms whose rows are arrays."""
+def join(*parts: Costs, rows: Any = None) -> Costs:
+    """The sum of several sets of terms. Unless their rows are arrays, give all the ``rows``."""
     used = [part for part in parts if len(part)] or [parts[0]]
-    if len(used) == 1:
+    if len(used) == 1 and rows is None:
         return used[0]
     ends = np.cumsum([len(part) for part in used])
 
@@ -165,8 +166,10 @@ def join(*parts: Terms) -> Terms:
             field[end - len(part) : end] = value
         return field
 
-    rows = np.concatenate([part.rows for part in used])
-    return Terms(rows, np.concatenate([part.target for part in used]), *map(joined, _FIELDS))
+    if rows is None:
+        stack = np.concatenate if isinstance(used[0].rows, np.ndarray) else sparse.vstack
+        rows = stack([part.rows for part in used])
+    return Costs(rows, np.concatenate([part.target for part in used]), *map(joined, _FIELDS))
 
 
 @dataclass(frozen=True)
@@ -177,22 +180,22 @@ class Fold:
 
     Attributes
     ----------
-    near : Terms
+    near : Costs
         The kept terms, which stand at ``kept`` in the source.
-    sums : Terms
+    sums : Costs
         First one hinge for the straight pieces, then squares for the curved ones. A hinge, as
         those pieces never sum below zero: that keeps the smaller problem bounded.
     pull : array
         The pull of every term of the source when it was folded.
     """
 
-    near: Terms
-    sums: Terms
+    near: Costs
+    sums: Costs
     kept: Positions
     pull: Floats
 
     @classmethod
-    def of(cls, source: Terms, kept: Positions, pull: Floats) -> "Fold":
+    def of(cls, source: Costs, kept: Positions, pull: Floats) -> "Fold":
         """Fold all but ``kept``. The fold takes ``pull`` over and may write to it."""
         pull[kept] = 0
         straight, target, squares = pull, source.target, []
@@ -206,11 +209,11 @@ class Fold:
         total = (straight if np.ndim(source.weight) == 0 else straight * source.weight) @ target
         total *= 1.0 if np.ndim(source.weight) else source.weight
         scale = max(float(np.linalg.norm(row)), 1.0)
-        hinge = Terms(row[None] / scale, np.array([total / scale]), scale, 0.0, 1.0, 0.0)
+        hinge = Costs(row[None] / scale, np.array([total / scale]), scale, 0.0, 1.0, 0.0)
         return cls(source.take(kept), join(hinge, *squares), kept, pull)
 
 
-def _sum_squares(source: Terms, curved: Mask) -> Terms:
+def _sum_squares(source: Costs, curved: Mask) -> Costs:
     at = np.flatnonzero(curved)
     softness = pick(source.softness, at)
     curvature, axes = np.linalg.eigh(source.gram(at, pick(source.weight, at) / softness))
@@ -219,4 +222,4 @@ def _sum_squares(source: Terms, curved: Mask) -> Terms:
     real = curvature > 1e-14 * curvature[-1]
     rows = axes.T[real]
     target = rows @ source.sum_rows(pull_at_zero) / curvature[real]
-    return Terms(rows, target, curvature[real], -np.inf, np.inf, 1.0)
+    return Costs(rows, target, curvature[real], -np.inf, np.inf, 1.0)

@@ -18,7 +18,7 @@ from .canvas import (
     series_style,
     set_scale,
 )
-from .curves import draw_curve, need_columns, one_case
+from .held_out_error import draw_curve, need_columns, one_case
 
 _REACH = 5  # standard errors shown either way
 

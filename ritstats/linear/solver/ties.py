@@ -5,34 +5,37 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Floats, Mask
-from ..numerics.cones import cone_direction, null_space, project
+from ...arrays import Floats, Mask
+from ...numerics.arrow import Arrow
+from ...numerics.projections import cone_direction, null_space, project
+from .costs import Costs
 from .screening import Optimum
-from .terms import Terms
+
+_NEAR_LIMIT = 1e-8  # of a pull, whose range is about 1
 
 # Given theta, the Hessian of the distance to minimise, and minus its gradient.
-Preference = Callable[[Floats], tuple[Floats, Floats]]
+Preference = Callable[[Floats], tuple[Arrow, Floats]]
 
 
-def _pinned(terms: Terms, residual: Floats, pull: Floats, tolerance: float) -> Mask:
+def pinned_terms(terms: Costs, residual: Floats, pull: Floats, tolerance: float) -> Mask:
     """The terms that have the same residual at every minimiser: those with an interior pull."""
-    hard = (pull > terms.low) & (pull < terms.high)
+    hard = (pull > terms.low + _NEAR_LIMIT) & (pull < terms.high - _NEAR_LIMIT)
     if not terms.any_soft:
         return hard
     soft = (residual > terms.kinks[0] + tolerance) & (residual < terms.kinks[1] - tolerance)
     return np.where(terms.softness > 0, soft, hard)
 
 
-def _walls(terms: Terms, residual: Floats, pull: Floats, tolerance: float) -> Floats:
+def walls(terms: Costs, residual: Floats, pull: Floats, tolerance: float) -> Floats:
     """For terms that must stay on one side of a kink: that side, and the room left on it."""
     soft_side = residual >= terms.kinks[1] - tolerance
-    above = np.where(terms.softness > 0, soft_side, pull >= terms.high)
+    above = np.where(terms.softness > 0, soft_side, pull >= terms.high - _NEAR_LIMIT)
     room = np.where(above, residual - terms.kinks[1], terms.kinks[0] - residual)
     return np.array([np.where(above, -1.0, 1.0), np.clip(room, 0, 1e100)])
 
 
 def break_tie(
-    data: Terms, rules: Terms, optimum: Optimum, preference: Preference, tolerance: float
+    data: Costs, rules: Costs, optimum: Optimum, preference: Preference, tolerance: float
 ) -> tuple[Floats, bool]:
     """The preferred minimiser, and whether it is the only one.
 
@@ -44,15 +47,15 @@ def break_tie(
         (data, optimum.residual, optimum.pull, tolerance),
         (rules, rules.residual(theta), optimum.rule_pull, tolerance),
     ]
-    pinned = np.concatenate([_pinned(*part) for part in parts])
+    pinned = np.concatenate([pinned_terms(*part) for part in parts])
     free = null_space(rows, pinned)
     if not free.shape[1]:
         return theta, True
-    sign, room = np.concatenate([_walls(*part) for part in parts], axis=1)
+    sign, room = np.concatenate([walls(*part) for part in parts], axis=1)
     sign[pinned] = 0
 
     hessian, descent = preference(theta)
-    curvature, axes = np.linalg.eigh(free.T @ hessian @ free)
+    curvature, axes = np.linalg.eigh(free.T @ hessian.corner @ free)
     free = free @ axes
     # Under a penalty some directions may change no prediction; there, take the least slopes.
     idle = curvature < 1e-10
