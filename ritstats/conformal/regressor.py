@@ -297,7 +297,7 @@ class ConformalRegressor(IntervalRegressor):
         return wrapped.predict_point(self.estimator_, self._covariates(X))
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
-        """Limits of shape (n, 2) that hold a new y with probability at least ``level``.
+        """Intervals of shape (n, 2) that hold a new y with probability at least ``level``.
 
         Each side fails with probability at most (1 - level) / 2. One that the calibration rows
         cannot bound is infinite, with a warning that says why, or else it is the end of ``bounds``.

@@ -43,7 +43,8 @@ class EnsembleRegressor(LatentModel):
         Such as ``"interval(lo, hi) ~ ."``. Without it, call ``fit(X, y)``.
     bounds : "auto", (float, float) or None
         The range of y, which no prediction leaves. "auto" takes the least and the greatest end
-        where rows pile up on them. None, for the pair or for one side, is no limit.
+        where rows pile up on them, or where they are 0 and 100. None, for the pair or for one side,
+        is no limit.
     missing : {"raise", "drop"}
         What to do with rows that lack a target or a covariate.
     n_jobs : int
@@ -128,13 +129,15 @@ class EnsembleRegressor(LatentModel):
         return loc, np.full(len(loc), np.exp(self._log_scale_))
 
     def summary(self) -> Summary:
-        """The law of y, and each member's weight and held-out log-likelihood."""
+        """The distribution of y, and each member's weight and held-out log-likelihood."""
         self._check_fitted()
-        outcome, law = self._outcome_, "normal"
+        outcome, family = self._outcome_, "normal"
         if outcome.family.log:
-            law = f"log(y {'+' if outcome.origin < 0 else '-'} {abs(outcome.origin):.5g}) is normal"
+            family = (
+                f"log(y {'+' if outcome.origin < 0 else '-'} {abs(outcome.origin):.5g}) is normal"
+            )
         facts = self.data_facts_ | {
-            "Family": law,
+            "Family": family,
             **outcome.describe_range(),
             "Scale": f"{outcome.spread * np.exp(self._log_scale_):.5g}",
         }

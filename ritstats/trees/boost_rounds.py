@@ -104,7 +104,7 @@ def boost(
         path.append(np.average(folds.held_out(value), weights=folds.weight))
         if path[-1] > best[0]:
             best = path[-1], done, log_scale, folds.held_out(loc)
-        # In these units an exact row under the normal law weighs 1, whatever the scale.
+        # In these units an exact row under the normal family weighs 1, whatever the scale.
         variance = np.exp(2 * log_scale)
         information = np.maximum(-curvature * variance, 1e-3)
         typical = np.average(folds.held_out(information), weights=folds.weight)

@@ -45,7 +45,8 @@ class BoostedRegressor(LatentModel):
         The degrees of freedom of ``"student_t"``.
     bounds : "auto", (float, float) or None
         The range of y, which no prediction leaves. "auto" takes the least and the greatest end
-        where rows pile up on them. None, for the pair or for one side, is no limit.
+        where rows pile up on them, or where they are 0 and 100. None, for the pair or for one side,
+        is no limit.
     learning_rate : float
         The share of each tree that is kept. A smaller one takes more rounds.
     max_depth : int, optional

@@ -46,7 +46,7 @@ class TreeRegressor(TreeModel):
         The price of a leaf; 0 prunes nothing. With "cv" cross-validation chooses among all prices,
         and with a list among those. "auto" is "cv" unless ``max_depth`` sets the size, and then 0.
     cv : int or scikit-learn splitter
-        The folds. A number makes shuffled folds that keep clusters whole.
+        The folds. A number makes shuffled folds that keep clusters and repeated rows whole.
     missing : {"raise", "drop"}
         What to do with rows that lack a target or a covariate.
     n_jobs : int
