@@ -1,7 +1,9 @@
-"""The four members. Each is cross-fitted to the same latent intervals, on the same folds."""
+"""The four members. Each is cross-fitted to the same latent intervals, on the same folds.
+
+A member has ``held_out``, the location of each held-out row, and is called for those of new rows.
+"""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -34,16 +36,6 @@ class Problem:
     log_scale: float
     generator: np.random.Generator
     n_threads: int
-
-
-class Member(Protocol):
-    """A fitted model of the latent location. ``held_out`` follows the rows of the folds."""
-
-    held_out: Floats
-
-    def __init__(self, problem: Problem) -> None: ...
-
-    def __call__(self, inputs: Inputs, n_threads: int) -> Floats: ...
 
 
 class Linear:

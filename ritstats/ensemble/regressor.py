@@ -18,11 +18,11 @@ from ..summary import Summary
 from . import marginal_likelihood
 from .covariates import Columns
 from .expectation_propagation import NORMAL
-from .members import Linear, Member, Neural, Problem, Process, Trees
+from .members import Linear, Neural, Problem, Process, Trees
 from .stacking import blend
 
 # Each member, with the number of rows' worth of belief that it deserves weight.
-_MEMBERS: dict[str, tuple[type[Member], float]] = {
+_MEMBERS: dict[str, tuple[Any, float]] = {
     "linear": (Linear, 0.5),
     "kernel": (Process, 5.0),
     "neural": (Neural, 2.0),

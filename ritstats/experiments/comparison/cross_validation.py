@@ -107,14 +107,13 @@ def compare(
         check_choice("reference", reference, models)
     options = {"sample_weight": sample_weight, "survey_weight": survey_weight, "cluster": cluster}
     is_column = isinstance(cv, str | pd.Series) or (isinstance(cv, np.ndarray) and cv.ndim == 1)
-    cases = read_cases(data, y, models, options | {"cv": cv if is_column else None})
-    sample, units = cases.sample, cases.units
+    sample, units, shown = read_cases(data, y, models, options | {"cv": cv if is_column else None})
     for metric in metrics.values():
         if metric in losses.NAMES:
             ends = sample.target.lower, sample.target.upper
             losses.refuse_open_ends(metric, *ends, sample.name_rows)
     folds = _read_folds(sample, units, cv, random_state)
-    inputs = {name: Shared(X) for name, X in cases.inputs.items()}
+    inputs = {name: Shared(X) for name, X in shown.items()}
     parts = [[Shared(_fold_part(sample, share)) for share in fold] for fold in folds]
     tasks = [
         {

@@ -1,7 +1,6 @@
 """The input of a comparison: one target, one set of rows, and what each model is shown."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,26 +20,13 @@ from ...wrappers.pipelines import layers
 from ..estimators import drops_missing, formula_of
 
 
-@dataclass(frozen=True)
-class Cases:
-    """The rows on which every model is fitted and scored.
+def read_cases(
+    data: Any, y: Any, models: Mapping[str, Any], options: Mapping[str, Any]
+) -> tuple[Sample, Units, dict[str, Any]]:
+    """The rows that every model can use, their units, and each model's ``X`` with all rows given.
 
-    Attributes
-    ----------
-    sample : Sample
-        Their target, weights and clusters, and where they stand in the data.
-    units : Units
-    inputs : dict
-        For each model, its ``X`` with all the rows given.
+    ``options`` holds weights, clusters and folds, as arrays or names.
     """
-
-    sample: Sample
-    units: Units
-    inputs: Mapping[str, Any]
-
-
-def read_cases(data: Any, y: Any, models: Mapping[str, Any], options: Mapping[str, Any]) -> Cases:
-    """Check the data. ``options`` holds weights, clusters and folds, as arrays or names."""
     if isinstance(data, tuple) and len(data) == 2 and y is None:
         data, y = data
     X = as_rows(data)
@@ -62,7 +48,7 @@ def read_cases(data: Any, y: Any, models: Mapping[str, Any], options: Mapping[st
     sample = sample.take(kept)
     covariates = [covariates_of(inputs[name], formula_of(model)) for name, model in models.items()]
     units = Units.of(sample, number_rows(*covariates)[sample.positions])
-    return Cases(sample, units, inputs)
+    return sample, units, inputs
 
 
 def _read_target(X: Any, y: Any, models: Mapping[str, Any]) -> tuple[Intervals, list[Any]]:
