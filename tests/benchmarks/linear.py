@@ -43,9 +43,9 @@ for (method in strsplit(a[4], ",")[[1]]) {
 """
 
 SPARSE_QUANTREG = """
-suppressMessages({library(quantreg); library(Matrix)})
+suppressMessages({library(quantreg); library(Matrix); library(SparseM)})
 a <- commandArgs(TRUE); n <- as.integer(a[2]); d <- matrix(readBin(a[1], "double", n * 8), n)
-x <- sparse.model.matrix(~ 0 + factor(d[, 6]) + d[, 1:5]); s <- as(rbind(x, x), "RsparseMatrix")
+x <- cbind(sparseMatrix(1:n, d[, 6] + 1, x = 1), d[, 1:5]); s <- as(rbind(x, x), "RsparseMatrix")
 z <- new("matrix.csr", ra = s@x, ja = s@j + 1L, ia = s@p + 1L, dimension = dim(s)); best <- Inf
 for (run in 1:3) best <- min(best, system.time(fit <- rq.fit.sfn(z, c(d[, 7], d[, 8])))[3])
 f <- as.vector(x %*% fit$coefficients)
