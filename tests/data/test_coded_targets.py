@@ -131,7 +131,7 @@ def test_codes_from_1_are_never_shifted():
 
 
 def test_status_follows_the_codes_of_surv():
-    # R prints Surv(c(5, 6, 7, 8), c(NA, NA, NA, 9), 0:3, type = "interval") as 5+ 6 7- [8, 9].
+    # The meaning of each code is that in the help page of survival::Surv, for type = "interval".
     read = Intervals.from_status([5, 6, 7, 8, 9, nan], [0, 1, 2, 3, nan, 1], [1, 1, 1, 9, 1, 1])
     assert_array_equal(read, [[5, inf], [6, 6], [-inf, 7], [8, 9], [nan, nan], [nan, nan]])
     assert read.closed == "right"
@@ -174,6 +174,8 @@ def test_a_flag_and_a_time_are_never_bounds(trial, recode, order):
 def test_the_advice_for_a_flag_gives_the_right_fit(trial):
     bounds = trial.assign(hi=trial["t"].where(trial["d"]))
     expected = fit("interval(t, hi)", bounds).params_
+    with pytest.raises(ValueError, match=r"interval\(time, status=event\)"):
+        fit("Surv(t, d)", trial)
     assert_allclose(fit("interval(t, status=d)", trial).params_, expected)
     assert_allclose(fit("interval(t, status=d + 1 == 2)", trial).params_, expected)
 

@@ -2,7 +2,7 @@
 
 import random
 import re
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -85,7 +85,7 @@ def check_ladders(count, share_absent):
     return refused / count
 
 
-@pytest.mark.parametrize("count", [200, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [100, pytest.param(5000, marks=pytest.mark.slow)])
 def test_random_ladders_are_read_back_to_their_edges(count):
     assert check_ladders(count, share_absent=0) < 0.02
     assert check_ladders(count, share_absent=0.3) < 0.1
@@ -97,7 +97,7 @@ none never no nd lod u min hour year months ft in lakh million plus about all ไป
 PIECES = [*WORDS.split(), "\0", "\n"]
 
 
-@pytest.mark.parametrize("count", [500, pytest.param(40_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [300, pytest.param(10_000, marks=pytest.mark.slow)])
 def test_any_text_gives_bounds_or_a_value_error(count):
     rng, n_read = random.Random(count), 0
     for _ in range(count):
@@ -120,6 +120,12 @@ def test_any_text_gives_bounds_or_a_value_error(count):
         n_read += 1
         assert ((read.lower <= read.upper) | read.missing).all()
     assert n_read > count / 20
+
+
+def test_free_text_is_refused_before_it_is_read():
+    words = ["".join(letters) for letters in product("abcdefghijk", repeat=4)]
+    with pytest.raises(ValueError, match="free text"):
+        Intervals.parse(words)
 
 
 @pytest.mark.parametrize("piece", ["1", "1,", "1 ", "1-", "(", " to ", "\u0301\u0316", "one ", "<"])

@@ -1,6 +1,7 @@
 """A label means what its neighbours show. The labels here are made up, in real styles."""
 
 import ast
+import json
 import pickle
 import re
 from itertools import pairwise
@@ -13,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ritstats as rs
 from ritstats import Intervals
+from ritstats.data.design.formula_target import FormulaTarget
 
 
 def parse(labels, /, **options):
@@ -42,7 +44,6 @@ READ = {
     "Below Rs. 5 lakh|Rs. 5-25 lakh|25 lakh - 1 crore": ladder(-inf, 5e5, 25e5, 1e7),
     "$100-500m|$500m-1b|$1B+": ladder(1e8, 5e8, 1e9, inf),
     "<1M|1M-5M|5M+": ladder(-inf, 1e6, 5e6, inf),
-    "0-6M|6-12M|12-24M": ladder(0, 6, 12, 24),
     "<1m|1m-5m|5m+": ladder(-inf, 1, 5, inf),
     # Signs that open an end
     "-17|18-64|+65": ladder(-inf, 18, 65, inf),
@@ -62,6 +63,7 @@ READ = {
     "Up to 10,000|10,001-20,000|30,001-40,000": [(-inf, 1e4), (1e4, 2e4), (3e4, 4e4)],
     "$10,000-$19,000|$20,000-$29,000|$30,000+": ladder(1e4, 2e4, 3e4, inf),
     "10-20|30-40|40-50": [(10, 20), (30, 40), (40, 50)],
+    "Before 2011|2011-2015|2016-2020|After 2020": ladder(-inf, 2011, 2016, 2021, inf),
     "2.0-2.4|2.5-2.9|3.0-4.0": ladder(2, 2.5, 3, 4),
     "1-25%|26-50%|51-100%": ladder(1, 26, 51, 100),
     "[0, 10)|[11, 20)": [(0, 10), (11, 20)],
@@ -160,6 +162,7 @@ def test_a_refusal_offers_the_right_reading(labels, cause, right):
         ("11-20|21-50|51+|45296|45297", "spreadsheet"),
         ("<30 min|1-2|3+", "unit='hour'"),
         ("15-30 min|30-60 min|1-2|2-3", "unit='hour'"),
+        ("0-6M|6-12M|12-24M", "millions or months"),
         ("None|18-24|25-34", "Cannot read.*'None'"),
         ("Never|Under 1 year ago|1-2 years ago", "Cannot read.*'Never'"),
         ("No answer|1-2|3-4", "Cannot read.*'No answer'"),
@@ -181,13 +184,16 @@ def test_columns_that_are_refused(labels, cause):
 def test_unit_converts_and_names_the_unit_of_bare_numbers():
     assert parse("<30 min|1-2|2+", unit="hours") == [(-inf, 0.5), (1, 2), (2, inf)]
     assert parse("10-20 minutes|2-3 hours", unit="min") == [(10, 20), (120, 180)]
+    assert parse("0-6M|6-12M|12-24M", unit="month") == ladder(0, 6, 12, 24)
     with pytest.raises(ValueError, match="mixes the units"):
         parse("1-2 kg|2-3 kg", unit="hour")
     with pytest.raises(ValueError, match="unit must be one of"):
         parse("1-2", unit="cubit")
 
 
-@pytest.mark.parametrize("label", ["<LOD", "ND", "n.d.", "Not detected", "BLQ", "> ULOQ"])
+@pytest.mark.parametrize(
+    "label", ["<LOD", "ND", "n.d.", "Not detected", "BLQ", "Negative", "> ULOQ"]
+)
 def test_a_non_detect_without_its_limit_is_never_to_be_dropped(label):
     for call in (Intervals.parse, rs.turnbull):
         with pytest.raises(ValueError, match="censored") as error:
@@ -281,6 +287,16 @@ def test_new_rows_are_read_as_the_fitted_ones_were():
         read_after("<10|10-25|25-50", "50-100K")
     with pytest.raises(ValueError, match=r"'999' \(1\), in row 1\. They look like codes"):
         read_after("18-29|30-44|60+", "18-29|999")
+
+
+def test_a_saved_target_reads_as_it_was_fitted():
+    frame, formula = pd.DataFrame({"y": ["18-29", "30-44", "45+"]}), "interval(y) ~ 1"
+    fitted, loaded, first_format = (FormulaTarget(formula, frame) for _ in range(3))
+    fitted.read(frame)
+    loaded.recall(json.loads(json.dumps(fitted.memory())))
+    assert list(loaded.read(frame[:1])) == [(18, 30)]
+    first_format.recall({"labels": list(frame["y"])})  # fitted when gaps stayed open
+    assert list(first_format.read(frame[:1])) == [(18, 29)]
 
 
 @pytest.mark.parametrize(

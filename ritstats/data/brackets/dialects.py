@@ -6,7 +6,7 @@ from itertools import dropwhile
 import numpy as np
 
 from . import vocabulary as words
-from .labels import Options
+from .labels import Labels, Options
 from .patterns import Group, Sorted
 from .spelling import LONGEST
 from .tokens import CURRENCY, NUMBER, POWER, UNIT, tokens_of
@@ -17,7 +17,7 @@ _NUMBERING = r"(?:[a-z]+ )?[(\[]?(?:-?#{1,2}|[a-z])(?:[.:)\]=_]+(?: |(?![#.]))|[
 _LOOSE_NUMBERING = r"(?:[a-z]+ )?#{1,2}(?: ?[-.:)=_] ?| )(?=.)"
 
 
-def plain_dialect(found: Sorted, options: Options) -> Dialect:
+def plain_dialect(labels: Labels, found: Sorted, options: Options) -> Dialect:
     """How the column is read unless another way makes it a ladder."""
     groups = [g for g in found.groups if "#" in g.pattern and len(g.pattern) <= LONGEST]
     patterns = [group.pattern for group in groups]
@@ -33,14 +33,19 @@ def plain_dialect(found: Sorted, options: Options) -> Dialect:
         not units - set(words.SHORT_POWERS)
         and any(re.search("##[,.]?###(?![#,.]* ?[a-z]{1,2}\\b(?<!to|or))", p) for p in patterns)
     )
-    if found.has_capital_m and units == {"m"} and not options.unit:  # not metres, but maybe months
-        is_large |= not {b"6", b"12"} <= _numbers_before_m(groups)
+    if found.has_capital_m and units == {"m"} and not (options.unit or is_money or is_large):
+        numbers, is_large = _numbers_before_m(groups), True
+        if 6 in numbers and all(number < 3 or number % 3 == 0 for number in numbers):
+            raise ValueError(
+                "M could be millions or months in "
+                f"{labels.describe(np.concatenate([group.members for group in groups]))}. Pass "
+                "unit='month', or for millions write mn."
+            )
     decimal = options.decimal or "."
     thousands = options.thousands
     if thousands is None:
-        # One label with a space between digits could be two numbers; several show a habit.
-        spaced = [g for g in groups if re.search("#[ ']###(?!#)", g.pattern)]
-        thousands = {".": ",", ",": "."}[decimal] + " '" * (sum(len(g.members) for g in spaced) > 1)
+        # In a label that stands alone, a space between digits could part two numbers.
+        thousands = {".": ",", ",": "."}[decimal] + " '" * (sum(len(g.members) for g in groups) > 1)
     return Dialect(
         decimal=decimal,
         thousands=thousands,
@@ -77,12 +82,12 @@ def _all_start_with(numbering: str, patterns: list[str]) -> bool:
     return bool(patterns) and all(re.match(numbering, pattern) for pattern in patterns)
 
 
-def _numbers_before_m(groups: list[Group]) -> set[bytes]:
-    """The whole numbers that "m" follows, in the first few labels of each group."""
+def _numbers_before_m(groups: list[Group]) -> set[int]:
+    """The last digits of the numbers that "m" follows, in the first few labels of each group."""
     return {
-        bytes(row[(start := group.pattern.count("#", 0, run.start())) : start + len(run[0])])
+        int(bytes(row[: group.pattern.count("#", 0, run.end())][-len(run[0]) :]))
         for group in groups
-        for run in re.finditer("(?<![#.])#+(?= ?m)", group.pattern)
+        for run in re.finditer("#+(?= ?m)", group.pattern)
         for row in group.digits[:100]
     }
 

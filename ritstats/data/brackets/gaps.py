@@ -16,6 +16,7 @@ from .typed import Typed
 from .wording import Form, Wording
 
 _CEILING = 100  # of percentages and scores; ages and small counts stay below it
+_YEARS = 1500, 2100
 
 
 def close_gaps(typed: Typed, ladder: Ladder, even_if_no_ladder: bool) -> tuple[Floats, str | None]:
@@ -80,7 +81,9 @@ class _Steps:
         self.is_inclusive = np.count_nonzero(is_gap) >= self.n_touches
         if not self.is_inclusive:  # among brackets that touch, a gap so wide is an absent rung
             is_gap &= ~self.is_single & (self.gap < np.maximum(width, next_width))
-        is_small = (is_gap & ~self.is_single & (self.gap == 1) & (upper < _CEILING)).any()
+        edges = self.rungs[:2][np.isfinite(self.rungs[:2])]
+        self.is_counted = (upper < _CEILING) | ((edges > _YEARS[0]) & (edges < _YEARS[1])).all()
+        is_small = (is_gap & ~self.is_single & (self.gap == 1) & self.is_counted).any()
         self.down = is_gap & ~self.is_single & is_multiple(upper, 5 * self.gap) & (not is_small)
         # A count of 1 before "2-3" is a rung one step wide, but $0 before "$1-$9,999" is exact.
         is_money = any(group.wording.currencies for group in typed.groups)
@@ -106,7 +109,7 @@ class _Steps:
         nearest = np.maximum(np.searchsorted(closed_at, np.arange(len(lower))) - 1, 0)
         step = self.gap[closed_at[nearest]]
 
-        is_whole = (step == 1) & (upper < _CEILING) & self.up.any()
+        is_whole = (step == 1) & self.is_counted & self.up.any()
         becomes_round = is_multiple(upper + step, 5 * step)
         rises = np.where(self.is_single, is_whole & self.widens_singles, is_whole | becomes_round)
         rises &= is_rung & ~self.is_strict & (step >= 0.999 * upper_digit)
@@ -158,6 +161,8 @@ def closed_side(typed: Typed, table: Floats) -> str:
 def _share(ends: Floats, others: Floats) -> bool:
     """Whether any value is in both. In a long column the first few usually settle it."""
     ends = ends[~np.isnan(ends)]
-    if not len(ends) or not set(ends[:1000].tolist()).isdisjoint(others[:1000].tolist()):
-        return bool(len(ends))
+    if len(ends) < 20:
+        return any((others == end).any() for end in ends)
+    if not set(ends[:1000].tolist()).isdisjoint(others[:1000].tolist()):
+        return True
     return max(len(ends), len(others)) > 1000 and bool(pd.Index(ends).isin(others).any())

@@ -12,6 +12,8 @@ from .digits import group_by_pattern, pattern_of
 from .labels import Labels, Meaning, Options, key_of
 from .spelling import LONGEST, may_change, respell, tidy
 
+_MOST_PATTERNS = 10_000
+
 
 class Group(NamedTuple):
     """The labels that share a tidy pattern, with their digits, a row each."""
@@ -64,7 +66,13 @@ def sort_labels(labels: Labels, options: Options) -> Sorted:
     if not labels.is_text:
         texts = [str(text) for text in texts]
     keyed = {pattern_of(key) for key in meanings}
-    for raw, rows, digits in group_by_pattern(texts):
+    for count, (raw, rows, digits) in enumerate(group_by_pattern(texts)):
+        if count == _MOST_PATTERNS:
+            raise ValueError(
+                f"The column has over {_MOST_PATTERNS:,} different wordings, such as "
+                f"{labels.quote(positions[rows[0]])}, so it is free text. Extract the brackets "
+                "from it, as with .str.extract()."
+            )
         pattern = tidy(raw.strip()[: 10 * LONGEST])
         found.has_capital_m |= "#M" in raw or "# M" in raw
         if pattern_of(pattern.replace("#", "0")) in keyed:

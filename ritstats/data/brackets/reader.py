@@ -68,7 +68,7 @@ def read_beside(labels: Labels, options: Options, fitted: Legend) -> Floats:
 
 def _read_in_best_dialect(labels: Labels, found: Sorted, options: Options) -> tuple[Typed, Ladder]:
     """The plain dialect, unless the labels make no ladder in it but one in just one other."""
-    plain = plain_dialect(found, options)
+    plain = plain_dialect(labels, found, options)
     failure = None
     try:
         read = _read_in(plain, labels, found, options, check_points=options.decimal is None)

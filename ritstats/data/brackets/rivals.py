@@ -22,19 +22,22 @@ _BEAM, _FINALISTS = 64, 6
 def choose_readings(typed: Typed, options: Options) -> Ladder:
     """The best ladder. If the labels make none, they stay as typed."""
     plain = Ladder.of(typed.table)
+    is_odd = typed.of_form(Form.SIGNED, Form.DANGLING)
+    if _is_perfect(plain) and not (is_odd | is_wild(typed.table[0], typed.table[1])).any():
+        return plain
     readings = _readings_in_play(typed, options)
-    rivals = {at: own for at, own in readings.items() if len(own) != 1 or own[0].cost}
-    needs_search = any(not own or own[0].cost for own in rivals.values())
-    if rivals and all(readings.values()) and (needs_search or not _is_perfect(plain)):
-        (ladder, chosen), *others = _search(readings, typed.table)
-        if _stands(ladder, chosen, typed.table):
-            if any(reading.is_guess for reading in chosen.values()) or _is_partial(typed, ladder):
-                raise _two_readings(typed.labels, ladder.table, typed.table)
-            for other, other_chosen in others:
-                if _stands(other, other_chosen, typed.table):
-                    raise _two_readings(typed.labels, ladder.table, other.table)
-            return ladder
-    return plain
+    has_choice = any(reading.cost for own in readings.values() for reading in own)
+    if not (has_choice and all(readings.values())):
+        return plain
+    (ladder, chosen), *others = _search(readings, typed.table)
+    if not _stands(ladder, chosen, typed.table):
+        return plain
+    if any(reading.is_guess for reading in chosen.values()) or _is_partial(typed, ladder):
+        raise _two_readings(typed.labels, ladder.table, typed.table)
+    for other, other_chosen in others:
+        if _stands(other, other_chosen, typed.table):
+            raise _two_readings(typed.labels, ladder.table, other.table)
+    return ladder
 
 
 def refuse_unsettled(typed: Typed, ladder: Ladder) -> None:

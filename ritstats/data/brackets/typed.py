@@ -87,7 +87,7 @@ def read_wordings(
         raise MarksError(
             f"These do not fit decimal={dialect.decimal!r} and thousands="
             f"{dialect.thousands[:1]!r}, or can be split in two ways: {labels.describe(misfits)}. "
-            "Pass the column's own marks as decimal= and thousands=."
+            "Pass the column's own marks as decimal= and thousands=, or correct a slip in labels=."
         )
     unused = unreadable | misfits
     return [group for group in groups if not unused[group.members].all()]

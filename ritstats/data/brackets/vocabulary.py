@@ -99,6 +99,7 @@ NOT_DETECTED = (
 LIMIT_OF_ASSAY = (
     rf"(?<![a-z/])(?:{NOT_DETECTED}|[lu]?lo[dq]|m?[dr]l|pql|tntc|trace|alo?q|aql"
     r"|(?:detection|quanti[a-z]*|reporting) limit|limit of [a-z]+)(?![a-z])"
+    r"|^(?:neg|negative|absent)$"
 )
 
 

@@ -14,7 +14,7 @@ from ..codes import refuse_labelled_codes
 from ..frames import as_floats, as_series, select_columns
 from ..intervals import Intervals, read_typed
 from ..messages import describe_rows
-from ..status import refuse_status_as_bound
+from ..status import FROM_STATUS, refuse_status_as_bound
 from ..target import as_intervals, holds_intervals
 from .parsing import EXAMPLE, explained, factors_of, is_name, parse, syntax, variables_of
 
@@ -64,7 +64,7 @@ class FormulaTarget:
                 columns[name].attrs = column.attrs
         for call in _interval_calls(tree):
             call.func = ast.copy_location(ast.Name(_FUNCTION, ast.Load()), call.func)
-        names = {**TRANSFORMS, "Q": columns.get, **columns}
+        names = {**TRANSFORMS, "Q": columns.get, "Surv": _refuse_surv, **columns}
         names |= {alias: columns[name] for alias, name in aliases.items() if name in columns}
         names[_FUNCTION] = lambda *given, **options: _Operand(self._interval(*given, **options))
         undefined: list[str] = []
@@ -139,6 +139,12 @@ class _Operand(np.lib.mixins.NDArrayOperatorsMixin):
         moved = Intervals(lower, upper, self.intervals.closed).with_index(self.intervals.index)
         moved._legend = self.intervals._legend
         return _Operand(moved)
+
+
+def _refuse_surv(*arguments: Any, **options: Any) -> None:
+    raise ValueError(
+        f"There is no Surv(). For two bounds write interval(lo, hi). For times, {FROM_STATUS}."
+    )
 
 
 def _masked(column: Any, codes: Any) -> Any:
