@@ -32,6 +32,13 @@ def test_convolution_and_its_gradients_equal_xlas(height, width, size, stride):
         np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
+def test_xlas_convolution_is_not_put_in_a_branch():
+    x, kernel = np.ones((2, 8, 8, 3), np.float32), np.ones((3, 3, 3, 4), np.float32)
+    traced = value_and_slopes.trace(partial(convolution.convolve, stride=1), x, kernel)
+    assert "stablehlo.convolution" in traced.lower().as_text()
+    assert "stablehlo.case" not in traced.lower().as_text()
+
+
 def test_a_gpu_is_given_xlas_own_convolutions():
     x, kernel = np.ones((2, 4, 4, 8), jax.numpy.bfloat16), np.ones((3, 3, 8, 8), jax.numpy.bfloat16)
     traced = value_and_slopes.trace(partial(convolution.convolve, stride=1), x, kernel)

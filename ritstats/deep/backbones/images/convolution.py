@@ -16,9 +16,11 @@ _SMALL_SIDE = 8
 @partial(jax.jit, static_argnums=2)  # layers of one shape are then traced once
 def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Apply a kernel of shape (k, k, inputs, outputs), k odd, with k // 2 zeros on every side."""
+    # Inside a branch, as inside a loop, a CPU is very slow at the gradient of XLA's convolution.
+    if len(kernel) > 1 and min(x.shape[1:3]) >= _SMALL_SIDE:
+        return by_xla(x, kernel, stride)
     native, product = (partial(each, stride=stride) for each in (by_xla, _by_matrix_product))
-    is_small = len(kernel) == 1 or min(x.shape[1:3]) < _SMALL_SIDE
-    return lax.platform_dependent(x, kernel, cpu=product if is_small else native, default=native)
+    return lax.platform_dependent(x, kernel, cpu=product, default=native)
 
 
 def by_xla(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
