@@ -126,7 +126,7 @@ class MiniLM(TextBackbone):
         def every(part: PyTree, rate: float) -> PyTree:
             return jax.tree.map(lambda _: rate, part)
 
-        # A single text has no similarities, so all rests on the other features.
+        # A single text has no similarities, so the fit depends on the other features.
         others = 2.0 if self.n_sides == 1 else 0.5 if self.frozen else 0.1
         head = every(network if self.frozen else network.head, 100.0)
         head = eqx.tree_at(lambda part: part.weight, head, others)
