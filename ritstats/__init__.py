@@ -9,7 +9,7 @@ import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if "ipykernel" in sys.modules:
     # numpyro and huggingface_hub import this, and it warns in a notebook that lacks ipywidgets.

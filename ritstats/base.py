@@ -260,11 +260,16 @@ def read_level(level: float | None, alpha: float | None = None) -> float:
     return 0.95 if level is None else level
 
 
+def describe_kinds(target: Intervals) -> str:
+    """The number of rows, and of each kind of row."""
+    kinds = [f"{count:,} {kind}" for kind, count in target.count_kinds().items() if count]
+    return f"{len(target):,} ({', '.join(kinds)})"
+
+
 def _describe(sample: Sample, target: Intervals, formula: str | None) -> dict[str, str]:
     """What every summary says of the data."""
-    kinds = [f"{count:,} {kind}" for kind, count in target.count_kinds().items() if count]
     facts = {} if formula is None else {"Formula": " ".join(formula.split())}
-    facts["Rows"] = f"{len(sample):,} ({', '.join(kinds)})"
+    facts["Rows"] = describe_kinds(target)
     if sample.target.reading:
         facts["Brackets"] = sample.target.reading
     reasons = {"with missing values": sample.n_missing, "with weight 0": sample.n_weightless}

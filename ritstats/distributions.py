@@ -12,25 +12,27 @@ import numpyro.distributions as dist
 from numpyro.distributions import constraints
 from numpyro.distributions.util import promote_shapes, validate_sample
 
-from .families import Family, autodiff, get_family
-from .families import standard as laws
-from .families.standard import Array
+from .families import Array, Family, autodiff, get_family
+from .prediction.distribution import Distribution
 
 __all__ = ["Bracketed", "LocationScale", "RandomInterval"]
 
 
 class LocationScale(dist.Distribution):
-    """Any of the seven families as a numpyro distribution of y, in the regressors' parameters.
+    """Any family as a numpyro distribution of y, in the regressors' parameters.
 
     Parameters
     ----------
     family : str or Family
-        ``"normal"``, ``"logistic"``, ``"student_t"``, ``"extreme_value"``, ``"lognormal"``,
-        ``"loglogistic"`` or ``"weibull"``.
+        Any name that ``LikelihoodRegressor`` takes, but ``"auto"``.
     loc, scale : array
-        Location and scale of y, or of log y under the last three families.
-    df : float, optional
-        Fixed degrees of freedom of ``"student_t"``.
+        Location and scale of y, or of log y under a log family. Under ``"gompertz"``, ``loc`` is
+        the log hazard at 0. That family and ``"exponential"`` have no scale, so leave it at 1.
+    df : float or array, optional
+        Degrees of freedom of ``"student_t"``.
+    **shapes : array
+        ``Q`` for ``"generalized_gamma"``, ``shape`` for ``"gompertz"``, ``p`` for ``"dagum"``,
+        ``q`` for ``"singh_maddala"``, and both for ``"gb2"``. They may be random.
 
     Examples
     --------
@@ -40,7 +42,8 @@ class LocationScale(dist.Distribution):
 
     arg_constraints = {"loc": constraints.real, "scale": constraints.positive}  # noqa: RUF012
     reparametrized_params = ["loc", "scale"]  # noqa: RUF012
-    pytree_aux_fields = ("family",)
+    pytree_data_fields = ("shapes",)
+    pytree_aux_fields = ("kind",)
 
     def __init__(
         self,
@@ -48,40 +51,69 @@ class LocationScale(dist.Distribution):
         loc: Array = 0.0,
         scale: Array = 1.0,
         *,
-        df: float | None = None,
+        df: Array = None,
         validate_args: bool | None = None,
+        **shapes: Array,
     ) -> None:
-        self.family = family if isinstance(family, Family) else get_family(family, df)
+        if not isinstance(family, Family):
+            family = _read_family(family, df, shapes)
+        if (
+            family.fixed_scale
+            and not isinstance(scale, jax.Array)
+            and np.any(np.not_equal(scale, 1))
+        ):
+            raise ValueError(f"The {family} family has no scale. Leave scale at 1.")
+        # The shapes may be traced, so the static part of the family keeps its starting values.
+        self.kind, self.shapes = (
+            family.with_shapes(*(s.start for s in family.shapes)),
+            family.shape_values,
+        )
         self.loc, self.scale = promote_shapes(loc, scale)
-        shape = jnp.broadcast_shapes(jnp.shape(loc), jnp.shape(scale))
+        shape = jnp.broadcast_shapes(*map(jnp.shape, (loc, scale, *self.shapes)))
         super().__init__(shape, validate_args=validate_args)
+
+    @property
+    def family(self) -> Family:
+        return self.kind.with_shapes(*self.shapes)
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
     def support(self) -> Any:
         return constraints.positive if self.family.log else constraints.real
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
-        shape = self.shape(sample_shape)
-        match self.family.standard:
-            case laws.StudentT(df):
-                z = jax.random.t(key, df, shape)
-            case laws.Logistic():
-                z = jax.random.logistic(key, shape)
-            case laws.ExtremeValue():
-                z = -jax.random.gumbel(key, shape)
-            case _:
-                z = jax.random.normal(key, shape)
-        return self.family.to_target(self.loc + self.scale * z, jnp)
+        family = self.family
+        z = family.standard_at(self.scale).sample(key, self.shape(sample_shape))
+        return family.to_target(family.sign * self.loc + self.scale * z, jnp)
 
     @validate_sample
     def log_prob(self, value: Array) -> jax.Array:
-        return _interval_log_prob(self, self.family, value, value)
+        return _interval_log_prob(self, None, value, value)
 
     def cdf(self, value: Array) -> jax.Array:
-        return jnp.exp(_interval_log_prob(self, self.family, -np.inf, value))
+        return jnp.exp(_interval_log_prob(self, None, -np.inf, value))
+
+    def numpy_log_prob(self, lower: Array, upper: Array, window: Any = None) -> np.ndarray:
+        """``Bracketed(self, truncation=window).log_prob``, without JAX."""
+        family = self.family
+        fitted = Distribution(family, family.sign * np.asarray(self.loc), np.asarray(self.scale))
+        return fitted.log_likelihood(lower, upper) - (
+            fitted.log_likelihood(*window) if window else 0
+        )
 
 
-class _OrderedEnds(constraints.ParameterFreeConstraint):
+def _read_family(name: str, df: Array, shapes: dict[str, Array]) -> Family:
+    if df is not None and (isinstance(df, jax.Array) or np.ndim(df)):
+        df, shapes = "estimate", {"df": df, **shapes}
+    family = get_family(name, df, any_shape=True)
+    if set(names := [shape.name for shape in family.shapes]) != set(shapes):
+        raise ValueError(f"The {name} family takes the shapes {names}; got {list(shapes)}.")
+    values = (
+        np.asarray(x, float) if isinstance(x, int | list) else x for x in map(shapes.get, names)
+    )
+    return family.with_shapes(*values)
+
+
+class OrderedEnds(constraints.ParameterFreeConstraint):
     """Pairs with lower <= upper that hold at least one real number."""
 
     event_dim = 1
@@ -95,31 +127,71 @@ class _OrderedEnds(constraints.ParameterFreeConstraint):
 
 
 class _OverIntervals(dist.Distribution):
-    """What both interval distributions share: a law of y, recognised once."""
+    """What both interval distributions share: a distribution of y, which may be truncated."""
 
-    support = _OrderedEnds()
-    pytree_data_fields = ("base",)
-    pytree_aux_fields = ("family",)
+    support = OrderedEnds()
+    pytree_data_fields = ("base", "window")
+    pytree_aux_fields = ("constant_df",)
 
     def __init__(
-        self, base: dist.Distribution, shape: tuple[int, ...], validate_args: bool | None
+        self, base: Any, truncation: Any, shape: tuple[int, ...], validate_args: bool | None
     ) -> None:
         if not isinstance(base, dist.Distribution) or base.event_shape or base.is_discrete:
             raise ValueError(
                 "base must be a continuous numpyro distribution of one number, such as "
                 f"Normal(loc, scale); got {type(base).__name__}."
             )
-        shape = jnp.broadcast_shapes(base.batch_shape, shape)
+        self.window = truncation and tuple(
+            end
+            if isinstance(end, jax.Array)
+            else np.asarray(open_end if end is None else end, float)
+            for end, open_end in zip(truncation, (-np.inf, np.inf), strict=True)
+        )
+        shape = jnp.broadcast_shapes(base.batch_shape, shape, *map(jnp.shape, self.window or ()))
         while isinstance(base, dist.ExpandedDistribution):
             base = base.base_dist
-        self.base, self.family = base, _family_of(base)
+        is_constant = type(base) is dist.StudentT and not isinstance(base.df, jax.core.Tracer)
+        df = np.unique(base.df if is_constant else [])
+        self.base, self.constant_df = base, float(df[0]) if len(df) == 1 else None
         super().__init__(shape, (2,), validate_args=validate_args)
 
     def _draw_y(self, key: Array, sample_shape: tuple[int, ...]) -> jax.Array:
-        return self.base.expand(self.batch_shape).sample(key, sample_shape)
+        if self.window is None:
+            return self.base.expand(self.batch_shape).sample(key, sample_shape)
+        shape = (*sample_shape, *self.batch_shape)
+        goal, (lower, upper) = jax.random.logistic(key, shape), self.window
+        floats = jnp.finfo(goal.dtype)
+
+        def halve(_: Any, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+            y = jnp.sinh(middle := (ends[0] + ends[1]) / 2) * floats.eps
+            below, above = self._log_prob_of(lower, y), self._log_prob_of(y, upper)
+            is_short = (below - above < goal) | (y <= lower)
+            return jnp.where(is_short, middle, ends[0]), jnp.where(is_short, ends[1], middle)
+
+        # Bisection on the odds, in a variable that is linear near 0 and logarithmic far from it.
+        far = float(floats.max) ** 0.4
+        ends = tuple(
+            jnp.arcsinh(jnp.clip(end, -far, far) / floats.eps) + 0 * goal for end in self.window
+        )
+        low, high = jax.lax.fori_loop(0, floats.nmant + 8, halve, ends)
+        return jnp.clip(jnp.sinh((low + high) / 2) * floats.eps, lower, upper)
+
+    def _log_prob_of(self, lower: Array, upper: Array) -> jax.Array:
+        return _interval_log_prob(self.base, self.constant_df, lower, upper)
 
     def _log_mass(self, lower: Array, upper: Array) -> jax.Array:
-        mass = _interval_log_prob(self.base, self.family, lower, upper)
+        if self.window is None:
+            mass = self._log_prob_of(lower, upper)
+        else:
+            xp = _module_for(lower, upper, *self.window)
+            start, stop = xp.maximum(lower, self.window[0]), xp.minimum(upper, self.window[1])
+            outside = (start > stop) | ((start == stop) & (lower < upper))
+            start, stop = (
+                xp.where(outside, self.window[0], start),
+                xp.where(outside, self.window[1], stop),
+            )
+            mass = self._log_prob_of(start, stop) - self._log_prob_of(*self.window)
+            mass = jnp.where(outside, -jnp.inf, mass)
         return jnp.broadcast_to(mass, jnp.broadcast_shapes(mass.shape, self.batch_shape))
 
 
@@ -132,9 +204,12 @@ class Bracketed(_OverIntervals):
     Parameters
     ----------
     base : numpyro.distributions.Distribution
-        The law of y. ``LocationScale``, ``Normal``, ``Logistic``, ``StudentT`` with constant
-        ``df``, ``Cauchy``, ``Gumbel``, ``LogNormal``, ``Weibull`` and ``Exponential`` stay accurate
-        in the far tails and on very narrow intervals. Any other is as accurate as its ``cdf``.
+        The distribution of y. ``LocationScale``, ``Normal``, ``Logistic``, ``StudentT``,
+        ``Cauchy``, ``Gumbel``, ``LogNormal``, ``Weibull``, ``Exponential`` and ``Gamma`` stay
+        accurate in the far tails and on very narrow intervals. Any other is as accurate as its
+        ``cdf``.
+    truncation : pair, optional
+        The window (lower, upper) to which y is confined. Each end is an array, or None if open.
 
     Examples
     --------
@@ -143,8 +218,10 @@ class Bracketed(_OverIntervals):
     -53.231
     """
 
-    def __init__(self, base: dist.Distribution, *, validate_args: bool | None = None) -> None:
-        super().__init__(base, (), validate_args)
+    def __init__(
+        self, base: dist.Distribution, *, truncation: Any = None, validate_args: bool | None = None
+    ) -> None:
+        super().__init__(base, truncation, (), validate_args)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         y = self._draw_y(key, sample_shape)
@@ -164,9 +241,11 @@ class RandomInterval(_OverIntervals):
     Parameters
     ----------
     base : numpyro.distributions.Distribution
-        The law of y, as for ``Bracketed``.
+        The distribution of y, as for ``Bracketed``.
     q : array
         The largest width, in the units of y.
+    truncation : pair, optional
+        As for ``Bracketed``.
 
     Examples
     --------
@@ -182,10 +261,15 @@ class RandomInterval(_OverIntervals):
     arg_constraints = {"q": constraints.positive}  # noqa: RUF012
 
     def __init__(
-        self, base: dist.Distribution, q: Array, *, validate_args: bool | None = None
+        self,
+        base: dist.Distribution,
+        q: Array,
+        *,
+        truncation: Any = None,
+        validate_args: bool | None = None,
     ) -> None:
         self.q = q
-        super().__init__(base, jnp.shape(q), validate_args)
+        super().__init__(base, truncation, jnp.shape(q), validate_args)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         return self.sample_with_y(key, sample_shape)[0]
@@ -204,9 +288,16 @@ class RandomInterval(_OverIntervals):
 
     @validate_sample
     def log_prob(self, value: Array) -> jax.Array:
+        factor = self.log_factor(value, self.q)
+        return jnp.where(factor > -jnp.inf, factor + self._log_mass(*_ends(value)), -jnp.inf)
+
+    @staticmethod
+    def log_factor(value: Array, q: Array) -> jax.Array:
+        """The part of ``log_prob`` that depends on q."""
         lower, upper = _ends(value)
-        density = jnp.log(2.0) - 2 * jnp.log(self.q) + self._log_mass(lower, upper)
-        return jnp.where((lower < upper) & (upper - lower <= self.q), density, -jnp.inf)
+        return jnp.where(
+            (lower < upper) & (upper - lower <= q), jnp.log(2.0) - 2 * jnp.log(q), -jnp.inf
+        )
 
 
 def _ends(value: Array) -> tuple[Array, Array]:
@@ -220,39 +311,49 @@ def _ends(value: Array) -> tuple[Array, Array]:
     return value[..., 0], value[..., 1]
 
 
-_NUMPYRO_FAMILIES: dict[type, Family] = {
-    dist.Normal: get_family("normal"),
-    dist.Logistic: get_family("logistic"),
-    dist.Cauchy: get_family("student_t", 1),
-    dist.Gumbel: get_family("extreme_value"),
-    dist.LogNormal: get_family("lognormal"),
-    dist.Weibull: get_family("weibull"),
-    dist.Exponential: get_family("weibull"),
+def _module_for(*arrays: Array) -> Any:
+    return jnp if any(isinstance(each, jax.Array) for each in arrays) else np
+
+
+def _as_family(base: Any, constant_df: float | None) -> tuple[Family, Array, Array] | None:
+    """The family behind a numpyro distribution, with its location and log scale, if it has one."""
+    if isinstance(base, LocationScale):
+        return base.family, base.family.sign * base.loc, jnp.log(base.scale)
+    match type(base):
+        case dist.Weibull:
+            return get_family("weibull"), jnp.log(base.scale), -jnp.log(base.concentration)
+        case dist.Exponential:
+            return get_family("weibull"), -jnp.log(base.rate), jnp.zeros(())
+        case dist.Gamma:
+            mean, log_shape = base.concentration / base.rate, jnp.log(base.concentration)
+            return get_family("gamma", any_shape=True), jnp.log(mean), -log_shape / 2
+        case dist.StudentT:
+            family = _read_family("student_t", constant_df or jnp.asarray(base.df, float), {})
+        case dist.Cauchy:
+            family = get_family("student_t", 1)
+        case kind if kind in _NAMES:
+            family = get_family(_NAMES[kind])
+        case _:
+            return None
+    return family, base.loc, jnp.log(base.scale)
+
+
+_NAMES = {
+    dist.Normal: "normal",
+    dist.Logistic: "logistic",
+    dist.Gumbel: "extreme_value",
+    dist.LogNormal: "lognormal",
 }
 
 
-def _family_of(base: Any) -> Family | None:
-    """The family behind a numpyro distribution, if it has one."""
-    if isinstance(base, LocationScale):
-        return base.family
-    if type(base) is dist.StudentT and not isinstance(base.df, jax.core.Tracer):
-        df = np.unique(base.df)
-        return get_family("student_t", float(df[0])) if df.size == 1 else None
-    return _NUMPYRO_FAMILIES.get(type(base))
-
-
-def _interval_log_prob(base: Any, family: Family | None, lower: Array, upper: Array) -> jax.Array:
-    if family is None:
+def _interval_log_prob(
+    base: Any, constant_df: float | None, lower: Array, upper: Array
+) -> jax.Array:
+    if (found := _as_family(base, constant_df)) is None:
         return _log_prob_from_cdf(base, lower, upper)
-    if isinstance(base, dist.Weibull):
-        loc, log_scale = jnp.log(base.scale), -jnp.log(base.concentration)
-    elif isinstance(base, dist.Exponential):
-        loc, log_scale = -jnp.log(base.rate), jnp.zeros(())
-    else:
-        loc, log_scale = base.loc, jnp.log(base.scale)
-    if isinstance(base, dist.Gumbel):  # the law of maxima mirrors that of minima
+    (family, loc, log_scale), xp = found, _module_for(lower, upper)
+    if isinstance(base, dist.Gumbel):  # the distribution of maxima mirrors that of minima
         loc, lower, upper = -loc, -upper, -lower
-    xp = jnp if isinstance(lower, jax.Array) or isinstance(upper, jax.Array) else np
     with np.errstate(invalid="ignore"):  # reversed ends give NaN, which validation turns to -inf
         bounds = family.bounds(lower, upper, xp)
     value = autodiff.log_prob(family, bounds, loc, log_scale)

@@ -180,3 +180,44 @@ def test_bad_intervals():
         Bracketed(dist.Normal()).log_prob(np.zeros(3))
     with pytest.warns(UserWarning, match="Out-of-support"):
         assert Bracketed(dist.Normal(), validate_args=True).log_prob([3, -1]) == -np.inf
+
+
+@pytest.mark.parametrize(
+    ("base", "reference"),
+    [
+        (lambda: LocationScale("gompertz", np.log(0.1), shape=0.2), stats.gompertz(0.5, scale=5)),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [
+                (lambda: dist.Gamma(2.5, 0.5), stats.gamma(2.5, scale=2)),
+                (lambda: LocationScale("exponential", 1.0), stats.expon(scale=np.e)),
+                (lambda: LocationScale("gamma", np.log(5), 0.5), stats.gamma(4, scale=1.25)),
+                (
+                    lambda: LocationScale("generalized_gamma", 1.0, 0.5, Q=-0.5),
+                    stats.gengamma(4, -1, scale=4 * np.e),
+                ),
+                (
+                    lambda: LocationScale("dagum", 1.0, 1.0, p=1 / 3),
+                    stats.burr(2, 1 / 3, 0, np.e * 3**0.5),
+                ),
+            ]
+        ),
+    ],
+)
+def test_families_with_shapes_and_truncation_match_scipy(base, reference):
+    ends = np.array([[1, 2.5], [3, 3], [-np.inf, 4], [6, np.inf], [0.1, 0.2]])
+    inside = reference.cdf(np.clip(ends, 0.5, 9)) @ [-1, 1]
+    inside[1] = reference.pdf(3)
+    truncated = Bracketed(base(), truncation=(0.5, 9))
+    whole = reference.cdf(9) - reference.cdf(0.5)
+    np.testing.assert_allclose(np.exp(truncated.log_prob(ends)), inside / whole, rtol=1e-4)
+    assert stats.kstest(base().sample(jax.random.key(0), (2000,)), reference.cdf).pvalue > 0.001
+    y = np.asarray(truncated.sample(jax.random.key(0), (500,))[:, 0], float)
+    assert stats.kstest((reference.cdf(y) - reference.cdf(0.5)) / whole, "uniform").pvalue > 0.001
+
+
+def test_a_shape_is_required_and_may_be_random():
+    with pytest.raises(ValueError, match=r"takes the shapes \['p', 'q'\]"):
+        LocationScale("gb2", p=1.0)
+    slope = jax.grad(lambda df: Bracketed(dist.StudentT(df)).log_prob([2.0, np.inf]))(3.0)
+    assert slope == pytest.approx((stats.t.logsf(2, 3.001) - stats.t.logsf(2, 2.999)) / 0.002, 1e-3)

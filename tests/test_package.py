@@ -55,11 +55,12 @@ def test_main_prints_both_fits_without_a_warning():
 LAYERS = [
     {"arrays", "extras", "files", "progress", "summary", "threads"},
     {"data"},
-    {"sampling", "wrappers"},
-    {"losses", "metrics", "simulate", "numerics", "families"},
+    {"losses", "metrics", "simulate", "numerics", "families", "sampling", "wrappers"},
     {"base"},
-    {"linear", "likelihood", "prediction", "distributions", "bayesian", "survival"},
+    {"prediction", "distributions"},
     {"trees", "deep"},
+    {"linear", "likelihood", "survival"},
+    {"bayesian"},
     {"ensemble", "conformal", "active"},
     {"datasets", "theory", "plots", "experiments"},
 ]

@@ -13,10 +13,14 @@ import xarray as xr
 from .. import __version__
 from ..arrays import Floats, Positions
 from ..data.sample import Rows, Sample
+from ..data.truncation import inside_window, window_of
+from ..distributions import Bracketed
+from ..families import statistics
+from ..numerics.basis import blocks
 from ..simulate import intervals
-from .mixture import log_likelihoods
 from .model import Parameters
 from .posterior import DIMENSIONS, Posterior
+from .predictive import PosteriorPredictive
 
 MOST_CELLS = 2**28  # draws times rows in one array: 2 GiB
 _ATTRIBUTES = {"inference_library": "ritstats", "inference_library_version": __version__}
@@ -60,7 +64,8 @@ def fitted_groups(posterior: Posterior, thin: int) -> dict[str, xr.Dataset]:
         return groups | {"observed_data": _observed(sample, None)}
     copies = _copies(sample)
     chosen = (np.arange(chains)[:, None] * draws + kept).ravel()
-    values = posterior.over_rows(sample, log_likelihoods(posterior, sample.target, chosen), chosen)
+    predictive = PosteriorPredictive(posterior.take(chosen), sample)
+    values = predictive.pointwise_log_likelihood(sample.target.lower, sample.target.upper)
     if copies is not None:
         values = values[:, copies]
     elif sample.weight is not None:
@@ -79,10 +84,10 @@ def prior_groups(posterior: Posterior, draws: int, generator: np.random.Generato
         parameters = jax.device_get(
             _from_priors(model.structure.in_float64(), _key(generator), draws)
         )
-        width = model.width
+        width = model.context.width
         q = None if width is None else np.asarray(width.prior.sample(_key(generator), (draws,)))
-    if model.groups is not None:
-        z = generator.standard_normal((*parameters.factor.shape[:2], len(model.groups)))
+    if model.n_levels:
+        z = generator.standard_normal((*parameters.factor.shape[:2], model.n_levels))
         parameters = parameters._replace(effects=parameters.factor @ z)
     variables = model.in_user_units(parameters) | ({} if q is None else {"q": q})
     return {
@@ -105,10 +110,14 @@ def replicate(
     sample, model = posterior.sample, posterior.model
     _refuse_oversized(len(parameters.location), _count_rows(sample))
     copies = _copies(sample)
-    y = _draw_y(posterior, sample if copies is None else sample.take(copies), parameters, generator)
+    rows = sample if copies is None else sample.take(copies)
+    y = _draw_y(posterior, rows, parameters, generator, window_of(rows))
     if parameters.wrong_rate is not None:
         with jax.enable_x64(True):
-            stray = np.asarray(model.reference.sample(_key(generator), y.shape))
+            wrong = Bracketed(model.context.reference, truncation=window_of(rows)).expand(
+                (len(rows),)
+            )
+            stray = np.asarray(wrong.sample(_key(generator), y.shape[:1]))[..., 0]
         y = np.where(generator.random(y.shape) < parameters.wrong_rate[:, None], stray, y)
     variables = {"y": y}
     if q is not None:
@@ -128,10 +137,21 @@ def predict(posterior: Posterior, rows: Rows, generator: np.random.Generator) ->
     return _by_row({"y": y}, posterior.shape[0], _row_labels(rows, None))
 
 
-def _draw_y(posterior: Posterior, rows: Rows, parameters: Any, generator: Any) -> Floats:
-    family, model = posterior.settings.family, posterior.model
+def completed_data(posterior: Posterior, generator: np.random.Generator) -> xr.Dataset:
+    """The observed data, with y drawn inside each interval under one draw of the parameters."""
+    sample, copies = posterior.sample, _copies(posterior.sample)
+    rows, one = sample if copies is None else sample.take(copies), posterior.take([0])
+    ends = inside_window(rows.target.lower, rows.target.upper, rows)
+    y = _draw_y(posterior, rows, one.parameters, generator, ends)[0]
+    return _observed(sample, copies).assign(y=("row", y))
+
+
+def _draw_y(
+    posterior: Posterior, rows: Rows, parameters: Any, generator: Any, inside: Any = None
+) -> Floats:
+    groups = posterior.model.context.groups
     covariates, parameters = posterior.read(rows), parameters or posterior.parameters
-    if model.groups is not None and (new := covariates.group == len(model.groups)).any():
+    if groups is not None and (new := covariates.group == len(groups)).any():
         labels = rows.labels.get("group")
         own = np.arange(len(rows)) if labels is None else labels.codes
         distinct, codes = np.unique(own[new], return_inverse=True)
@@ -141,13 +161,18 @@ def _draw_y(posterior: Posterior, rows: Rows, parameters: Any, generator: Any) -
             effects=np.dstack([parameters.effects, parameters.factor @ z])
         )
     y, log_scale = covariates.predictors(parameters)
-    y += model.origin + rows.numbers.get("offset", 0.0)
+    y += posterior.known(rows)
     with np.errstate(over="ignore"):  # a prior may allow a scale or a log y beyond all floats
-        for draw, spread in zip(y, log_scale, strict=True):
-            draw += np.exp(spread) * family.standard.quantile(
-                generator.uniform(1e-16, 1, len(draw))
+        for part in blocks(len(y), len(rows), least=1):
+            family = posterior.model.family.with_shapes(*(x[part, None] for x in parameters.shapes))
+            place = generator.uniform(1e-16, 1, y[part].shape)
+            loc, scale = y[part], np.exp(log_scale[part])
+            y[part] = (
+                family.quantile(loc, scale, place)
+                if inside is None
+                else statistics.quantile_inside(family, loc, scale, inside[0], inside[1], place)
             )
-        return family.to_target(y)
+    return y
 
 
 def _bracket_edges(sample: Sample) -> Floats | None:
@@ -194,12 +219,10 @@ def _row_labels(rows: Rows, copies: Positions | None) -> Any:
 
 def _observed(sample: Sample, copies: Positions | None) -> xr.Dataset:
     target = sample.target if copies is None else sample.target[copies]
-    variables = {"lower": target.lower, "upper": target.upper}
-    variables["y"] = np.where(target.exact, target.lower, np.nan)
-    coordinates = {"row": _row_labels(sample, copies)}
-    return xr.Dataset(
-        {n: ("row", v.copy()) for n, v in variables.items()}, coordinates, _ATTRIBUTES
-    )
+    y = np.where(target.exact, target.lower, np.nan)
+    # The bounds are coordinates, as ArviZ's plots expect a replicate of every variable.
+    ends = {"lower": ("row", target.lower.copy()), "upper": ("row", target.upper.copy())}
+    return xr.Dataset({"y": ("row", y)}, {"row": _row_labels(sample, copies), **ends}, _ATTRIBUTES)
 
 
 def _by_row(variables: Mapping[str, Floats], chains: int, labels: Any) -> xr.Dataset:

@@ -1,7 +1,7 @@
-"""The model: independent sites with priors, their map to parameters, and the likelihood."""
+"""The numpyro model. The sampler runs this same function, on padded rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -11,26 +11,26 @@ import numpyro
 import numpyro.distributions as dist
 
 from ..arrays import Floats
-from ..data.intervals import Intervals
-from ..data.sample import Rows, Sample
-from ..distributions import Bracketed, LocationScale, RandomInterval
-from ..families import Bounds, Family
-from ..likelihood.existence import read_bounds
+from ..data.sample import Rows
+from ..distributions import Bracketed, LocationScale, OrderedEnds, RandomInterval
+from ..families import Array, Family, autodiff
+from ..families.kernel import Module
+from ..likelihood.model.model import Specification
+from ..likelihood.model.observations import Observations
+from .coefficients import STATIC, Columns, Linear
 from .largest_width import LargestWidth
-from .linear import Columns, Linear, build_linear
-from .priors import BREADTH, Priors, default_reference, default_scale, normal, target_size
+from .long_factor import LongFactor
+from .priors import normal
 
 _FLOAT32_REACH = 1e5  # standard deviations from 0, where float32 resolves a hundredth of one
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(Specification):
     """The checked arguments that decide the posterior."""
 
-    family: Family
-    fixed_scale: float | None
-    wrong_intervals: bool
-    estimate_q: bool
+    wrong_intervals: bool = False
+    estimate_q: bool = False
 
 
 class Parameters(NamedTuple):
@@ -40,9 +40,10 @@ class Parameters(NamedTuple):
     ----------
     location, log_scale : arrays of shapes (k,) and (m,)
         Coefficients. ``location`` leaves out the model's ``origin``.
-    effects, factor : arrays of shapes (r, groups) and (r, r), or None
-        Group effects, and the Cholesky factor of their covariance.
+    effects, factor : arrays of shapes (r, levels) and (r, r), or None
+        The effects of groups or of a long factor, and the Cholesky factor of their covariance.
     wrong_rate : number or None
+    shapes : tuple of numbers
     """
 
     location: Any
@@ -50,10 +51,11 @@ class Parameters(NamedTuple):
     effects: Any = None
     factor: Any = None
     wrong_rate: Any = None
+    shapes: tuple = ()
 
 
 class Covariates(NamedTuple):
-    """Standardised columns, each of shape (terms, n), and each row's group number."""
+    """Standardised columns, each of shape (terms, n), and each row's group or level."""
 
     location: Any
     log_scale: Any = None
@@ -77,12 +79,13 @@ class Covariates(NamedTuple):
 class Structure:
     """The priors of the sites, and how their values become ``Parameters``.
 
-    Group effects are ``factor @ z`` for standard normal z, which is not among ``priors``.
+    Effects are ``factor @ z`` for standard normal z, which is not among ``priors``.
     """
 
     priors: dict[str, Any]
     location: Linear
     log_scale: Linear
+    shape_sites: tuple[str, ...] = field(metadata=STATIC)
     group_unit: Any = None
 
     def in_float64(self) -> "Structure":
@@ -90,107 +93,175 @@ class Structure:
         return jax.tree.map(lambda leaf: np.array(leaf, dtype=float), self)
 
     def __call__(self, values: Mapping[str, Any]) -> Parameters:
-        """Everything but the group effects."""
+        """Everything but the effects."""
         factor = None
         if self.group_unit is not None:
-            spread = values["group_spread"] * self.group_unit
-            factor = spread[:, None] * values.get("group_corr_factor", 1.0)
+            spread = values.get("group_spread", 1.0) * self.group_unit
+            factor = spread[:, None] * values.get("group_corr_factor", np.eye(len(spread)))
         location, log_scale = self.location(values), self.log_scale(values)
-        return Parameters(location, log_scale, None, factor, values.get("wrong_rate"))
+        shapes = tuple(values[site] for site in self.shape_sites)
+        return Parameters(location, log_scale, None, factor, values.get("wrong_rate"), shapes)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Model:
-    """A numpyro model function with its data bound: call it under ``MCMC`` or ``Predictive``."""
+@dataclass(frozen=True, eq=False)
+class Context:
+    """What ties a model to the user's data and units. The sampler needs none of it.
+
+    Attributes
+    ----------
+    columns : dict
+        How the columns of the location, the scale and the effects are standardised.
+    known : array or number
+        The origin plus the offset, which the location has beside its coefficients.
+    size : tuple
+        The mean and standard deviation of the target, on the linear scale.
+    given : tuple
+        The keys of the user's priors.
+    """
 
     settings: Settings
-    structure: Structure
     columns: dict[str, Columns]
-    covariates: Covariates
     groups: Any
-    target: Intervals
-    weight: Floats
-    offset: Any
+    long_factor: LongFactor | None
+    window: tuple[Floats, Floats] | None
     origin: float
+    known: Any
     size: tuple[float, float]
     reference: Any
     width: LargestWidth | None
     given: tuple[str, ...]
 
+    def standardise(self, rows: Rows) -> Covariates:
+        """Any rows. A group's number is left to the caller."""
+        X, varying, level = rows.X, rows.matrices.get("group", np.empty((len(rows), 0))), None
+        if self.long_factor is not None:
+            X, varying, level = self.long_factor.split(X)
+        matrices = {"location": X, "scale": rows.matrices.get("scale"), "group": varying}
+        location, log_scale, effects = (
+            self.columns[name].standardise(matrix) if name in self.columns else None
+            for name, matrix in matrices.items()
+        )
+        if self.settings.family.sign < 0:
+            location, effects = (None if each is None else -each for each in (location, effects))
+        return Covariates(location, log_scale, effects, level)
+
+    def reference_log_prob(self, lower: Array, upper: Array, window: Any) -> Array:
+        """The log-probability of intervals under the distribution of the wrong ones."""
+        reference = self.reference
+        if isinstance(reference, LocationScale) and isinstance(lower, np.ndarray):
+            return reference.numpy_log_prob(lower, upper, window)  # so that nothing is compiled
+        with jax.enable_x64(True):
+            bracketed = Bracketed(reference, truncation=window, validate_args=False)
+            found = bracketed.log_prob(
+                (np if isinstance(lower, np.ndarray) else jnp).stack([lower, upper], -1)
+            )
+        return np.asarray(found) if isinstance(lower, np.ndarray) else found
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, repr=False, eq=False)
+class Model:
+    """A numpyro model function with its data bound: call it under ``MCMC`` or ``Predictive``.
+
+    Attributes
+    ----------
+    target : array of shape (n, 2)
+        The observed intervals. ``observed`` and ``reference`` hold what is worked out from them.
+    reference : array or None
+        Each row's log-probability if its interval is wrong.
+    n_levels : int
+        The number of groups, or of levels of the long factor.
+    tails : str or None
+        The precision of each row's tail arithmetic, if less than that of everything else.
+    """
+
+    family: Family = field(metadata=STATIC)
+    structure: Structure
+    covariates: Covariates
+    target: Any
+    observed: Observations
+    reference: Any
+    weight: Any
+    n_levels: int = field(metadata=STATIC)
+    tails: str | None = field(metadata=STATIC)
+    context: Any = field(metadata=STATIC)
+
     def __repr__(self) -> str:
-        return f"<numpyro model of {len(self.target):,} rows: {', '.join(self.structure.priors)}>"
+        return f"<numpyro model of {len(self.weight):,} rows: {', '.join(self.structure.priors)}>"
 
     def __call__(self, observed: bool = True) -> None:
         """Sample the sites and score the rows. With ``observed=False``, draw ``y`` instead."""
-        mean, spread = self.size
-        far = np.abs(mean + self.offset).max() > _FLOAT32_REACH * spread
-        if far and jnp.result_type(float) == np.float32:
+        priors, q = self.structure.priors, None
+        if self.context is not None:
+            self._check_precision()
+        parameters = self.structure(
+            {site: numpyro.sample(site, prior.to_event()) for site, prior in priors.items()}
+        )
+        if self.n_levels:
+            z = numpyro.sample(
+                "group_z", normal((len(parameters.factor), self.n_levels)).to_event()
+            )
+            parameters = parameters._replace(effects=parameters.factor @ z)
+        if self.context is not None:
+            for name, value in self.in_user_units(parameters, jnp).items():
+                if name not in priors:
+                    numpyro.deterministic(name, value)
+            q = None if self.context.width is None else self.context.width.site(observed)
+        with numpyro.plate("row", len(self.weight)), numpyro.handlers.scale(scale=self.weight):
+            numpyro.sample("y", _Rows(self, parameters, q), obs=self.target if observed else None)
+
+    def log_likelihood(self, parameters: Parameters) -> jax.Array:
+        """Each row's log-likelihood, without the factor of q."""
+        family, observed = self.family.with_shapes(*parameters.shapes), self.observed
+        loc, log_scale = self.covariates.predictors(parameters)
+        loc = observed.location(loc)
+        right = observed.log_likelihood(
+            lambda bounds: autodiff.log_prob(family, bounds, loc, log_scale, self.tails)
+        )
+        if (rate := parameters.wrong_rate) is None:
+            return right
+        parts = (jnp.asarray(part, self.tails) for part in (right, self.reference, rate))
+        return allowing_wrong(jnp, *parts).astype(right.dtype)
+
+    def with_target(self, target: Array) -> "Model":
+        """The model of other intervals in the same rows."""
+        context, (lower, upper) = self.context, (target[..., 0], target[..., 1])
+        xp = np if isinstance(target, np.ndarray) else jnp
+        if context.window is not None:
+            lower, upper = (xp.clip(end, *context.window) for end in (lower, upper))
+        bounds = self.family.bounds(lower, upper, xp)
+        bounds = bounds.moved(context.known) if self.family.is_shift else bounds
+        reference = context.reference and context.reference_log_prob(lower, upper, context.window)
+        observed = self.observed._replace(bounds=bounds)
+        return replace(self, target=target, observed=observed, reference=reference)
+
+    def _check_precision(self) -> None:
+        (mean, spread), offset = self.context.size, self.context.known - self.context.origin
+        if np.abs(mean + offset).max() > _FLOAT32_REACH * spread and jnp.result_type(float) == "f4":
             raise ValueError(
                 "The target lies too far from 0, for its spread, to be held in float32. Call "
                 "numpyro.enable_x64() before you use model_, or subtract a constant from it."
             )
-        priors = self.structure.priors
-        parameters = self.structure(
-            {site: numpyro.sample(site, prior.to_event()) for site, prior in priors.items()}
-        )
-        if self.groups is not None:
-            z = normal((len(parameters.factor), len(self.groups))).to_event()
-            effects = parameters.factor @ numpyro.sample("group_z", z)
-            parameters = parameters._replace(effects=effects)
-        for name, value in self.in_user_units(parameters, jnp).items():
-            if name not in priors:
-                numpyro.deterministic(name, value)
-        loc, log_scale = self.covariates.predictors(parameters)
-        loc = loc + (self.origin + self.offset)
-        base = LocationScale(self.settings.family, loc, jnp.exp(log_scale), validate_args=False)
-        q = None if self.width is None else self.width.site(observed)
-        laws = [
-            Bracketed(each) if q is None else RandomInterval(each, q)
-            for each in (base, self.reference)
-            if each is not None
-        ]
-        law = laws[0]
-        if (rate := parameters.wrong_rate) is not None:
-            law = dist.MixtureGeneral(dist.Categorical(jnp.stack([1 - rate, rate])), laws)
-        with numpyro.plate("row", len(self.target)), numpyro.handlers.scale(scale=self.weight):
-            numpyro.sample("y", law, obs=np.asarray(self.target) if observed else None)
 
-    @property
-    def bounds(self) -> Bounds:
-        """The target on the linear scale, less the offset and the origin."""
-        bounds = self.settings.family.bounds(self.target.lower, self.target.upper)
-        return bounds.moved(self.origin + self.offset)
-
-    def standardise(self, rows: Rows) -> Covariates:
-        """New rows, still without their group numbers."""
-        return _standardise(self.columns, rows)
-
-    def reference_log_prob(self, lower: Floats, upper: Floats) -> Floats:
-        """The log-probability of intervals under the law of the wrong ones."""
-        law = self.reference
-        if isinstance(law, LocationScale):  # in NumPy, so nothing is compiled
-            with np.errstate(invalid="ignore"):
-                found = law.family.log_prob(
-                    law.family.bounds(lower, upper), law.loc, np.log(law.scale)
-                )
-            return np.where(law.family.impossible(upper), -np.inf, found)
-        with jax.enable_x64(True):
-            ends = np.column_stack([lower, upper])
-            return np.asarray(Bracketed(law, validate_args=False).log_prob(ends))
-
-    def in_user_units(self, parameters: Parameters, xp: Any = np) -> dict[str, Any]:
+    def in_user_units(self, parameters: Parameters, xp: Module = np) -> dict[str, Any]:
         """The variables that a user sees, by name."""
-        location = self.columns["location"]
-        first = np.eye(1, len(location.terms))[0]
-        found = {"beta": parameters.location @ location.to_user.T + self.origin * first}
+        context, columns = self.context, self.context.columns
+        first = np.eye(1, len(columns["location"].terms))[0] * self.family.sign
+        found = {
+            "beta": parameters.location @ columns["location"].to_user.T + context.origin * first
+        }
         if self.covariates.log_scale is not None:
             typical = np.average(self.covariates.log_scale, 1, self.weight)
             found["scale"] = xp.exp(parameters.log_scale @ typical)
-            found["scale_beta"] = parameters.log_scale @ self.columns["scale"].to_user.T
-        elif self.settings.fixed_scale is None:
+            found["scale_beta"] = parameters.log_scale @ columns["scale"].to_user.T
+        elif context.settings.fixed_scale is None:
             found["scale"] = xp.exp(parameters.log_scale[..., 0])
-        if self.groups is not None:
-            to_user = self.columns["group"].to_user
+        found |= zip(self.structure.shape_sites, parameters.shapes, strict=True)
+        if context.long_factor is not None:
+            effects = columns["group"].to_user @ parameters.effects
+            found["beta"] = context.long_factor.coefficients(xp, found["beta"], effects)
+        elif self.n_levels:
+            to_user = columns["group"].to_user
             factor = to_user @ parameters.factor
             found["group_sd"] = spread = xp.sqrt((factor**2).sum(axis=-1))
             if len(to_user) > 1:
@@ -203,102 +274,47 @@ class Model:
         return found
 
 
-def build_model(sample: Sample, settings: Settings, given: Priors) -> Model:
-    """Standardise the columns, and give each parameter the user's prior or the default one."""
-    weight = sample.row_weights
-    family, offset = settings.family, sample.numbers.get("offset", 0.0)
-    raw = read_bounds(sample, family)
-    bounds = raw.moved(offset)
-    mean, spread = target_size(bounds, weight, family.log, settings.fixed_scale)
-    columns = _learn_columns(sample, weight, given)
-    covariates = _standardise(columns, sample)
+def allowing_wrong(xp: Module, right: Array, reference: Array, rate: Array) -> Array:
+    """A row's log-likelihood, where a share ``rate`` of the intervals come from the reference."""
+    return xp.logaddexp(right + xp.log1p(-rate), reference + xp.log(rate))
 
-    origin = mean if sample.design.intercept else 0.0
-    breadth = BREADTH * np.hypot(spread, mean - origin)
-    first = ("centre_z", normal(), breadth)
-    location, priors = build_linear(
-        "beta", columns["location"], covariates.location, weight, given, first, mean, breadth
-    )
-    location = replace(location, shift=location.shift - origin * np.eye(1, len(location.shift))[0])
 
-    if settings.fixed_scale is not None:
-        log_scale = Linear((), np.log([settings.fixed_scale]), np.zeros((1, 0)))
-    elif "scale" in columns:
-        free = columns["scale"].intercept and "scale_beta[Intercept]" not in given.given
-        prior = (given.take("scale", low=0) if free else None) or default_scale(
-            spread, bounds, weight
+class _Rows(dist.Distribution):
+    """The distribution of every row's interval, at one value of a model's parameters."""
+
+    support = OrderedEnds()
+    pytree_data_fields = ("model", "parameters", "q")
+
+    def __init__(self, model: Model, parameters: Parameters, q: Any) -> None:
+        self.model, self.parameters, self.q = model, parameters, q
+        super().__init__((len(model.weight),), (2,), validate_args=False)
+
+    def log_prob(self, value: Array) -> jax.Array:
+        model = self.model if value is self.model.target else self.model.with_target(value)
+        found = model.log_likelihood(self.parameters)
+        return found if self.q is None else found + RandomInterval.log_factor(value, self.q)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
+        (family, context), parameters = (self.model.family, self.model.context), self.parameters
+        loc, log_scale = self.model.covariates.predictors(parameters)
+        loc, family = family.sign * (loc + context.known), family.with_shapes(*parameters.shapes)
+        bases = (
+            LocationScale(family, loc, jnp.exp(log_scale), validate_args=False),
+            context.reference,
         )
-        level = 0.0 if columns["scale"].intercept else np.log(spread)
-        design, first = covariates.log_scale, ("scale", prior, 1.0)
-        log_scale, more = build_linear(
-            "scale_beta", columns["scale"], design, weight, given, first, level, 1.0
+        keys, window = jax.random.split(key, 3), context.window
+        right, *wrong = (
+            (
+                Bracketed(base, truncation=window)
+                if self.q is None
+                else RandomInterval(base, self.q, truncation=window)
+            )
+            .expand(self.batch_shape)
+            .sample(own, sample_shape)
+            for base, own in zip(bases, keys, strict=False)
+            if base is not None
         )
-        priors |= more
-    else:
-        priors["scale"] = given.take("scale", low=0) or default_scale(spread, bounds, weight)
-        log_scale = Linear(("scale",), np.zeros(1), np.ones((1, 1)))
-
-    groups = unit = reference = None
-    if "group" in columns:
-        labels = sample.labels["group"]
-        groups, covariates = labels.categories, covariates._replace(group=labels.codes.astype(int))
-        unit, more = _group_priors(columns["group"], spread, given)
-        priors |= more
-    if settings.wrong_intervals:
-        default = dist.Beta(np.float64(1), np.float64(9), validate_args=False)
-        priors["wrong_rate"] = given.take("wrong_rate", low=0, high=1) or default
-        reference = given.take("reference") or default_reference(family, raw, weight, spread)
-    width = LargestWidth.read(sample, given) if settings.estimate_q else None
-    given.refuse_unused()
-    return Model(
-        settings,
-        Structure(priors, location, log_scale, unit),
-        columns,
-        covariates,
-        groups,
-        sample.target,
-        weight,
-        offset,
-        origin,
-        (mean, spread),
-        reference,
-        width,
-        tuple(given.given),
-    )
-
-
-def _learn_columns(sample: Sample, weight: Floats, given: Priors) -> dict[str, Columns]:
-    columns = {"location": Columns.learn(sample.X, weight, sample.design)}
-    for name, argument in (("scale", "scale_formula"), ("group", "re_formula")):
-        if name in sample.matrices:
-            if not (design := sample.recipe.extra[name]).terms:
-                raise ValueError(f"{argument} has no terms. Give it one, or leave it out.")
-            columns[name] = Columns.learn(sample.matrices[name], weight, design)
-    if "group" in sample.labels:
-        group = columns.get("group", Columns(["Intercept"], True, np.zeros(0), np.zeros(0)))
-        if given.given.keys() & {"group_sd", "group_corr"}:  # they speak of the effects at x = 0
-            group = replace(group, mean=np.zeros_like(group.mean))
-        columns["group"] = group
-    return columns
-
-
-def _standardise(columns: Mapping[str, Columns], rows: Rows) -> Covariates:
-    matrices = {"location": rows.X, "group": rows.X[:, :0], **rows.matrices}
-    return Covariates(
-        *(
-            columns[name].standardise(matrices[name]) if name in columns else None
-            for name in ("location", "scale", "group")
-        )
-    )
-
-
-def _group_priors(columns: Columns, spread: float, given: Priors) -> tuple[Floats, dict[str, Any]]:
-    """What carries ``group_spread`` to the standardised columns, and the priors."""
-    size = len(columns.terms)
-    prior, unit = given.take("group_sd", size, low=0), 1 / np.diag(columns.to_user)
-    if prior is None:
-        prior, unit = dist.Exponential(np.ones(size), validate_args=False), np.full(size, spread)
-    priors = {"group_spread": prior}
-    if size > 1:
-        priors["group_corr_factor"] = given.take_correlation(size) or dist.LKJCholesky(size, 2.0)
-    return unit, priors
+        if not wrong:
+            return right
+        is_wrong = jax.random.bernoulli(keys[2], parameters.wrong_rate, right.shape[:-1])
+        return jnp.where(is_wrong[..., None], wrong[0], right)

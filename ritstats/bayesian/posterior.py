@@ -1,8 +1,7 @@
 """The draws of a fit, and what follows from them for any rows."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +11,10 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..data.sample import Rows, Sample
+from ..families import Family
+from ..likelihood.model.observations import known_location
 from ..progress import progress
+from ..threads import thread_pool
 from .diagnostics import diagnose
 from .model import Covariates, Model, Parameters, Settings
 
@@ -25,8 +27,9 @@ DIMENSIONS = {
     "group_effect": ("group", "group_term"),
 }
 
-# Takes a slice of the rows, and their locations and scales as (draw, row); rows are the last axis.
-Work = Callable[[slice, Floats, Floats], Floats]
+# Takes a slice of the rows, the family with its shapes as (draw, 1), the locations as (draw, row),
+# and scales that broadcast against them. Rows are the last axis of its result.
+Work = Callable[[slice, Family, Floats, Floats], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +58,7 @@ class Posterior:
 
     @property
     def settings(self) -> Settings:
-        return self.model.settings
+        return self.model.context.settings
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -76,10 +79,12 @@ class Posterior:
     def coordinates(self) -> dict[str, list[Any]]:
         """The labels along each of ``DIMENSIONS`` that the model has."""
         names = {"location": "term", "scale": "scale_term", "group": "group_term"}
-        found = {names[name]: columns.terms for name, columns in self.model.columns.items()}
-        if self.model.groups is not None:
+        context = self.model.context
+        found = {names[name]: columns.terms for name, columns in context.columns.items()}
+        found["term"] = self.sample.design.terms
+        if context.groups is not None:
             terms = found["group_term"]
-            found["group"] = list(self.model.groups)
+            found["group"] = list(context.groups)
             found["group_pair"] = [f"{a}, {b}" for i, a in enumerate(terms) for b in terms[i + 1 :]]
         return found
 
@@ -97,7 +102,7 @@ class Posterior:
 
     def read(self, rows: Rows) -> Covariates:
         """New rows. A group that the fit has not seen gets the number after the last."""
-        covariates, groups = self.model.standardise(rows), self.model.groups
+        covariates, groups = self.model.context.standardise(rows), self.model.context.groups
         if groups is None:
             return covariates
         codes = np.full(len(rows), -1)
@@ -109,7 +114,7 @@ class Posterior:
     def _with_new_group(self) -> Parameters:
         """The draws with one more group, drawn from the population in mirrored pairs."""
         draws = self.parameters
-        if draws.factor is None:
+        if self.model.context.groups is None:
             return draws
         z = np.zeros(draws.factor.shape[:2])
         half = len(z) // 2
@@ -119,32 +124,47 @@ class Posterior:
         effects = np.concatenate([draws.effects, new - new.mean(axis=0)], axis=-1)
         return draws._replace(effects=effects)
 
-    def average(self, rows: Rows) -> tuple[Floats, Floats]:
-        """The posterior mean of each row's location and scale."""
+    def take(self, draws: Any) -> "Posterior":
+        """Some of the draws, for predictions."""
+        part = replace(
+            self, parameters=jax.tree.map(lambda each: each[draws], self.parameters), q=None
+        )
+        if self.model.context.groups is not None:  # the same draws for a new group, too
+            vars(part)["_with_new_group"] = jax.tree.map(
+                lambda each: each[draws], self._with_new_group
+            )
+        return part
+
+    def thinned(self, most: int) -> "Posterior":
+        """Every so many draws, so that about ``most`` are left."""
+        step = self.n_draws // most
+        return self.take(slice(None, None, step)) if step > 1 else self
+
+    @cached_property
+    def family(self) -> Family:
+        """The family with its shapes as (draw, 1)."""
+        return self.model.family.with_shapes(*(each[:, None] for each in self.parameters.shapes))
+
+    def mean_location(self, rows: Rows) -> Floats:
+        """The posterior mean of each row's location."""
         mean = jax.tree.map(lambda draws: draws.mean(axis=0), self._with_new_group)
-        loc = self.read(rows).predictors(mean)[0] + self._shift(rows)
-        if self.settings.family.standard.quantile(0.5) == 0:
-            return loc, np.zeros(len(rows))  # the median does not depend on it
-        if "scale" not in self.model.columns:
-            return loc, np.full(len(rows), np.exp(self.parameters.log_scale).mean())
-        return loc, self.over_rows(rows, lambda _, loc, scale: scale.mean(axis=0))
+        return self.read(rows).predictors(mean)[0] + self.known(rows)
 
-    def _shift(self, rows: Rows) -> Floats:
-        return np.broadcast_to(self.model.origin + rows.numbers.get("offset", 0.0), len(rows))
+    def known(self, rows: Rows) -> Floats:
+        """What each row's location has beside its coefficients."""
+        shift = self.model.context.origin + known_location(rows, self.model.family)
+        return np.broadcast_to(shift, len(rows))
 
-    def over_rows(self, rows: Rows, work: Work, chosen: Any = slice(None)) -> Floats:
-        """Apply ``work`` to blocks of rows, so that memory does not grow as draws times rows.
-
-        ``chosen`` picks the draws.
-        """
-        draws = jax.tree.map(lambda part: part[chosen], self._with_new_group)
-        covariates, shift = self.read(rows), self._shift(rows)
-        height = max(_BLOCK_CELLS // len(draws.location), 1)
+    def over_rows(self, rows: Rows, work: Work) -> Floats:
+        """Apply ``work`` to blocks of rows, so that memory does not grow as draws times rows."""
+        draws, family = self._with_new_group, self.family
+        covariates, shift = self.read(rows), self.known(rows)
+        height = max(_BLOCK_CELLS // self.n_draws, 1)
 
         def block(start: int) -> Floats:
             part = slice(start, start + height)
             loc, log_scale = covariates.take(part).predictors(draws)
-            return work(part, loc + shift[part], np.broadcast_to(np.exp(log_scale), loc.shape))
+            return work(part, family, loc + shift[part], np.exp(log_scale))
 
         first = block(0)
         result = np.empty((*first.shape[:-1], len(rows)))
@@ -154,7 +174,7 @@ class Posterior:
             result[..., start : start + height] = block(start)
 
         starts = range(height, len(rows), height)
-        with ThreadPoolExecutor(self.n_threads) as pool:
+        with thread_pool(self.n_threads) as pool:
             for first_block in progress(range(0, len(starts), 64), "averaging over draws"):
                 list(pool.map(fill, starts[first_block : first_block + 64]))
         return result

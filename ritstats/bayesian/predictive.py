@@ -1,146 +1,219 @@
-"""The prediction methods of a Bayesian fit."""
+"""The posterior predictive distribution of y: the family, mixed over the draws."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-import pandas as pd
-from scipy.special import logsumexp
+from scipy.special import expit, logit, logsumexp, ndtri, stdtrit
 
 from ..arrays import Floats
-from ..base import read_level
-from ..data.design import Table
-from ..data.messages import list_values
 from ..data.sample import Rows
-from ..families import statistics
-from ..families.standard import ExtremeValue, Logistic
-from ..likelihood.predictive import PredictiveModel
+from ..data.truncation import inside_window, window_of
+from ..families import Bounds, Family, kernel, statistics
+from ..likelihood.model.observations import Observations
 from ..prediction.quantities import Quantity
-from . import mixture, report
-from .posterior import Posterior
+from .model import allowing_wrong
+from .posterior import Posterior, Work
+from .sampler.density import compiled
 
-_MOST_INTEGRALS = 500  # draws used where each needs a quadrature
+_WORTH_COMPILING = 5_000_000  # draws times rows
+_MOST_COSTLY_DRAWS = 500  # used where each needs a quadrature or an incomplete gamma or beta
+_LARGEST_LOG = 700.0
+_row_terms = compiled(kernel.row_terms, static_argnums=(0, 1, 5))
 
 
-class PosteriorModel(PredictiveModel):
-    """Base of ``BayesianRegressor``: the likelihood fit's predictions, averaged over the draws."""
+def _compiled_terms(*arguments: Any) -> list[Floats]:
+    with jax.enable_x64(True):
+        return [np.asarray(term) for term in _row_terms(jnp, *arguments)]
 
-    on_new_group: str
-    _estimate_: Any  # a Posterior
-    _group_column_: str | None
 
-    @property
-    def _posterior(self) -> Posterior:
-        self._check_fitted()
-        return self._estimate_
+@dataclass(frozen=True)
+class PosteriorPredictive:
+    """The distribution of y in some rows, with the parameters' uncertainty counted."""
 
-    def predict_quantile(self, X: Any, q: Any, *, offset: Any = None) -> Floats:
-        """The ``q`` quantile of a new y, counting the parameters' uncertainty as well as the noise.
+    posterior: Posterior
+    rows: Rows
 
-        Of shape (n,) for a number, and (n, m) for m numbers.
-        """
-        rows, posterior = self._rows(X, offset), self._posterior
-        work = mixture.quantiles(posterior.settings.family, np.ravel(q).astype(float))
-        found = posterior.over_rows(rows, work).T
-        return rows.spread(found if np.ndim(q) else found[:, 0])
-
-    def predict_frame(
-        self,
-        X: Any,
-        what: str = "median",
-        level: float = 0.95,
-        *,
-        q: float | None = None,
-        lower: Any = None,
-        upper: Any = None,
-        y: Any = None,
-        offset: Any = None,
-    ) -> pd.DataFrame:
-        """A prediction with its posterior standard deviation and credible limits.
-
-        For the range of y itself, use ``predict_quantile``.
-
-        Parameters
-        ----------
-        X : frame or array of shape (n, p)
-        what : {"median", "quantile", "probability", "impute", "mean", "location", "scale"}
-            The last two are the model's own parameters, for log y under a log family.
-        level : float
-        q, lower, upper, y, offset
-            As for the method of the same name.
-
-        Returns
-        -------
-        DataFrame
-            ``estimate``, which is what that method returns, ``std_error``, ``lower`` and ``upper``.
-        """
-        rows, level, posterior = self._rows(X, offset), read_level(level), self._posterior
-        quantity = self._quantity(X, rows, what, q=q, lower=lower, upper=upper, y=y)
-        df = posterior.sandwich_df
-        table = self._reduce(rows, quantity, lambda draws: report.describe(draws, level, df))
-        if what == "median":
-            table[0] = self._predict(rows)
-        elif what == "quantile":
-            work = mixture.quantiles(posterior.settings.family, np.array([quantity.q]))
-            table[0] = posterior.over_rows(rows, work)[0]
-        if what == "probability":
-            table[2:] = np.clip(table[2:], 0, 1)
-        columns = ["estimate", "std_error", "lower", "upper"]
-        return pd.DataFrame(rows.spread(table.T), rows.index, columns)
-
-    def log_likelihood(self, X: Any, y: Any = None, *, offset: Any = None) -> Floats:
-        """Each row's log posterior predictive probability, or density if exact.
-
-        NaN where the target is missing.
-        """
-        rows, posterior = self._rows(X, offset), self._posterior
-        target = self._recipe.read_target(Table.read(X), y)
-        target = target if rows.positions is None else target[rows.positions]
-        each = mixture.log_likelihoods(posterior, target)
-        total = posterior.over_rows(rows, lambda *block: logsumexp(each(*block), axis=0))
-        return rows.spread(np.where(target.missing, np.nan, total - np.log(posterior.n_draws)))
-
-    def _predict(self, rows: Rows) -> Floats:
-        posterior = self._posterior
-        return statistics.quantile(posterior.settings.family, *posterior.average(rows), 0.5)
-
-    def _values(self, X: Any, offset: Any, what: str, **arguments: Any) -> Floats:
-        rows = self._rows(X, offset)
-        quantity = self._quantity(X, rows, what, **arguments)
-        return rows.spread(self._reduce(rows, quantity, lambda draws: draws.mean(axis=0)))
-
-    def _reduce(self, rows: Rows, quantity: Quantity, reduce: Any) -> Floats:
-        """A summary over the draws of each row's quantity."""
-        posterior, family = self._posterior, self._posterior.settings.family
-        inside = quantity.what == "impute" or (
-            quantity.what == "mean" and np.any(quantity.upper < np.inf)
+    def value(self, quantity: Quantity) -> Floats:
+        """A quantile of the mixture, or the posterior mean of anything else."""
+        if quantity.what == "quantile" and quantity.window is None:
+            return self._quantiles(quantity.q)
+        found = self._summarised(quantity, lambda draws: draws.mean(axis=0))
+        # An average of equal numbers can round away from them.
+        return (
+            np.clip(found, quantity.lower, quantity.upper) if quantity.what == "impute" else found
         )
-        slow = inside and isinstance(family.standard, Logistic | ExtremeValue)
-        chosen = slice(None, None, max(posterior.n_draws // _MOST_INTEGRALS, 1) if slow else 1)
-        values = mixture.values_of(posterior, quantity, len(rows))
-        found = posterior.over_rows(rows, lambda *block: reduce(values(*block)), chosen)
-        if quantity.what == "impute":  # an average of equal numbers can round away from them
-            mean = found if found.ndim == 1 else found[0]
-            np.clip(mean, quantity.lower, quantity.upper, out=mean)
-        return found
 
-    def _read_rows(self, X: Any, **options: Any) -> Rows:
-        """Read the groups too, and refuse new ones unless they are welcome."""
-        groups, name, table = self._posterior.model.groups, self._group_column_, Table.read(X)
-        welcome = self.on_new_group == "population"
-        if name is None or (welcome and (table.frame is None or name not in table.frame)):
-            return super()._read_rows(table, **options)
-        rows = super()._read_rows(table, labels={"group": name}, **options)
-        labels = rows.labels["group"]
-        unseen = groups.get_indexer(labels.categories) < 0
-        if (retyped := unseen & labels.categories.astype(str).isin(groups.astype(str))).any():
-            raise ValueError(
-                f"{name!r} has {list_values(labels.categories[retyped])}, which the fit saw as "
-                f"{groups.inferred_type} values. Give the column the type that it had then."
+    def with_errors(self, quantity: Quantity, level: float) -> Floats:
+        table = self._summarised(
+            quantity, lambda draws: describe(draws, level, self.posterior.sandwich_df)
+        )
+        if quantity.what == "quantile":
+            table[0] = self._quantiles(quantity.q)
+        elif quantity.what == "impute":
+            table[0] = np.clip(table[0], quantity.lower, quantity.upper)
+        elif quantity.what == "probability":
+            table[2:] = np.clip(table[2:], 0, 1)
+        return table
+
+    def median(self) -> Floats:
+        """The posterior mean of the median of y; under a log family, the geometric mean."""
+        posterior, family = self.posterior, self.posterior.family
+        if family.is_shift and posterior.model.covariates.log_scale is None:
+            scale = np.exp(posterior.parameters.log_scale)
+            offset = np.mean(scale * family.standard_at(scale).quantile(0.5))
+        elif family.is_shift and not family.standard.shapes and family.standard.quantile(0.5) == 0:
+            offset = 0.0
+        else:
+
+            def mean_median(_: slice, family: Family, loc: Floats, scale: Floats) -> Floats:
+                median = family.quantile(loc, scale, 0.5)
+                return np.exp(np.log(median).mean(axis=0)) if family.log else median.mean(axis=0)
+
+            return self._affordable().over_rows(self.rows, mean_median)
+        return family.to_target(posterior.mean_location(self.rows) + offset)
+
+    def log_likelihood(self, lower: Floats, upper: Floats) -> Floats:
+        """The log of each row's posterior mean probability."""
+        own = PosteriorPredictive(self._affordable(), self.rows)
+        each = own._log_likelihoods(lower, upper)
+        total = own._over_rows(lambda *block: logsumexp(each(*block), axis=0))
+        return total - np.log(own.posterior.n_draws)
+
+    def pointwise_log_likelihood(self, lower: Floats, upper: Floats) -> Floats:
+        """Each draw's log-likelihood of each row, allowing that its interval may be wrong."""
+        return self._over_rows(self._log_likelihoods(lower, upper))
+
+    def wrong_probability(self, lower: Floats, upper: Floats) -> Floats:
+        """The posterior probability that each row's interval is wrong."""
+        right, reference = self._if_right(lower, upper), self._if_wrong(lower, upper)
+        odds = logit(self.posterior.parameters.wrong_rate)[:, None]
+        return self._over_rows(
+            lambda part, *rest: expit(odds + reference[part] - right(part, *rest)).mean(axis=0)
+        )
+
+    def _affordable(self, is_costly: bool = False) -> Posterior:
+        is_costly = is_costly or bool(self.posterior.family.standard.shapes)
+        return self.posterior.thinned(_MOST_COSTLY_DRAWS) if is_costly else self.posterior
+
+    def _over_rows(self, work: Work) -> Floats:
+        """``Posterior.over_rows``, with the kernel compiled if there are many blocks."""
+        n_rows = len(self.rows)
+        if self.posterior.n_draws * n_rows <= _WORTH_COMPILING:
+            return self.posterior.over_rows(self.rows, work)
+
+        def faster(part: slice, *rest: Any) -> Floats:
+            is_whole = part.stop <= n_rows  # a short last block would compile again
+            with kernel.running_on(_compiled_terms if is_whole else None):
+                return work(part, *rest)
+
+        return self.posterior.over_rows(self.rows, faster)
+
+    def _summarised(self, quantity: Quantity, summarise: Callable[[Floats], Floats]) -> Floats:
+        is_partial = quantity.what == "impute" or (
+            quantity.what == "mean" and bool(np.any(quantity.upper < np.inf))
+        )
+        posterior = self._affordable(
+            is_partial and not self.posterior.family.standard.has_quick_means
+        )
+
+        def work(part: slice, family: Family, loc: Floats, scale: Floats) -> Floats:
+            values = quantity.take(part).at(family, loc, scale)
+            return summarise(np.broadcast_to(values, loc.shape))
+
+        return PosteriorPredictive(posterior, self.rows)._over_rows(work)
+
+    def _quantiles(self, q: Any) -> Floats:
+        statistics.check_levels(levels := np.ravel(q).astype(float))
+
+        def work(_: slice, family: Family, loc: Floats, scale: Floats) -> Floats:
+            found = [_mixture_quantile(family, loc, scale, each) for each in levels]
+            return np.reshape(found, (len(levels), loc.shape[1]))
+
+        found = self._affordable().over_rows(self.rows, work)
+        return found if np.ndim(q) else found[0]
+
+    def _log_likelihoods(self, lower: Floats, upper: Floats) -> Work:
+        right, rate = self._if_right(lower, upper), self.posterior.parameters.wrong_rate
+        if rate is None:
+            return right
+        reference = self._if_wrong(lower, upper)
+
+        @np.errstate(invalid="ignore")  # a missing target stays NaN
+        def work(part: slice, *rest: Any) -> Floats:
+            return allowing_wrong(np, right(part, *rest), reference[part], rate[:, None])
+
+        return work
+
+    def _if_wrong(self, lower: Floats, upper: Floats) -> Floats:
+        ends, context = inside_window(lower, upper, self.rows), self.posterior.model.context
+        return context.reference_log_prob(*ends, window_of(self.rows))
+
+    def _if_right(self, lower: Floats, upper: Floats) -> Work:
+        with np.errstate(invalid="ignore"):
+            observed = Observations.read(self.posterior.model.family, self.rows, lower, upper)
+        impossible = self.posterior.model.family.impossible(upper)
+
+        def work(part: slice, family: Family, loc: Floats, scale: Floats) -> Floats:
+            own, log_scale = observed.take(part), np.log(scale)
+            values = own.log_likelihood(lambda ends: family.log_prob(ends, loc, log_scale))
+            return np.where(impossible[part], -np.inf, values)
+
+        return work
+
+
+@np.errstate(all="ignore")
+def _mixture_quantile(family: Family, loc: Floats, scale: Floats, q: float) -> Floats:
+    """Newton's method on the nearer tail, inside the bracket of the draws' own quantiles."""
+    each = loc + scale * family.standard_at(scale).quantile(q)
+    if not family.is_shift:  # some draws may never reach q
+        each = np.minimum(np.log(family.to_target(each)), _LARGEST_LOG)
+    low, high, at = (
+        each.min(axis=0),
+        each.max(axis=0),
+        np.median(each[:: len(each) // 50 + 1], axis=0),
+    )
+    side, tail = (1, q) if q <= 0.5 else (-1, 1 - q)
+    tolerance, rows = np.broadcast_to(1e-4 * scale.min(axis=0), at.shape), np.arange(len(at))
+    for _ in range(200):
+        here = at[rows]
+        point, _, _, log_slope = family.to_linear(np, Bounds(here, here, 0 * here, -here))
+        standard, z = family.standard_at(scale), (point - loc) * (1 / scale)
+        density = np.exp(standard.log_pdf(np, z))
+        outer = density * standard.mills(np, z)
+        mass = np.where(np.signbit(z) == (side > 0), outer, 1 - outer).mean(axis=0)
+        slope = (density * (np.exp(log_slope + here) / scale)).mean(axis=0)
+        step, below = side * np.log(tail / mass) * mass / slope, side * (tail - mass) > 0
+        low[rows[below]], high[rows[~below]] = here[below], here[~below]
+        inside = (here + step >= low[rows]) & (here + step <= high[rows])
+        at[rows] = np.where(inside, here + step, (low[rows] + high[rows]) / 2)
+        # The error after a Newton step is about the square of that step.
+        left = np.where(inside, np.abs(step), 1e4 * (high - low)[rows]) > tolerance[rows]
+        if not left.any():
+            break
+        if not left.all():
+            rows, loc, scale = (
+                rows[left],
+                loc[:, left],
+                scale[:, left] if scale.shape[1] > 1 else scale,
             )
-        if not welcome and (new := unseen[labels.codes]).any():
-            raise ValueError(
-                f"{name!r} has the new level {list_values(labels[new].unique())} in "
-                f"{rows.name_rows(new)}. To predict for groups that the fit has not seen, call "
-                'set_params(on_new_group="population"); no refit is needed.'
-            )
-        return rows
+    return np.where(at > _LARGEST_LOG - 1, np.inf, np.exp(at)) if family.log else at
+
+
+def credible_limits(draws: Floats, level: float, df: float | None) -> Floats:
+    """Equal-tailed limits along the first axis. With few clusters they widen as Student's t."""
+    tail = (1 + level) / 2
+    lower, median, upper = np.quantile(draws, [1 - tail, 0.5, tail], axis=0)
+    if df is None or np.isinf(df):
+        return np.array([lower, upper])
+    return median + np.array([lower - median, upper - median]) * stdtrit(df, tail) / ndtri(tail)
+
+
+def describe(draws: Floats, level: float, df: float | None) -> Floats:
+    """Rows: the mean, the standard deviation and the two limits."""
+    return np.array(
+        [draws.mean(axis=0), draws.std(axis=0, ddof=1), *credible_limits(draws, level, df)]
+    )

@@ -1,6 +1,7 @@
 """The priors that a user gives, and the size of the target that sets the default ones."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -12,8 +13,7 @@ from ..arrays import Floats
 from ..data.messages import list_values
 from ..distributions import LocationScale
 from ..families import Bounds, Family, get_family
-from ..families.standard import StudentT
-from .mode import find_mode
+from .sampler.mode import find_mode
 
 BREADTH = 2.5  # prior standard deviations of the location, in units of the target's
 _KEYS = ("beta", "scale", "scale_beta", "group_sd", "group_corr", "wrong_rate", "reference", "q")
@@ -31,6 +31,7 @@ class Priors:
             )
         self.given = dict(given or {})
         self.known: list[str] = []
+        self.reserved: list[str] = []  # the family's shapes, which a term must not take
         for key, prior in self.given.items():
             if not isinstance(prior, dist.Distribution) or prior.is_discrete:
                 raise ValueError(
@@ -61,7 +62,8 @@ class Priors:
     def take_term(self, block: str, term: str) -> Any:
         """The prior of one coefficient: ``"beta[age]"``, or for the location ``"age"`` alone."""
         prior = self.take(f"{block}[{term}]")
-        bare = self.take(term) if block == "beta" and term not in _KEYS else None
+        is_free = block == "beta" and term not in _KEYS and term not in self.reserved
+        bare = self.take(term) if is_free else None
         if prior is not None and bare is not None:
             raise ValueError(f"priors has both {term!r} and 'beta[{term}]'. Give one of them.")
         return bare if prior is None else prior
@@ -114,10 +116,10 @@ def default_scale(spread: float, bounds: Bounds, weight: Floats) -> dist.Distrib
 
 
 def default_reference(family: Family, bounds: Bounds, weight: Floats, spread: float) -> Any:
-    """Student's t around the bulk of the ends, so that wrong intervals do not set their own law."""
+    """Student's t around the bulk of the ends, which wrong intervals barely move."""
     median, deviation = middle_of_ends(bounds, weight)
-    law = Family("student_t", StudentT(4.0), family.log)
-    return LocationScale(law, median, deviation or spread, validate_args=False)
+    heavy = replace(get_family("student_t"), log=family.log)
+    return LocationScale(heavy, median, deviation or spread, validate_args=False)
 
 
 def middle_of_ends(bounds: Bounds, weight: Floats) -> tuple[float, float]:

@@ -3,7 +3,6 @@
 import re
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,18 +13,20 @@ from ..arrays import Floats
 from ..base import read_level
 from ..data.design import Table
 from ..data.messages import check_choice, check_number, list_values, read_count
-from ..data.sample import Sample
-from ..families import get_family
-from ..likelihood.estimate import LOG_SCALE, read_fixed_scale
+from ..data.sample import Rows, Sample
+from ..likelihood.base import ParametricModel
+from ..likelihood.model.model import scale_names
 from ..summary import Summary
-from . import mixture, report
-from .model import Settings, build_model
-from .predictive import PosteriorModel
+from . import summary
+from .build import build_model
+from .model import Settings
+from .posterior import Posterior
+from .predictive import PosteriorPredictive, credible_limits
 from .priors import Priors
-from .sampling import Effort, sample_posterior
+from .sampler.run import Effort, sample_posterior
 
 
-class BayesianRegressor(PosteriorModel):
+class BayesianRegressor(ParametricModel):
     """Interval regression by the No-U-Turn sampler, with group effects and wrong intervals.
 
     The model is that of ``LikelihoodRegressor``, with priors. It also has an answer where the
@@ -40,8 +41,9 @@ class BayesianRegressor(PosteriorModel):
     priors : dict of numpyro distributions, optional
         In the data's own units. The keys are a term's name (or ``"beta[name]"``), ``"beta"`` for
         the other slopes, ``"scale"``, ``"scale_beta"``, ``"scale_beta[name]"``, ``"group_sd"``,
-        ``"group_corr"``, ``"wrong_rate"``, ``"reference"`` and ``"q"``. The defaults are weak and
-        follow the spread of the target and of the columns.
+        ``"group_corr"``, ``"wrong_rate"``, ``"reference"``, ``"q"``, and a shape: ``"df"``,
+        ``"shape"``, ``"shape_Q"``, ``"shape_p"`` or ``"shape_q"``. The defaults are weak and follow
+        the spread of the target and of the columns.
     group : str or array, optional
         The column that says which group each row is in; each group gets a random intercept. An
         array serves the fit alone, so predictions are then for a new group.
@@ -79,7 +81,8 @@ class BayesianRegressor(PosteriorModel):
     Warns
     -----
     ConvergenceWarning
-        After divergent transitions, or if R-hat is above 1.05.
+        After divergent transitions, or if R-hat is above 1.05. Unless ``target_accept`` is given,
+        chains that are far from converged raise a ValueError.
 
     Examples
     --------
@@ -91,14 +94,12 @@ class BayesianRegressor(PosteriorModel):
     0.19 (0.02)
     """
 
-    _keeps_rows = True
-
     def __init__(
         self,
         formula: str | None = None,
         *,
         family: str = "normal",
-        df: float | None = None,
+        df: float | str | None = None,
         scale_formula: str | None = None,
         fixed_scale: float | None = None,
         priors: Mapping[str, Any] | None = None,
@@ -145,6 +146,7 @@ class BayesianRegressor(PosteriorModel):
         survey_weight: Any = None,
         cluster: Any = None,
         offset: Any = None,
+        truncation: Any = None,
     ) -> Self:
         """Draw from the posterior: ``fit(data)`` with a formula, ``fit(X, y)`` without.
 
@@ -153,33 +155,35 @@ class BayesianRegressor(PosteriorModel):
         X : frame or array of shape (n, p)
         y : Intervals, array or frame of shape (n, 2), interval column, or exact values
         sample_weight : array or column name, optional
-            Counts: weight 3 gives the posterior of three copies of the row.
+            Frequency weights: 3 gives the posterior of three copies of the row.
         survey_weight, cluster : array or column name, optional
             Sampling weights, and labels of dependent rows. With either, the draws are stretched
             to the spread of a sandwich covariance.
         offset : array or column name, optional
             A known part of the location, on the scale of log y under a log family.
+        truncation : pair, optional
+            As for ``LikelihoodRegressor``.
         """
         self._forget_fit()
         X = Table.read(X)
-        self._check_groups(X, sandwich=survey_weight is not None or cluster is not None)
-        with self._fitting(
+        self._check_groups(X)
+        with self._fitting_with(
             X,
             y,
+            offset,
+            truncation,
+            formulas={"group": self.re_formula},
             sample_weight=sample_weight,
             survey_weight=survey_weight,
-            formulas={"scale": self.scale_formula, "group": self.re_formula},
-            numbers={"offset": offset},
             labels={"cluster": cluster, "group": self.group},
         ) as sample:
             self._fit(sample)
-            self._offset_column_ = offset if isinstance(offset, str) else None
             self._group_column_ = self.group if isinstance(self.group, str) else None
-        for trouble in report.troubles(self._posterior):
+        for trouble in summary.troubles(self._posterior):
             warnings.warn(trouble, ConvergenceWarning, stacklevel=2)
         return self
 
-    def _check_groups(self, table: Table, sandwich: bool) -> None:
+    def _check_groups(self, table: Table) -> None:
         check_choice("on_new_group", self.on_new_group, ["raise", "population"])
         if isinstance(self.formula, str) and re.search(r"[~+]\s*\([^()]*\|[^()]*\)", self.formula):
             raise ValueError(
@@ -193,14 +197,19 @@ class BayesianRegressor(PosteriorModel):
             )
         if self.group is None and self.re_formula is not None:
             raise ValueError("re_formula needs group=, the column that holds each row's group.")
-        if self.group is not None and sandwich:
-            raise ValueError(
-                "A fit with group= takes neither cluster= nor survey_weight=. Its group effects "
-                "already allow for dependent rows; add the survey's design variables as covariates."
-            )
 
     def _fit(self, sample: Sample) -> None:
-        scale, accept = read_fixed_scale(self.fixed_scale, self.scale_formula), self.target_accept
+        if self.group is not None and sample.needs_sandwich:
+            reason = (
+                sample.weighting_reason
+                and f" These are sampling weights: {sample.weighting_reason}."
+            )
+            raise ValueError(
+                "A fit with group= takes neither cluster= nor survey_weight=. Its group effects "
+                "already allow for dependent rows; add the survey's design variables as "
+                f"covariates.{reason}"
+            )
+        accept = self.target_accept
         effort = Effort(
             read_count("draws", self.draws, 4),
             read_count("chains", self.chains, 1),
@@ -208,25 +217,57 @@ class BayesianRegressor(PosteriorModel):
             None if accept is None else check_number("target_accept", accept, 0.1, 0.9999),
             self.n_jobs,
         )
-        # idata_ reads the rows later, and by then the user may have edited theirs.
-        sample = replace(sample, X=sample.X.copy())
-        family = get_family(self.family, self.df)
-        settings = Settings(family, scale, bool(self.wrong_intervals), bool(self.estimate_q))
+        chosen, _ = self._read_settings(sample)
+        options = bool(self.wrong_intervals), bool(self.estimate_q)
+        settings = Settings(chosen.family, chosen.given_scale, *options)
         self.model_ = build_model(sample, settings, Priors(self.priors))
         generator = np.random.default_rng(self.random_state)
         self._estimate_ = posterior = sample_posterior(sample, self.model_, effort, generator)
         self._store_coefficients(posterior.variables["beta"].mean(axis=0))
-        self.scale_ = scale or float(posterior.variables["scale"].mean())
+        self._family_ = settings.family
+        self.scale_ = settings.fixed_scale or float(posterior.variables["scale"].mean())
         self._idata_: Any = None
+
+    @property
+    def _posterior(self) -> Posterior:
+        self._check_fitted()
+        return self._estimate_
+
+    def _distribution(self, rows: Rows) -> PosteriorPredictive:
+        return PosteriorPredictive(self._posterior, rows)
+
+    def _predict(self, rows: Rows) -> Floats:
+        return self._distribution(rows).median()
+
+    def _all_draws(self) -> pd.DataFrame:
+        """The draws of ``_all_params``."""
+        posterior, shapes = self._posterior, self._family_.shapes
+        found, has_scale = posterior.variables, "scale" in posterior.variables
+        parts = [
+            found["beta"],
+            *[found.get("scale_beta", posterior.parameters.log_scale)] * has_scale,
+        ]
+        parts += map(
+            lambda s, x: np.log(x) if s.positive else x, shapes, posterior.parameters.shapes
+        )
+        names = posterior.sample.design.terms + scale_names(posterior.sample, has_scale)
+        return pd.DataFrame(np.column_stack(parts), columns=names + [each.label for each in shapes])
+
+    def _all_params(self) -> pd.Series:
+        return self._all_draws().mean()
+
+    def _full_covariance(self) -> Floats:
+        return np.atleast_2d(np.cov(self._all_draws(), rowvar=False))
+
+    def _std_errors(self) -> Floats:
+        return self._posterior.variables["beta"].std(axis=0, ddof=1)
 
     def _covariance(self) -> tuple[Floats, float]:
         return np.atleast_2d(np.cov(self._posterior.variables["beta"], rowvar=False)), np.inf
 
     def _limits(self, level: float) -> tuple[Any, Any]:
         posterior = self._posterior
-        lower, upper = report.credible_limits(
-            posterior.variables["beta"], level, posterior.sandwich_df
-        )
+        lower, upper = credible_limits(posterior.variables["beta"], level, posterior.sandwich_df)
         return lower, upper
 
     def summary(self, level: float = 0.95, *, exponentiate: bool = False) -> Summary:
@@ -234,18 +275,19 @@ class BayesianRegressor(PosteriorModel):
 
         ``exponentiate`` shows exp(coefficient), which under a log family is a ratio of medians.
         """
-        return report.summarise(self._posterior, self.data_facts_, read_level(level), exponentiate)
+        return summary.summarise(
+            self._posterior,
+            self.data_facts_,
+            read_level(level),
+            exponentiate,
+            self.family == "auto",
+        )
 
     @property
-    def scale_params_(self) -> pd.Series:
-        """The posterior means of the coefficients of the log scale; empty if the scale is fixed."""
-        posterior = self._posterior
-        draws, columns = posterior.parameters.log_scale, posterior.model.columns.get("scale")
-        if columns is None:
-            return pd.Series(draws.mean(), [LOG_SCALE])[: int("scale" in posterior.variables)]
-        names = [LOG_SCALE] * columns.intercept
-        names += [f"{LOG_SCALE}:{term}" for term in columns.terms[columns.intercept :]]
-        return pd.Series(posterior.variables["scale_beta"].mean(axis=0), names)
+    def shape_params_(self) -> pd.Series:
+        """The posterior means of the family's shapes; empty if it has none."""
+        means = [draws.mean() for draws in self._posterior.parameters.shapes]
+        return pd.Series(means, [shape.name for shape in self._family_.shapes], float)
 
     @property
     def group_effects_(self) -> pd.DataFrame:
@@ -258,8 +300,10 @@ class BayesianRegressor(PosteriorModel):
     def wrong_probability_(self) -> pd.Series:
         """The probability that each row's interval is wrong; NaN for rows left out of the fit."""
         self._variable("wrong_rate", "wrong_intervals=True")
-        posterior, sample = self._posterior, self._posterior.sample
-        found = posterior.over_rows(sample, mixture.wrong_probabilities(posterior, sample.target))
+        sample = self._posterior.sample
+        found = self._distribution(sample).wrong_probability(
+            sample.target.lower, sample.target.upper
+        )
         return pd.Series(sample.spread(found), sample.index, name="wrong_probability")
 
     def _variable(self, name: str, argument: str) -> Floats:
@@ -299,10 +343,11 @@ class BayesianRegressor(PosteriorModel):
         """Add draws of ``y`` to ``idata_``, and return it.
 
         Without ``X``, the group ``posterior_predictive`` replicates the fitted rows, with ``lower``
-        and ``upper`` too for fixed brackets or under ``estimate_q``. With ``X``, the group is
-        ``predictions``.
+        and ``upper`` too for fixed brackets or under ``estimate_q``. So that ``az.plot_ppc`` has
+        something to set beside it, each censored ``y`` of ``observed_data`` is then filled with one
+        draw inside its interval. With ``X``, the group is ``predictions``.
         """
-        from .inference_data import add_groups, predict, replicate
+        from .inference_data import add_groups, completed_data, predict, replicate
 
         posterior, generator = self._posterior, self._rng(random_state)
         if X is not None:
@@ -312,7 +357,34 @@ class BayesianRegressor(PosteriorModel):
         else:
             draws = (posterior.parameters, posterior.q, posterior.shape[0])
             groups = {"posterior_predictive": replicate(posterior, *draws, generator)}
+            groups["observed_data"] = completed_data(posterior, generator)
         return add_groups(self.idata_, groups)
 
     def _rng(self, random_state: Any) -> np.random.Generator:
         return np.random.default_rng(self._posterior.seed if random_state is None else random_state)
+
+    def _read_rows(self, X: Any, **options: Any) -> Rows:
+        """Read the groups too, and refuse new ones unless they are welcome."""
+        groups, name, table = (
+            self._posterior.model.context.groups,
+            self._group_column_,
+            Table.read(X),
+        )
+        welcome = self.on_new_group == "population"
+        if name is None or (welcome and (table.frame is None or name not in table.frame)):
+            return super()._read_rows(table, **options)
+        rows = super()._read_rows(table, labels={"group": name}, **options)
+        labels = rows.labels["group"]
+        unseen = groups.get_indexer(labels.categories) < 0
+        if (retyped := unseen & labels.categories.astype(str).isin(groups.astype(str))).any():
+            raise ValueError(
+                f"{name!r} has {list_values(labels.categories[retyped])}, which the fit saw as "
+                f"{groups.inferred_type} values. Give the column the type that it had then."
+            )
+        if not welcome and (new := unseen[labels.codes]).any():
+            raise ValueError(
+                f"{name!r} has the new level {list_values(labels[new].unique())} in "
+                f"{rows.name_rows(new)}. To predict for groups that the fit has not seen, call "
+                'set_params(on_new_group="population"); no refit is needed.'
+            )
+        return rows

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from ..data.sample import Sample
-from ..families.standard import ExtremeValue
 from ..prediction.log_choice import choose_y_or_log_y
 from ..prediction.outcome import Outcome, read_outcome
 from ..sampling.folds import Units
@@ -139,7 +138,7 @@ def fit_networks(
         widening=[each.widening + optimism for each in used],
         example=describe_row(source),
     )
-    if isinstance(objective.family.standard, ExtremeValue):
+    if objective.family.standard.steep_tail:
         outputs = networks.outputs_of(own, items.name_rows)
         _refuse_outliers(outputs, targets[: len(sample)], sample, outcome)
     _refuse_blown_up(used, targets, models["learning_rate"][models["used"]].iloc[0])

@@ -9,7 +9,8 @@ from sklearn.utils.metaestimators import available_if
 from ..arrays import Floats
 from ..base import read_level
 from ..data.sample import Rows
-from ..prediction.base import Distribution, ProbabilisticModel
+from ..prediction.base import ProbabilisticModel
+from ..prediction.distribution import Distribution
 from ..prediction.quantities import Quantity
 from ..summary import wald_limits
 from .backbone import Items

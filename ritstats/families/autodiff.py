@@ -1,27 +1,32 @@
-"""The families' log-likelihood for JAX, with exact derivatives in place of traced ones."""
+"""The families' log-probability for JAX, with the kernel's own derivatives."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
 from .family import Family
-from .kernel import Bounds, row_terms
-from .standard import Array, Law
+from .kernel import Array, Bounds, row_terms
 
 
-def log_prob(family: Family, bounds: Bounds, loc: Array, log_scale: Array) -> jax.Array:
+def log_prob(
+    family: Family, bounds: Bounds, loc: Array, log_scale: Array, tails: str | None = None
+) -> jax.Array:
     """Each row's log-likelihood, under ``jit``, ``grad``, ``hessian`` and ``vmap``. Broadcasts.
 
     Parameters
     ----------
     family : Family
+        Its shapes may be traced.
     bounds : Bounds
         From ``family.bounds(lower, upper)``. It is a pytree, so it can be an argument of a
         compiled function.
     loc, log_scale : array
         On the scale of log y under a log family. Their type sets the precision.
+    tails : str, optional
+        A cheaper type, such as ``"float32"``, for what follows once the ends are standardised.
 
     Examples
     --------
@@ -32,38 +37,61 @@ def log_prob(family: Family, bounds: Bounds, loc: Array, log_scale: Array) -> ja
     40.025
     """
     dtype = jnp.result_type(loc, log_scale, float)
-    parts = (jnp.asarray(part, dtype) for part in (*bounds, loc, log_scale))
-    return _compiled(family.standard, *parts)
+    bounds = family.to_linear(jnp, Bounds(*(jnp.asarray(part, dtype) for part in bounds)))
+    standard = family.standard_at(jnp.exp(log_scale)) if family.scale_is_shape else family.standard
+    parts = (jnp.asarray(part, dtype) for part in (*bounds, loc, log_scale, *standard.shapes))
+    return _compiled(type(standard) if standard.shapes else standard, tails or dtype.name, *parts)
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _log_prob(law: Law, *parts: Array) -> jax.Array:
-    *ends, loc, log_scale = parts
-    return row_terms(jnp, law, Bounds(*ends), loc, log_scale, order=0)[0]
+def _terms(standard: Any, tails: str, order: int, *parts: Array) -> list[Array]:
+    """``row_terms`` with the location in units of the scale. ``standard`` may await its shapes."""
+    lower, upper, width, log_measure, loc, log_scale, *shapes = parts
+    inverse, zero = jnp.exp(-log_scale), jnp.zeros((), tails)
+    # An open end is not multiplied, so that its tangent is not NaN.
+    ends = [
+        jnp.where(jnp.isinf(e), e, jnp.where(jnp.isinf(e), 0, e - loc) * inverse)
+        for e in (lower, upper)
+    ]
+    rows = jnp.broadcast_arrays(*ends, width * inverse, log_measure - log_scale, *shapes)
+    standard = standard(*(shape.astype(tails) for shape in shapes)) if shapes else standard
+    bounds = Bounds(*(part.astype(tails) for part in rows[:4]))
+    return [term.astype(loc.dtype) for term in row_terms(jnp, standard, bounds, zero, zero, order)]
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _log_prob(standard: Any, tails: str, *parts: Array) -> jax.Array:
+    return _terms(standard, tails, 0, *parts)[0]
 
 
 @partial(_log_prob.defjvp, symbolic_zeros=True)
-def _log_prob_jvp(law: Law, parts: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
-    *ends, loc, log_scale = parts
-    bounds = Bounds(*ends)
-    value, d_loc, d_scale = row_terms(jnp, law, bounds, loc, log_scale, order=1)
-    exact = (bounds.width == 0) & (bounds.lower == bounds.upper)
+def _log_prob_jvp(standard: Any, tails: str, parts: tuple, tangents: tuple) -> tuple[Any, Any]:
+    lower, upper, width, _, loc, log_scale, *shapes = parts
+    value, d_loc, d_scale = _terms(standard, tails, 1, *parts)
+    if shapes or standard.steep_tail:  # slopes overflow in rows that a mixture gives no weight
+        d_loc, d_scale = (jnp.clip(slope, -1e30, 1e30) for slope in (d_loc, d_scale))
+    d_loc *= jnp.exp(-log_scale)
 
-    def d_end(end: Array, sign: float) -> Array:
-        """An interval gains the density at its end; an exact value moves as half of each end."""
-        moves = jnp.isfinite(end) & ~exact
-        z = jnp.where(moves, end - loc, 0.0) * jnp.exp(-log_scale)
-        log_ratio = jnp.where(moves, law.log_pdf(jnp, z) - log_scale - value, -jnp.inf)
-        return jnp.where(exact, -0.5 * d_loc, sign * jnp.exp(log_ratio))
+    def d_width() -> Array:
+        """A wider interval gains the density at its upper end."""
+        z = jnp.where(width > 0, upper - loc, 0.0) * jnp.exp(-log_scale)
+        log_density = (standard(*shapes) if shapes else standard).log_pdf(jnp, z)
+        return jnp.exp(jnp.where(width > 0, log_density - log_scale - value, -jnp.inf))
 
-    # The width repeats what the ends say, so its tangent is already counted.
-    slopes = (
-        lambda: d_end(bounds.lower, -1.0),
-        lambda: d_end(bounds.upper, 1.0),
-        lambda: 0.0,
-        lambda: exact.astype(value.dtype),
+    def d_shape(j: int) -> Array:
+        def moved(shape: Array) -> Array:
+            return _terms(standard, tails, 0, *parts[:j], shape, *parts[j + 1 :])[0]
+
+        return jax.jvp(moved, (parts[j],), (jnp.ones_like(parts[j]),))[1]
+
+    # An interval moves with its first finite end and grows with its width, so nothing cancels.
+    slopes: tuple[Any, ...] = (
+        lambda: jnp.where(jnp.isfinite(lower), -d_loc, 0.0),
+        lambda: jnp.where(jnp.isfinite(lower), 0.0, -d_loc),
+        d_width,
+        lambda: ((width == 0) & (lower == upper)).astype(value.dtype),
         lambda: d_loc,
         lambda: d_scale,
+        *(partial(d_shape, j) for j in range(6, len(parts))),
     )
     total = jnp.zeros_like(value)
     for slope, tangent in zip(slopes, tangents, strict=True):
@@ -73,4 +101,4 @@ def _log_prob_jvp(law: Law, parts: tuple, tangents: tuple) -> tuple[jax.Array, j
 
 
 # Outside jit, one compilation is far quicker than one for each of a hundred small operations.
-_compiled = jax.jit(_log_prob, static_argnums=0)
+_compiled = jax.jit(_log_prob, static_argnums=(0, 1))

@@ -1,63 +1,114 @@
-"""The seven families: y, or log y, is a location plus a scale times a standard law.
+"""A family: y, or log y, is a location plus a scale times a standard distribution.
 
-This module needs NumPy alone. ``traced.log_prob`` is the same likelihood for JAX, and
-``predictions`` has quantiles, probabilities and means.
+This package needs NumPy and SciPy alone, apart from ``autodiff``, which gives JAX the same
+log-probability. Everything broadcasts: pass one location a row, or posterior draws by rows.
 """
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from numbers import Real
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
-from . import standard as laws
-from .kernel import Bounds, row_terms
-from .standard import Array, Law
+from . import kernel
+from .kernel import Array, Bounds, Module
+from .shapes import Shape
+from .standard import Standard
 
-FAMILIES = (
-    "normal",
-    "logistic",
-    "student_t",
-    "extreme_value",
-    "lognormal",
-    "loglogistic",
-    "weibull",
-)
-DEFAULT_DF = 4.0  # as in R's survreg
+_STEP = 1e-4  # of a shape's coordinate: central differences then keep about eight digits
 
 
 @dataclass(frozen=True)
 class Family:
-    """A location-scale family. Hashable, so it can be a static argument of ``jax.jit``.
+    """A family with its shapes at particular values. Hashable, unless those are arrays.
 
     Attributes
     ----------
     name : str
-        One of ``FAMILIES``.
-    standard : Law
-        The standard law of the error.
+    standard : Standard
+        The distribution of the error.
     log : bool
-        Whether the model is for log y.
+        Whether y is positive, and the model is for log y.
+    shapes : tuple of Shape
+        The parameters that a fit estimates beside the location and the scale.
+    fixed_scale : float or None
+        The scale, in a family that has no other.
+    special_cases : tuple of str
+        The families that it equals at some finite values of its parameters.
+    sign : int
+        -1 where the coefficients that users know are those of minus the location.
+    is_shift : bool
+        Whether the location shifts y or log y, and so can be taken off the bounds.
+    scale_is_shape : bool
+        Whether the scale changes the standard distribution too, through ``standard_at``.
 
     Examples
     --------
+    >>> from ritstats.families import get_family
     >>> family = get_family("normal")
     >>> family.log_prob(family.bounds([-1, 10], [1, 11]), loc=0.0, log_scale=0.0).round(6)
     array([ -0.381715, -53.23131 ])
     """
 
     name: str
-    standard: Law
+    standard: Standard
     log: bool
+    shapes: tuple[Shape, ...] = ()
+    fixed_scale: float | None = None
+    special_cases: tuple[str, ...] = ()
+    sign: ClassVar[int] = 1
+    is_shift: ClassVar[bool] = True
+    scale_is_shape: ClassVar[bool] = False
 
     def __str__(self) -> str:
-        if isinstance(self.standard, laws.StudentT):
-            return f"{self.name} (df={self.standard.df:g})"
         return self.name
 
-    def bounds(self, lower: Array, upper: Array, xp: Any = np) -> Bounds:
+    @property
+    def is_location_scale(self) -> bool:
+        """Whether a free location and a free scale are all that it has."""
+        return not (self.shapes or self.fixed_scale or self.scale_is_shape)
+
+    @property
+    def shape_values(self) -> tuple[Array, ...]:
+        """The value of each of ``shapes``."""
+        return tuple(getattr(self.standard, shape.name) for shape in self.shapes)
+
+    def with_shapes(self, *values: Array) -> "Family":
+        """The family at other values of its ``shapes``: numbers, or arrays that broadcast."""
+        return replace(self, standard=type(self.standard)(*values)) if values else self
+
+    def at_coordinates(self, coordinates: Sequence[float]) -> "Family":
+        """``with_shapes``, from the coordinates of a search."""
+        return self.with_shapes(*map(lambda s, c: s.value(c), self.shapes, coordinates))
+
+    def for_data(self, bounds: Bounds, weight: Array) -> "Family":
+        """The family with its shapes measured in units that suit these rows."""
+        return self
+
+    def standard_at(self, scale: Array) -> Standard:
+        return self.standard
+
+    def on_linear_scale(self, scale: Array) -> "Family":
+        """The family of the location plus the error, where y no longer has to be positive."""
+        return Family(self.name, self.standard_at(scale), False) if self.log else self
+
+    def limit(self) -> "Family | None":
+        """The simpler family that this one has become, if a shape is infinite."""
+        return None
+
+    def extreme(self) -> str:
+        """The name of the distribution that it approaches as its shapes run away, if any."""
+        return ""
+
+    def contains(self, other: "Family") -> bool:
+        """Whether the other family is this one, or one of its special cases."""
+        return str(other) == str(self) or other.name in self.special_cases
+
+    def usual_parameters(self, scale: float) -> dict[str, float]:
+        """The shapes as the family's literature writes them."""
+        return {s.name: v for s, v in zip(self.shapes, self.shape_values, strict=True)}
+
+    def bounds(self, lower: Array, upper: Array, xp: Module = np) -> Bounds:
         """Carry intervals in the target's units to the scale where the model is linear.
 
         Do this once, outside ``jit`` where possible: NumPy works in float64, so widths and row
@@ -99,64 +150,88 @@ class Family:
                 "of 0 is an open end), or choose a family on y itself, such as 'normal'."
             )
 
-    def to_target(self, values: Array, xp: Any = np) -> Array:
+    def to_linear(self, xp: Module, bounds: Bounds) -> Bounds:
+        """Finish carrying ``bounds`` to the linear scale, where that depends on the shapes."""
+        return bounds
+
+    def to_target(self, values: Array, xp: Module = np) -> Array:
         """Carry values from the linear scale to the target's units."""
         return xp.exp(values) if self.log else values
 
     def log_prob(self, bounds: Bounds, loc: Array, log_scale: Array) -> Array:
-        """log P(y in the interval), or the log density of y on exact rows. Broadcasts."""
+        """log P(y in the interval), or the log density of y on exact rows."""
         value = self.terms(bounds, loc, log_scale, order=0)[0]
         if np.isinf(loc).any():  # all the mass has gone to that end
             is_open = (bounds.lower == loc) | (bounds.upper == loc)
             value = np.where(np.isinf(loc), np.where(is_open, 0.0, -np.inf), value)
         return value
 
+    @np.errstate(all="ignore")
     def terms(self, bounds: Bounds, loc: Array, log_scale: Array, order: int = 2) -> list[Array]:
-        """``log_prob`` and its derivatives in the location m and the log scale s. Broadcasts.
+        """``log_prob`` and its derivatives in the location m and the log scale s.
 
         Returns ``[value]``, followed by ``d/dm, d/ds`` if ``order >= 1``, and by
-        ``d²/dm², d²/dm ds, d²/ds²`` if ``order == 2``.
+        ``d²/dm², d²/dm ds, d²/ds²`` if ``order == 2``. The standard distribution is held fixed.
         """
-        parts = np.broadcast_arrays(*bounds, np.asarray(loc, float), np.asarray(log_scale, float))
-        *ends, loc, log_scale = (part.ravel() for part in parts)
-        with np.errstate(all="ignore"):
-            terms = row_terms(np, self.standard, Bounds(*ends), loc, log_scale, order)
-        return [term.reshape(parts[0].shape) for term in terms]
+        standard = self.standard_at(np.exp(log_scale)) if self.scale_is_shape else self.standard
+        return kernel.terms(standard, self.to_linear(np, bounds), loc, log_scale, order)
 
+    def derivatives(
+        self, bounds: Bounds, parameters: Sequence[Array], order: int, kind: kernel.Kind = "any"
+    ) -> list[Array]:
+        """``terms`` in all K parameters: the location, the log scale, the shapes' coordinates.
 
-_LAWS: dict[str, tuple[Law, bool]] = {
-    "normal": (laws.Normal(), False),
-    "logistic": (laws.Logistic(), False),
-    "extreme_value": (laws.ExtremeValue(), False),
-    "lognormal": (laws.Normal(), True),
-    "loglogistic": (laws.Logistic(), True),
-    "weibull": (laws.ExtremeValue(), True),
-}
+        The value comes first, then K first derivatives, then the second ones in the order of
+        ``kernel.pairs(K)``. Those in a shape are central differences. The rows are 1-D.
+        """
 
+        def at(order: int, *moved: int, by: float = 0.0) -> list[Array]:
+            loc, log_scale, *rest = (x + by if j in moved else x for j, x in enumerate(parameters))
+            family = self.at_coordinates(rest)
+            standard = family.standard_at(np.exp(log_scale))
+            ends = family.to_linear(np, bounds)
+            return kernel.row_terms(np, standard, ends, loc, log_scale, order, kind)
 
-def get_family(name: str, df: float | None = None) -> Family:
-    """Look a family up by name.
+        centre, count = at(order), len(parameters)
+        analytic = 1 if self.scale_is_shape else 2
+        if order == 0 or count == analytic:
+            return centre
+        first = centre[1 : 1 + analytic]
+        second = dict(zip(kernel.pairs(2), centre[3:], strict=False))
+        for j in range(analytic, count):
+            up, down = (at(order - 1, j, by=by) for by in (_STEP, -_STEP))
+            first.append((up[0] - down[0]) * (0.5 / _STEP))
+            for i in reversed(range(j + 1) if order == 2 else ()):
+                if i < analytic:
+                    second[i, j] = (up[1 + i] - down[1 + i]) * (0.5 / _STEP)
+                    continue
+                ends = (up, down) if i == j else [at(0, i, j, by=by) for by in (_STEP, -_STEP)]
+                bend = (ends[0][0] + ends[1][0] - 2 * centre[0]) * _STEP**-2
+                second[i, j] = bend if i == j else (bend - second[i, i] - second[j, j]) / 2
+        return [centre[0], *first, *(second[pair] for pair in kernel.pairs(count) if order == 2)]
 
-    Parameters
-    ----------
-    name : str
-        ``"normal"``, ``"logistic"``, ``"student_t"`` or ``"extreme_value"`` (of minima) for y;
-        ``"lognormal"``, ``"loglogistic"`` or ``"weibull"`` for log y.
-    df : float, optional
-        Degrees of freedom of ``"student_t"``, 4 by default. The other families have none.
+    def quantile(self, loc: Array, scale: Array, q: Array) -> Array:
+        """The ``q`` quantile of y."""
+        return self.to_target(loc + scale * self.standard_at(scale).quantile(q))
 
-    Examples
-    --------
-    >>> print(get_family("student_t", df=5))
-    student_t (df=5)
-    """
-    if name not in FAMILIES:
-        raise ValueError(f"Unknown family {name!r}. Choose one of: {', '.join(FAMILIES)}.")
-    if name != "student_t":
-        if df is not None:
-            raise ValueError(f"df belongs to family='student_t'; family={name!r} has none.")
-        return Family(name, *_LAWS[name])
-    df = DEFAULT_DF if df is None else df
-    if not isinstance(df, Real) or not 0 < df < math.inf:
-        raise ValueError(f"df must be a positive, finite number, not {df!r}.")
-    return Family(name, laws.StudentT(float(df)), False)
+    def has_infinite_mean(self, scale: Array) -> tuple[Array, Array]:
+        """Whether the lower tail, and whether the upper one, is too heavy for y to have a mean."""
+        if self.log:
+            return False, np.isinf(self.standard_at(scale).log_mgf(scale))
+        return (np.isnan(self.standard.mean()),) * 2
+
+    def why_no_mean(self, scale: Array) -> str:
+        return f"the upper tail of this {self} distribution is too heavy"
+
+    def mean(self, loc: Array, scale: Array) -> Array:
+        """The mean of y, where it has one."""
+        standard = self.standard_at(scale)
+        return self.to_target(
+            loc + (standard.log_mgf(scale) if self.log else scale * standard.mean())
+        )
+
+    def mean_inside(self, bounds: Bounds, loc: Array, scale: Array) -> Array:
+        """The mean of y given that it lies inside the bounds, where it has one."""
+        standard = self.standard_at(scale)
+        offset = standard.log_mean_exp_inside if self.log else standard.mean_inside
+        return self.to_target(loc + offset(bounds, loc, scale))

@@ -11,36 +11,40 @@ from ..arrays import Floats
 from ..base import read_level
 from ..data.design import Table
 from ..data.messages import check_choice, check_number
-from ..data.sample import Sample
-from ..families import get_family
+from ..data.sample import Rows, Sample
 from ..numerics.basis import is_large
+from ..numerics.tuning import cross_validate, read_alphas
 from ..progress import working
-from ..summary import Summary, wald_table
-from . import comparison
-from .covariance import covariance, read_cov_type
-from .effects import average_effects
-from .estimate import Estimate, Settings, maximum_likelihood, read_fixed_scale
-from .existence import read_bounds
-from .predictive import PredictiveModel
-from .report import summarise
-from .residuals import residuals
+from ..summary import Summary, wald_limits, wald_table
+from .base import ParametricModel, shape_series
+from .fitting.estimate import Estimate, Settings
+from .fitting.maximum import maximum_likelihood
+from .inference import family_choice, likelihood_ratio
+from .inference.covariance import NoErrorsError, read_cov_type, uncertainty_of
+from .inference.marginal_effects import average_effects, name_quantity
+from .inference.predictions import Estimated
+from .inference.residuals import residuals
+from .inference.summary import summarise
+from .model.observations import read_observations
 
 
-class LikelihoodRegressor(PredictiveModel):
+class LikelihoodRegressor(ParametricModel):
     """Interval regression by maximum likelihood, like Stata's ``intreg`` and R's ``survreg``.
 
-    The model is y = x'b + offset + scale · e, or the same for log y, where e has a standard law.
-    A row counts with the probability of its interval, or with the density if it is exact.
+    The model is y = x'b + offset + scale · e, or the same for log y, where e has a standard
+    distribution. Rows may be exact, or left-, right- or interval-censored, and may be truncated.
 
     Parameters
     ----------
     formula : str, optional
         Such as ``"interval(lo, hi) ~ x1 + x2"``; then call ``fit(data)``.
     family : str
-        ``"normal"``, ``"logistic"``, ``"student_t"`` or ``"extreme_value"`` for y, or
-        ``"lognormal"``, ``"loglogistic"`` or ``"weibull"`` for log y.
-    df : float, optional
-        The fixed degrees of freedom of ``"student_t"``; 4 by default.
+        For y: ``"normal"``, ``"logistic"``, ``"student_t"`` or ``"extreme_value"``. For log y:
+        ``"lognormal"``, ``"loglogistic"``, ``"weibull"``, ``"exponential"``, ``"gamma"``,
+        ``"generalized_gamma"``, ``"dagum"``, ``"singh_maddala"`` or ``"gb2"``. For the log hazard:
+        ``"gompertz"``. ``"auto"`` fits them all, and keeps the one with the least AIC.
+    df : float or "estimate", optional
+        The degrees of freedom of ``"student_t"``; 4 by default.
     scale_formula : str, optional
         A linear model for the log scale, such as ``"~ group"``.
     fixed_scale : float, optional
@@ -71,6 +75,10 @@ class LikelihoodRegressor(PredictiveModel):
         The scale; with ``scale_formula``, its geometric mean over the rows.
     scale_params_ : Series
         The coefficients of the log scale.
+    shape_params_ : Series
+        The family's shapes, such as Q, or p and q.
+    family_ : str
+        The family fitted: the one chosen, or the limit to which a shape ran.
     llf_, aic_, bic_ : float
         On the scale of y itself, so they compare across families.
     results_ : statsmodels results
@@ -88,14 +96,12 @@ class LikelihoodRegressor(PredictiveModel):
     0.1935 (0.0168), -2730.32
     """
 
-    _keeps_rows = True
-
     def __init__(
         self,
         formula: str | None = None,
         *,
         family: str = "normal",
-        df: float | None = None,
+        df: float | str | None = None,
         scale_formula: str | None = None,
         fixed_scale: float | None = None,
         alpha: float | Sequence[float] = 0.0,
@@ -128,6 +134,7 @@ class LikelihoodRegressor(PredictiveModel):
         survey_weight: Any = None,
         cluster: Any = None,
         offset: Any = None,
+        truncation: Any = None,
     ) -> Self:
         """Fit the model: ``fit(data)`` with a formula, ``fit(X, y)`` without.
 
@@ -136,60 +143,51 @@ class LikelihoodRegressor(PredictiveModel):
         X : frame or array of shape (n, p)
         y : Intervals, array or frame of shape (n, 2), interval column, or exact values
         sample_weight : array or column name, optional
-            Counts: weight 3 equals three copies of the row, standard errors included.
+            Frequency weights: 3 equals three copies of the row, standard errors included.
         survey_weight : array or column name, optional
             Sampling weights. Their scale does not matter, and errors are of the sandwich kind.
         cluster : array or column name, optional
             Labels of the groups within which rows are dependent.
         offset : array or column name, optional
             A known part of the location, on the scale of log y under a log family.
+        truncation : pair, optional
+            The window (lower, upper) in which y had to lie for the row to be in the data. Each
+            end is a column name, an array, a number or None. Delayed entry is ``("entry", None)``.
 
         Raises
         ------
         ValueError
             If the likelihood has no maximum. The message names the cause and the way out.
         """
-        table = Table.read(X)
-        with self._fitting(
-            table,
-            y,
-            sample_weight=sample_weight,
-            survey_weight=survey_weight,
-            formulas={"scale": self.scale_formula},
-            numbers={"offset": offset},
-            labels={"cluster": cluster},
-        ) as sample:
+        weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
+        labels = {"cluster": cluster}
+        with self._fitting_with(X, y, offset, truncation, **weights, labels=labels) as sample:
             self._fit(sample)
-            self._offset_column_ = offset if isinstance(offset, str) else None
-            self._table_: Any = sample.table
         return self
 
     def _fit(self, sample: Sample) -> None:
-        settings, kind = self._read_settings(), read_cov_type(self.cov_type, sample)
-        if np.ndim(self.alpha):
-            self.cv_results_ = self._cross_validate(sample, settings)
-            self.alpha_ = float(self.cv_results_["loss"].idxmin())
-        else:
-            self.alpha_ = check_number("alpha", self.alpha, 0)
-        with working("Fitting", is_large(sample.X)):
-            estimate = maximum_likelihood(sample, replace(settings, alpha=self.alpha_))
-            self._estimate_, self._covariance_ = estimate, covariance(estimate, kind)
+        check_choice("on_separation", self.on_separation, ["raise", "limit"])
+        kind, is_searched = read_cov_type(self.cov_type, sample), bool(np.ndim(self.alpha))
+        alphas = read_alphas(self.alpha) if is_searched else [check_number("alpha", self.alpha, 0)]
+        with working("Fitting", is_large(sample.X) and not is_searched):
+            options = {"alpha": float(np.median(alphas)), "on_separation": self.on_separation}
+            settings, estimate = self._read_settings(sample, **options)
+            if is_searched:
+                self.cv_results_ = self._cross_validate(sample, settings)
+                settings = replace(settings, alpha=float(self.cv_results_["loss"].idxmin()))
+            if estimate is None or is_searched:
+                estimate = maximum_likelihood(sample, settings)
+            self._estimate_, self._uncertainty_ = estimate, uncertainty_of(estimate, kind)
+        self._family_, self.alpha_ = estimate.family, settings.alpha
         self._store_coefficients(estimate.params[: len(sample.design.terms)])
         self.scale_, self.llf_ = estimate.typical_scale, estimate.llf
         self.aic_, self.bic_ = estimate.aic, estimate.bic
 
-    def _read_settings(self) -> Settings:
-        check_choice("on_separation", self.on_separation, ["raise", "limit"])
-        scale = read_fixed_scale(self.fixed_scale, self.scale_formula)
-        return Settings(get_family(self.family, self.df), scale, 0.0, self.on_separation)
-
     def _cross_validate(self, sample: Sample, settings: Settings) -> pd.DataFrame:
-        from ..numerics.tuning import cross_validate, read_alphas
-
-        family, failures = settings.family, []
+        failures = []
 
         def path_loss(train: Sample, test: Sample, alphas: Floats) -> Iterator[float]:
-            fit, bounds = None, read_bounds(test, family)
+            fit = None
             for alpha in alphas:
                 try:
                     fit = maximum_likelihood(train, replace(settings, alpha=alpha), fit)
@@ -197,12 +195,14 @@ class LikelihoodRegressor(PredictiveModel):
                     failures.append(error)
                     yield np.inf
                     continue
-                values = family.log_prob(bounds, fit.location(test), np.log(fit.scale(test)))
+                values = Estimated.of(fit, test).log_likelihood(
+                    test.target.lower, test.target.upper
+                )
                 yield -float(
                     np.average(np.where(np.isnan(values), -np.inf, values), 0, test.weight)
                 )
 
-        read_bounds(sample, family)  # so that an error names all the rows, not those of one fold
+        read_observations(sample, settings.family)  # so that an error names the rows of all folds
         table = cross_validate(
             sample, read_alphas(self.alpha), path_loss, self.cv, self.random_state
         )
@@ -216,26 +216,46 @@ class LikelihoodRegressor(PredictiveModel):
         self._check_fitted()
         return self._estimate_
 
+    def _distribution(self, rows: Rows) -> Estimated:
+        return Estimated.of(self._estimate, rows, self._uncertainty_)
+
+    def _all_params(self) -> pd.Series:
+        return pd.Series(self._estimate.params, self._estimate.names, copy=True)
+
+    def _full_covariance(self) -> Floats:
+        self._refuse_gaps(len(self._estimate.params))
+        return self._uncertainty_.of_params(self._estimate)
+
     def _covariance(self) -> tuple[Floats, float]:
-        estimate, count = self._estimate, len(self._recipe.design.terms)
-        covariance = self._covariance_
-        if covariance.gaps is not None and covariance.gaps.terms[:count].any():
-            raise ValueError(f"{covariance.gaps.note} summary().table has the others.")
-        return covariance.of_params(estimate)[:count, :count], covariance.df
+        count = self._refuse_gaps(len(self._recipe.design.terms))
+        return self._uncertainty_.of_params(self._estimate)[:count, :count], self._uncertainty_.df
+
+    def _std_errors(self) -> Floats:
+        count = self._refuse_gaps(len(self._recipe.design.terms))
+        return self._uncertainty_.errors_of_params(self._estimate)[:count]
+
+    def _limits(self, level: float) -> tuple[Any, Any]:
+        return wald_limits(
+            self.params_.to_numpy(), self.bse_.to_numpy(), self._uncertainty_.df, level
+        )
+
+    def _refuse_gaps(self, count: int) -> int:
+        if (gaps := self._uncertainty_.gaps) is not None and gaps.terms[:count].any():
+            raise NoErrorsError(f"{gaps.note} summary().table has the others.")
+        return count
 
     @property
-    def scale_params_(self) -> pd.Series:
-        """The coefficients of the log scale; empty if the scale is fixed."""
-        params = pd.Series(self._estimate.params, self._estimate.names)
-        return params.iloc[len(self._recipe.design.terms) :]
+    def shape_params_(self) -> pd.Series:
+        """The family's shapes; empty if it has none. One that ran to its limit may be infinite."""
+        return shape_series(self._estimate.family, self._estimate.infinite_shapes)
 
     @property
     def results_(self) -> Any:
-        """The fit as a statsmodels results object, with the log scale's parameters last."""
-        from .results import make_results
+        """The fit as a statsmodels results object, with the log scale and the shapes last."""
+        from .inference.statsmodels_results import make_results
 
         estimate, target = self._estimate, self._recipe.target
-        return make_results(estimate, self._covariance_, "y" if target is None else target.code)
+        return make_results(estimate, self._uncertainty_, "y" if target is None else target.code)
 
     def summary(self, level: float = 0.95, *, exponentiate: bool = False) -> Summary:
         """The fit as a table for a terminal or a notebook; ``.table`` has the numbers.
@@ -243,33 +263,43 @@ class LikelihoodRegressor(PredictiveModel):
         ``exponentiate`` shows exp(coefficient), which under a log family is a ratio of medians.
         """
         estimate, level = self._estimate, read_level(level)
-        return summarise(estimate, self._covariance_, self.data_facts_, level, exponentiate)
+        return summarise(
+            estimate,
+            self._uncertainty_,
+            self.data_facts_,
+            level,
+            exponentiate,
+            self.family == "auto",
+        )
 
-    def lr_test(self, other: "LikelihoodRegressor | None" = None) -> comparison.LikelihoodRatio:
+    def lr_test(
+        self, other: "LikelihoodRegressor | None" = None
+    ) -> likelihood_ratio.LikelihoodRatio:
         """The likelihood-ratio test against a nested fit, by default one without slopes.
 
-        Returns ``statistic``, ``df`` and ``pvalue``. Either fit may be the smaller.
+        Returns ``statistic``, ``df`` and ``pvalue``. Either fit may be the smaller, and its
+        family may be a special case of the other's.
         """
         if other is None:
-            return comparison.lr_test_columns(self._estimate, range(len(self.coef_)))
+            return likelihood_ratio.lr_test_columns(self._estimate, range(len(self.coef_)))
         if not isinstance(other, LikelihoodRegressor):
             raise TypeError(f"other must be a LikelihoodRegressor; got {type(other).__name__}.")
-        return comparison.lr_test(self._estimate, other._estimate)
+        return likelihood_ratio.lr_test(self._estimate, other._estimate)
 
     def lr_test_terms(self) -> pd.DataFrame:
         """The likelihood-ratio test for dropping each term, with a factor's levels together.
 
         As in R's ``drop1``, a term that is part of an interaction is left out.
         """
-        return comparison.lr_test_terms(self._estimate)
+        return likelihood_ratio.lr_test_terms(self._estimate)
 
     def compare_families(self, families: Sequence[str] | None = None) -> pd.DataFrame:
-        """Refit under each family, all seven by default, and rank them by AIC."""
-        return comparison.compare_families(self._estimate, families)
+        """Refit under each family, all of them by default, and rank them by AIC."""
+        return family_choice.compare_families(self._estimate, families)
 
     def compare_turnbull(self) -> pd.DataFrame:
         """The fitted distribution function of y beside Turnbull's, which assumes no family."""
-        return comparison.compare_turnbull(self._estimate)
+        return family_choice.compare_turnbull(self._estimate)
 
     def marginal_effects(
         self,
@@ -282,36 +312,44 @@ class LikelihoodRegressor(PredictiveModel):
         lower: float | None = None,
         upper: float | None = None,
         offset: Any = None,
+        sample_weight: Any = None,
     ) -> pd.DataFrame:
         """Average marginal effects in the units of y, with delta-method errors.
 
         A numeric variable gets the mean slope through all its terms. A factor or a 0/1 column gets
-        the mean change from its first level.
+        the mean change from its baseline level. The index is named for the quantity that changes.
 
         Parameters
         ----------
         X : frame or array, optional
-            The rows to average over. By default those of the fit, with their weights.
+            The rows to average over. By default those of the fit.
         what, level, q, lower, upper, offset
             As for ``predict_frame``, less ``"impute"``.
         variables : list, optional
             The columns to report; by default all.
+        sample_weight : array, column name or number, optional
+            The weights of ``X``. After a weighted fit, the default is the fit's own column, or
+            its own weights if ``X`` holds the fitted rows; pass 1 for equal weights.
         """
         estimate, level = self._estimate, read_level(level)
-        if what == "impute" or (X is None and offset is not None):
-            raise ValueError("Marginal effects take neither what='impute' nor offset= without X.")
+        if what == "impute" or (X is None and not (offset is None and sample_weight is None)):
+            raise ValueError(
+                "Marginal effects take neither what='impute', nor offset= or weights without X."
+            )
         sample = estimate.whole_sample
-        table = self._table_ if X is None else Table.read(X)
-        rows, weight = (sample, sample.weight) if X is None else (self._rows(table, offset), None)
+        table = Table.read(sample.table if X is None else X)
+        rows = sample if X is None else self._rows(table, offset)
+        weight = (
+            sample.weight if X is None else self._weights_of(table, rows, sample, sample_weight)
+        )
         quantity = self._quantity(table, rows, what, q=q, lower=lower, upper=upper)
         names = [variables] if isinstance(variables, str) else variables
-        effects, slopes = average_effects(
-            quantity, estimate, table, rows, weight, self._table_, names
-        )
-        if self._covariance_.found is None:
+        effects, slopes = average_effects(quantity, estimate, table, rows, weight, names)
+        effects.index.name = name_quantity(quantity)
+        if self._uncertainty_.found is None:
             return effects.to_frame("estimate")
-        errors = pd.Series(self._covariance_.std_errors(slopes), effects.index)
-        return wald_table(effects, errors, self._covariance_.df, level)
+        errors = pd.Series(self._uncertainty_.std_errors(slopes), effects.index)
+        return wald_table(effects, errors, self._uncertainty_.df, level)
 
     def residuals(self, kind: str = "generalized", random_state: Any = None) -> Any:
         """Residuals of the fitted rows, on the scale of log y under a log family.

@@ -13,9 +13,9 @@ from ..data.messages import list_values
 from ..data.sample import Sample
 from ..numerics.arrow import Arrow, Covariance, as_dense, row_norms
 from ..numerics.projections import null_space
-from ..numerics.sandwich import rests_on_one_unit, score_variance
 from ..numerics.terms import Terms
 from ..progress import progress
+from ..sampling.variance import rests_on_one_unit, score_variance
 from ..summary import joint_test
 from .objective import Objective, Solution
 from .solver.costs import Costs

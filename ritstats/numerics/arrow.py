@@ -93,6 +93,17 @@ class Arrow:
             self.corner + outer[:, :k] + outer[:, :k].T, self.edge + outer[:, k:], self.tail
         )
 
+    def bordered(self, above: Floats) -> "Arrow":
+        """The matrix with more rows on top, which are as long as the result is wide."""
+        new, k = len(above), len(above) + len(self.corner)
+        corner = np.empty((k, k))
+        corner[:new], corner[new:, :new], corner[new:, new:] = (
+            above[:, :k],
+            above[:, new:k].T,
+            self.corner,
+        )
+        return Arrow(corner, np.concatenate([above[:, k:], self.edge]), self.tail)
+
     def take(self, kept: Any) -> "Arrow":
         """The matrix with some rows and columns of the corner, and the whole tail."""
         return Arrow(self.corner[kept][:, kept], self.edge[kept], self.tail)
@@ -109,6 +120,10 @@ class Arrow:
     def solve(self, right: Floats) -> Floats:
         """The solution for a vector, or for each column of a matrix."""
         return self._solve(right, np.linalg.solve)
+
+    def least_squares(self, right: Floats) -> Floats:
+        """``solve`` for a matrix that may be singular."""
+        return self._solve(right, lambda matrix, side: np.linalg.lstsq(matrix, side)[0])
 
     def solve_positive(self, right: Floats) -> Floats:
         """``solve``, after turning negative curvatures positive. It gives an uphill step."""
@@ -195,6 +210,11 @@ class Covariance:
         reduced = gradients @ self.loadings
         shared = row_products(reduced, reduced @ self.core)
         return shared + row_products(gradients, gradients @ self.own)
+
+    def diagonal(self) -> Floats:
+        if self.loadings is None:
+            return self.core.diagonal()
+        return row_products(self.loadings, self.loadings @ self.core) + self.own.diagonal()
 
     def take(self, positions: Any) -> Floats:
         """Some of the rows and the same columns, as an array."""

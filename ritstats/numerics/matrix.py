@@ -132,6 +132,31 @@ class Matrix:
         stays = kept[self.dense_columns]
         return Matrix(self.dense[:, stays], position[self.dense_columns[stays]], tuple(blocks))
 
+    @property
+    def cells(self) -> Floats:
+        """The entries that are stored: the dense columns, then one column for each block."""
+        if not self.blocks:
+            return self.dense
+        return np.column_stack([self.dense, *(b @ np.ones(b.width) for b in self.blocks)])
+
+    def with_cells(self, cells: Floats) -> "Matrix":
+        """The same pattern with other ``cells``."""
+        d = self.dense.shape[1]
+        blocks = (replace(b, values=cells[:, j]) for j, b in enumerate(self.blocks, d))
+        return Matrix(cells[:, :d], self.dense_columns, tuple(blocks))
+
+    def compact(self) -> Any:
+        """An array or, if there are blocks, a sparse array."""
+        if not self.blocks:
+            return self.dense
+        cells = self.cells
+        columns = [np.broadcast_to(self.dense_columns, self.dense.shape)]
+        columns += [block.columns.take(block.codes, mode="clip") for block in self.blocks]
+        starts = np.arange(len(self) + 1) * cells.shape[1]
+        return sparse.csr_array(
+            (cells.ravel(), np.column_stack(columns).ravel(), starts), self.shape
+        )
+
     def toarray(self) -> Floats:
         """Every column written out."""
         if not self.blocks:

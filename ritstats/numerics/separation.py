@@ -82,13 +82,15 @@ def undetermined_terms(basis: Basis | Terms, free: Floats) -> Mask:
     return np.linalg.norm(basis.transform @ free, axis=1) > 1e-7 * sizes
 
 
-def explain_separation(sample: Sample, basis: Basis | Terms, found: Separation) -> str:
+def explain_separation(
+    sample: Sample, basis: Basis | Terms, found: Separation, open_above: Mask | None = None
+) -> str:
     """Say, in the user's names, which coefficients lack a limit and why."""
     terms = np.array(sample.design.terms)[undetermined_terms(basis, found.free)]
     opening = f"There is no finite estimate for {list_values(terms)}"
     if not found.rows.any():
         return f"{opening}: no row with a finite end bears on it."
-    above = np.isinf(sample.target.upper[found.rows])
+    above = (np.isinf(sample.target.upper) if open_above is None else open_above)[found.rows]
     rows = sample.name_rows(found.rows)
     levels = sample.name_levels(found.rows) if not found.rows.all() else []
     where = f"the rows with {list_values(levels)} ({rows})" if levels else rows

@@ -13,6 +13,7 @@ from .arrow import Arrow, Covariance, as_dense, row_norms
 from .basis import Basis, RankError, blocks, check_enough_rows
 from .matrix import Indicators, Matrix
 
+_LARGEST_HESSIAN = 2**27  # cells outside the diagonal block
 _COLLINEAR = 1e-11  # an eigenvalue of the mean cross-products, which square the rounding error
 
 
@@ -45,6 +46,7 @@ class Terms:
         self._dense_columns = matrix.dense_columns
         if whiten:
             check_enough_rows(len(matrix), matrix.shape[1] + intercept)
+        self._refuse_oversized(names)
         own = [names[j] for j in matrix.dense_columns] if self.blocks else names
         self.dense = Basis(matrix.dense, weight, intercept, own, whiten)
         self.noise, self.total_weight = self.dense.noise, self.dense.total_weight
@@ -52,6 +54,15 @@ class Terms:
         self._edges = np.cumsum([self.dense.shape[1], *(block.width for block in self.blocks)])
         if whiten and self.blocks:
             self._check_rank(np.array(["Intercept"] * intercept + list(names)))
+
+    def _refuse_oversized(self, names: Sequence[str]) -> None:
+        widths = [block.width for block in self.blocks]
+        if sum(widths[:-1]) * sum(widths) > _LARGEST_HESSIAN:
+            raise ValueError(
+                f"Beside the factor of {widths[-1]:,} columns, others such as that of "
+                f"{names[self.blocks[-2].columns[0]]!r} add {sum(widths[:-1]):,} more. "
+                "Their products pass the limit of 1 GiB. Leave one out, or merge its levels."
+            )
 
     def _unit(self, block: Indicators) -> Floats:
         mean = block.sum_rows(self.weight) / self.total_weight * self.intercept

@@ -252,7 +252,7 @@ def _read_predicted(
             f"The fit is for a positive outcome, but {impossible.sum():,} of the intervals end at "
             "0 or below. Leave those rows out."
         )
-    fitted = model.predict(rows.X)
+    fitted = model.observed_median(rows.X)
     known = np.isfinite(fitted) & ((fitted > 0) | (not model.log))
     return rows.without(~known), fitted[known]
 
@@ -281,7 +281,7 @@ def _medians(target: Intervals, weight: Floats, groups: list[Positions]) -> Floa
     for rows in groups:
         part = Observed(rows, target[rows], weight[rows], counts=False, outcome="")
         chosen, share = part.choose(_MOST_IN_MEDIAN, np.random.default_rng(0))
-        cells.append(np.ravel(turnbull(part.target[chosen], share).quantile(0.5)))
+        cells.append(np.ravel(turnbull(part.target[chosen], sample_weight=share).quantile(0.5)))
     return np.transpose(cells)
 
 

@@ -83,7 +83,7 @@ def distribution(
     for name in names:
         rows = rows.having(name)
     estimates = {
-        label: turnbull(rows.target[group], rows.weight[group])
+        label: turnbull(rows.target[group], sample_weight=rows.weight[group])
         for label, group in _groups(rows, names).items()
     }
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..arrays import Floats
 from ..base import LinearModel
 from ..data.design import Design
+from ..data.truncation import window_of
 from ..families import Family
 from ..numerics.matrix import Matrix
 from ..prediction.quantities import Quantity
@@ -117,8 +117,7 @@ class Model:
 
     @property
     def has_unnamed_offset(self) -> bool:
-        sample = getattr(getattr(self.estimator, "_estimate_", None), "sample", None)
-        return "offset" in getattr(sample, "numbers", ()) and not self.estimator._offset_column_
+        return getattr(self.estimator, "_has_unnamed_offset_", False)
 
     def need_law(self, purpose: str, way_out: str) -> None:
         if not self.has_law:
@@ -136,26 +135,34 @@ class Model:
         return np.ravel(self.call("predict", X)).astype(float)
 
     def law(self, X: Any, n_uses: int) -> Callable[[Any, Any], Floats]:
-        """A function from two ends to each complete row's P(lower < y <= upper).
+        """A function from two ends to each complete row's P(lower < y <= upper), given that
+        y lies in the row's truncation window.
 
         The rows pass through the model once. A Bayesian fit keeps as many draws as ``n_uses``
         calls can afford, which is more than a plot can tell from all of them.
         """
-        rows, estimator, posterior = self.call("_rows", X, None), self.estimator, self.posterior
-        if posterior is None:
-            value = estimator._distribution(rows).value
-        else:
-            draws = max(_MOST_CELLS // (len(rows) * n_uses), _FEWEST_DRAWS)
-            light = copy(estimator)
-            step = max(posterior.n_draws // draws, 1)
-            light._estimate_ = take_draws(posterior, slice(None, None, step))
-            value = partial(light._reduce, rows, reduce=partial(np.mean, axis=0))
+        rows, value = self._as_observed(X, n_uses)
 
         def probability(lower: Any, upper: Any) -> Floats:
             lower, upper = np.broadcast_to(lower, len(rows)), np.broadcast_to(upper, len(rows))
-            return value(Quantity("probability", lower=lower, upper=upper))
+            return value(Quantity("probability", lower=lower, upper=upper, window=window_of(rows)))
 
         return probability
+
+    def observed_median(self, X: Any) -> Floats:
+        """The prediction; after a truncated fit, the median inside each row's window."""
+        if all(end is None for end in getattr(self.estimator, "_truncation_", ()) or ()):
+            return self.predict(X)
+        rows, value = self._as_observed(X, 10)
+        return rows.spread(value(Quantity("quantile", window=window_of(rows))))
+
+    def _as_observed(self, X: Any, n_uses: int) -> tuple[Any, Callable[[Quantity], Floats]]:
+        rows = self.call("_rows", X, None, as_observed=True)
+        distribution = self.estimator._distribution(rows)
+        if self.posterior is not None:
+            draws = max(_MOST_CELLS // (max(len(rows), 1) * n_uses), _FEWEST_DRAWS)
+            distribution = replace(distribution, posterior=self.posterior.thinned(draws))
+        return rows, distribution.value
 
     def for_new_groups(self) -> "Model":
         """A multilevel fit that predicts for a new group where the column is absent."""
@@ -202,14 +209,6 @@ class Model:
 def without_limits(estimate: Floats) -> pd.DataFrame:
     """The table of a curve whose ``lower`` and ``upper`` are not known."""
     return pd.DataFrame({"estimate": estimate, "lower": np.nan, "upper": np.nan})
-
-
-def take_draws(posterior: Any, draws: Any) -> Any:
-    """A posterior with only some of its draws, for predictions."""
-    import jax
-
-    kept = jax.tree.map(lambda part: part[draws], posterior.parameters)
-    return replace(posterior, parameters=kept, q=None)
 
 
 def read_models(fits: Any) -> dict[str, Model]:

@@ -8,12 +8,13 @@ from matplotlib.axes import Axes
 
 from ..arrays import Floats
 from ..base import read_level
-from ..data.intervals import Intervals, as_edges
+from ..data.intervals import as_edges
 from ..data.messages import read_count
 from ..data.sample import Sample
+from ..data.truncation import window_of
 from ..progress import progress
 from .canvas import BLUE, RED, add_legend, get_axes, name_ticks, number, plain, set_scale
-from .models import Model, take_draws
+from .models import Model
 from .observed import outcome_name
 
 _MOST_BRACKETS = 100
@@ -125,12 +126,13 @@ def _simulate(posterior: Any, chosen: Any, edges: Floats, generator: Any) -> Flo
 
     sample, size = posterior.sample, len(edges) - 1
     by_table = sample.has_whole_counts and sample.n_observations > size * len(sample)
+    by_table = by_table and window_of(sample) is None
     cells = size * len(sample) if by_table else max(sample.n_observations, len(sample))
     weight = None if sample.has_whole_counts else sample.weight  # copies are drawn one by one
     found = []
     blocks = np.array_split(chosen, min(int(len(chosen) * cells // _BLOCK_CELLS) + 1, len(chosen)))
     for block in progress(blocks, "Simulating"):
-        part = take_draws(posterior, block)
+        part = posterior.take(block)
         if by_table:
             found += list(_simulate_table(part, edges, generator))
             continue
@@ -142,13 +144,11 @@ def _simulate(posterior: Any, chosen: Any, edges: Floats, generator: Any) -> Flo
 
 def _simulate_table(posterior: Any, edges: Floats, generator: Any) -> Floats:
     """Share out each row's count at once, where writing out its copies would take longer."""
-    from ..bayesian.mixture import log_likelihoods
+    from ..bayesian.predictive import PosteriorPredictive
 
     sample, ones = posterior.sample, np.ones(len(posterior.sample))
-    brackets = (Intervals(a * ones, b * ones) for a, b in pairwise(edges))
-    chances = np.exp(
-        np.dstack([posterior.over_rows(sample, log_likelihoods(posterior, b)) for b in brackets])
-    )
+    each = PosteriorPredictive(posterior, sample).pointwise_log_likelihood
+    chances = np.exp(np.dstack([each(a * ones, b * ones) for a, b in pairwise(edges)]))
     chances /= chances.sum(axis=2, keepdims=True)
     return generator.multinomial(sample.weight.astype(np.int64), chances).sum(axis=1)
 

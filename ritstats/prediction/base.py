@@ -1,7 +1,5 @@
 """The prediction methods of every model that gives each row a location and a scale."""
 
-from abc import abstractmethod
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,9 @@ from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number, describe_rows
 from ..data.order import check_order
 from ..data.sample import Rows
+from ..data.truncation import inside_window
 from ..families import Family
+from .distribution import Distribution, Predictive
 from .quantities import Quantity
 
 _ARGUMENTS = {
@@ -27,38 +27,18 @@ _ARGUMENTS = {
 }
 
 
-@dataclass(frozen=True)
-class Distribution:
-    """The law of y in each row. ``loc`` and ``scale`` belong to log y under a log family."""
-
-    family: Family
-    loc: Floats
-    scale: Floats
-
-    def value(self, quantity: Quantity) -> Floats:
-        """The quantity in each row. Levels of shape (m, 1) give quantiles of shape (m, n)."""
-        return quantity.at(self.family, self.loc, self.scale)
-
-    def log_likelihood(self, lower: Floats, upper: Floats) -> Floats:
-        """The log-probability of each row's interval, or the log density if it is exact."""
-        family = self.family
-        with np.errstate(invalid="ignore"):
-            values = family.log_prob(family.bounds(lower, upper), self.loc, np.log(self.scale))
-        return np.where(family.impossible(upper), -np.inf, values)
-
-
 class ProbabilisticModel(IntervalRegressor):
     """Base of the estimators that predict a distribution.
 
-    A subclass sets ``_family_`` in ``_fit`` and implements ``_location_scale``. One that can be
-    fitted with an offset overrides ``_rows``; the others refuse ``offset=``.
+    A subclass sets ``_family_`` in ``_fit``, and implements ``_location_scale`` or overrides
+    ``_distribution``. One that can be fitted with an offset or truncation overrides ``_rows``.
     """
 
     _family_: Family
 
-    @abstractmethod
     def _location_scale(self, rows: Rows) -> tuple[Floats, Floats]:
         """Two arrays of shape (n,), in the units of y, or of log y under a log family."""
+        raise NotImplementedError
 
     def predict(self, X: Any, *, offset: Any = None) -> Floats:
         """The median of y in its own units, of shape (n,). It is the mean under a symmetric family.
@@ -80,12 +60,15 @@ class ProbabilisticModel(IntervalRegressor):
         """P(lower < y <= upper). Each end is a number, one number a row, or None if open."""
         return self._values(X, offset, "probability", lower=lower, upper=upper)
 
-    def impute(self, X: Any, y: Any = None, *, offset: Any = None) -> Floats:
+    def impute(
+        self, X: Any, y: Any = None, *, offset: Any = None, truncation: Any = None
+    ) -> Floats:
         """The mean of y inside its own interval. With a formula, ``y`` comes from the data.
 
         An exact row keeps its value, and a missing target gets the mean given its covariates.
+        After a truncated fit, y is also held to the row's window.
         """
-        return self._values(X, offset, "impute", y=y)
+        return self._values(X, offset, "impute", truncation, y=y)
 
     def predict_mean(self, X: Any, upper: Any = None, *, offset: Any = None) -> Floats:
         """The mean of y, or with ``upper`` the restricted mean, that of min(y, upper).
@@ -94,9 +77,14 @@ class ProbabilisticModel(IntervalRegressor):
         """
         return self._values(X, offset, "mean", upper=upper)
 
-    def log_likelihood(self, X: Any, y: Any = None, *, offset: Any = None) -> Floats:
-        """Each row's log-probability, or log density if exact. NaN where the target is missing."""
-        rows = self._rows(X, offset)
+    def log_likelihood(
+        self, X: Any, y: Any = None, *, offset: Any = None, truncation: Any = None
+    ) -> Floats:
+        """Each row's log-probability, or log density if exact. NaN where the target is missing.
+
+        After a truncated fit, it is conditional on the row's window.
+        """
+        rows = self._rows(X, offset, truncation, as_observed=True)
         target = _own(self._recipe.read_target(self._table(X), y), rows)
         values = self._distribution(rows).log_likelihood(target.lower, target.upper)
         return rows.spread(np.where(target.missing, np.nan, values))
@@ -115,16 +103,20 @@ class ProbabilisticModel(IntervalRegressor):
     def _predict(self, rows: Rows) -> Floats:
         return self._distribution(rows).value(Quantity("quantile", 0.5))
 
-    def _rows(self, X: Any, offset: Any) -> Rows:
-        if offset is not None:
-            raise ValueError(f"{type(self).__name__} is fitted without an offset, so takes none.")
+    def _rows(self, X: Any, offset: Any, truncation: Any = None, as_observed: bool = False) -> Rows:
+        """The rows of a prediction. ``as_observed`` asks for their truncation windows too."""
+        if offset is not None or truncation is not None:
+            what = "truncation" if offset is None else "an offset"
+            raise ValueError(f"{type(self).__name__} is fitted without {what}, so takes none.")
         return self._read_rows(X)
 
-    def _distribution(self, rows: Rows) -> Distribution:
+    def _distribution(self, rows: Rows) -> Predictive:
         return Distribution(self._family_, *self._location_scale(rows))
 
-    def _values(self, X: Any, offset: Any, what: str, **arguments: Any) -> Floats:
-        rows = self._rows(X, offset)
+    def _values(
+        self, X: Any, offset: Any, what: str, truncation: Any = None, **arguments: Any
+    ) -> Floats:
+        rows = self._rows(X, offset, truncation, as_observed=what == "impute")
         quantity = self._quantity(X, rows, what, **arguments)
         return rows.spread(self._distribution(rows).value(quantity))
 
@@ -148,6 +140,7 @@ class ProbabilisticModel(IntervalRegressor):
         upper = np.where(target.missing, np.inf, target.upper)
         if what == "impute":
             self._family_.check_possible(upper, rows.name_rows)
+            lower, upper = inside_window(lower, upper, rows)
         return Quantity(what, lower=lower, upper=upper)
 
 

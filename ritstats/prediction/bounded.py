@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..families import statistics
-from .base import Distribution
+from .distribution import Distribution
 from .quantities import Quantity
 
 _TINY = float(np.finfo(float).tiny)

@@ -14,8 +14,9 @@ from ..data.intervals import Intervals, as_bounds
 from ..data.messages import check_choice
 from ..data.sample import Rows, Sample
 from ..families import Bounds, Family
-from .base import Distribution, ProbabilisticModel
+from .base import ProbabilisticModel
 from .bounded import CutOff, TruncatedEnds, opened
+from .distribution import Distribution
 from .end_brackets import end_bracket_edges, revealed_range
 from .quantities import Quantity
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
+from ..data.frames import as_floats
 from ..data.intervals import Intervals, as_bounds
 from ..data.messages import check_choice
 from ..data.order import check_order
@@ -93,7 +94,27 @@ class Turnbull:
         return self._summary()._repr_html_()
 
 
-def turnbull(y: Any, sample_weight: Any = None, *, missing: str = "raise") -> Turnbull:
+def _refuse_second_column(target: Intervals, second: Any) -> None:
+    """Beside plain values, a second argument may be half of the target, and not its weights."""
+    values = as_floats(second, "sample_weight")
+    if len(values) != len(target) or not (target.exact | target.missing).all():
+        return
+    codes = set(np.unique(values[~np.isnan(values)]))
+    if codes <= {1, 2} or (0 in codes and codes <= {0, 1, 2, 3}):
+        kind, call = "an event status", "rs.Intervals.from_status(time, status)"
+    elif not (values < target.lower).any():
+        kind, call = "upper bounds", "rs.Intervals(lower, upper)"
+    else:
+        return
+    raise ValueError(
+        f"The second argument would be read as weights, but looks like {kind}. Call "
+        f"rs.turnbull({call}), or name the weights with sample_weight=."
+    )
+
+
+def turnbull(
+    y: Any, second: Any = None, *, sample_weight: Any = None, missing: str = "raise"
+) -> Turnbull:
     """Estimate the distribution of an interval outcome without assuming a family.
 
     With exact and open-above rows alone, this is the Kaplan-Meier estimate.
@@ -103,8 +124,9 @@ def turnbull(y: Any, sample_weight: Any = None, *, missing: str = "raise") -> Tu
     y : Intervals, array or frame of shape (n, 2), interval column, or exact values
         Brackets that merely touch share no mass, unless ``y`` is an ``Intervals`` with
         ``closed="both"``.
-    sample_weight : array of shape (n,), optional
-        Counts or sampling weights; both give the same probabilities.
+    second, sample_weight : array of shape (n,), optional
+        Frequency or sampling weights, by position or by name; both kinds give the same
+        probabilities. By position, values that look like a status or an upper bound are refused.
     missing : {"raise", "drop"}
 
     References
@@ -120,8 +142,11 @@ def turnbull(y: Any, sample_weight: Any = None, *, missing: str = "raise") -> Tu
     >>> print(f"{estimate.survival(10):.4f}")
     0.7333
     """
-    check_order({"y": y, "sample_weight": sample_weight})
     target = as_intervals(y)
+    if second is not None:
+        _refuse_second_column(target, second)
+        sample_weight = second
+    check_order({"y": y, "sample_weight": sample_weight})
     sample = read_sample(
         np.empty((len(target), 0)), target, missing=missing, sample_weight=sample_weight
     )

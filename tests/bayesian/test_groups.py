@@ -25,7 +25,7 @@ def test_the_group_sd_matches_integration_on_a_grid(sd, size):
     """On exact rows, the coefficients and the effects integrate out in closed form."""
     df = schools(sd=(sd, 0), size=size)[0]
     model = fit(df, "y ~ x", group="school", draws=1000)
-    (mean, spread), x = model.model_.size, (df.x - df.x.mean()) / df.x.std(ddof=0)
+    (mean, spread), x = model.model_.context.size, (df.x - df.x.mean()) / df.x.std(ddof=0)
     design = 2.5 * spread * np.c_[np.ones(len(df)), x]
     same = np.equal.outer(*[pd.factorize(df.school)[0]] * 2)
     posterior = model.idata_.posterior

@@ -84,7 +84,7 @@ def test_predictive_draws_on_request(df):
     ]
     model.sample_prior_predictive(draws=1000)
     assert idata.prior_predictive["y"].shape == (1, 1000, 200)
-    law = stats.gamma(2, scale=model.model_.size[1] / 2)
+    law = stats.gamma(2, scale=model.model_.context.size[1] / 2)
     assert stats.kstest(idata.prior["scale"][0], law.cdf).pvalue > 0.001
     assert (
         model.sample_prior_predictive(draws=1000, random_state=1).posterior["beta"].size == 10_000

@@ -6,17 +6,10 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from numpyro.distributions import biject_to
 from numpyro.infer import MCMC, NUTS, Predictive
-from numpyro.infer.util import log_density
 from scipy import stats
 
 import ritstats as rs
-from ritstats.bayesian import density, laplace
-from ritstats.bayesian.model import Settings, build_model
-from ritstats.bayesian.priors import Priors
-from ritstats.data.sample import read_sample
-from ritstats.families import get_family
 from tests.bayesian.common import (
     assert_alike,
     assert_mean,
@@ -132,56 +125,12 @@ def test_a_huge_number_for_an_open_end_changes_little():
 
 
 def test_large_counts_keep_their_precision_with_an_offset_and_no_intercept():
-    df, given = made.survey(), {"sample_weight": np.full(200, 1e7), "offset": "z"}
+    df, given = made.survey().assign(count=1e7), {"sample_weight": "count", "offset": "z"}
     options = {"formula": "interval(lo, hi) ~ 0 + x + g", "family": "student_t"}
     model, best = (each(df, fit_options=given, **options) for each in (fit, made.fit))
     assert_alike(model, best)
     assert model.intercept_ == 0
     assert_allclose(model.predict(df), best.predict(df), atol=1e-4)
-
-
-def test_the_sampler_and_the_numpyro_model_have_one_density():
-    df = schools(groups=5, sd=(1, 0.5))[0].assign(w=np.arange(60) % 3 + 1)
-    df.loc[:5, "hi"], df.loc[6:9, "hi"] = np.inf, df.lo[6:10]
-    sample = read_sample(
-        df,
-        formula="interval(lo, hi) ~ x",
-        sample_weight="w",
-        formulas={"scale": "~ x", "group": "~ x"},
-        numbers={"offset": df.x**2},
-        labels={"group": "school"},
-    )
-    given = Priors({"x": dist.Uniform(-3.0, 3.0)})
-    model = build_model(sample, Settings(get_family("logistic"), None, True, False), given)
-    with jax.enable_x64(True):
-        target, active = density.prepare(model)
-        start = laplace._rough_fit(model, resistant=False)
-        target = density.with_expansion(target, laplace._expand(model, start))
-
-        def sites(free):
-            point = jax.numpy.zeros(target.size).at[active].set(free)
-            values = {
-                site: biject_to(target.structure.priors[site].support)(
-                    point[target.slices[site]].reshape(shape)
-                )
-                for site, shape in target.shapes
-            }
-            potential, parameters = target.potential(point)
-            z = jax.numpy.linalg.solve(parameters.factor, parameters.effects[:, :5])
-            values["group_z"] = z
-            flat = [values[s][1, 0] if "corr" in s else values[s].ravel() for s in values]
-            return jax.numpy.hstack(flat), (values, potential)
-
-        @jax.jit
-        def gap(free):
-            jacobian, (values, potential) = jax.jacrev(sites, has_aux=True)(free)
-            volume = jax.numpy.linalg.slogdet(jacobian)[1]
-            return potential, log_density(model, (), {}, values)[0] + volume
-
-        points = np.random.default_rng(0).normal(0, 0.4, (6, len(active)))
-        potential, expected = np.array([gap(point) for point in points]).T
-    assert np.ptp(expected) > 10
-    assert np.ptp(potential + expected) < 1e-3
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
-from ritstats.bayesian import mixture
+from ritstats.bayesian import predictive
 from tests.bayesian.common import draws, fit
 from tests.likelihood import made
 
@@ -90,5 +90,5 @@ def test_blocks_of_rows_agree_with_single_rows(case, monkeypatch):
     many = rows.sample(300, replace=True, random_state=0)
     expected = [method(rows)[many.index] for method in (model.log_likelihood, model.impute)]
     for worth_compiling in (np.inf, 0):
-        monkeypatch.setattr(mixture, "_WORTH_COMPILING", worth_compiling)
+        monkeypatch.setattr(predictive, "_WORTH_COMPILING", worth_compiling)
         assert_allclose([model.log_likelihood(many), model.impute(many)], expected, 1e-12)

@@ -21,7 +21,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ritstats as rs
 from ritstats import BayesianRegressor
-from ritstats.bayesian import nuts
+from ritstats.bayesian.sampler import nuts
 from tests.bayesian.common import assert_alike, draws, fit, fit_arrays, notes, plain_fit
 from tests.likelihood import made
 
@@ -151,7 +151,7 @@ def test_exact_rows_give_nearly_least_squares():
         (np.ones((4, 2)), {}, "has 4 rows, but the data have 3"),
         ([[0, 1], [np.nan, np.nan], [1, 2]], {}, "the target in row 1"),
         ([[0, 0], [1, 2], [-2, -1]], {"family": "lognormal"}, "0 or less in rows 0, 2"),
-        ([1, 2, 3], {"family": "gamma"}, "Unknown family"),
+        ([1, 2, 3], {"family": "gaussian"}, "Unknown family"),
         ([1, 2, 3], {"draws": 2.5}, "draws must be a whole number"),
         ([1, 2, 3], {"chains": 0}, "chains must be a whole number"),
         ([1, 2, 3], {"target_accept": 1}, "target_accept must be"),
@@ -240,10 +240,7 @@ def test_divergences_and_a_high_r_hat_are_reported(df):
 
 
 def test_sampling_shows_a_progress_bar(df, monkeypatch, capsys):
-    from tqdm import tqdm
-
-    monkeypatch.setattr(
-        "ritstats.progress.tqdm", lambda items, desc, **_: tqdm(items, desc, disable=False)
-    )
+    monkeypatch.setattr("ritstats.progress._DELAY", 0)
+    monkeypatch.setattr("ritstats.progress.is_interactive", lambda: True)
     fit(df)
-    assert "sampling: 100%" in capsys.readouterr().err
+    assert "sampling:   0%" in capsys.readouterr().err

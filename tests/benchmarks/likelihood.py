@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import ritstats as rs
-from ritstats.families import FAMILIES, get_family
+from ritstats.families import LOCATION_SCALE, get_family
 
 R_NAMES = {"normal": "gaussian", "student_t": "t", "extreme_value": "extreme"}
 
@@ -136,7 +136,7 @@ def compare(title, shapes, families, peer="survreg"):
 
 def memory():
     print("\n1,000,000 x 20: peak extra memory over the size of X and y")
-    for name in FAMILIES:
+    for name in LOCATION_SCALE:
         X, y = simulate(1_000_000, 20, name)
         tracemalloc.start()
         rs.LikelihoodRegressor(family=name).fit(X, y)
@@ -164,11 +164,13 @@ def cold():
 
 PARTS = {
     "small": lambda: compare(
-        "About 1,000 x 10", [(985 + i, 9 + i % 3) for i in range(31)], FAMILIES
+        "About 1,000 x 10", [(985 + i, 9 + i % 3) for i in range(31)], LOCATION_SCALE
     ),
-    "medium": lambda: compare("100,000 x 20", [(100_000, 20)] * 3, FAMILIES),
-    "large": lambda: compare("1,000,000 x 20", [(1_000_000, 20)], FAMILIES),
-    "lifelines": lambda: compare("100,000 x 20", [(100_000, 20)] * 3, FAMILIES[4:], "lifelines"),
+    "medium": lambda: compare("100,000 x 20", [(100_000, 20)] * 3, LOCATION_SCALE),
+    "large": lambda: compare("1,000,000 x 20", [(1_000_000, 20)], LOCATION_SCALE),
+    "lifelines": lambda: compare(
+        "100,000 x 20", [(100_000, 20)] * 3, LOCATION_SCALE[4:], "lifelines"
+    ),
     "memory": memory,
     "cold": cold,
 }

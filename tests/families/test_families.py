@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from ritstats.families import FAMILIES, autodiff, get_family
+from ritstats.families import LOCATION_SCALE, autodiff, get_family
 from tests.families import precise
 
-CASES = [(name, 4.0 if name == "student_t" else None) for name in FAMILIES]
+CASES = [(name, 4.0 if name == "student_t" else None) for name in LOCATION_SCALE]
 CASES += [("student_t", df) for df in (1.0, 2.5, 300.0)]
 LOC, LOG_SCALE = 0.25, 0.0
 

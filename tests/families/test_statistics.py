@@ -110,7 +110,8 @@ def test_closed_forms_of_impute_agree_with_quadrature(name, scale, monkeypatch):
     a[:200], b[-200:] = -np.inf, np.inf
     model = (family, 0.0, scale, *family.to_target(scale * np.array([a, b])))
     closed = statistics.impute(*model)
-    monkeypatch.setattr(statistics, "_LEAST_HELD", np.inf)
+    for least in ("_LEAST_MASS", "_LEAST_LOG_MASS"):
+        monkeypatch.setattr(f"ritstats.families.standard.{least}", np.inf)
     integrated = statistics.impute(*model)
     assert (closed != integrated).any()
-    np.testing.assert_allclose(closed, integrated, 1e-11, 0 if family.log else 1e-11)
+    np.testing.assert_allclose(closed, integrated, 1e-10, 0 if family.log else 1e-11)

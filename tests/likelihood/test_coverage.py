@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ritstats import LikelihoodRegressor
-from ritstats.families import FAMILIES, get_family, statistics
+from ritstats.families import LOCATION_SCALE, get_family, statistics
 from tests.likelihood.made import bracket
 
 TRUTH = np.array([2.5, 0.8, -0.5])
@@ -12,7 +12,7 @@ TRUTH = np.array([2.5, 0.8, -0.5])
 
 def draw(rng, study, n=400):
     """Covariates, intervals and options. Robust studies break what model-based errors assume."""
-    family = get_family(study if study in FAMILIES else "normal")
+    family = get_family(study if study in LOCATION_SCALE else "normal")
     X, options = rng.normal(size=(n, 2)), {}
     error = family.standard.quantile(rng.random(n))
     if study == "clustered":
@@ -46,7 +46,7 @@ def coverage(study, runs, robust=True):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("study", [*FAMILIES, "robust", "clustered", "survey"])
+@pytest.mark.parametrize("study", [*LOCATION_SCALE, "robust", "clustered", "survey"])
 def test_coverage(study):
     found = coverage(study, 2000)
     print(study, found)

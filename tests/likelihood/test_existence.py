@@ -8,16 +8,16 @@ from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 
 from ritstats import LikelihoodRegressor
-from ritstats.families import FAMILIES
+from ritstats.families import LOCATION_SCALE
 from tests.likelihood.made import FORMULA, fit, positive, survey
 
 X4 = np.arange(4.0)[:, None]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", LOCATION_SCALE)
 def test_one_line_inside_every_interval(family):
     y = np.c_[[-1, 0, 1, 2], [1, 2, 3, 4]].astype(float)
-    y = np.exp(y) if family in FAMILIES[4:] else y
+    y = np.exp(y) if family in LOCATION_SCALE[4:] else y
     with pytest.raises(ValueError, match=r"inside every interval.*fixed_scale.*Bayesian.*LM"):
         LikelihoodRegressor(family=family).fit(X4, y)
     fixed = LikelihoodRegressor(family=family, fixed_scale=1).fit(X4, y)

@@ -8,7 +8,7 @@ from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.iolib.summary2 import summary_col
 
 from ritstats import LikelihoodRegressor
-from ritstats.families import get_family
+from ritstats.families import LOCATION_SCALE, get_family
 from tests.likelihood import made
 from tests.likelihood.made import LAWS, fit, positive, survey
 
@@ -229,7 +229,8 @@ def test_invalid_likelihood_ratio_tests_are_refused(other, message):
 def test_families_are_ranked():
     df = positive(survey(800, family="extreme_value"))
     table = fit(df).compare_families()
-    assert (len(table), table.index[0], table["delta_aic"].iloc[0]) == (7, "weibull", 0)
+    assert (len(table), table["delta_aic"].iloc[0]) == (14, 0)
+    assert table.loc[list(LOCATION_SCALE), "aic"].idxmin() == "weibull"
     assert table.loc["loglogistic", "bic"] == pytest.approx(fit(df, family="loglogistic").bic_)
     tails = fit(DF).compare_families([get_family("student_t", df) for df in (3, 30)])
     assert list(tails.index) == ["student_t (df=30)", "student_t (df=3)"]
@@ -237,7 +238,7 @@ def test_families_are_ranked():
 
 def test_a_family_without_a_fit_keeps_its_row():
     table = fit(DF).compare_families()
-    assert table["aic"].isna().sum() == 3
+    assert table["aic"].isna().sum() == 10
     assert "needs a positive outcome" in table.loc["weibull", "note"]
 
 

@@ -163,8 +163,12 @@ def test_blocks_of_rows_give_the_same_effects_and_errors(open_level, monkeypatch
     calls = (model.marginal_effects, model.predict_frame)
     whole = [call(df, "probability", lower=df.w) for call in calls]
     parts = [slice(1), slice(1, 70), slice(70, None)]
-    for module in ("effects", "predictive", "estimate"):
-        monkeypatch.setattr(f"ritstats.likelihood.{module}.blocks", lambda *_, **__: parts)
+    for module in (
+        "likelihood.inference.marginal_effects",
+        "sampling.variance",
+        "likelihood.fitting.separation",
+    ):
+        monkeypatch.setattr(f"ritstats.{module}.blocks", lambda *_, **__: parts)
     for call, expected in zip(calls, whole, strict=True):
         assert_allclose(call(df, "probability", lower=df.w).iloc[:, :2], expected.iloc[:, :2], 1e-7)
     with pytest.raises(ValueError, match="no finite value in row 150"):
@@ -268,3 +272,22 @@ def test_dfbeta_is_the_effect_of_a_rows_weight(model):
     )
     change = (heavier.results_.params - model.results_.params) / 1e-4
     assert_allclose(model.residuals("dfbeta").loc[7], change, 1e-3)
+
+
+def test_marginal_effects_keep_the_weights_and_the_baseline_and_say_what_they_are():
+    df = positive(survey()).assign(w=lambda d: np.exp(d.x))
+    formula = "interval(lo, hi) ~ x + C(g, Treatment('b'))"
+    named = fit(df, formula, {"survey_weight": "w"}, family="lognormal")
+    unnamed = fit(df, formula, {"survey_weight": df.w.to_numpy()}, family="lognormal")
+    effects, some = named.marginal_effects(), df[df.z > 2]
+    assert list(effects.index) == ["x", "g: a - b", "g: c - b"]
+    assert effects.index.name == "effect on the median"
+    assert named.marginal_effects(what="mean").index.name == "effect on the mean"
+    slopes = named.params_.x * named.predict(some)
+    for model in (named, unnamed):
+        assert_allclose(model.marginal_effects(df), effects)
+        found = model.marginal_effects(some[["x", "g"]]).estimate.x
+        assert found == pytest.approx(np.average(slopes, weights=some.w))
+    assert named.marginal_effects(some, sample_weight=1).estimate.x == pytest.approx(slopes.mean())
+    with pytest.raises(ValueError, match="weights of these rows are not known"):
+        unnamed.marginal_effects(some.assign(x=0.0))

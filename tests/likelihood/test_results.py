@@ -108,3 +108,12 @@ def test_every_member_works_or_says_why_not(tmp_path):
             refused[name] = str(error)
     assert set(refused) == {"predict", "get_prediction", "bootstrap", "get_nlfun", "remove_data"}
     assert all(refused.values())
+
+
+def test_a_term_may_be_spelled_as_in_the_formula():
+    results = fit(survey(), "interval(lo, hi) ~ x + I(x**2) + np.log(z+1)").results_
+    assert results.wald_test("I(x**2) = 0").pvalue == pytest.approx(results.pvalues["I(x ** 2)"])
+    found = results.t_test(["np.log(z+1) = 0", "I( x ** 2 ) = 0"]).pvalue
+    assert_allclose(found, results.pvalues.iloc[[3, 2]])
+    with pytest.raises(ValueError, match="The parameters are 'Intercept', 'x'"):
+        results.wald_test("I(x**3) = 0")

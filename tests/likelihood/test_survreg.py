@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ritstats import LikelihoodRegressor
-from ritstats.families import FAMILIES
+from ritstats.families import LOCATION_SCALE
 
 STORED = json.loads((Path(__file__).parent / "reference" / "survreg.json").read_text())
 DATA = pd.DataFrame(STORED["data"])
@@ -39,7 +39,7 @@ def test_the_stored_rows_are_of_all_four_kinds():
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", LOCATION_SCALE)
 def test_fit_equals_survreg(family, model):
     formula, options, fit_options = MODELS[model]
     fit = LikelihoodRegressor(formula, family=family, **options).fit(DATA, **fit_options)
@@ -55,7 +55,7 @@ def test_other_degrees_of_freedom():
     assert_same_fit(fit, STORED["fits"]["student_t"]["df7"])
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", LOCATION_SCALE)
 def test_quantiles_and_their_errors_equal_survreg(family):
     fit, expected = LikelihoodRegressor(FORMULA, family=family).fit(DATA), STORED["fits"][family]
     frame = fit.predict_frame(DATA.head(), "quantile", q=0.9)

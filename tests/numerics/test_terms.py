@@ -9,8 +9,8 @@ from ritstats.data.sample import read_sample
 from ritstats.numerics.arrow import as_dense
 from ritstats.numerics.basis import RankError
 from ritstats.numerics.matrix import Indicators, Matrix
-from ritstats.numerics.sandwich import rests_on_one_unit, score_variance
 from ritstats.numerics.terms import Terms
+from ritstats.sampling.variance import rests_on_one_unit, score_variance
 
 NAMES = [f"c{j}" for j in range(14)]
 

@@ -59,3 +59,19 @@ def test_single_rows_weights_and_missing_targets():
     with pytest.raises(ValueError, match="the target in row 1"):
         rs.turnbull([1, np.nan, 3])
     assert rs.turnbull([1, np.nan, 3], missing="drop").cdf(2) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    ("second", "call"),
+    [
+        ([1, 0, 1], "from_status"),
+        ([True, False, True], "from_status"),
+        ([2, 1, 2], "from_status"),
+        ([6, np.nan, 9], r"Intervals\(lower, upper\)"),
+    ],
+)
+def test_half_of_a_target_is_not_taken_for_weights(second, call):
+    with pytest.raises(ValueError, match=call):
+        rs.turnbull([5, 7, 8], second)
+    assert_allclose(rs.turnbull([5, 7, 8], [3, 1, 4]).probability, [3 / 8, 1 / 8, 4 / 8])
+    assert_allclose(rs.turnbull([5, 7, 8], sample_weight=[2, 1, 2]).probability, [0.4, 0.2, 0.4])

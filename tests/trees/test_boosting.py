@@ -10,7 +10,7 @@ from scipy import stats
 
 import ritstats as rs
 from ritstats.data.sample import read_sample
-from ritstats.families import FAMILIES, get_family
+from ritstats.families import LOCATION_SCALE, get_family
 from ritstats.sampling.folds import Folds
 from ritstats.trees.boost_rounds import boost, tree_settings
 
@@ -74,7 +74,7 @@ def test_depth_follows_the_order_of_the_interaction():
     assert quick().fit(X, (X > 0).all(axis=1) + 0.05 * NOISE).max_depth_ > 2
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", LOCATION_SCALE)
 def test_quantiles_cover_under_each_family(name):
     family = get_family(name)
     draws = np.random.default_rng(1).random((2, 1000))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...arrays import Floats, Mask
+from ...arrays import Floats, Mask, Positions
 from .table import Table
 from .variables import Columns, RowNamer
 
@@ -58,6 +58,21 @@ class Design(ABC):
     def count_levels(self, variable: Any) -> int:
         """The most levels of a factor made of the variable, as by ``C(variable)``; 0 if none."""
         return 0
+
+    def baseline(self, variable: Any) -> Any:
+        """The level with which contrasts compare the variable's others; None for the first."""
+        return None
+
+    def by_level(
+        self, variable: Any, levels: Any, values: Any, n_rows: int, name_rows: RowNamer
+    ) -> list[tuple[Any, Any, Positions]] | None:
+        """The matrix at each of a variable's levels, for a ``part``; None if it does not factor.
+
+        Each entry holds a matrix with a row for each level, one with a row for each row, and for
+        each pair of their columns the column that is its product.
+        """
+        coding = self.encode({variable: levels}, len(levels), name_rows)
+        return [(coding, np.ones((n_rows, 1)), np.arange(len(self.columns))[:, None])]
 
     def offset(self, values: Any, n_rows: int, name_rows: RowNamer) -> Floats:
         """The sum of the ``offsets`` in complete rows."""

@@ -17,11 +17,11 @@ from formulaic.parser.types import Factor, Term
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts
 from scipy.sparse import csr_array
 
-from ...arrays import Floats
+from ...arrays import Floats, Positions
 from ..messages import list_values
 from .base import Design
 from .expressions import as_factor_values, as_numbers, evaluate, spans_intercept, stored_memory
-from .matrices import Part, assemble, code_rows, refuse_oversized, treatment_coding
+from .matrices import Part, assemble, code_rows, places_of, refuse_oversized, treatment_coding
 from .parsing import (
     explained,
     factors_of,
@@ -111,8 +111,52 @@ class FormulaDesign(Design):
 
     def count_levels(self, variable: Any) -> int:
         coded = [factor for factor in factors_of(self.side) if factor.expr in self.levels]
-        own = [f for f in coded if variable in variables_of([Term([f])], self.variables)]
+        own = [f for f in coded if variable in self._reads(f)]
         return max((len(self.levels[factor.expr]) for factor in own), default=0)
+
+    def baseline(self, variable: Any) -> Any:
+        for factor in factors_of(self.side):
+            if (factor.expr, True) in self.codings and self._reads(factor) == [variable]:
+                unused = np.diff(self.codings[factor.expr, True][1].indptr) == 0
+                return self.levels[factor.expr][unused.argmax()] if unused.sum() == 1 else None
+        return None
+
+    def by_level(
+        self, variable: Any, levels: Any, values: Columns, n_rows: int, name_rows: RowNamer
+    ) -> list[tuple[Any, Any, Positions]] | None:
+        own = [factor for factor in factors_of(self.side) if variable in self._reads(factor)]
+        if any(self._reads(factor) != [variable] for factor in own):
+            return None
+        others, found, start = [f for f in factors_of(self.side) if f not in own], [], 0
+        sides = []
+        for factors, given, count in (
+            (own, {variable: levels}, len(levels)),
+            (others, values, n_rows),
+        ):
+            evaluated = self._evaluate(factors, self._as_series(given), name_rows)
+            sides.append((evaluated, self._parts(evaluated, count, name_rows), count))
+        for product in (each for products in self.products.values() for each in products):
+            is_partner = [code not in sides[0][0] for code, _ in product.factors]
+            parts = [
+                sides[k][1](*factor) for k, factor in zip(is_partner, product.factors, strict=True)
+            ]
+            places = places_of(parts, start).transpose(np.argsort(is_partner, kind="stable"))
+            matrices = []
+            for side, constant in enumerate((1.0, float(product.scale))):
+                count, chosen = (
+                    sides[side][2],
+                    [p for p, k in zip(parts, is_partner, strict=True) if k == side],
+                )
+                chosen.append(np.full((count, 1), constant))
+                matrices.append(assemble([chosen], count, places_of(chosen).size, self.sparse))
+            found.append(
+                (matrices[0], matrices[1], places.reshape(matrices[0].shape[1], -1, order="F"))
+            )
+            start += places.size
+        return found
+
+    def _reads(self, factor: Factor) -> list[str]:
+        return variables_of([Term([factor])], self.variables)
 
     def part(self, variable: Any) -> Design:
         part, places = copy(self), self.columns_by_term()
@@ -181,6 +225,17 @@ class FormulaDesign(Design):
         return {f.expr: evaluate(f, data, self.memory, name_rows, counts) for f in factors}
 
     def _build(self, found: dict[str, Any], n_rows: int, name_rows: RowNamer) -> Floats:
+        part_of = self._parts(found, n_rows, name_rows)
+
+        def parts_of(product: _Product) -> list[Part]:
+            scale = [] if product.scale == 1 else [np.full((n_rows, 1), float(product.scale))]
+            return [part_of(*factor) for factor in product.factors] + scale
+
+        terms = (parts_of(each) for products in self.products.values() for each in products)
+        return assemble(terms, n_rows, len(self.columns), self.sparse)
+
+    def _parts(self, found: dict[str, Any], n_rows: int, name_rows: RowNamer) -> Any:
+        """A function from a factor, and whether it loses its first column, to its columns."""
         factors = {code: each for code in found if (each := as_factor_values(found[code]))}
         codes = {code: self._codes(code, each, name_rows) for code, each in factors.items()}
         numbers = {c: as_numbers(v, c, n_rows) for c, v in found.items() if c not in factors}
@@ -201,16 +256,11 @@ class FormulaDesign(Design):
                 return numbers[code][1][:, int(reduced) :]
             return code_rows(self.codings[code, reduced][1], codes[code])
 
-        def parts_of(product: _Product) -> list[Part]:
-            scale = [] if product.scale == 1 else [np.full((n_rows, 1), float(product.scale))]
-            return [part_of(*factor) for factor in product.factors] + scale
-
         if not self.products:
             self._lay_out(
                 {code for code in found if spans_intercept(found[code])}, names_of, n_rows
             )
-        terms = (parts_of(each) for products in self.products.values() for each in products)
-        return assemble(terms, n_rows, len(self.columns), self.sparse)
+        return part_of
 
     def _codes(self, code: str, factor: AsFactor, name_rows: RowNamer) -> Any:
         values = pd.Categorical(factor.data)

@@ -49,8 +49,7 @@ def assemble(terms: Iterable[Sequence[Part]], n_rows: int, n_columns: int, spars
     pieces: list[Any] = []
     start = 0
     for parts in terms:
-        widths = [part.width if isinstance(part, OneHot) else part.shape[1] for part in parts]
-        places = start + np.arange(prod(widths)).reshape(widths, order="F")
+        places = places_of(parts, start)
         pieces += _multiply(parts, places) if places.size else []
         start += places.size
     long = [each for each in pieces if sparse and len(each[0]) >= LONG_FACTOR]
@@ -66,6 +65,12 @@ def assemble(terms: Iterable[Sequence[Part]], n_rows: int, n_columns: int, spars
             dense[rows, place[columns][codes[rows]]] = _product(numbers)[rows] if numbers else 1.0
     blocks = [Indicators(c, codes, np.array(_product(x)) if x else None) for c, codes, x in long]
     return Matrix(dense, np.flatnonzero(is_dense), tuple(blocks)) if blocks else dense
+
+
+def places_of(parts: Sequence[Part], start: int = 0) -> Positions:
+    """The columns of a product, with an axis for each of its parts."""
+    widths = [part.width if isinstance(part, OneHot) else part.shape[1] for part in parts]
+    return start + np.arange(prod(widths)).reshape(widths, order="F")
 
 
 def _multiply(parts: Sequence[Part], places: Any) -> Iterator[tuple[Positions, Any, list[Floats]]]:

@@ -13,6 +13,7 @@ from ..frames import as_factor, as_floats, select_columns
 from ..intervals import Intervals
 from ..order import check_order
 from ..target import as_intervals
+from ..truncation import WINDOW_ENDS
 from .base import Design
 from .columns import ColumnDesign
 from .table import Table
@@ -91,6 +92,9 @@ class Reader:
         for name, design in self.designs.items():
             self.lacking |= design.find_missing(self.values[name], table.name_rows)
         given, read = {**numbers, **labels}, {**self.numbers, **self.labels}
+        read |= {
+            name: np.sign(self.numbers[name]) for name in WINDOW_ENDS if name in read
+        }  # may be inf
         by_own_name = {given[n] if isinstance(given[n], str) else n: read[n] for n in read}
         self.lacking |= recipe.design.find_missing(by_own_name, table.name_rows)
 

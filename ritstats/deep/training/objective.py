@@ -13,7 +13,6 @@ from ...arrays import Floats
 from ...data.intervals import Intervals
 from ...data.sample import Sample
 from ...families import Bounds, Family, autodiff
-from ...families.standard import ExtremeValue
 
 INTERVAL_MODELS = ("crm", "rann", "sinn")
 _ONE_POINT_RULES = ("left", "right", "mid")
@@ -81,7 +80,7 @@ def _surprise(family: Family, ends: Bounds, location: jax.Array, log_scale: jax.
     An extreme value's grows exponentially, so one outlier would overflow float32 before the scale
     could grow to meet it. Far out, it goes on as a logarithm instead.
     """
-    if not isinstance(family.standard, ExtremeValue):
+    if not family.standard.steep_tail:
         return -autodiff.log_prob(family, ends, location, log_scale)
     lower = jnp.maximum(ends.lower, -_FARTHEST)
     excess = (lower - location) * jnp.exp(-log_scale) - _STEEPEST

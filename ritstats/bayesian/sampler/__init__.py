@@ -1,0 +1,1 @@
+"""From the numpyro model to posterior draws."""

@@ -1,0 +1,193 @@
+"""The normal approximation to the posterior, which whitens the sampler's coordinates."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from numpyro.distributions import biject_to
+from scipy.special import expit, logit
+
+from ...arrays import Floats, Positions
+from ...families import get_family
+from ..model import Model, Parameters
+from ..priors import support_of, weighted_median
+from .density import Density, evaluate, unpadded, with_expansion
+from .group_coordinates import Expansion
+from .mode import Mode, Potential, find_mode
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """A density with its groups' coordinates settled, and the mode of its global coordinates.
+
+    ``free`` lists the global coordinates that are not padding; the mode has those alone.
+    """
+
+    density: Density
+    free: Positions
+    mode: Mode
+
+    def point(self, centre: Floats) -> Floats:
+        """Full points, with no noise in the groups."""
+        point = np.zeros((*centre.shape[:-1], self.density.size))
+        point[..., self.free] = centre
+        return point
+
+    def potential(self, tilt: float = 0.0) -> Potential:
+        """Minus the log of the posterior times scale^tilt."""
+        lean = np.zeros(self.density.size)
+        lean[self.density.slices.get("scale", slice(0))] = tilt
+
+        def potential(centre: Floats) -> tuple[float, Floats]:
+            point = self.point(centre)
+            value, gradient, _ = evaluate(self.density, point)
+            return float(value) - float(lean @ point), (np.asarray(gradient) - lean)[self.free]
+
+        return potential
+
+    def parameters(self, model: Model) -> Parameters:
+        found = evaluate(self.density, self.point(self.mode.centre))[2]
+        return unpadded(jax.device_get(found), model)
+
+
+def approximate(model: Model, density: Density, active: Positions) -> Approximation:
+    """The best of the modes that the starting values lead to."""
+    free = active[active < density.n_global]
+    found = [_climb(model, density, free, start) for start in _starts(model)]
+    best = min(found, key=lambda each: each.mode.value)
+    if not np.isfinite(best.mode.value):
+        raise ValueError(
+            "The posterior is zero at every starting value that was tried: the data lie too far "
+            "from what the priors or fixed_scale allow. Check their units, or widen them."
+        )
+    return best
+
+
+def row_slopes(model: Model, parameters: Parameters) -> tuple[Floats, Floats, Floats, Floats]:
+    """Each row's location, share of belief that it is right, and unweighted derivatives if so.
+
+    They are the first in each of the family's parameters, and the second in the location.
+    """
+    family, (loc, log_scale) = model.family, model.covariates.predictors(parameters)
+    shapes = map(lambda shape, value: shape.coordinate(value), family.shapes, parameters.shapes)
+    at = [model.observed.location(loc), log_scale, *shapes]
+    with np.errstate(all="ignore"):
+        value, *slopes = model.observed.log_likelihood(
+            lambda bounds: np.array(family.derivatives(bounds, at, order=2))
+        )
+    share = np.ones(len(loc))
+    if parameters.wrong_rate is not None:
+        odds = np.nan_to_num(value, nan=-np.inf) - model.reference - logit(parameters.wrong_rate)
+        share = expit(odds)
+    found = np.where(share > 0, slopes[: len(at) + 1], 0.0)
+    return loc, share, found[:-1], found[-1]
+
+
+def _climb(model: Model, density: Density, free: Positions, start: Parameters) -> Approximation:
+    centre = _unconstrained(model, density, start)[free]
+    mode = Mode(centre, np.eye(len(free)) / np.sqrt(1 + model.weight.sum()), np.inf)
+    # The joint mode understates the scale, down to 0 with more columns than rows. Integrating the
+    # coefficients out would multiply the density by about the scale, once for each.
+    two_sided = float(model.weight @ np.logical_and(*model.observed.finite_ends()))
+    by_log = (
+        "scale" in density.slices
+        and support_of(density.model.structure.priors["scale"])[1] == np.inf
+    )
+    tilt = min(len(start.location), two_sided) * bool(by_log)
+    for _ in range(10 if model.n_levels else 1):
+        if model.n_levels:
+            density = with_expansion(density, _expand(model, start))
+        before, potential = mode, Approximation(density, free, mode).potential(tilt)
+        mode = find_mode(potential, mode.centre, mode.root)
+        found = Approximation(density, free, mode)
+        if not np.isfinite(mode.value) or abs(before.value - mode.value) < 0.5:
+            break
+        start = found.parameters(model)
+    return found
+
+
+def _expand(model: Model, parameters: Parameters) -> Expansion:
+    loc, share, (d_loc, d_scale, *_), d_loc2 = row_slopes(model, parameters)
+    # In a heavy tail the true curvature vanishes or turns negative. The second term is the weight
+    # of reweighted least squares, which does not.
+    curvature = np.maximum(-d_loc2, d_loc**2 / np.maximum(d_scale + 1, 1))
+    weight = model.weight * share
+    return Expansion.around(
+        model.covariates, model.n_levels, loc, weight * d_loc, weight * curvature
+    )
+
+
+def _starts(model: Model) -> Iterator[Parameters]:
+    """Least squares, or a resistant fit, or both where outliers can make a second mode.
+
+    The mixture can also fit a tight knot of wrong intervals and call all the others wrong. Only
+    the resistant start is sure to lead to the mode in which most are right.
+    """
+    if model.reference is None:
+        yield _rough_fit(model, resistant=False)
+    if model.reference is not None or not model.family.standard.is_log_concave:
+        yield _rough_fit(model, resistant=True)
+
+
+def _rough_fit(model: Model, resistant: bool) -> Parameters:
+    """A few EM steps under a normal distribution, without groups or a formula for the scale."""
+    design, (bounds, _, shift), weight = model.covariates.location, model.observed, model.weight
+    bounds, (mean, scale) = bounds if shift is None else bounds.moved(shift), model.context.size
+    family, loc = get_family("normal"), np.full(len(weight), mean - model.context.origin)
+    for _ in range(30 if resistant else 4):
+        _, d_loc, _, d_loc2, *_ = family.terms(bounds, loc, np.log(scale))
+        residual = np.nan_to_num(scale**2 * d_loc)
+        inside = scale**2 * np.clip(np.nan_to_num(1 + scale**2 * d_loc2), 0, 1)
+        trusted = weight / (1 + resistant * (residual / scale) ** 2 / 4)
+        weighted, filled = design * trusted, loc + residual
+        location = np.linalg.lstsq(weighted @ design.T, weighted @ filled, rcond=1e-13)[0]
+        loc = location @ design
+        squares = (filled - loc) ** 2 + inside
+        if resistant:
+            variance = 2 * weighted_median(squares, weight)
+        else:
+            variance = np.average(squares, weights=weight)
+        before, scale = scale, max(np.sqrt(variance), 1e-7 * scale)
+        if abs(scale / before - 1) < 0.05 or scale < 1e-15 * model.context.size[1]:
+            break
+    if model.family.standard.steep_tail and not resistant:
+        scale = max(scale, np.max(bounds.lower - loc) / 4)
+
+    columns = model.covariates.log_scale
+    log_scale = np.log([model.context.settings.fixed_scale or scale])
+    if columns is not None:
+        log_scale = log_scale * np.linalg.lstsq(columns.T, np.ones(len(weight)))[0]
+    rate, shapes = None if model.reference is None else 0.1, model.family.shapes
+    start = Parameters(location, log_scale, None, None, rate, tuple(each.start for each in shapes))
+    if not model.n_levels:
+        return start
+    size = len(model.covariates.effects)
+    factor = np.eye(size) * scale / 2 / np.sqrt(np.mean(model.covariates.effects**2, axis=1) + 1e-8)
+    return start._replace(effects=np.zeros((size, model.n_levels)), factor=factor)
+
+
+def _unconstrained(model: Model, density: Density, start: Parameters) -> Floats:
+    """The point of some parameters. A site whose prior rules its value out starts at 0."""
+    structure = model.structure
+    values: dict[str, Any] = {
+        **structure.location.sites_at(start.location, structure.priors),
+        **structure.log_scale.sites_at(start.log_scale, structure.priors),
+    }
+    values |= zip(structure.shape_sites, start.shapes, strict=True)
+    if "group_spread" in structure.priors:
+        values["group_spread"] = np.diag(start.factor) / structure.group_unit
+    if start.wrong_rate is not None:
+        values["wrong_rate"] = start.wrong_rate
+    point = np.zeros(density.size)
+    for site, value in values.items():
+        least, most = (np.asarray(end, float) for end in support_of(structure.priors[site]))
+        if np.isinf(most).all():  # the usual supports, in NumPy so that nothing is compiled
+            with np.errstate(all="ignore"):
+                free = value if np.isinf(least).all() else np.log(value - least)
+        else:
+            free = np.asarray(biject_to(structure.priors[site].support).inv(value))
+        free = np.nan_to_num(np.ravel(free), posinf=0, neginf=0)
+        point[density.slices[site]][: len(free)] = free
+    return point

@@ -1,0 +1,58 @@
+"""Truncation: the window in which a row's outcome had to lie for the row to be in the data."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..arrays import Floats
+
+if TYPE_CHECKING:
+    from .sample import Rows
+
+WINDOW_ENDS = ("the lower end of truncation", "the upper end of truncation")
+Window = tuple[Floats, Floats]
+
+
+def truncation_columns(truncation: Any) -> dict[str, Any]:
+    """The two ends, as further ``numbers`` for ``read_sample`` or ``read_rows``."""
+    if truncation is None:
+        return {}
+    if not isinstance(truncation, tuple | list) or len(truncation) != 2:
+        raise ValueError(
+            "truncation must be a pair (lower, upper), each a column name, an array, a number or "
+            'None. For delayed entry, pass truncation=("entry", None).'
+        )
+    return dict(zip(WINDOW_ENDS, truncation, strict=True))
+
+
+def window_of(rows: "Rows") -> Window | None:
+    """Each row's window, with infinite ends where it is open; None if no row is truncated."""
+    if not rows.numbers.keys() & WINDOW_ENDS:
+        return None
+    lower, upper = (
+        rows.numbers.get(name, np.full(len(rows), end))
+        for name, end in zip(WINDOW_ENDS, (-np.inf, np.inf), strict=True)
+    )
+    if (empty := lower >= upper).any():
+        raise ValueError(
+            f"The truncation window is empty in {rows.name_rows(empty)}, as in "
+            f"({lower[empty][0]:g}, {upper[empty][0]:g}). Give it as (lower, upper)."
+        )
+    return lower, upper
+
+
+def inside_window(lower: Floats, upper: Floats, rows: "Rows") -> tuple[Floats, Floats]:
+    """The part of each interval that lies in its window. A row that has none is an error."""
+    if (window := window_of(rows)) is None:
+        return lower, upper
+    start, stop = np.maximum(lower, window[0]), np.minimum(upper, window[1])
+    if (outside := (start > stop) | ((start == stop) & (lower < upper))).any():
+        first = outside.argmax()
+        raise ValueError(
+            f"The target lies outside its truncation window in {rows.name_rows(outside)}: "
+            f"({lower[first]:g}, {upper[first]:g}) could not have been seen in "
+            f"({window[0][first]:g}, {window[1][first]:g}). Measure both from the same origin, "
+            "or remove those rows. A detection limit censors rather than truncates: give it as "
+            "an open end of the target."
+        )
+    return start, stop

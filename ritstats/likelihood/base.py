@@ -1,0 +1,211 @@
+"""What the maximum likelihood and Bayesian regressors share: their input, parameters and errors."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats
+from ..base import LinearModel, describe_kinds, read_level
+from ..data.design import Table
+from ..data.order import check_order
+from ..data.sample import Rows, Sample, read_weight
+from ..data.truncation import truncation_columns, window_of
+from ..families import Family, get_family
+from ..prediction.base import ProbabilisticModel, as_modelled
+from ..prediction.distribution import Uncertain
+from .fitting.estimate import Estimate, Settings
+from .inference.family_choice import best_fit
+
+
+class ParametricModel(ProbabilisticModel, LinearModel):
+    """Base of ``LikelihoodRegressor`` and ``BayesianRegressor``.
+
+    After a fit with an offset, every prediction takes ``offset=``. One that was fitted by column
+    name is read from that column by default, and so are the ends of a truncation window.
+    """
+
+    family: str
+    df: float | str | None
+    scale_formula: str | None
+    fixed_scale: float | None
+    _keeps_rows = _takes_offset = _takes_sparse = True
+
+    @contextmanager
+    def _fitting_with(
+        self,
+        X: Any,
+        y: Any,
+        offset: Any,
+        truncation: Any,
+        formulas: Mapping[str, str | None] | None = None,
+        **options: Any,
+    ) -> Iterator[Sample]:
+        """``_fitting``, which also reads and remembers the offset and the truncation."""
+        self._forget_fit()
+        ends = truncation_columns(truncation)
+        formulas = {"scale": self.scale_formula, **(formulas or {})}
+        numbers = {"offset": offset, **ends}
+        with self._fitting(X, y, formulas=formulas, numbers=numbers, **options) as sample:
+            self._offset_column_ = offset if isinstance(offset, str) else None
+            weight = options[
+                "sample_weight" if options["survey_weight"] is None else "survey_weight"
+            ]
+            self._weight_column_ = (
+                weight if isinstance(weight, str) else getattr(weight, "name", None)
+            )
+            self._has_unnamed_offset_ = offset is not None and not isinstance(offset, str)
+            # None stands for a window given as arrays, which new rows cannot share.
+            is_reusable = all(end is None or np.isscalar(end) for end in ends.values())
+            self._truncation_ = (truncation or (None, None)) if is_reusable else None
+            yield sample
+            self.family_ = self._family_.name
+            # Only now is it known whether the family reads a lower end of 0 as open.
+            self.data_facts_["Rows"] = describe_kinds(as_modelled(self._family_, sample.target))
+            self.data_facts_ |= _describe_truncation(sample)
+
+    def _read_settings(self, sample: Sample, **options: Any) -> tuple[Settings, Estimate | None]:
+        """The checked settings and, if they took one to choose the family, the fit under them."""
+        is_auto = isinstance(self.family, str) and self.family == "auto"
+        name = self.family if not is_auto else "normal" if self.df is None else "student_t"
+        family = get_family(name, self.df, any_shape=True)
+        settings = Settings.read(family, self.fixed_scale, self.scale_formula, **options)
+        best = best_fit(sample, settings) if is_auto else None
+        return settings if best is None else best.settings, best
+
+    @abstractmethod
+    def _distribution(self, rows: Rows) -> Uncertain: ...
+
+    @abstractmethod
+    def _all_params(self) -> pd.Series:
+        """The coefficients, then those of the log scale, then the shapes."""
+
+    @abstractmethod
+    def _full_covariance(self) -> Floats:
+        """The covariance of ``_all_params``."""
+
+    def cov_params(self, full: bool = False) -> pd.DataFrame:
+        """The covariance matrix of ``params_``.
+
+        With ``full=True`` it also covers the log scale and the shapes, under the names and in the
+        order of ``results_``. A positive shape enters by its log.
+        """
+        if not full:
+            return super().cov_params()
+        names = self._all_params().index
+        return pd.DataFrame(self._full_covariance(), names, names)
+
+    @property
+    def scale_params_(self) -> pd.Series:
+        """The coefficients of the log scale; empty if the scale is fixed."""
+        params = self._all_params().iloc[len(self._recipe.design.terms) :]
+        return params[~params.index.isin([shape.label for shape in self._family_.shapes])]
+
+    def predict_frame(
+        self,
+        X: Any,
+        what: str = "median",
+        level: float = 0.95,
+        *,
+        q: float | None = None,
+        lower: Any = None,
+        upper: Any = None,
+        y: Any = None,
+        offset: Any = None,
+        truncation: Any = None,
+    ) -> pd.DataFrame:
+        """A prediction with its standard error and a confidence or credible interval.
+
+        They count the uncertainty of the coefficients, the scale and any shapes. For the range of
+        y itself, use ``predict_quantile``.
+
+        Parameters
+        ----------
+        X : frame or array of shape (n, p)
+        what : {"median", "quantile", "probability", "impute", "mean", "location", "scale"}
+            The last two are the model's own parameters, for log y under a log family.
+        level : float
+        q, lower, upper, y, offset, truncation
+            As for the method of the same name.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, which is what that method returns, ``std_error``, ``lower`` and ``upper``.
+            Confidence intervals come from the delta method, on the logit of a probability and on
+            the log of a scale or of a quantity under a log family.
+        """
+        if truncation is not None and what != "impute":
+            raise ValueError(f"truncation= has no meaning with what={what!r}.")
+        rows = self._rows(X, offset, truncation, as_observed=what == "impute")
+        quantity = self._quantity(X, rows, what, q=q, lower=lower, upper=upper, y=y)
+        table = self._distribution(rows).with_errors(quantity, read_level(level))
+        if what == "median":
+            table[0] = self._predict(rows)
+        columns = ["estimate", "std_error", "lower", "upper"]
+        return pd.DataFrame(rows.spread(table.T), rows.index, columns)
+
+    def _rows(self, X: Any, offset: Any, truncation: Any = None, as_observed: bool = False) -> Rows:
+        self._check_fitted()
+        if offset is None and self._has_unnamed_offset_:
+            raise ValueError(
+                "The fit had an offset, so predictions need one. Pass offset= (0 for none), or fit "
+                "with the name of a column, which is then read from new data too. Scorers and "
+                "searches need the name."
+            )
+        if as_observed and (truncation := truncation or self._truncation_) is None:
+            raise ValueError(
+                "The fit was truncated, so this needs each row's window. Pass truncation=, or "
+                "(None, None) for rows that are not truncated. Scorers and plots need a fit whose "
+                "truncation names columns."
+            )
+        numbers = {"offset": self._offset_column_ if offset is None else offset}
+        return self._read_rows(Table.read(X), numbers=numbers | truncation_columns(truncation))
+
+    def _weights_of(self, table: Table, rows: Rows, sample: Sample, given: Any) -> Floats | None:
+        """The weights with which to average over rows: those given, or else like the fit's."""
+        if given is None and (sample.weight is None or len(rows) == 1):
+            return None
+        if given is None and table.frame is not None and self._weight_column_ in table.frame:
+            given = self._weight_column_
+        if given is not None:
+            check_order({"X": table, "sample_weight": given})
+            weight = read_weight(table, given)
+            return np.nan_to_num(weight if rows.positions is None else weight[rows.positions])
+        if (fitted := _fitted_weights(rows, sample)) is None:
+            raise ValueError(
+                "The fit was weighted, but the weights of these rows are not known. Pass them as "
+                "sample_weight=, or pass sample_weight=1 to give each row the same."
+            )
+        return fitted
+
+
+def _fitted_weights(rows: Rows, sample: Sample) -> Floats | None:
+    """The rows' weights in the fit, if their labels and covariates show that they were in it."""
+    places = np.arange(rows.n_given) if rows.positions is None else rows.positions
+    if rows.index is not None and sample.index is not None and sample.index.is_unique:
+        places = sample.index.get_indexer(rows.index[places])
+    elif rows.n_given != sample.n_given:
+        return None
+    mix = np.random.default_rng(0).normal(size=sample.X.shape[1])
+    weight, mixed = sample.spread(np.column_stack([sample.row_weights, sample.X @ mix]))[places].T
+    is_same = np.isclose(mixed, rows.X @ mix, rtol=1e-12) | np.isnan(weight)
+    return np.nan_to_num(weight) if (is_same & (places >= 0)).all() and np.nansum(weight) else None
+
+
+def _describe_truncation(sample: Sample) -> dict[str, str]:
+    if (window := window_of(sample)) is None:
+        return {}
+    counts = zip(("left", "right"), map(np.count_nonzero, np.isfinite(window)), strict=True)
+    return {
+        "Truncated": ", ".join(f"{n:,} rows on the {side}" for side, n in counts if n) or "none"
+    }
+
+
+def shape_series(family: Family, known: Mapping[str, float]) -> pd.Series:
+    """A fit's shapes by name."""
+    own = dict(zip((shape.name for shape in family.shapes), family.shape_values, strict=True))
+    return pd.Series({**known, **own}, dtype=float)

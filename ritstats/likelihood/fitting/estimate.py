@@ -1,0 +1,194 @@
+"""A maximum of the likelihood, and what it says in the user's units."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ...arrays import Floats, Mask
+from ...data.sample import Rows, Sample
+from ...families import Family
+from ...numerics.arrow import Arrow, as_dense
+from ...numerics.matrix import keep_columns
+from ...numerics.terms import Terms
+from ..model.model import Model, Specification, scale_names
+from ..model.objective import Objective
+from ..model.observations import known_location
+from .separation import Limit
+
+
+@dataclass(frozen=True)
+class Settings(Specification):
+    """The model, and the checked arguments that decide its estimate."""
+
+    alpha: float = 0.0
+    on_separation: str = "raise"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A maximum, in the well-scaled coordinates theta of its objective.
+
+    Attributes
+    ----------
+    sample : Sample
+        The rows and columns that were fitted: all of them, unless there is a ``limit``.
+    origin : float
+        What was taken off the target, and belongs to the intercept.
+    information : Arrow
+        Minus the Hessian of the penalised log-likelihood in theta.
+    infinite_shapes : dict
+        If the family has become a simpler one: its own shapes there, some of them infinite.
+    limit : Limit or None
+        Set if some coefficients are infinite.
+    """
+
+    settings: Settings
+    sample: Sample
+    objective: Objective
+    origin: float
+    theta: Floats
+    information: Arrow
+    llf: float
+    n_steps: int
+    infinite_shapes: dict[str, float]
+    limit: Limit | None = None
+
+    @property
+    def model(self) -> Model:
+        return self.objective.model
+
+    @cached_property
+    def family(self) -> Family:
+        """The fitted family, with its shapes."""
+        return self.model.family_at(self.theta)
+
+    @property
+    def whole_sample(self) -> Sample:
+        return self.sample if self.limit is None else self.limit.sample
+
+    @property
+    def whole_basis(self) -> Terms:
+        return self.model.location if self.limit is None else self.limit.basis
+
+    @property
+    def free_shapes(self) -> list[tuple[Any, int]]:
+        """Each estimated shape, and its place in theta."""
+        each = zip(self.family.shapes, self.model.predictors[2:], strict=True)
+        return [(shape, predictor.place.start) for shape, predictor in each if predictor.size]
+
+    @property
+    def has_extreme_shape(self) -> bool:
+        """Whether a shape ran away, and is held where the likelihood had stopped changing."""
+        return len(self.free_shapes) < len(self.family.shapes)
+
+    @property
+    def names(self) -> list[str]:
+        """The regression terms, then those of the log scale, then the shapes."""
+        scale = scale_names(self.sample, self.model.has_free_scale)
+        return self.whole_sample.design.terms + scale + [s.label for s, _ in self.free_shapes]
+
+    @cached_property
+    def transform(self) -> Any:
+        """The derivative of ``params`` in theta; zero in the rows of infinite coefficients.
+
+        It is a sparse array if there are long factors.
+        """
+        model = self.model
+        location = model.location.transform * model.family.sign
+        location = location if self.limit is None else self.limit.expand(location)
+        scale = np.eye(int(model.has_free_scale)) if model.scale is None else model.scale.transform
+        shapes = np.diag([shape.reported(self.theta[at])[1] for shape, at in self.free_shapes])
+        n_terms, start = location.shape[0], model.predictors[0].place.start
+        if sparse.issparse(location) or sparse.issparse(scale):
+            parts = [sparse.coo_array(each) for each in (scale, shapes, location)]
+            return sparse.block_diag(parts, "csr")[np.roll(np.arange(start + n_terms), n_terms)]
+        transform, k = np.zeros((n_terms + start, model.size)), len(scale)
+        transform[:n_terms, start:], transform[n_terms : n_terms + k, :k] = location, scale
+        transform[n_terms + k :, k:start] = shapes
+        return transform
+
+    @cached_property
+    def to_theta(self) -> Floats:
+        """The inverse of ``transform``, as far as the finite parameters reach."""
+        size = np.sqrt(self.information.diagonal())  # so that units cannot decide what is rounding
+        transform = as_dense(self.transform) / size
+        lengths = np.maximum(np.linalg.norm(transform, axis=1), 1e-300)
+        is_square = self.limit is None and not self.settings.alpha
+        invert: Any = np.linalg.inv if is_square else np.linalg.pinv
+        return (
+            invert(transform / lengths[:, None])
+            / size[:, None]
+            / np.where(lengths > 1e-300, lengths, 1)
+        )
+
+    @property
+    def finite(self) -> Mask:
+        """Which of ``params`` have a finite estimate."""
+        finite = np.ones(self.transform.shape[0], dtype=bool)
+        if self.limit is not None:
+            finite[: len(self.limit.values)] = self.limit.values == 0
+        return finite
+
+    @cached_property
+    def params(self) -> Floats:
+        """All parameters in the user's units, in the order of ``names``."""
+        params, sign = self.transform @ self.theta, self.family.sign
+        params[0] += sign * self.origin
+        if self.limit is not None:
+            params[: len(self.limit.values)] += sign * self.limit.values
+        shapes = [shape.reported(self.theta[at])[0] for shape, at in self.free_shapes]
+        params[len(params) - len(shapes) :] = shapes
+        return params
+
+    @property
+    def n_params(self) -> float:
+        """The number of parameters, infinite ones included; under a penalty, the effective one."""
+        count = self.transform.shape[0] - len(self.free_shapes) + len(self.settings.family.shapes)
+        if not self.objective.ridge:
+            return count
+        start, mean_weight = self.model.predictors[0].place.start, self.sample.row_weights.mean()
+        variances = self.information.take(slice(start, None)).inverse().diagonal()
+        return float(
+            count - mean_weight * self.objective.penalty(self.theta)[1][start:] @ variances
+        )
+
+    @property
+    def n_observations(self) -> float:
+        return self.whole_sample.n_observations
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.n_params - self.llf)
+
+    @property
+    def bic(self) -> float:
+        return float(np.log(self.n_observations) * self.n_params - 2 * self.llf)
+
+    @property
+    def typical_scale(self) -> float:
+        """The scale; with a formula for it, the geometric mean over the rows."""
+        return self.settings.fixed_scale or float(np.exp(self.model.typical_log_scale(self.theta)))
+
+    def model_of(self, rows: Rows) -> Model:
+        """The fitted coordinates for other rows of the whole design."""
+        if self.limit is None:
+            return self.model.on(rows.X, rows.matrices)
+        return self.model.on(keep_columns(rows.X, self.limit.columns), rows.matrices)
+
+    def finite_location_scale(self, rows: Rows) -> tuple[Floats, Floats]:
+        """``location_scale``, without what infinite coefficients add."""
+        loc, log_scale = self.model_of(rows).parameters(self.theta)[:2]
+        loc += self.origin + known_location(rows, self.family)
+        return loc, np.exp(log_scale) if log_scale.ndim else np.full(len(rows), self.typical_scale)
+
+    def location_scale(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Each row's location and scale."""
+        loc, scale = self.finite_location_scale(rows)
+        return loc if self.limit is None else loc + self.limit.location(rows.X), scale
+
+    def score_parts(self, theta: Floats) -> list[tuple[Terms | None, Floats]]:
+        """The fitted rows' unweighted scores, as ``row_scores`` takes them."""
+        return self.model.parts(self.objective.derivatives(theta, order=1)[1:])

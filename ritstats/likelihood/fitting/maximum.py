@@ -1,0 +1,120 @@
+"""From a checked sample to the maximum of its likelihood, or to the reason why there is none."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+
+import numpy as np
+
+from ...arrays import Floats
+from ...data.sample import Sample
+from ...numerics.separation import Separation, explain_separation, find_separation
+from ...numerics.terms import Terms
+from ...threads import parallel_map
+from ..model.model import Model
+from ..model.objective import BLOCK_ROWS, Objective, Point
+from ..model.observations import known_location, read_observations
+from . import newton, shape_limits
+from .estimate import Estimate, Settings
+from .existence import NoMaximumError, explain_failure, fits_inside, shares_one_threshold
+from .separation import take_limit
+from .starts import starting_points
+
+
+def maximum_likelihood(
+    sample: Sample, settings: Settings, previous: Estimate | None = None
+) -> Estimate:
+    """Fit, or raise a ValueError that says why there is no estimate.
+
+    ``previous`` is a penalised fit of the same sample to start from.
+    """
+    with parallel_map(sample.X.size) if len(sample) > BLOCK_ROWS else nullcontext():
+        return _estimate(sample, settings, previous)
+
+
+def _estimate(sample: Sample, settings: Settings, previous: Estimate | None) -> Estimate:
+    if previous is None or not settings.alpha or settings.family.shapes:
+        (objective, origin), start = _set_up(sample, settings), None
+    else:
+        objective = replace(previous.objective, ridge=settings.alpha * len(sample))
+        origin, start = previous.origin, previous.theta
+    model, bounds = objective.model, objective.observed.informative()
+    if model.has_free_scale and shares_one_threshold(_free(objective), bounds):
+        raise NoMaximumError.of_scale("scale unidentified")
+
+    # A search that converges proves that there is a maximum, so causes are sought only otherwise.
+    first, *others = starting_points(objective) if start is None else [objective.evaluate(start)]
+    search = newton.maximise(objective, first, max_steps=25 if model.family.shapes else 10)
+    if search.status != "converged":
+        within = np.eye(model.location.shape[1], int(model.location.intercept))
+        ends = objective.observed.finite_ends()
+        if found := find_separation(model.location, *ends, within if settings.alpha else None):
+            return _separated(sample, settings, objective, found)
+        if model.has_free_scale and fits_inside(_free(objective), bounds):
+            raise NoMaximumError.of_scale("scale vanishes")
+        search = newton.resume(objective, search, max_steps=50 if model.family.shapes else 300)
+    if search.status == "converged":
+        search = _best_rival(objective, search, others)
+    objective, search, infinite_shapes = shape_limits.settle(objective, search)
+    if search.status != "converged":
+        raise explain_failure(sample, objective, search.point)
+
+    (theta, value, _, hessian), mean_weight = search.point, sample.n_observations / len(sample)
+    llf = (value + (objective.penalty(theta)[0] if objective.ridge else 0.0)) * mean_weight
+    fit = theta, hessian * -mean_weight, llf, search.n_steps, infinite_shapes
+    return Estimate(settings, sample, objective, origin, *fit)
+
+
+def _set_up(sample: Sample, settings: Settings) -> tuple[Objective, float]:
+    """The objective in well-scaled coordinates, and the origin taken off the target."""
+    observed = read_observations(sample, settings.family)
+    family = settings.family.for_data(observed.bounds, sample.row_weights)
+    model = Model.build(sample, replace(settings, family=family), whiten=not settings.alpha)
+    if "offset" in sample.numbers:
+        observed = observed.about(family, known_location(sample, family))
+    probe = observed.take(slice(None, None, max(len(sample) // 200, 1))).informative().nearer_end()
+    probe = np.sort(probe[np.isfinite(probe)])
+    origin = float(probe[len(probe) // 2]) if sample.design.intercept and len(probe) else 0.0
+    weight = None if sample.weight is None else sample.weight / sample.weight.mean()
+    ridge = settings.alpha * len(sample)
+    return Objective(model, observed.about(family, origin), weight, ridge), origin
+
+
+def _free(objective: Objective) -> Terms:
+    """The part of the design that can grow at no cost: under a penalty, the intercept alone."""
+    location = objective.model.location
+    no_columns: Floats = np.empty((len(location), 0))
+    return Terms(no_columns, None, location.intercept, []) if objective.ridge else location
+
+
+def _best_rival(objective: Objective, best: newton.Search, starts: list[Point]) -> newton.Search:
+    for point in starts:
+        rival = newton.maximise(objective, point, max_steps=50)
+        if rival.status == "converged" and rival.point.value > best.point.value + 1e-6:
+            best = rival
+    return best
+
+
+def _separated(
+    sample: Sample, settings: Settings, objective: Objective, found: Separation
+) -> Estimate:
+    """The fit of the rows that no infinite coefficient fits perfectly, if the user asked for it."""
+    basis, ends = objective.model.location, objective.observed.finite_ends()
+    finding = explain_separation(sample, basis, found, ~ends[1]).removesuffix(".")
+    if not (np.logical_or(*ends) & ~found.rows).any():
+        way_out = (
+            "No row is left to fit. Add rows that bound the outcome, or use BayesianRegressor."
+        )
+        raise NoMaximumError(finding, way_out, "separation")
+    if settings.on_separation == "raise":
+        way_out = (
+            'Merge or remove the term, pass on_separation="limit" to estimate the others, add a '
+            "penalty with alpha=, or use BayesianRegressor."
+        )
+        raise NoMaximumError(finding, way_out, "separation")
+    limit, rest = take_limit(sample, basis, found)
+    try:
+        estimate = maximum_likelihood(rest, replace(settings, on_separation="raise"))
+    except ValueError as error:
+        way_out = f"The other rows have no fit either. {error}"
+        raise NoMaximumError(finding, way_out, "separation") from None
+    return replace(estimate, settings=settings, limit=limit)

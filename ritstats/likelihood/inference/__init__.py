@@ -1,0 +1,1 @@
+"""What follows from a maximum: standard errors, tests, residuals and the summary."""

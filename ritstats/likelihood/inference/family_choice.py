@@ -1,0 +1,152 @@
+"""The comparison of families: by AIC, and against Turnbull's estimate."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ...data.sample import Sample
+from ...data.truncation import inside_window, window_of
+from ...families import FAMILIES, Family, get_family
+from ...numerics.basis import blocks
+from ...prediction.quantities import Quantity
+from ...progress import progress
+from ...survival.turnbull import turnbull
+from ..fitting.estimate import Estimate, Settings
+from ..fitting.maximum import maximum_likelihood
+
+_MOST_EDGES = 40
+_FAR_BETTER = 10.0  # in AIC
+_MOST_ROWS_SCREENED = 20_000
+
+
+def _candidates(sample: Sample, settings: Settings) -> list[Family]:
+    """Every family that can take the model as it stands."""
+    own = settings.family
+    found = [_named(name, own) for name in FAMILIES]
+    if "offset" in sample.numbers or settings.given_scale:  # these have units
+        found = [each for each in found if (each.log, each.sign) == (own.log, own.sign)]
+    if "scale" in sample.matrices or settings.given_scale:
+        found = [each for each in found if not each.fixed_scale]
+    return found
+
+
+def _fits(
+    sample: Sample, settings: Settings, families: Sequence[Family], known: Estimate | None = None
+) -> Iterator[Estimate | ValueError]:
+    """Each family's estimate, or the reason why it has none."""
+    for family in progress(families, "Fitting families"):
+        try:
+            is_known = known is not None and family == settings.family
+            own = Settings.read(family, settings.given_scale, sample.recipe.extra.get("scale"))
+            own = replace(settings, family=own.family)
+            yield known if known and is_known else maximum_likelihood(sample, own)
+        except ValueError as error:
+            yield error
+
+
+def best_fit(sample: Sample, settings: Settings) -> Estimate:
+    """The fit of least AIC. A density with a corner at an estimated edge is no candidate."""
+    if "offset" in sample.numbers or settings.given_scale:
+        raise ValueError(
+            "An offset or a fixed scale means one thing for y and another for log y, so "
+            'family="auto" cannot choose. Name a family; compare_families() then ranks those on '
+            "its scale."
+        )
+    best, failure = None, None
+    for fit in _fits(sample, settings, _candidates(sample, settings)):
+        if isinstance(fit, ValueError):
+            failure = failure or fit
+        elif not fit.has_extreme_shape and (best is None or fit.aic < best.aic - 1e-6):
+            best = fit
+    if best is None:
+        raise ValueError(f'family="auto" found no family with a maximum, so name one. {failure}')
+    return best
+
+
+def compare_families(estimate: Estimate, families: Sequence[str | Family] | None) -> pd.DataFrame:
+    """Refit under each family, best AIC first. One that has no fit keeps a row that says why."""
+    settings, sample = estimate.settings, estimate.whole_sample
+    own, names = settings.family, [families] if isinstance(families, str) else families
+    chosen = (
+        _candidates(sample, settings) if names is None else [_named(each, own) for each in names]
+    )
+    rows = [
+        [*[np.nan] * 5, str(fit)]
+        if isinstance(fit, ValueError)
+        else [fit.llf, fit.n_params, fit.aic, fit.bic, fit.typical_scale, describe_limit(fit)]
+        for fit in _fits(sample, settings, chosen, estimate)
+    ]
+    index = pd.Index([family.name for family in chosen], name="family")
+    index = index.where(~index.duplicated(keep=False), list(map(str, chosen)))
+    table = pd.DataFrame(rows, index, ["llf", "n_params", "aic", "bic", "scale", "note"])
+    table.insert(3, "delta_aic", table["aic"] - table["aic"].min())
+    table = table.sort_values("aic")
+    return table if (table["note"] != "").any() else table.drop(columns="note")
+
+
+def _named(name: str | Family, own: Family) -> Family:
+    if isinstance(name, Family):
+        return name
+    return own if name == own.name else get_family(name, any_shape=True)
+
+
+def describe_limit(estimate: Estimate) -> str:
+    """What the family has become, if a shape ran to a limit."""
+    asked, family = estimate.settings.family, estimate.family
+    if estimate.has_extreme_shape:
+        shapes = zip(family.shapes, family.shape_values, estimate.model.held[1:], strict=True)
+        held = " and ".join(f"{s.name} = {v:.3g}" for s, v, at in shapes if at is not None)
+        return (
+            f"The {asked.name} family runs to its limit, the {family.extreme()} distribution. The "
+            f"fit is reported close to that limit, with {held} taken as known."
+        )
+    infinite = " and ".join(n for n, value in estimate.infinite_shapes.items() if value == np.inf)
+    return infinite and (
+        f"The likelihood is highest at infinite {infinite}, where the {asked.name} family becomes "
+        f"the {family.name}. That is the fit reported."
+    )
+
+
+def other_scale_note(estimate: Estimate) -> list[str]:
+    """A note, if a plain family of log y fits far better than this one of y, or the reverse."""
+    settings, sample, rows = estimate.settings, estimate.whole_sample, ""
+    if "offset" in sample.numbers or settings.given_scale:
+        return []
+    names = ["normal", "logistic"] if settings.family.log else ["lognormal", "weibull"]
+    families, known = [settings.family, *map(get_family, names)], estimate
+    if len(sample) > _MOST_ROWS_SCREENED and not estimate.whole_basis.blocks:
+        chosen = np.random.default_rng(0).choice(len(sample), _MOST_ROWS_SCREENED, replace=False)
+        sample, known = sample.take(np.sort(chosen)), None  # type: ignore[assignment]
+        rows = f" on {_MOST_ROWS_SCREENED:,} of the rows"
+    own, *others = _fits(sample, replace(settings, on_separation="limit"), families, known)
+    rivals = [fit for fit in others if isinstance(fit, Estimate)]
+    if not (rivals and isinstance(own, Estimate)):
+        return []
+    best = min(rivals, key=lambda fit: fit.aic)
+    scale, gain = "log y" if best.family.log else "y itself", own.aic - best.aic
+    return [
+        f"The {best.family} family, which models {scale}, fits far better: its AIC is lower by "
+        f'{gain:,.0f}{rows}. Try it, or family="auto".'
+    ] * (gain > _FAR_BETTER)
+
+
+def compare_turnbull(estimate: Estimate) -> pd.DataFrame:
+    """The distribution function of y without a family, and under the fit, averaged over rows."""
+    sample = estimate.whole_sample
+    target, window = sample.target, window_of(sample)
+    if window is not None:
+        target = type(target)(*inside_window(target.lower, target.upper, sample), target.closed)
+    cells = turnbull(target, sample_weight=sample.weight)
+    edges = cells.upper[:-1]
+    if len(edges) > _MOST_EDGES:
+        edges = np.unique(cells.quantile(np.arange(1, _MOST_EDGES) / _MOST_EDGES).upper)
+        edges = edges[np.isfinite(edges)]
+    family, (loc, scale) = estimate.family, estimate.location_scale(sample)
+    share, fitted = sample.row_weights / sample.row_weights.sum(), np.zeros(len(edges))
+    for rows in blocks(len(sample), 4):  # in pieces that stay in the cache
+        below = (Quantity("probability", upper=edge, window=window).take(rows) for edge in edges)
+        fitted += [share[rows] @ each.at(family, loc[rows], scale[rows]) for each in below]
+    table = pd.DataFrame({"turnbull": cells.cdf(edges), "model": fitted}, pd.Index(edges, name="y"))
+    return table.assign(difference=table["model"] - table["turnbull"])

@@ -1,0 +1,123 @@
+"""Likelihood-ratio tests."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from ...arrays import Floats
+from ...data.truncation import window_of
+from ...numerics.terms import Terms
+from ...progress import progress
+from ..fitting.estimate import Estimate
+from ..fitting.maximum import maximum_likelihood
+from ..fitting.separation import keep_columns
+from ..model.model import scale_terms
+from ..model.observations import known_location
+
+
+class LikelihoodRatio(NamedTuple):
+    """Twice the gain in log-likelihood, referred to a chi-squared distribution."""
+
+    statistic: float
+    df: int
+    pvalue: float
+
+
+def lr_test(one: Estimate, other: Estimate) -> LikelihoodRatio:
+    """Test the smaller of two fits against the larger, after checking that they are nested."""
+    small, large = sorted((one, other), key=lambda estimate: estimate.n_params)
+    for estimate in (small, large):
+        _check_testable(estimate)
+    if not large.settings.family.contains(small.settings.family):
+        raise ValueError(
+            "The fits differ in family, and the smaller is not a special case of the larger at "
+            "finite values of its shapes. Compare aic_."
+        )
+    inner, outer = small.whole_sample, large.whole_sample
+    if not (
+        np.array_equal(inner.target, outer.target)
+        and np.array_equal(inner.row_weights, outer.row_weights)
+        and np.array_equal(window_of(inner) or [], window_of(outer) or [])
+    ):
+        raise ValueError(
+            f"The fits must share their rows, target, weights and truncation; they have "
+            f"{len(inner):,} and {len(outer):,} rows. Drop rows with missing values before "
+            "fitting either."
+        )
+    if small.n_params == large.n_params or not _nested(small, large):
+        raise ValueError(
+            "The fits are not nested: one must be the other with parameters removed or fixed. "
+            "Compare aic_ or bic_ instead."
+        )
+    return _ratio(small, large)
+
+
+def lr_test_columns(estimate: Estimate, columns: Sequence[int]) -> LikelihoodRatio:
+    """Test that the coefficients of some columns of the design are all 0."""
+    _check_testable(estimate)
+    sample = estimate.whole_sample
+    kept = ~np.isin(np.arange(sample.X.shape[1]), columns)
+    if kept.all() or not (kept.any() or sample.design.intercept):
+        raise ValueError("There is no smaller model to test against. Pass one: lr_test(other).")
+    return _ratio(maximum_likelihood(keep_columns(sample, kept), estimate.settings), estimate)
+
+
+def lr_test_terms(estimate: Estimate) -> pd.DataFrame:
+    """Drop each term in turn; a factor goes as a whole, and one inside an interaction stays."""
+    design = estimate.whole_sample.design
+    # The test of a term inside another would depend on the origin or baseline of its partners.
+    terms, inner = design.columns_by_term(), design.terms_inside_others()
+    tested = progress(
+        [name for name in terms if terms[name] and name not in inner], "Dropping terms"
+    )
+    tests = {name: lr_test_columns(estimate, terms[name]) for name in tested}
+    return pd.DataFrame(list(tests.values()), index=list(tests), columns=LikelihoodRatio._fields)
+
+
+def _ratio(small: Estimate, large: Estimate) -> LikelihoodRatio:
+    statistic, df = max(2 * (large.llf - small.llf), 0.0), round(large.n_params - small.n_params)
+    return LikelihoodRatio(statistic, df, float(chdtrc(df, statistic)))
+
+
+def _check_testable(estimate: Estimate) -> None:
+    if estimate.settings.alpha:
+        raise ValueError("A penalised fit has no likelihood-ratio test. Fit with alpha=0.")
+    if estimate.sample.needs_sandwich:
+        raise ValueError(
+            "A likelihood-ratio test is not valid with survey weights or clusters. Use "
+            "results_.wald_test instead."
+        )
+
+
+def _nested(small: Estimate, large: Estimate) -> bool:
+    """Whether the larger model can match every location and every scale of the smaller."""
+    inner, outer = small.whole_sample, large.whole_sample
+    generator = np.random.default_rng(0)
+
+    def any_mix(basis: Terms) -> Floats:
+        """A random mix of columns lies in a span only if each column does."""
+        return basis @ generator.standard_normal(basis.shape[1])
+
+    known = [known_location(fit.whole_sample, fit.family) for fit in (small, large)]
+    shift, mix = np.zeros(len(inner)) + known[0] - known[1], any_mix(small.whole_basis)
+    if not (_spans(large.whole_basis, mix) and _spans(large.whole_basis, shift)):
+        return False
+    if large.settings.fixed_scale is not None:
+        return small.settings.fixed_scale == large.settings.fixed_scale
+    if (
+        small.family.scale_is_shape
+        and not large.family.scale_is_shape
+        and "scale" in inner.matrices
+    ):
+        return False
+    constant = Terms(np.empty((len(inner), 0)), None, True, [])
+    inner_scale, outer_scale = (scale_terms(each) or constant for each in (inner, outer))
+    return _spans(outer_scale, any_mix(inner_scale))
+
+
+def _spans(basis: Terms, values: Floats) -> bool:
+    fitted = basis @ basis.gram(None).solve(basis.sum_rows(values))
+    return bool(np.abs(values - fitted).max() <= 1e-6 * np.abs(values).max())

@@ -1,0 +1,344 @@
+"""A fit as a statsmodels results object. Imported on first use, as statsmodels loads slowly."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import pandas as pd
+from patsy import DesignInfo, PatsyError
+from statsmodels.base.model import (
+    GenericLikelihoodModel,
+    GenericLikelihoodModelResults,
+    LikelihoodModelResults,
+    LikelihoodResultsWrapper,
+)
+from statsmodels.stats.contrast import ContrastResults, MultiCompResult
+from statsmodels.stats.multitest import multipletests
+
+from ...arrays import Floats, Positions
+from ...data.messages import list_values
+from ...sampling.variance import row_scores
+from ..fitting.estimate import Estimate
+from ..model.model import LOG_SCALE
+from .covariance import Uncertainty, invert_for_test
+
+_PREDICT = (
+    "Predict with the LikelihoodRegressor that made these results: predict(), or predict_frame() "
+    "for standard errors."
+)
+
+
+class _Term(NamedTuple):
+    """A term's positions among all the parameters and, if it is a factor, its coding."""
+
+    name: str
+    positions: Positions
+    coding: pd.DataFrame | None = None
+
+
+def _terms(estimate: Estimate) -> Iterator[_Term]:
+    """Those of the location, then those of the log scale, then the shapes."""
+    recipe, start = estimate.whole_sample.recipe, 0
+    for design, constant, prefix in [
+        (recipe.design, "Intercept", ""),
+        (recipe.extra.get("scale"), LOG_SCALE, f"{LOG_SCALE}:"),
+    ]:
+        if estimate.model.has_free_scale if design is None else design.intercept:
+            yield _Term(constant, np.array([start]))
+            start += 1
+        if design is not None:
+            for name, columns in design.columns_by_term().items():
+                if columns:
+                    yield _Term(prefix + name, start + np.array(columns), design.coding(name))
+            start += len(design.columns)
+    for position, name in enumerate(estimate.names[start:], start):
+        yield _Term(name, np.array([position]))
+
+
+class IntervalModel(GenericLikelihoodModel):
+    """The likelihood as a function of the finite parameters, with exact derivatives."""
+
+    def __init__(self, estimate: Estimate, outcome: str) -> None:
+        self.estimate, sample, finite = estimate, estimate.sample, estimate.finite
+        # No design goes to statsmodels, which would copy it and take its rank again.
+        super().__init__(pd.Series(sample.target.midpoint, name=outcome))
+        self.data.xnames = np.array(estimate.names)[finite].tolist()
+        self.start_params = estimate.params[finite]
+        self.nparams, self.k_constant = int(finite.sum()), int(sample.design.intercept)
+        self.k_extra = estimate.model.predictors[0].place.start
+        self.df_model = estimate.n_params - self.k_constant - self.k_extra
+        self.df_resid = estimate.n_observations - estimate.n_params
+        self._weight = sample.row_weights
+
+    def _theta(self, params: Any) -> tuple[Floats, Floats]:
+        """The coordinates of some parameters, and their derivative in those."""
+        estimate, params = self.estimate, np.asarray(params)
+        slopes = estimate.to_theta[:, estimate.finite]
+        theta = estimate.theta + slopes @ (params - self.start_params)
+        for j, (shape, at) in enumerate(estimate.free_shapes, -len(estimate.free_shapes)):
+            theta[at] = shape.coordinate(np.exp(params[j]) if shape.positive else params[j])
+            slopes[at, j] = 1 / shape.reported(theta[at])[1]
+        return theta, slopes
+
+    def loglikeobs(self, params: Any) -> Floats:
+        return self._weight * self.estimate.objective.derivatives(self._theta(params)[0], 0)[0]
+
+    def score_obs(self, params: Any, **kwds: Any) -> Floats:
+        theta, slopes = self._theta(params)
+        return row_scores(self.estimate.score_parts(theta), slice(None), self._weight) @ slopes
+
+    def score(self, params: Any) -> Floats:
+        return self.score_obs(params).sum(axis=0)
+
+    def hessian(self, params: Any) -> Floats:
+        theta, slopes = self._theta(params)
+        hessian = replace(self.estimate.objective, ridge=0.0).evaluate(theta).hessian
+        return self._weight.mean() * slopes.T @ (hessian @ slopes)
+
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(_PREDICT)
+
+
+class IntervalResults(GenericLikelihoodModelResults):
+    """statsmodels' results, with the estimator's own covariance."""
+
+    def __init__(self, model: IntervalModel, covariance: Uncertainty) -> None:
+        LikelihoodModelResults.__init__(self, model, model.start_params.copy())
+        self._covariance = covariance
+        self.nobs, self.df_model = model.estimate.n_observations, model.df_model
+        self.df_resid = model.df_resid
+        self._cache = {"llf": model.estimate.llf}
+        self.cov_type, self.cov_kwds = covariance.kind, {"description": covariance.description}
+        self.mle_retvals = {"converged": True, "iterations": model.estimate.n_steps}
+        self.use_t = np.isfinite(covariance.df)
+        if self.use_t:
+            self.df_resid_inference = covariance.df
+
+    @property
+    def cov_params_default(self) -> Floats:
+        estimate = self.model.estimate
+        return self._covariance.of_params(estimate)[np.ix_(estimate.finite, estimate.finite)]
+
+    def cov_params(
+        self,
+        r_matrix: Any = None,
+        column: Any = None,
+        scale: Any = None,
+        cov_p: Any = None,
+        other: Any = None,
+    ) -> Any:
+        """statsmodels' covariance, NaN for a term without an error; its contrasts are refused."""
+        if r_matrix is None or cov_p is not None or column is not None:
+            return super().cov_params(r_matrix, column, scale, cov_p, other)
+        estimate = self.model.estimate
+        for side in (r_matrix, other):
+            if side is not None:
+                self._covariance.of(np.atleast_2d(side) @ estimate.transform[estimate.finite])
+        return super().cov_params(r_matrix, None, scale, np.nan_to_num(self.cov_params()), other)
+
+    def wald_test(
+        self,
+        r_matrix: Any,
+        cov_p: Any = None,
+        invcov: Any = None,
+        use_f: bool | None = None,
+        df_constraints: int | None = None,
+        scalar: bool = True,
+    ) -> Any:
+        """statsmodels' Wald test, which here refuses restrictions that the data cannot carry."""
+        restrictions, estimate = self._read_restrictions(r_matrix), self.model.estimate
+        if invcov is None and cov_p is None:
+            gradients = restrictions[0] @ estimate.transform[estimate.finite]
+            invcov = invert_for_test(self._covariance.of(gradients), self._covariance.df)
+        return super().wald_test(restrictions, cov_p, invcov, use_f, df_constraints, scalar)
+
+    def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None) -> Any:
+        """statsmodels' t test. A term may be spelled with any spacing, as in the formula."""
+        return super().t_test(self._read_restrictions(r_matrix), cov_p, use_t)
+
+    def _read_restrictions(self, given: Any) -> tuple[Floats, Floats]:
+        """The matrix R and the values q of the hypothesis R params = q."""
+        names = self.model.data.xnames
+
+        def respelled(text: str) -> str:
+            for name in (name for name in names if "(" in name and name not in text):
+                loose = r"\s*".join(map(re.escape, "".join(name.split())))
+                text = re.sub(loose, name.replace("\\", r"\\"), text) if "(" in text else text
+            return text
+
+        if isinstance(given, list) and all(isinstance(each, str) for each in given):
+            given = ", ".join(given)
+        try:
+            found = DesignInfo(names).linear_constraint(
+                respelled(given) if isinstance(given, str) else given
+            )
+        except PatsyError as error:
+            raise ValueError(f"{error}\nThe parameters are {list_values(names, 20)}.") from None
+        return found.coefs, found.constants
+
+    def wald_test_terms(
+        self,
+        skip_single: bool = False,
+        extra_constraints: Sequence[tuple[str, Any]] | None = None,
+        combine_terms: Sequence[str] | None = None,
+        scalar: bool = True,
+    ) -> Any:
+        """statsmodels' Wald test of each term, with a factor's levels together.
+
+        A term with an infinite coefficient is left out.
+        """
+        estimate = self.model.estimate
+        picks = np.eye(len(estimate.finite))[:, estimate.finite]
+        terms = [
+            (name, picks[positions])
+            for name, positions, _ in _terms(estimate)
+            if estimate.finite[positions].all()
+        ]
+        tests = [(name, rows) for name, rows in terms if len(rows) > 1 or not skip_single]
+        for part in combine_terms or ():
+            hidden = "" if LOG_SCALE in part else LOG_SCALE  # so that "g" does not match "Log"
+            if not (found := [rows for name, rows in terms if part in name.removeprefix(hidden)]):
+                raise ValueError(f"No term holds {part!r}; there are {list_values(dict(terms))}.")
+            tests.append((part, np.vstack(found)))
+        # Without a formula of its own statsmodels tests column by column, unless told to skip them.
+        return super().wald_test_terms(True, [*tests, *(extra_constraints or ())], None, scalar)
+
+    def t_test_pairwise(
+        self,
+        term_name: str,
+        method: str | Sequence[str] = "hs",
+        alpha: float = 0.05,
+        factor_labels: Sequence[Any] | None = None,
+    ) -> MultiCompResult:
+        """Test each pair of a factor's levels, with p-values adjusted for their number.
+
+        Parameters
+        ----------
+        term_name : str
+            As in the formula, such as ``"region"`` or ``"C(year)"``.
+        method : str or list of str
+            Any of statsmodels' ``multipletests``; Holm-Sidak by default.
+        alpha : float
+            The error rate of the ``reject`` columns. The limits are 95% and not adjusted.
+        factor_labels : list, optional
+            Other names for the levels, in their order.
+
+        Returns
+        -------
+        MultiCompResult
+            Its ``result_frame`` has a row for each pair, such as ``"b-a"``.
+        """
+        estimate = self.model.estimate
+        positions, coding = _find_factor(estimate, term_name)
+        levels = list(coding.index if factor_labels is None else factor_labels)
+        if len(levels) != len(coding):
+            raise ValueError(f"factor_labels needs {len(coding)} names; got {len(levels)}.")
+        first, second = np.triu_indices(len(levels), 1)
+        labels = [f"{levels[j]}-{levels[i]}" for i, j in zip(first, second, strict=True)]
+        by_level = np.zeros((len(levels), len(estimate.finite)))
+        by_level[:, positions] = coding
+        by_level = by_level[:, estimate.finite]
+        contrasts = by_level[second] - by_level[first]
+        # Not t_test, which forms the covariance of every two pairs: 16 GB for 300 levels.
+        effect = contrasts @ self.params
+        error = self._covariance.std_errors(contrasts @ estimate.transform[estimate.finite])
+        z = effect / error
+        statistic = {"t": z} if self.use_t else {"statistic": z, "distribution": "norm"}
+        test = ContrastResults(effect=effect, sd=error, df_denom=self._covariance.df, **statistic)
+        frame = test.summary_frame(xname=labels)
+        for name in [method] if isinstance(method, str) else method:
+            reject, adjusted, *_ = multipletests(test.pvalue, alpha, name)
+            frame[f"pvalue-{name}"], frame[f"reject-{name}"] = adjusted, reject
+        return MultiCompResult(
+            result_frame=frame,
+            contrasts=contrasts,
+            term=term_name,
+            contrast_labels=labels,
+            term_encoding_matrix=coding.to_numpy(),
+        )
+
+    @property
+    def covjac(self) -> Any:
+        """The inverse of the scores' sum of squares."""
+        return np.linalg.inv(self._squared_scores())
+
+    @property
+    def covjhj(self) -> Floats:
+        """The sandwich, without a small-sample factor."""
+        middle, bread = self._squared_scores(), np.linalg.inv(self.hessv)
+        return bread @ middle @ bread
+
+    def _squared_scores(self) -> Floats:
+        sample = self.model.estimate.sample
+        if self._covariance.found is None:
+            raise ValueError(self._covariance.refusal)
+        if sample.needs_sandwich:
+            raise ValueError(
+                "This covariance would ignore the clusters or the survey weights. Use bse and "
+                "cov_params(), which allow for them."
+            )
+        return self.score_obsv.T / sample.row_weights @ self.score_obsv  # a count is that many rows
+
+    def predict(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Not supported: use the estimator's ``predict`` or ``predict_frame``."""
+        raise NotImplementedError(_PREDICT)
+
+    get_prediction = predict
+
+    def bootstrap(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Not supported: use ``cov_type="robust"``."""
+        raise NotImplementedError(
+            'These results have no bootstrap. Fit with cov_type="robust" for errors that assume as '
+            "little, or refit the estimator on resampled rows."
+        )
+
+    def get_nlfun(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Not supported, here or in statsmodels."""
+        raise NotImplementedError(
+            "statsmodels does not implement get_nlfun. The estimator's predict_frame() and "
+            "marginal_effects() give errors by the delta method."
+        )
+
+    def remove_data(self) -> NoReturn:
+        """Not supported: the tests need the rows."""
+        raise NotImplementedError(
+            "These results cannot let go of their rows. To share a fit without its data, save "
+            "params and cov_params()."
+        )
+
+
+def _find_factor(estimate: Estimate, name: str) -> tuple[Positions, pd.DataFrame]:
+    factors = {each: (at, coding) for each, at, coding in _terms(estimate) if coding is not None}
+    if name not in factors:
+        known = f"The factors are {list_values(factors)}." if factors else "The model has none."
+        raise ValueError(
+            f"{name!r} is not a term that is one factor. {known} For anything else, use t_test."
+        )
+    positions, coding = factors[name]
+    if len(infinite := positions[~estimate.finite[positions]]):
+        raise ValueError(
+            f"There is no finite estimate for {list_values(np.array(estimate.names)[infinite])}. "
+            "Merge or remove that level, or compare the others with t_test."
+        )
+    return positions, coding
+
+
+class _Labelled(LikelihoodResultsWrapper):
+    """statsmodels' wrapper, which labels by term, less its labels for what has other rows."""
+
+    normalized_cov_params = None
+
+    def cov_params(
+        self, r_matrix: Any = None, column: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        """The covariance of the parameters, or with ``r_matrix`` or ``column`` of a part."""
+        found = self._results.cov_params(r_matrix, column, *args, **kwargs)
+        is_whole = r_matrix is None and column is None
+        return self.model.data.wrap_output(found, "cov") if is_whole else found
+
+
+def make_results(estimate: Estimate, covariance: Uncertainty, outcome: str) -> Any:
+    """The results, labelled by term."""
+    return _Labelled(IntervalResults(IntervalModel(estimate, outcome), covariance))

@@ -1,0 +1,176 @@
+"""A model: a family, and for each of its parameters a linear predictor made of terms."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ...arrays import Floats
+from ...data.design import Design
+from ...data.messages import check_number
+from ...data.sample import Sample
+from ...families import Family
+from ...numerics.basis import RankError
+from ...numerics.terms import Terms
+
+LOG_SCALE = "Log(scale)"
+
+
+@dataclass(frozen=True)
+class Specification:
+    """The checked arguments that decide the model, before it meets any data."""
+
+    family: Family
+    given_scale: float | None = None
+
+    @classmethod
+    def read(cls, family: Family, fixed_scale: Any, scale_formula: Any, **options: Any) -> Self:
+        if fixed_scale is not None and scale_formula is not None:
+            raise ValueError("Give fixed_scale or scale_formula, not both.")
+        if family.fixed_scale and (fixed_scale is not None or scale_formula is not None):
+            raise ValueError(
+                f"The {family} family has no scale, so it takes neither fixed_scale nor "
+                "scale_formula. The weibull family has one."
+            )
+        if fixed_scale is not None:
+            fixed_scale = check_number("fixed_scale", fixed_scale, 0, above=True)
+        return cls(family, fixed_scale, **options)
+
+    @property
+    def fixed_scale(self) -> float | None:
+        """The scale, if the user or the family sets it."""
+        return self.given_scale or self.family.fixed_scale
+
+
+class Predictor(NamedTuple):
+    """One parameter of the family, as a function of the coordinates theta.
+
+    Attributes
+    ----------
+    terms : Terms or None
+        None if the parameter is the same in all rows.
+    place : slice
+        Its coordinates. If there are none, it is held at ``constant``.
+    """
+
+    terms: Terms | None
+    place: slice
+    constant: float = 0.0
+
+    @property
+    def size(self) -> int:
+        return self.place.stop - self.place.start
+
+    def at(self, theta: Floats) -> Any:
+        if self.terms is not None:
+            return self.terms @ theta[self.place]
+        return theta[self.place.start] if self.size else np.float64(self.constant)
+
+
+@dataclass(frozen=True)
+class Model:
+    """The predictors of some rows: the location, the log scale, then each shape's coordinate.
+
+    In theta the location comes last, so that its longest factor is the tail of the Hessian.
+
+    Attributes
+    ----------
+    location : Terms
+    scale : Terms or None
+        The design of the log scale; None for one scale in all rows.
+    held : tuple
+        For the log scale and each shape: the value at which it is fixed, or None if it is free.
+    """
+
+    family: Family
+    location: Terms
+    scale: Terms | None
+    held: tuple[float | None, ...]
+
+    @classmethod
+    def build(cls, sample: Sample, specification: Specification, whiten: bool = True) -> "Model":
+        """Without ``whiten``, the location's columns are standardised, and may be collinear."""
+        family, fixed = specification.family, specification.fixed_scale
+        location = _terms(sample.X, sample, sample.design, whiten)
+        held = (None if fixed is None else float(np.log(fixed)), *[None] * len(family.shapes))
+        return cls(family, location, scale_terms(sample), held)
+
+    @cached_property
+    def predictors(self) -> list[Predictor]:
+        found, start = [], 0
+        for terms, held in zip([self.scale, *[None] * len(self.held)], self.held, strict=False):
+            size = int(held is None) if terms is None else terms.shape[1]
+            found.append(Predictor(terms, slice(start, start + size), held or 0.0))
+            start += size
+        return [Predictor(self.location, slice(start, start + self.location.shape[1])), *found]
+
+    @property
+    def size(self) -> int:
+        """The number of coordinates."""
+        return self.predictors[0].place.stop
+
+    @property
+    def has_free_scale(self) -> bool:
+        return self.held[0] is None
+
+    def parameters(self, theta: Floats) -> list[Any]:
+        """Each predictor's value: an array with one for each row, or one number for all."""
+        return [predictor.at(theta) for predictor in self.predictors]
+
+    def family_at(self, theta: Floats) -> Family:
+        return self.family.at_coordinates([each.at(theta) for each in self.predictors[2:]])
+
+    def parts(self, slopes: Any) -> list[tuple[Terms | None, Floats]]:
+        """The free predictors' terms with derivatives in them, in the order of theta."""
+        pairs = list(zip(self.predictors, slopes, strict=True))
+        return [(each.terms, slope) for each, slope in (*pairs[1:], pairs[0]) if each.size]
+
+    def on(self, X: Any, matrices: Mapping[str, Any]) -> "Model":
+        """The same coordinates for new rows."""
+        scale = None if self.scale is None else self.scale.on(matrices["scale"])
+        return replace(self, location=self.location.on(X), scale=scale)
+
+    def on_rows(self, rows: Any) -> "Model":
+        """The same coordinates for some of its rows."""
+        scale = None if self.scale is None else self.scale.on_rows(rows)
+        return replace(self, location=self.location.on_rows(rows), scale=scale)
+
+    @cached_property
+    def scale_mean(self) -> Floats:
+        """The vector whose product with theta is the mean log scale; zero if that is fixed."""
+        along, scale = np.zeros(self.size), self.scale
+        if scale is None or (scale.intercept and not scale.blocks):
+            along[: self.has_free_scale] = 1
+        else:
+            weight = np.ones(len(scale)) if scale.weight is None else scale.weight
+            along[: scale.shape[1]] = scale.sum_rows(weight) / weight.sum()
+        return along
+
+    def typical_log_scale(self, theta: Floats) -> float:
+        return float(self.scale_mean @ theta) + (self.held[0] or 0.0)
+
+
+def _terms(X: Any, sample: Sample, design: Design, whiten: bool = True) -> Terms:
+    return Terms(X, sample.weight, design.intercept, design.columns, whiten)
+
+
+def scale_terms(sample: Sample) -> Terms | None:
+    """The design of the log scale, if it has a formula."""
+    if "scale" not in sample.matrices:
+        return None
+    design = sample.recipe.extra["scale"]
+    if not design.terms:
+        raise ValueError("scale_formula has no terms. For a known scale, pass fixed_scale=.")
+    try:
+        return _terms(sample.matrices["scale"], sample, design)
+    except RankError as error:  # a penalty is no way out here
+        raise ValueError(f"In scale_formula: {error.finding}. Remove a term from it.") from None
+
+
+def scale_names(sample: Sample, has_free_scale: bool) -> list[str]:
+    """The names of the coefficients of the log scale."""
+    if (design := sample.recipe.extra.get("scale")) is None:
+        return [LOG_SCALE] * has_free_scale
+    return [LOG_SCALE] * design.intercept + [f"{LOG_SCALE}:{name}" for name in design.columns]

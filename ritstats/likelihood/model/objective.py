@@ -1,0 +1,164 @@
+"""A model's log-likelihood with its gradient and Hessian, as a sum over blocks of rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...arrays import Floats
+from ...families import Bounds
+from ...families.kernel import Kind, pairs
+from ...numerics.arrow import Arrow
+from ...threads import parallel_map
+from .model import Model
+from .observations import Observations
+
+BLOCK_ROWS = 2**15  # long enough that threads seldom wait for the interpreter
+_FEWEST_APART = 1500  # rows of one kind that repay a kernel call of their own
+
+_Group = tuple[Kind, Any, Bounds]  # rows of one kind, their positions, and their bounds
+
+
+class Point(NamedTuple):
+    """The objective and its two derivatives at ``theta``."""
+
+    theta: Floats
+    value: float
+    gradient: Floats
+    hessian: Arrow
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.value)) and self.hessian.is_below(np.inf)
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The penalised log-likelihood of the coordinates theta.
+
+    Attributes
+    ----------
+    weight : array or None
+        With a mean of 1.
+    ridge : float
+        The sum loses ``ridge / 2`` times the squared slopes in units of the typical scale. In
+        those units the penalty also keeps the scale from collapsing when columns outnumber rows.
+    """
+
+    model: Model
+    observed: Observations
+    weight: Floats | None
+    ridge: float = 0.0
+
+    def __len__(self) -> int:
+        return len(self.model.location)
+
+    def take(self, rows: Any) -> "Objective":
+        """Some of the rows in the same coordinates, with their share of the penalty."""
+        model, weight = self.model.on_rows(rows), None if self.weight is None else self.weight[rows]
+        share = len(model.location) / len(self)
+        return Objective(model, self.observed.take(rows), weight, self.ridge * share)
+
+    @np.errstate(all="ignore")  # the line search rejects a point that overflows
+    def derivatives(self, theta: Floats, order: int) -> Floats:
+        """Each row's unweighted terms, stacked as ``Family.derivatives`` lists them."""
+        if len(self) > BLOCK_ROWS:
+            return np.hstack(self._over_blocks(lambda block: block.derivatives(theta, order)))
+        loc, *others = self.model.parameters(theta)
+        parameters = [self.observed.location(loc), *others]
+        count = 1 + len(parameters) * (order > 0) + len(pairs(len(parameters))) * (order > 1)
+
+        def log_prob(groups: list[_Group]) -> Floats:
+            stacked = np.zeros((count, len(self)))
+            for kind, rows, bounds in groups:
+                own = [each[rows] if each.ndim else each for each in parameters]
+                found = self.model.family.derivatives(bounds, own, order, kind)
+                for term, values in zip(stacked, found, strict=True):
+                    term[rows] = values
+            return stacked
+
+        return self._grouped.log_likelihood(log_prob)
+
+    @np.errstate(all="ignore")
+    def evaluate(self, theta: Floats) -> Point:
+        parts = self._over_blocks(lambda block: block._sums(theta))
+        value, gradient, hessian = (reduce(add, each) for each in zip(*parts, strict=True))
+        if self.ridge:
+            along, (penalty, curvatures) = self.model.scale_mean, self.penalty(theta)
+            pull = curvatures * theta
+            value, gradient = value - penalty, gradient - pull + 2 * penalty * along
+            hessian = hessian.plus_diagonal(-curvatures)
+            hessian = hessian.plus_outer(2 * (pull - penalty * along), along)
+        return Point(theta, float(value), gradient, hessian)
+
+    def penalty(self, theta: Floats) -> tuple[float, Floats]:
+        """The ridge penalty, and its second derivative in each slope."""
+        curvatures, location = np.zeros(len(theta)), self.model.predictors[0]
+        strength = self.ridge * np.exp(-2 * self.model.typical_log_scale(theta))
+        curvatures[location.place.start + self.model.location.intercept :] = strength
+        return float(0.5 * curvatures @ theta**2), curvatures
+
+    @cached_property
+    def _grouped(self) -> Observations:
+        bounds, window, _ = self.observed
+        return Observations(_by_kind(bounds), None if window is None else _by_kind(window))
+
+    @cached_property
+    def _blocks(self) -> list["Objective"]:
+        count = 2 * -(-len(self) // (2 * BLOCK_ROWS))  # even, to share out evenly
+        edges = np.linspace(0, len(self), count + 1).astype(int)
+        return [self.take(slice(edges[i], edges[i + 1])) for i in range(count)]
+
+    def _over_blocks(self, work: Callable[["Objective"], Any]) -> list[Any]:
+        """Results in row order, so that sums do not depend on the number of threads."""
+        if len(self) <= BLOCK_ROWS:
+            return [work(self)]
+        with parallel_map(self.model.location.X.size) as apply:
+            return list(apply(work, self._blocks))
+
+    @np.errstate(all="ignore")
+    def _sums(self, theta: Floats) -> tuple[float, Floats, Arrow]:
+        stacked, predictors = self.derivatives(theta, order=2), self.model.predictors
+        if self.weight is not None:
+            stacked *= self.weight
+        totals, start = stacked.sum(axis=1), predictors[0].place.start
+        gradient, above = np.empty(len(theta)), np.empty((start, len(theta)))
+        for j, (terms, place, _) in enumerate(predictors, 1):
+            gradient[place] = totals[j] if terms is None else terms.sum_rows(stacked[j])
+        # Every row of the Hessian but the location's is dense.
+        for row, (i, j) in enumerate(pairs(len(predictors)), 1 + len(predictors)):
+            one, other = predictors[i], predictors[j]
+            if j == 0 or not (one.size and other.size):
+                continue
+            if one.terms is None:
+                block: Any = totals[row]
+            elif other.terms is None:
+                block = one.terms.sum_rows(stacked[row])
+            else:
+                block = one.terms.cross(other.terms, stacked[row]).T
+            above[other.place, one.place] = block
+            if i:
+                above[one.place, other.place] = np.reshape(block, (other.size, one.size)).T
+        gram = self.model.location.gram(stacked[1 + len(predictors)])
+        return totals[0], gradient, gram.bordered(above)
+
+
+def _by_kind(bounds: Bounds) -> list[_Group]:
+    """Exact and one-sided rows apart from the rest, where there are enough to repay the sorting.
+
+    Rows that are open on both sides have no terms.
+    """
+    open_below, open_above = bounds.lower == -np.inf, bounds.upper == np.inf
+    exact, one_sided = (bounds.lower == bounds.upper) & (bounds.width == 0), open_below ^ open_above
+    rest = ~(open_below & open_above)
+    masks: dict[Kind, Any] = {}
+    if np.count_nonzero(exact) * 50 >= len(rest):
+        masks["exact"], rest = exact, rest & ~exact
+    if one_sided.sum() >= min(_FEWEST_APART, int(rest.sum())):
+        masks["one-sided"], rest = one_sided, rest & ~one_sided
+    masks["any"] = rest
+    places = {k: slice(None) if m.all() else np.flatnonzero(m) for k, m in masks.items() if m.any()}
+    return [(kind, rows, bounds.take(rows)) for kind, rows in places.items()]

@@ -1,0 +1,136 @@
+"""The middle of a sandwich covariance: one rule for weights and clusters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+from operator import add
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Floats, Mask, Positions
+from ..data.sample import Sample
+from ..numerics.arrow import Covariance, as_dense
+from ..numerics.basis import Basis, blocks
+from ..numerics.terms import Terms
+
+_SPARSE_ROWS = 2**16  # a block of sparse scores; shorter ones would repeat the set-up
+
+
+class TooFewUnitsError(ValueError):
+    """There are not enough rows or clusters for a sandwich."""
+
+
+@dataclass(frozen=True)
+class Meat:
+    """The scores' sum of squares, its small-sample factor, and the degrees of freedom for t.
+
+    The factor is n/(n-k), or G/(G-1) · (n-1)/(n-k) with G clusters, and is not yet applied. The
+    matrix is a sparse array if there are long factors.
+    """
+
+    matrix: Any
+    factor: float
+    df: float
+
+
+def row_scores(parts: Sequence[tuple[Any, Floats]], rows: slice, weight: Any = None) -> Any:
+    """Some rows' gradients: each part's design times the derivative in it, side by side.
+
+    A design is ``Terms``, anything that gives its rows as an array, or None for a column of ones.
+    """
+    found = []
+    for Z, slope in parts:
+        times = slope[rows] if weight is None else slope[rows] * weight[rows]
+        if isinstance(Z, Terms):
+            found.append(Z.rows(rows, times))
+        else:
+            found.append(times[:, None] if Z is None else Z[rows] * times[:, None])
+    if any(map(sparse.issparse, found)):
+        return sparse.hstack([sparse.csr_array(each) for each in found], format="csr")
+    return np.hstack(found)
+
+
+def score_blocks(parts: Sequence[tuple[Any, Floats]]) -> Any:
+    """Slices of the rows, of a size that suits ``row_scores``."""
+    size = sum(1 if Z is None else Z.shape[1] for Z, _ in parts)
+    is_sparse = any(getattr(Z, "blocks", None) for Z, _ in parts)
+    return blocks(max(len(parts[0][1]), 1), size, _SPARSE_ROWS if is_sparse else 1024)
+
+
+def score_variance(sample: Sample, parts: Sequence[tuple[Any, Floats]]) -> Meat:
+    """Sum the outer products of the ``row_scores``, whose derivatives are unweighted.
+
+    A frequency weight is that many independent rows, and a sampling weight is one row whose score
+    is multiplied.
+    """
+    size = sum(1 if Z is None else Z.shape[1] for Z, _ in parts)
+    n, cluster, weight = sample.n_observations, sample.cluster, sample.row_weights
+    if n <= size + 1e-9:
+        raise TooFewUnitsError(
+            f"Standard errors need more observations ({n:g}) than parameters ({size})."
+        )
+    if cluster is None:
+        weight = np.sqrt(weight) if sample.weighting == "count" else weight
+        scores = (row_scores(parts, rows, weight) for rows in score_blocks(parts))
+        return Meat(reduce(add, (each.T @ each for each in scores)), n / (n - size), n - size)
+    count = int(cluster.max()) + 1
+    if count < 2:
+        raise TooFewUnitsError(
+            "Clustered standard errors need at least two clusters, but there is one."
+        )
+    present, totals = [], []
+    for rows in score_blocks(parts):
+        own, member = np.unique(cluster[rows], return_inverse=True)
+        present.append(own)
+        totals.append(_adder(member) @ row_scores(parts, rows, weight))
+    stack: Any = sparse.vstack if sparse.issparse(totals[0]) else np.vstack
+    total = _adder(np.concatenate(present)) @ stack(totals)
+    return Meat(total.T @ total, count / (count - 1) * (n - 1) / (n - size), count - 1)
+
+
+def _adder(group: Positions) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(group)), (group, np.arange(len(group)))))
+
+
+@dataclass(frozen=True)
+class LoneDirections:
+    """As columns, the directions of theta that a single unit (a cluster, say) informs.
+
+    The fit cancels that unit's score, so its noise is invisible to a sandwich or a bootstrap.
+    """
+
+    directions: Floats
+    inverse_gram: Covariance
+
+    @classmethod
+    def find(cls, basis: Basis | Terms, unit: Positions) -> "LoneDirections":
+        """``basis`` must be whitened, and ``unit`` numbers its rows' units from 0."""
+        size = basis.shape[1]
+        inverse = basis.inverse_gram() if isinstance(basis, Terms) else Covariance(np.eye(size))
+        share = np.ones(len(basis)) if basis.weight is None else basis.weight
+        share = share / basis.total_weight
+        chosen = np.bincount(unit, basis.squared_norms() * share) > 1 - 1e-6
+        rows = np.flatnonzero(chosen[unit])
+        rows = rows[np.argsort(unit[rows], kind="stable")]
+        Z = row_scores([(basis.on_rows(rows), np.sqrt(share[rows]))], slice(None))
+        edges, found = np.cumsum([0, *np.bincount(unit)[chosen]]), [np.zeros((size, 0))]
+        for block in (Z[start:stop] for start, stop in pairwise(edges)):
+            used = np.unique(block.indices) if sparse.issparse(Z) else np.arange(size)
+            root = np.asarray(np.linalg.qr(as_dense(block[:, used]), mode="r"))
+            leverage, vectors = np.linalg.eigh(root @ inverse.take(used) @ root.T)
+            found.append(np.zeros((size, np.count_nonzero(lone := leverage > 1 - 2e-6))))
+            found[-1][used] = root.T @ vectors[:, lone]
+        return cls(inverse @ np.hstack(found), inverse)
+
+    def carry(self, gradients: Any) -> Mask:
+        """Which of the functions with these gradients depend markedly on the directions."""
+        along = ((gradients @ self.directions) ** 2).sum(axis=1)
+        return along > 0.1 * self.inverse_gram.variances(gradients)
+
+
+def rests_on_one_unit(basis: Basis | Terms, unit: Positions) -> Mask:
+    """The coefficients that depend on one of the ``LoneDirections``."""
+    return LoneDirections.find(basis, unit).carry(basis.transform)
