@@ -76,7 +76,7 @@ class LogF(Standard):
         x, is_left = special.expit(-np.abs(logit)), logit < 0
         a, b = np.where(is_left, self.p, self.q), np.where(is_left, self.q, self.p)
         tail = either(is_left == is_lower, special.betainc, special.betaincc, a, b, x)
-        return np.where((a + b < 1e4) & (x > 1e-300), tail, np.nan)
+        return np.where((self.p + self.q < 1e4) & (x > 1e-300), tail, np.nan)
 
     def log_mgf(self, t: Array) -> Array:
         return log_gamma_moment(self.p, t / self.delta) + log_gamma_moment(self.q, -t / self.delta)
@@ -100,7 +100,7 @@ class GB2(Family):
 
     def limit(self) -> Family | None:
         p, q = self.standard.p, self.standard.q
-        if max(float(p), float(q)) < PositiveShape.INFINITE:
+        if max(p, q) < PositiveShape.INFINITE:
             return None
         if len(self.shapes) == 2:
             return GENERALIZED_GAMMA.with_shapes((1 / p - 1 / q) / self.standard.delta)

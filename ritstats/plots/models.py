@@ -49,7 +49,7 @@ class Model:
     def name(self) -> str:
         """A name for a legend, where the user gave none."""
         kind = self.kind.removesuffix("Regressor")
-        detail = getattr(self.estimator, "family" if self.has_law else "loss", None)
+        detail = self.family.name if self.family else getattr(self.estimator, "loss", None)
         return f"{kind} ({detail})" if isinstance(detail, str) else kind
 
     @property
