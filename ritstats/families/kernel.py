@@ -167,7 +167,7 @@ def _by_tails(
     log_unit = (1 - whole) * xp.maximum(log_fa, log_fb)
     fa, fb = xp.exp(log_fa - log_unit), xp.exp(log_fb - log_unit)
     if standard.shapes or (xp is np and a.size < _SHORT):  # one call, where its set-up is the cost
-        tail_a, tail_b = standard.mills(xp, xp.stack(xp.broadcast_arrays(a, b)))
+        tail_a, tail_b = standard.mills(xp, xp.asarray([a, b]))
     else:
         tail_a, tail_b = standard.mills(xp, a), standard.mills(xp, b)
     tail_a, tail_b = fa * tail_a, fb * tail_b

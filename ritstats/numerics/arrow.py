@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from ..arrays import Floats
 
+_SMALL = 64  # below this SciPy's LAPACK starts no threads, which would compete with NumPy's
 _LEAST_CURVATURE = 1e-8  # of a matrix with a unit diagonal, when it is made positive definite
 
 
@@ -79,6 +81,8 @@ class Arrow:
     def scaled(self, unit: Floats) -> "Arrow":
         """The matrix with each row and each column multiplied by its ``unit``."""
         head, rest = unit[: len(self.corner), None], unit[len(self.corner) :]
+        if not len(rest):
+            return Arrow(self.corner * (head * unit), self.edge, self.tail)
         return Arrow(self.corner * head * head.T, self.edge * head * rest, self.tail * rest * rest)
 
     def plus_diagonal(self, values: Floats) -> "Arrow":
@@ -127,6 +131,10 @@ class Arrow:
 
     def solve_positive(self, right: Floats) -> Floats:
         """``solve``, after turning negative curvatures positive. It gives an uphill step."""
+        if not len(self.tail) and len(self.corner) < _SMALL:
+            _, solution, failed = lapack.dposv(self.corner, right)
+            if not failed:
+                return solution
         size = np.sqrt(np.maximum(np.abs(self.diagonal()), 1e-100))
         balanced = self.scaled(1 / size)
         positive = Arrow(balanced.corner, balanced.edge, np.ones(len(self.tail)))

@@ -142,6 +142,8 @@ class Basis:
             self.transform[0, 1:] = -self.mean @ slopes
         self.shape = (n, self._map.shape[1])
         self.noise = _EPSILON * float((np.sqrt(square) @ np.abs(slopes)).max(initial=1.0))
+        # A small Z is written out, since each call then costs more than its arithmetic.
+        self._small = np.asfortranarray(self[:]) if X.size <= _BLOCK_CELLS else None
 
     def _moments(self, with_products: bool) -> Floats:
         """Rows: the means and mean squares of X - shift, then its mean cross-products."""
@@ -188,7 +190,7 @@ class Basis:
     def on(self, X: Floats, weight: Floats | None = None) -> "Basis":
         """The same coordinates for other rows."""
         twin = copy(self)
-        twin.X, twin.weight, twin.shape = X, weight, (len(X), self.shape[1])
+        twin.X, twin.weight, twin.shape, twin._small = X, weight, (len(X), self.shape[1]), None
         return twin
 
     def on_rows(self, rows: Any) -> "Basis":
@@ -206,6 +208,8 @@ class Basis:
 
     def __matmul__(self, theta: Floats) -> Floats:
         """Z @ theta, for a vector or a matrix."""
+        if self._small is not None:
+            return self._small @ theta
         coefficients = self._map @ theta
         if self._shift is None:
             product = self.X @ coefficients[1:]
@@ -218,6 +222,8 @@ class Basis:
 
     def sum_rows(self, weight: Floats) -> Floats:
         """Z' @ weight."""
+        if self._small is not None:
+            return weight @ self._small
         if self._shift is None:
             total = np.dot(weight, self.X) if self.X.flags.forc else weight @ self.X
         else:
@@ -231,6 +237,9 @@ class Basis:
 
     def gram(self, weight: Floats | None) -> Floats:
         """Z' diag(weight) Z. Weights may have either sign; None is 1 in every row."""
+        if (Z := self._small) is not None:
+            total = (Z.T if weight is None else Z.T * weight) @ Z
+            return (total + total.T) / 2
         if self.noise < 300 * _EPSILON:
             return self._map.T @ weighted_gram(self.X, weight, self._shift) @ self._map
         # Mapping cross-products would square the rounding error, so map the rows first.

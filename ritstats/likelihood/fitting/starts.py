@@ -77,7 +77,9 @@ def _least_squares(
     standard = Normal() if model.family.standard.shapes else model.family.standard
     beta, penalty = _regress(objective, centre, weight)
     loc = basis @ beta
-    squares = weight @ ((centre - loc) ** 2 + width**2 / 12) + penalty
+    # Rounding to brackets adds their own variance to that of the centres (Sheppard's correction).
+    squares, rounding = weight @ (centre - loc) ** 2 + penalty, weight @ width**2 / 12
+    squares = max(squares - rounding, (squares + rounding) / 4)
     # Match the family's own spread and skew, by the quantiles one normal deviation from the middle.
     low, high = standard.quantile(np.array([0.16, 0.84]))
     scale = np.sqrt(squares / max(weight.sum(), _EPSILON)) / min((high - low) / 2, 2) or 1.0
