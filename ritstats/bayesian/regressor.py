@@ -15,13 +15,14 @@ from ..data.design import Table
 from ..data.messages import check_choice, check_number, list_values, read_count
 from ..data.sample import Rows, Sample
 from ..likelihood.base import ParametricModel
+from ..likelihood.inference.ratios import log_ratio
 from ..likelihood.model.model import scale_names
 from ..summary import Summary
 from . import summary
 from .build import build_model
 from .model import Settings
 from .posterior import Posterior
-from .predictive import PosteriorPredictive, credible_limits
+from .predictive import PosteriorPredictive, credible_limits, describe
 from .priors import Priors
 from .sampler.run import Effort, sample_posterior
 
@@ -269,6 +270,12 @@ class BayesianRegressor(ParametricModel):
         posterior = self._posterior
         lower, upper = credible_limits(posterior.variables["beta"], level, posterior.sandwich_df)
         return lower, upper
+
+    def _log_ratios(self, kind: str, level: float) -> Floats:
+        posterior = self._posterior
+        slopes = posterior.variables["beta"][:, self._recipe.design.intercept :]
+        draws = log_ratio(self._family_, kind, slopes, np.exp(posterior.parameters.log_scale))
+        return describe(draws, level, posterior.sandwich_df)
 
     def summary(self, level: float = 0.95, *, exponentiate: bool = False) -> Summary:
         """The posterior as a table for a terminal or a notebook; ``.table`` has the numbers.

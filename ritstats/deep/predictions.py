@@ -1,5 +1,6 @@
 """The predictions of fitted networks."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,8 @@ class NeuralModel(ProbabilisticModel):
     predict_quantile = _with_likelihood(ProbabilisticModel.predict_quantile)
     predict_probability = _with_likelihood(ProbabilisticModel.predict_probability)
     predict_mean = _with_likelihood(ProbabilisticModel.predict_mean)
+    predict_survival = _with_likelihood(ProbabilisticModel.predict_survival)
+    predict_hazard = _with_likelihood(ProbabilisticModel.predict_hazard)
     impute = _with_likelihood(ProbabilisticModel.impute)
     log_likelihood = _with_likelihood(ProbabilisticModel.log_likelihood)
 
@@ -109,25 +112,15 @@ class NeuralModel(ProbabilisticModel):
         """
         rows, level = self._read_rows(X), read_level(level)
         quantity = self._quantity(X, rows, what, q=q, lower=lower, upper=upper, y=y)
+        table = rows.spread(self._uncertain(rows).with_errors(quantity, level).T)
+        return pd.DataFrame(table, rows.index, ["estimate", "std_error", "lower", "upper"])
+
+    def _uncertain(self, rows: Rows) -> "Jackknife":
         loc, scale = self._by_member(rows)
         if len(loc) < 2:
             raise ValueError("One network has no measure of its error. Fit with n_models=5.")
-        laws = [self._law(loc.mean(axis=0), scale.mean(axis=0)), *map(self._law, loc, scale)]
-        own = {"location": "loc", "scale": "scale"}.get(what)
-        estimate, *each = (getattr(law, own) if own else law.value(quantity) for law in laws)
-        error = self._fit_.error_factor * np.std(each, axis=0, ddof=1)
-        in_logs = what == "scale" or (self._family_.log and what != "location")
-        limits = np.array(wald_limits(estimate, error, len(loc) - 1, level))
-        if what == "probability":
-            limits = limits.clip(0, 1)
-        elif in_logs:
-            limits = estimate * np.exp(limits / estimate - 1)
-        if what in ("impute", "mean"):
-            limits = limits.clip(quantity.lower, quantity.upper)
-        if what in ("median", "quantile", "impute", "mean"):
-            limits = limits.clip(*self._fit_.outcome.bounds)
-        table = rows.spread(np.column_stack([estimate, error, *limits]))
-        return pd.DataFrame(table, rows.index, ["estimate", "std_error", "lower", "upper"])
+        whole = self._law(loc.mean(axis=0), scale.mean(axis=0))
+        return Jackknife(whole, list(map(self._law, loc, scale)), self._fit_)
 
     def _outputs(self, rows: Rows) -> Floats:
         networks = self._fit_.networks
@@ -152,6 +145,38 @@ class NeuralModel(ProbabilisticModel):
     def _location_scale(self, rows: Rows) -> tuple[Floats, Floats]:
         law = self._distribution(rows)
         return law.loc, law.scale
+
+
+@dataclass(frozen=True)
+class Jackknife:
+    """An ensemble's distribution, uncertain by as much as those of its members differ."""
+
+    whole: Distribution
+    members: list[Distribution]
+    fit: Fit
+
+    def value(self, quantity: Quantity) -> Floats:
+        return self.whole.value(quantity)
+
+    def log_likelihood(self, lower: Floats, upper: Floats) -> Floats:
+        return self.whole.log_likelihood(lower, upper)
+
+    def with_errors(self, quantity: Quantity, level: float) -> Floats:
+        what, laws = quantity.what, [self.whole, *self.members]
+        own = {"location": "loc", "scale": "scale"}.get(what)
+        estimate, *each = (getattr(law, own) if own else law.value(quantity) for law in laws)
+        error = self.fit.error_factor * np.std(each, axis=0, ddof=1)
+        in_logs = what in ("scale", "hazard") or (self.whole.family.log and what != "location")
+        limits = np.array(wald_limits(estimate, error, len(each) - 1, level))
+        if what == "probability":
+            limits = limits.clip(0, 1)
+        elif in_logs:
+            limits = estimate * np.exp(limits / np.where(estimate, estimate, np.inf) - 1)
+        if what in ("impute", "mean"):
+            limits = limits.clip(quantity.lower, quantity.upper)
+        if what in ("median", "quantile", "impute", "mean"):
+            limits = limits.clip(*self.fit.outcome.bounds)
+        return np.array([estimate, error, *limits])
 
 
 def inputs_of(rows: Rows) -> Items:

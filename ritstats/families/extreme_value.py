@@ -20,6 +20,7 @@ class ExtremeValue(Standard):
     """The extreme value distribution of minima: P(Z > z) = exp(-exp(z))."""
 
     steep_tail: ClassVar[bool] = True
+    proportional: ClassVar[tuple[str, ...]] = ("hazard",)
 
     def log_pdf(self, xp: Module, z: Array) -> Array:
         return z - finite_exp(xp, z)

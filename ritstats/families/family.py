@@ -69,6 +69,11 @@ class Family:
         return not (self.shapes or self.fixed_scale or self.scale_is_shape)
 
     @property
+    def ratios(self) -> tuple[str, ...]:
+        """Which of the hazard, the odds of an event and its time a covariate multiplies."""
+        return (*self.standard.proportional, *["time"] * (self.log and self.is_shift))
+
+    @property
     def shape_values(self) -> tuple[Array, ...]:
         """The value of each of ``shapes``."""
         return tuple(getattr(self.standard, shape.name) for shape in self.shapes)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
@@ -15,6 +16,8 @@ from .standard import Standard, Symmetric
 @dataclass(frozen=True)
 class Logistic(Symmetric):
     """The standard logistic distribution."""
+
+    proportional: ClassVar[tuple[str, ...]] = ("odds",)
 
     def log_pdf(self, xp: Module, z: Array) -> Array:
         return -xp.abs(z) - 2 * xp.log(self.mills(xp, z))

@@ -31,11 +31,14 @@ class Standard(ABC):
         Whether the upper tail falls doubly exponentially, so that one outlier can overflow.
     has_quick_means : bool
         Whether the mean inside an interval costs no more than its probability.
+    proportional : tuple of str
+        ``"hazard"`` or ``"odds"``, if a shift multiplies that by the same factor at every z.
     """
 
     is_log_concave: ClassVar[bool] = True
     steep_tail: ClassVar[bool] = False
     has_quick_means: ClassVar[bool] = False
+    proportional: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def log_pdf(self, xp: Module, z: Array) -> Array:

@@ -65,6 +65,21 @@ def probability(family: Family, loc: Array, scale: Array, lower: Array, upper: A
     return np.exp(log_probability(family, loc, scale, lower, upper))
 
 
+@np.errstate(all="ignore")
+def hazard(family: Family, loc: Array, scale: Array, time: Array) -> np.ndarray:
+    """The density at ``time`` over P(y > time). At 0 under a log family, it is the limit."""
+
+    def log_hazard(at: Array) -> Array:
+        log_density = family.log_prob(family.bounds(at, at), loc, np.log(scale))
+        return log_density - log_probability(family, loc, scale, at, np.inf)
+
+    if not (family.log and np.any(time <= 0)):
+        return np.exp(log_hazard(time))
+    nearer, near = (log_hazard(np.where(time > 0, time, tiny)) for tiny in (1e-300, 1e-200))
+    limit = np.where(np.abs(nearer - near) > 1e-6, np.sign(nearer - near) * np.inf, nearer)
+    return np.where(time < 0, 0.0, np.exp(limit))
+
+
 def mean(family: Family, loc: Array, scale: Array) -> np.ndarray:
     """The mean of y.
 

@@ -17,11 +17,13 @@ from ..data.truncation import truncation_columns, window_of
 from ..families import Family, get_family
 from ..prediction.base import ProbabilisticModel, as_modelled
 from ..prediction.distribution import Uncertain
+from ..prediction.ratios import Ratios
 from .fitting.estimate import Estimate, Settings
 from .inference.family_choice import best_fit
+from .inference.ratios import check_proportional
 
 
-class ParametricModel(ProbabilisticModel, LinearModel):
+class ParametricModel(ProbabilisticModel, LinearModel, Ratios):
     """Base of ``LikelihoodRegressor`` and ``BayesianRegressor``.
 
     After a fit with an offset, every prediction takes ``offset=``. One that was fitted by column
@@ -103,6 +105,18 @@ class ParametricModel(ProbabilisticModel, LinearModel):
         """The coefficients of the log scale; empty if the scale is fixed."""
         params = self._all_params().iloc[len(self._recipe.design.terms) :]
         return params[~params.index.isin([shape.label for shape in self._family_.shapes])]
+
+    def time_ratios(self, level: float = 0.95, *, log: bool = False) -> pd.DataFrame:
+        """The factor by which each term multiplies every quantile of y, under a log family.
+
+        The arguments and the result are as for ``hazard_ratios``.
+        """
+        return self._ratios("time", level, log)
+
+    def _ratios(self, kind: str, level: float, log: bool) -> pd.DataFrame:
+        self._check_fitted()
+        check_proportional(self._family_, kind, "scale" in self._recipe.extra)
+        return super()._ratios(kind, level, log)
 
     def predict_frame(
         self,

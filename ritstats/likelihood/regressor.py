@@ -23,6 +23,7 @@ from .inference import family_choice, likelihood_ratio
 from .inference.covariance import NoErrorsError, read_cov_type, uncertainty_of
 from .inference.marginal_effects import average_effects, name_quantity
 from .inference.predictions import Estimated
+from .inference.ratios import estimated_log_ratios
 from .inference.residuals import residuals
 from .inference.summary import summarise
 from .model.observations import read_observations
@@ -238,6 +239,9 @@ class LikelihoodRegressor(ParametricModel):
         return wald_limits(
             self.params_.to_numpy(), self.bse_.to_numpy(), self._uncertainty_.df, level
         )
+
+    def _log_ratios(self, kind: str, level: float) -> Floats:
+        return estimated_log_ratios(self._estimate, self._uncertainty_, kind, level)
 
     def _refuse_gaps(self, count: int) -> int:
         if (gaps := self._uncertainty_.gaps) is not None and gaps.terms[:count].any():

@@ -11,6 +11,7 @@ from .fitted_curves import effect, intervals
 from .forest_plot import coefficients
 from .held_out_error import comparison, learning_curves, training
 from .posterior_checks import predictive_check
+from .survival_curves import survival
 from .theory import consistency, excess_risk, theory_checks
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "qq",
     "residuals",
     "selection",
+    "survival",
     "theory_checks",
     "training",
 ]

@@ -109,7 +109,7 @@ def intervals(
     if models:
         grid = make_grid(models.values(), rows, axis, by, at)
         lone = len(models) * len(grid.curves) == 1
-        for label, model, points in _each_curve(models, grid):
+        for label, model, points in each_curve(models, grid):
             table = without_limits(model.predict(points))
             if lone and level is not None and (found := model.outcome_range(points, level)):
                 table[["lower", "upper"]], band = found
@@ -121,7 +121,7 @@ def intervals(
     places = spread_ties(axis.places[chosen], generator)
     far = draw_intervals(ax, places, shown.lower, shown.upper, weight, [t for _, t in curves])
     if grid is not None:
-        _draw_curves(ax, grid, curves, band, far)
+        draw_curves(ax, grid, curves, band, far)
     axis.label(ax)
     ax.set_ylabel(plain(rows.outcome))
     note = f"fit {grid.note}" if grid is not None and grid.note else ""
@@ -180,12 +180,12 @@ def effect(
     grid = make_grid(models.values(), rows, axis, by, at)
     curves = [
         (label, model.with_limits(points, what, level, q=q, lower=lower, upper=upper))
-        for label, model, points in _each_curve(models, grid)
+        for label, model, points in each_curve(models, grid)
     ]
 
     ax = get_axes(ax)
     set_scale(ax, "y")
-    _draw_curves(ax, grid, curves, "", fit_limits(ax, [table for _, table in curves]))
+    draw_curves(ax, grid, curves, "", fit_limits(ax, [table for _, table in curves]))
     if not grid.discrete:
         generator = np.random.default_rng(0)
         rug = spread_ties(axis.places[rows.choose(_RUG_ROWS, generator)[0]], generator)
@@ -197,7 +197,7 @@ def effect(
     outcome = outcome_name(getattr(first.recipe, "target", None))
     has_law = all(model.has_law for model in models.values())
     ax.set_ylabel(plain(_name_quantity(what if has_law else "predicted", outcome, q, lower, upper)))
-    add_legend(ax, [grid.note, *_describe_bands(models, curves, level), *rows.notes()], below=True)
+    add_legend(ax, [grid.note, *describe_bands(models, curves, level), *rows.notes()], below=True)
     return ax
 
 
@@ -210,7 +210,7 @@ def _only_covariate(models: dict[str, Model], formula: str | None, rows: Observe
     return names[0] if len(names) == 1 else None
 
 
-def _each_curve(models: dict[str, Model], grid: Grid) -> Iterator[tuple[str, Model, Any]]:
+def each_curve(models: dict[str, Model], grid: Grid) -> Iterator[tuple[str, Model, Any]]:
     for name, model in models.items():
         for value, points in grid.curves.items():
             label = ", ".join(filter(None, [name if len(models) > 1 else "", value]))
@@ -243,13 +243,13 @@ def _against_prediction(
     set_scale(ax, "y", log)
     Covariate.of_prediction(rows, fitted).label(ax, log)
     far = draw_intervals(ax, places, shown.target.lower, shown.target.upper, shown.weight, [table])
-    _draw_curves(ax, Grid(line, False, {}, ""), [(_name_prediction(model), table)], band, far)
+    draw_curves(ax, Grid(line, False, {}, ""), [(_name_prediction(model), table)], band, far)
     ax.set_ylabel(plain(rows.outcome))
     add_legend(ax, replace(rows, n_lacking=shown.n_lacking).notes(len(chosen)), below=True)
     return ax
 
 
-def _draw_curves(
+def draw_curves(
     ax: Axes, grid: Grid, curves: list[tuple[str, pd.DataFrame]], band: str, far: Any
 ) -> None:
     """Lines with bands, or for a factor points with bars."""
@@ -278,7 +278,7 @@ def _draw_curves(
         ax.set_xticks(grid.places)
 
 
-def _describe_bands(models: dict[str, Model], curves: list[Any], level: float) -> list[str]:
+def describe_bands(models: dict[str, Model], curves: list[Any], level: float) -> list[str]:
     bare = [label for label, table in curves if table["lower"].isna().all()]
     if len(bare) == len(curves):
         return ["no standard errors"]

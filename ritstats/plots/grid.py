@@ -73,9 +73,13 @@ def variables_of(models: Collection[Model], rows: Observed) -> list[Any]:
 
 
 def make_grid(
-    models: Collection[Model], rows: Observed, x: Covariate, by: Any, at: Mapping[Any, Any] | None
+    models: Collection[Model],
+    rows: Observed,
+    x: Covariate | None,
+    by: Any,
+    at: Mapping[Any, Any] | None,
 ) -> Grid:
-    """Move ``x`` over its range, once for each value of ``by``."""
+    """Move ``x`` over its range, once for each value of ``by``. Without it, a curve has one row."""
     if any(model.reads_items for model in models):
         raise ValueError(
             "A fit to images or texts has no curve along a column. Use rs.plots.intervals without "
@@ -84,18 +88,40 @@ def make_grid(
     at = {rows.name_of(name): value for name, value in (at or {}).items()}
     by, variables = rows.name_of(by), variables_of(models, rows)
     groups = [model.group for model in models if model.group]
-    for name in [x.name, *[by] * (by is not None), *at]:
+    moved = [] if x is None else [x.name]
+    for name in [*moved, *[by] * (by is not None), *at]:
         if name not in rows.names:
             raise unknown_columns([name], rows.names)
         if name not in variables + groups:
             raise ValueError(f"The fit does not use {name!r}; it uses {list_values(variables)}.")
-    if by is not None and by == x.name:
+    if by in moved:
         raise ValueError(f"by and x are both {by!r}. Choose another column for one of them.")
     if empty := [name for name, value in at.items() if not np.size(value)]:
         raise ValueError(f"at= has no value of {empty[0]!r}. Give one, or leave that column out.")
-    if listed := [n for n, v in at.items() if n not in (by, x.name) and np.ndim(v)]:
+    if listed := [n for n, v in at.items() if n not in (by, *moved) and np.ndim(v)]:
         raise ValueError(f"at= has several values of {listed[0]!r}. Pass by={listed[0]!r} too.")
 
+    places, discrete, values = (np.zeros(1), False, {}) if x is None else _axis(models, x, at)
+    held = {name: _typical(rows, name) for name in variables if name not in (*moved, by, *at)}
+    chosen = {name: value for name, value in at.items() if name not in (*moved, by)}
+
+    def build(extra: dict[Any, Any]) -> Any:
+        columns = held | chosen | extra | values
+        ordered = {name: columns[name] for name in rows.names if name in columns}
+        frame = pd.DataFrame(ordered, pd.RangeIndex(len(places)))
+        return frame if isinstance(rows.X, pd.DataFrame) else frame.to_numpy()
+
+    curves = {"": build({})} if by is None else {}
+    for value in () if by is None else np.atleast_1d(at[by]) if by in at else _levels(rows, by):
+        curves[f"{by} = {short(value)}"] = build({by: value})
+    new = [f"a new {g}" for g in groups if g not in (*variables, *moved, by, *at)]
+    return Grid(places.astype(float), discrete, curves, _describe(chosen, held, new[:1]))
+
+
+def _axis(
+    models: Collection[Model], x: Covariate, at: Mapping[Any, Any]
+) -> tuple[Floats, bool, dict[Any, Any]]:
+    """The places along ``x``, whether they are discrete, and its column there."""
     designs = [design for model in models for design in model.designs]
     discrete = x.levels is not None or any(d.count_levels(x.name) for d in designs)
     if x.levels is not None:
@@ -108,20 +134,7 @@ def make_grid(
         places = np.unique(x.places)
         discrete |= len(places) <= 2
         places = places if discrete else np.linspace(places[0], places[-1], _POINTS)
-    values = places if x.levels is None else x.levels[places]
-    held = {name: _typical(rows, name) for name in variables if name not in (x.name, by, *at)}
-    chosen = {name: value for name, value in at.items() if name not in (x.name, by)}
-
-    def build(extra: dict[Any, Any]) -> Any:
-        columns = held | chosen | extra | {x.name: values}
-        frame = pd.DataFrame({name: columns[name] for name in rows.names if name in columns})
-        return frame if isinstance(rows.X, pd.DataFrame) else frame.to_numpy()
-
-    curves = {"": build({})} if by is None else {}
-    for value in () if by is None else np.atleast_1d(at[by]) if by in at else _levels(rows, by):
-        curves[f"{by} = {short(value)}"] = build({by: value})
-    new = [f"a new {g}" for g in groups if g not in (*variables, x.name, by, *at)]
-    return Grid(places.astype(float), discrete, curves, _describe(chosen, held, new[:1]))
+    return places, discrete, {x.name: places if x.levels is None else x.levels[places]}
 
 
 def _typical(rows: Observed, name: Any) -> Any:

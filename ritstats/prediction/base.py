@@ -6,13 +6,13 @@ import numpy as np
 
 from .. import metrics
 from ..arrays import Floats
-from ..base import IntervalRegressor
 from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number, describe_rows
 from ..data.order import check_order
 from ..data.sample import Rows
 from ..data.truncation import inside_window
 from ..families import Family
+from .curves import SurvivalCurves
 from .distribution import Distribution, Predictive
 from .quantities import Quantity
 
@@ -27,7 +27,7 @@ _ARGUMENTS = {
 }
 
 
-class ProbabilisticModel(IntervalRegressor):
+class ProbabilisticModel(SurvivalCurves):
     """Base of the estimators that predict a distribution.
 
     A subclass sets ``_family_`` in ``_fit``, and implements ``_location_scale`` or overrides

@@ -36,6 +36,12 @@ class CutOff(Distribution):
                 stop = np.where(upper >= self.high, np.inf, upper)
                 outside = (upper < self.low) | (lower >= self.high)
                 return np.where(outside, 0.0, np.exp(self._log_mass(start, stop)))
+            case "hazard":
+                with np.errstate(invalid="ignore"):
+                    rate = np.exp(
+                        self.log_likelihood(lower, lower) - self.log_likelihood(lower, upper)
+                    )
+                return np.where(lower <= self.low, 0.0, np.where(lower < self.high, rate, np.nan))
             case "mean":
                 low, high = np.minimum(self.low, upper), np.minimum(self.high, upper)
                 return self._mean_inside(np.array(-np.inf), np.array(np.inf), low, high)
@@ -89,6 +95,8 @@ class TruncatedEnds(CutOff):
                 return self._quantile(quantity)
             case "mean":
                 return self._mean(quantity)
+            case "hazard":
+                return super().value(quantity)
         return self._inside(quantity)
 
     def log_likelihood(self, lower: Floats, upper: Floats) -> Floats:

@@ -31,8 +31,8 @@ def delta_method(
             rest = -np.expm1(log_p)
             logit, spread = log_p - np.log(rest), np.where(error > 0, error / value / rest, 0.0)
             limits = expit(wald_limits(logit, spread, df, level))
-        elif quantity.what == "scale" or (family.log and quantity.what != "location"):
-            limits = value * np.exp(wald_limits(0.0, error / value, df, level))
+        elif quantity.what in ("scale", "hazard") or (family.log and quantity.what != "location"):
+            limits = value * np.exp(wald_limits(0.0, np.where(value, error / value, 0), df, level))
         else:
             limits = np.array(wald_limits(value, error, df, level))
     if quantity.what in ("impute", "mean"):

@@ -13,10 +13,11 @@ _STEP = 1e-5
 
 @dataclass(frozen=True)
 class Quantity:
-    """One of quantile, probability, impute, mean, location and scale, with its arguments.
+    """One of quantile, probability, hazard, impute, mean, location and scale, with its arguments.
 
     ``lower`` and ``upper`` are numbers, or have one entry a row. A probability or a quantile may
-    be conditional on a truncation ``window``, which is a pair of such arrays.
+    be conditional on a truncation ``window``, which is a pair of such arrays. The hazard is that
+    at ``lower``.
     """
 
     what: str
@@ -35,6 +36,8 @@ class Quantity:
                 return statistics.quantile(family, loc, scale, self.q)
             case "probability":
                 return np.exp(self.log_probability(family, loc, scale))
+            case "hazard":
+                return statistics.hazard(family, loc, scale, self.lower)
             case "impute":
                 return statistics.impute(family, loc, scale, self.lower, self.upper)
             case "mean" if np.all(self.upper == np.inf):
