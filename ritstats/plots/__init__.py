@@ -7,6 +7,7 @@ the fit, as ``score`` does: ``(fit, df)`` with a formula, and ``(fit, X, y)`` wi
 from .chosen_rows import selection
 from .diagnostics import calibration, qq, residuals
 from .distributions import distribution
+from .estimates import margins
 from .fitted_curves import effect, intervals
 from .forest_plot import coefficients
 from .held_out_error import comparison, learning_curves, training
@@ -24,6 +25,7 @@ __all__ = [
     "excess_risk",
     "intervals",
     "learning_curves",
+    "margins",
     "predictive_check",
     "qq",
     "residuals",
