@@ -21,8 +21,8 @@ PROFILES = pd.DataFrame({"x": 0.5, "arm": [0, 1]}, ["control", "treated"])
 @pytest.mark.parametrize("family", STORED["fits"])
 def test_curves_and_ratios_equal_flexsurv(family):
     fit, expected = ML(FORMULA, family=family).fit(DATA), STORED["fits"][family]
-    assert_allclose(fit.predict_survival(PROFILES, STORED["times"])[1], expected["survival"], 1e-3)
-    assert_allclose(fit.predict_hazard(PROFILES, STORED["times"])[1], expected["hazard"], 1e-3)
+    assert_allclose(fit.predict_survival(PROFILES, STORED["times"])[1], expected["survival"], 1e-4)
+    assert_allclose(fit.predict_hazard(PROFILES, STORED["times"])[1], expected["hazard"], 1e-4)
     is_proportional = family in ("weibull", "exponential", "gompertz")
     table = (fit.hazard_ratios if is_proportional else fit.time_ratios)(log=True)
     assert_allclose(table["estimate"], expected["estimate"], atol=2e-5)

@@ -6,9 +6,11 @@ library(jsonlite)
 d <- as.data.frame(fromJSON("flexsurv.json")$data)
 times <- c(1, 4, 9, 25)
 record <- function(dist) {
+  # The default step of optim's differences is too long for the Gompertz shape.
+  steps <- rep(1e-4, 2 + length(flexsurv.dists[[dist]]$pars))
   fit <- flexsurvreg(
     Surv(lo, hi, type = "interval2") ~ x + arm, data = d, dist = dist,
-    control = list(reltol = 1e-16, maxit = 5000)
+    control = list(reltol = 1e-16, maxit = 5000, ndeps = steps)
   )
   curve <- function(type) {
     summary(fit, data.frame(x = 0.5, arm = 1), type = type, t = times, ci = FALSE)[[1]]$est
