@@ -171,7 +171,10 @@ class LikelihoodRegressor(ParametricModel):
         kind, is_searched = read_cov_type(self.cov_type, sample), bool(np.ndim(self.alpha))
         alphas = read_alphas(self.alpha) if is_searched else [check_number("alpha", self.alpha, 0)]
         with working("Fitting", is_large(sample.X) and not is_searched):
-            options = {"alpha": float(alphas[len(alphas) // 2]), "on_separation": self.on_separation}
+            options = {
+                "alpha": float(alphas[len(alphas) // 2]),
+                "on_separation": self.on_separation,
+            }
             settings, estimate = self._read_settings(sample, **options)
             if is_searched:
                 self.cv_results_ = self._cross_validate(sample, settings)

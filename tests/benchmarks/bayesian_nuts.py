@@ -8,6 +8,10 @@ ritstats gets unscaled, correlated columns and its defaults. The peer gets an or
 plain difference of normal distribution functions, group effects centred on the intercept (its best
 form with 50 rows a group) and a compile cache that an earlier process has filled. Its second fit
 reuses the compiled model, and it computes no pointwise log-likelihood.
+
+With ``--numpyro`` the peer is numpyro's own ``MCMC(NUTS(...))``, which needs nothing installed. It
+samples the same model from the same mode, in the same whitened coordinates and with as little
+warm-up, on a device for each chain. Only the loop that runs the chains differs.
 """
 
 import json
@@ -96,6 +100,52 @@ def run_peer(work, seeds=SEEDS):
     return {"imports": imports, "seconds": seconds, "ess": ess}
 
 
+def run_numpyro(work):
+    start = time.perf_counter()
+    import numpyro
+
+    numpyro.set_host_device_count(4)
+    numpyro.enable_x64()
+    import jax
+    import numpy as np
+    from numpyro.infer import MCMC, NUTS
+
+    from ritstats.bayesian import build, diagnostics, model, priors
+    from ritstats.bayesian.sampler import density, laplace
+    from ritstats.data.sample import read_sample
+    from ritstats.families import get_family
+
+    potential = jax.jit(lambda target, point: target.potential(point)[0])
+    imports, seconds, ess = time.perf_counter() - start, [], []
+    X, group, lower, upper = make_data(work)
+    for seed in SEEDS:
+        start, labels = time.perf_counter(), {"group": group if work == "multilevel" else None}
+        sample = read_sample(X, np.c_[lower, upper], labels=labels)
+        bound = build.build_model(sample, model.Settings(get_family("normal")), priors.Priors(None))
+        target, active = density.prepare(bound)
+        found, k = laplace.approximate(bound, target, active), np.sum(active < target.n_global)
+
+        def point(z, found=found, active=active, k=k):
+            whitened = z.at[:k].set(found.mode.centre + found.mode.root @ z[:k])
+            return jax.numpy.zeros(found.density.size).at[active].set(whitened)
+
+        kernel = NUTS(
+            potential_fn=lambda z, found=found, point=point: potential(found.density, point(z)),
+            step_size=len(active) ** -0.25,
+            adapt_mass_matrix=False,
+            target_accept_prob=0.9,
+        )
+        chains = MCMC(kernel, num_warmup=60, num_samples=1000, num_chains=4, progress_bar=False)
+        starts = np.random.default_rng(seed).normal(size=(4, len(active)))
+        chains.run(jax.random.key(seed), init_params=starts)
+        points = np.asarray(jax.vmap(point)(chains.get_samples()))
+        variables = bound.in_user_units(density.read_points(found.density, bound, points))
+        draws = np.dstack([each.reshape(4, 1000, -1) for each in variables.values()])
+        ess.append(float(diagnostics.diagnose(draws)[1].min()))
+        seconds.append(time.perf_counter() - start)
+    return {"imports": imports, "seconds": seconds, "ess": ess}
+
+
 def fill_caches(work):
     """The peer's compiled code, and the bytecode of both."""
     import ritstats.bayesian.inference_data  # noqa: F401
@@ -115,11 +165,12 @@ def rates(run):
     return ess / (run["imports"] + first), ess / first, sum(later_ess) / sum(later)
 
 
-def compare(work):
-    in_fresh_process("cache", work)
-    peer, ours = in_fresh_process("peer", work), in_fresh_process("ritstats", work)
+def compare(work, rival):
+    if rival == "nutpie":
+        in_fresh_process("cache", work)
+    peer, ours = in_fresh_process(rival, work), in_fresh_process("ritstats", work)
     print(f"{work}, {ROWS:,} x {COLUMNS}")
-    for name, run in (("nutpie", peer), ("ritstats", ours)):
+    for name, run in ((rival, peer), ("ritstats", ours)):
         pairs = zip(run["seconds"], run["ess"], strict=True)
         fits = "; ".join(f"{seconds:.2f} s, ESS {ess:.0f}" for seconds, ess in pairs)
         print(f"  {name:9}imports {run['imports']:.2f} s; {fits}")
@@ -131,8 +182,16 @@ def compare(work):
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--run"]:
-        tools = {"ritstats": run_ritstats, "peer": run_peer, "cache": fill_caches}
+        tools = {
+            "ritstats": run_ritstats,
+            "nutpie": run_peer,
+            "numpyro": run_numpyro,
+            "cache": fill_caches,
+        }
         print(json.dumps(tools[sys.argv[2]](sys.argv[3])))
     else:
-        for work in sys.argv[1:] or ("linear", "multilevel"):
-            compare(work)
+        for work in [each for each in sys.argv[1:] if each != "--numpyro"] or (
+            "linear",
+            "multilevel",
+        ):
+            compare(work, "numpyro" if "--numpyro" in sys.argv else "nutpie")
