@@ -41,6 +41,7 @@ _HOMES = {
     "NeuralRegressor": "deep.regressor",
     "TreeRegressor": "trees.regressor",
     "identified_set": "linear.identified_set",
+    "intervals_from_visits": "data.visits",
     "log_likelihood_scorer": "prediction.scoring",
     "turnbull": "survival.turnbull",
 }
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
     from .bayesian import BayesianRegressor as BayesianRegressor
     from .conformal import ConformalRegressor as ConformalRegressor
     from .data.intervals import Intervals as Intervals
+    from .data.visits import intervals_from_visits as intervals_from_visits
     from .deep.regressor import NeuralRegressor as NeuralRegressor
     from .ensemble import EnsembleRegressor as EnsembleRegressor
     from .likelihood.regressor import LikelihoodRegressor as LikelihoodRegressor
