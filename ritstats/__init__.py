@@ -39,6 +39,7 @@ _HOMES = {
     "LikelihoodRegressor": "likelihood.regressor",
     "LinearRegressor": "linear.regressor",
     "NeuralRegressor": "deep.regressor",
+    "SurveyDesign": "data.survey.design",
     "TreeRegressor": "trees.regressor",
     "identified_set": "linear.identified_set",
     "intervals_from_visits": "data.visits",
@@ -62,6 +63,7 @@ if TYPE_CHECKING:
     from .bayesian import BayesianRegressor as BayesianRegressor
     from .conformal import ConformalRegressor as ConformalRegressor
     from .data.intervals import Intervals as Intervals
+    from .data.survey.design import SurveyDesign as SurveyDesign
     from .data.visits import intervals_from_visits as intervals_from_visits
     from .deep.regressor import NeuralRegressor as NeuralRegressor
     from .ensemble import EnsembleRegressor as EnsembleRegressor

@@ -79,7 +79,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
             Labels of the groups within which rows are dependent.
         """
         weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
-        with self._fitting(X, y, **weights, labels={"cluster": cluster}) as sample:
+        with self._fitting(X, y, **weights, cluster=cluster) as sample:
             self._fit(sample)
         return self
 
@@ -273,6 +273,8 @@ def _describe(sample: Sample, target: Intervals, formula: str | None) -> dict[st
     if sample.target.reading:
         facts["Brackets"] = sample.target.reading
     reasons = {"with missing values": sample.n_missing, "with weight 0": sample.n_weightless}
+    if sample.n_outside:
+        facts["Subpopulation"] = f"{sample.n_given - sample.n_outside:,} of {sample.n_given:,} rows"
     if any(reasons.values()):
         facts["Dropped"] = ", ".join(f"{count:,} {why}" for why, count in reasons.items() if count)
     if sample.weighting == "count":
@@ -280,6 +282,4 @@ def _describe(sample: Sample, target: Intervals, formula: str | None) -> dict[st
     elif sample.weighting == "survey":
         reason = sample.weighting_reason
         facts["Weights"] = f"survey, because {reason}" if reason else "survey"
-    if "cluster" in sample.labels:
-        facts["Clusters"] = f"{len(sample.labels['cluster'].categories):,}"
-    return facts
+    return facts if sample.survey is None else facts | sample.sampling.describe()

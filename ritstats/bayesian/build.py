@@ -30,7 +30,7 @@ def build_model(sample: Sample, settings: Settings, given: Priors) -> Model:
     bounds = raw.bounds.moved(offset)
     mean, spread = target_size(bounds, weight, family.log, settings.fixed_scale)
     origin = mean if sample.design.intercept else 0.0
-    is_plain = "group" not in sample.labels and not sample.needs_sandwich
+    is_plain = "group" not in sample.labels and not sample.sampling.is_complex
     long_factor = LongFactor.find(sample.X, sample.design, given.given) if is_plain else None
     columns = _learn_columns(sample, given, long_factor)
     groups = sample.labels["group"].categories if "group" in sample.labels else None

@@ -14,6 +14,7 @@ from ..base import read_level
 from ..data.design import Table
 from ..data.messages import check_choice, check_number, list_values, read_count
 from ..data.sample import Rows, Sample
+from ..data.survey.design import SurveyDesign
 from ..likelihood.base import ParametricModel
 from ..likelihood.inference.ratios import log_ratio
 from ..likelihood.model.model import scale_names
@@ -146,6 +147,8 @@ class BayesianRegressor(ParametricModel):
         *,
         survey_weight: Any = None,
         cluster: Any = None,
+        design: SurveyDesign | None = None,
+        subpopulation: Any = None,
         offset: Any = None,
         truncation: Any = None,
     ) -> Self:
@@ -160,6 +163,8 @@ class BayesianRegressor(ParametricModel):
         survey_weight, cluster : array or column name, optional
             Sampling weights, and labels of dependent rows. With either, the draws are stretched
             to the spread of a sandwich covariance.
+        design, subpopulation : optional
+            As for ``LikelihoodRegressor``. The draws get the spread that the design implies.
         offset : array or column name, optional
             A known part of the location, on the scale of log y under a log family.
         truncation : pair, optional
@@ -176,7 +181,10 @@ class BayesianRegressor(ParametricModel):
             formulas={"group": self.re_formula},
             sample_weight=sample_weight,
             survey_weight=survey_weight,
-            labels={"cluster": cluster, "group": self.group},
+            cluster=cluster,
+            design=design,
+            subpopulation=subpopulation,
+            labels={"group": self.group},
         ) as sample:
             self._fit(sample)
             self._group_column_ = self.group if isinstance(self.group, str) else None
@@ -200,7 +208,7 @@ class BayesianRegressor(ParametricModel):
             raise ValueError("re_formula needs group=, the column that holds each row's group.")
 
     def _fit(self, sample: Sample) -> None:
-        if self.group is not None and sample.needs_sandwich:
+        if self.group is not None and sample.sampling.is_complex:
             reason = (
                 sample.weighting_reason
                 and f" These are sampling weights: {sample.weighting_reason}."

@@ -130,7 +130,7 @@ def summarise(
     )
     if df is not None:
         facts["Spread"] = "sandwich" if np.isinf(df) else f"clustered sandwich, t with {df:,} df"
-    elif posterior.sample.needs_sandwich:
+    elif posterior.sample.sampling.is_complex:
         notes.append("No row has a score, so the spread is not corrected by a sandwich.")
     notes.append("Estimates and errors are posterior means and standard deviations.")
     folded = fold_long_terms(posterior.sample.design, partial(_joint_test, shown["beta"]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ from .frames import as_floats
 from .intervals import Intervals
 from .messages import check_choice, describe_rows, list_values
 from .order import check_order
+from .survey.design import SurveyDesign
+from .survey.reading import Stated
+from .survey.sampling import Sampling, Survey
+from .survey.stages import Stage
 from .weights import Weighting, check_weight, why_not_frequencies
 
 
@@ -77,8 +82,10 @@ class Sample(Rows):
         read, in all the rows given.
     factors : dict
         The factor columns, so that an error can name a level.
-    n_missing, n_weightless : int
-        Rows left out for a missing value, and for a weight of zero.
+    n_missing, n_weightless, n_outside : int
+        Rows left out for a missing value, for a weight of zero, and by the subpopulation.
+    survey : Survey or None
+        The design of all the rows given. Use it through ``sampling``.
     """
 
     recipe: Recipe
@@ -90,6 +97,13 @@ class Sample(Rows):
     factors: Mapping[Any, pd.Categorical] = field(default_factory=dict)
     weighting_reason: str = ""
     table: Table | None = None
+    n_outside: int = 0
+    survey: Survey | None = None
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        """How these rows were drawn, which decides the variance of any estimate from them."""
+        return Sampling(self.row_weights, self.weighting, self.survey, self.positions)
 
     @property
     def design(self) -> Design:
@@ -108,12 +122,7 @@ class Sample(Rows):
     @property
     def copies(self) -> Floats:
         """How many independent observations each row stands for."""
-        return self.row_weights if self.weighting == "count" else np.ones(len(self))
-
-    @property
-    def needs_sandwich(self) -> bool:
-        """Whether survey weights or clusters make the likelihood's own errors and tests wrong."""
-        return self.weighting == "survey" or "cluster" in self.labels
+        return self.sampling.copies
 
     @property
     def has_whole_counts(self) -> bool:
@@ -158,6 +167,9 @@ def read_sample(
     missing: str = "raise",
     sample_weight: Any = None,
     survey_weight: Any = None,
+    cluster: Any = None,
+    design: SurveyDesign | None = None,
+    subpopulation: Any = None,
     formulas: Mapping[str, str | None] | None = None,
     numbers: Mapping[str, Any] | None = None,
     labels: Mapping[str, Any] | None = None,
@@ -168,35 +180,35 @@ def read_sample(
 ) -> Sample:
     """Check the input of a fit.
 
+    ``survey_weight`` and ``cluster`` are short forms of ``design``, which is read before any row
+    is dropped. Rows outside the ``subpopulation`` may lack values.
     ``formulas`` are further one-sided formulas, such as one for the scale. ``numbers`` (an
-    offset) and ``labels`` (clusters, groups) are further columns, each an array or a column name.
+    offset) and ``labels`` (groups) are further columns, each an array or a column name.
     Entries that are None are ignored. ``make_recipe(table, columns_to_skip)`` is for covariates
     that are not numbers or factors. ``like`` reads held-out rows by the recipe of a fit.
     ``keep_rows`` is for a fit that stores the sample, which then shares no memory with the user.
     With ``sparse``, long factors stay as codes.
     """
     check_choice("missing", missing, ["raise", "drop"])
-    if sample_weight is not None and survey_weight is not None:
-        raise ValueError(
-            "Give sample_weight (frequency weights) or survey_weight (sampling weights), "
-            "not both. To combine them, pass their product as survey_weight."
-        )
+    labels = _given({"cluster": cluster, **(labels or {})})
+    stated = Stated.read(
+        design, sample_weight, survey_weight, labels.pop("cluster", None), subpopulation
+    )
     table = Table.read(X)
     if not len(table):
         raise ValueError(f"There are no rows to fit: the data have shape {table.data.shape}.")
-    weight_name = "sample_weight" if survey_weight is None else "survey_weight"
-    given_weight = sample_weight if survey_weight is None else survey_weight
-    numbers, labels = _given({**(numbers or {}), weight_name: given_weight}), _given(labels)
-    check_order({"X": table, "y": y, **numbers, **labels})
+    numbers, labels = _given(numbers) | stated.numbers, labels | stated.labels
+    check_order({"X": table, "y": y, **numbers, **labels, "subpopulation": subpopulation})
     skip = [value for value in (numbers | labels).values() if isinstance(value, str)]
+    skip += stated.other_columns(table)
     if like is not None:
         recipe = like
     elif make_recipe is None:
         recipe = new_recipe(table, formula, fit_intercept, missing, _given(formulas), skip)
     else:
         recipe = make_recipe(table, skip)
-    for design in [] if like else [recipe.design, *recipe.extra.values()]:
-        design.sparse = sparse
+    for each in [] if like else [recipe.design, *recipe.extra.values()]:
+        each.sparse = sparse
     if like is None and recipe.target is not None and y is not None:
         raise ValueError("The formula names the target, so call fit(data) without y.")
     target = recipe.read_target(table, y)
@@ -204,23 +216,19 @@ def read_sample(
     reader = Reader(recipe, table, numbers, labels)
     if target.missing.any():
         reader.lacking = {"the target": target.missing, **reader.lacking}
-    keep = reader.complete_rows()
-    n_complete = int(np.count_nonzero(keep))
-    if weight_name in numbers:
-        keep &= check_weight(reader.numbers[weight_name], weight_name, table) > 0
-    if not keep.any():
-        counts = [f"{what} is missing in {at.sum():,}" for what, at in reader.lacking.items()]
-        raise ValueError(f"None of the {len(keep):,} rows is left to fit: {'; '.join(counts[:8])}.")
-
+    chosen = stated.choose_rows(reader)
+    keep, survey = chosen.keep, chosen.survey
     target, weight, reason = target if keep.all() else target[keep], None, ""
     weighting: Weighting = "none"
-    if weight_name in numbers:
-        weight = reader.numbers.pop(weight_name)[keep]
-        if survey_weight is None:
+    if chosen.weight is not None:
+        weight = chosen.weight[keep]
+        if sample_weight is not None:
             covariates = (column[keep] for column in reader.variables().values())
             reason = why_not_frequencies(weight, sample_weight, covariates, target)
-        weighting = "survey" if reason or survey_weight is not None else "count"
+        weighting = "survey" if reason or sample_weight is None else "count"
         weight = weight.round() if weighting == "count" else weight / weight.mean()
+        if weighting == "survey" and survey is None:
+            survey = Survey((Stage.of_rows(len(table)),))
     fields = reader.build(keep, like is None, weight if weighting == "count" else None)
     if keep_rows:
         fields["X"], fields["table"] = reader.copy_of(fields["X"])
@@ -229,17 +237,22 @@ def read_sample(
     if len(set(terms := recipe.design.terms)) < len(terms):
         twice = list_values({term for term in terms if terms.count(term) > 1})
         raise ValueError(f"Two terms would both be called {twice}. Rename that column.")
-    return Sample(
+    sample = Sample(
         **fields,
         recipe=recipe,
         target=target,
         weight=weight,
         weighting=weighting,
         weighting_reason=reason,
-        n_missing=len(table) - n_complete,
-        n_weightless=n_complete - len(fields["X"]),
+        n_missing=chosen.n_missing,
+        n_weightless=chosen.n_weightless,
+        n_outside=chosen.n_outside,
+        survey=survey,
         factors=reader.factors(keep),
     )
+    if design is not None:
+        sample.sampling.check_variance()
+    return sample
 
 
 def read_rows(

@@ -53,9 +53,9 @@ class ParametricModel(ProbabilisticModel, LinearModel, Ratios):
         numbers = {"offset": offset, **ends}
         with self._fitting(X, y, formulas=formulas, numbers=numbers, **options) as sample:
             self._offset_column_ = offset if isinstance(offset, str) else None
-            weight = options[
-                "sample_weight" if options["survey_weight"] is None else "survey_weight"
-            ]
+            weights = options["sample_weight"], options["survey_weight"]
+            weight = next((each for each in weights if each is not None), None)
+            weight = getattr(options.get("design"), "weights", weight)
             self._weight_column_ = (
                 weight if isinstance(weight, str) else getattr(weight, "name", None)
             )

@@ -12,6 +12,7 @@ from ..base import read_level
 from ..data.design import Table
 from ..data.messages import check_choice, check_number
 from ..data.sample import Rows, Sample
+from ..data.survey.design import SurveyDesign
 from ..numerics.basis import is_large
 from ..numerics.tuning import cross_validate, read_alphas
 from ..progress import working
@@ -134,6 +135,8 @@ class LikelihoodRegressor(ParametricModel):
         *,
         survey_weight: Any = None,
         cluster: Any = None,
+        design: SurveyDesign | None = None,
+        subpopulation: Any = None,
         offset: Any = None,
         truncation: Any = None,
     ) -> Self:
@@ -149,6 +152,11 @@ class LikelihoodRegressor(ParametricModel):
             Sampling weights. Their scale does not matter, and errors are of the sandwich kind.
         cluster : array or column name, optional
             Labels of the groups within which rows are dependent.
+        design : SurveyDesign, optional
+            A survey's weights, strata, clusters or replicate weights. ``survey_weight`` and
+            ``cluster`` are its short forms.
+        subpopulation : boolean array or column name, optional
+            The rows to fit. The others keep their place in the design, and may lack values.
         offset : array or column name, optional
             A known part of the location, on the scale of log y under a log family.
         truncation : pair, optional
@@ -161,8 +169,8 @@ class LikelihoodRegressor(ParametricModel):
             If the likelihood has no maximum. The message names the cause and the way out.
         """
         weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
-        labels = {"cluster": cluster}
-        with self._fitting_with(X, y, offset, truncation, **weights, labels=labels) as sample:
+        sampling = {"cluster": cluster, "design": design, "subpopulation": subpopulation}
+        with self._fitting_with(X, y, offset, truncation, **weights, **sampling) as sample:
             self._fit(sample)
         return self
 

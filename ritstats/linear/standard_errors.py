@@ -130,8 +130,9 @@ def _score_variance(objective: Objective, residual: Floats, leverage: Floats) ->
     hidden = 1.0 * on_fit
     # A row with a coefficient to itself shows no noise of its own, so it gets the average.
     hidden[(leverage > 1 - 1e-5) & ~on_fit] = np.average(score**2, weights=weight)
-    meat = score_variance(sample, [(terms, score)])
-    middle, df = meat.matrix * meat.factor, meat.df
+    middle, n = score_variance(sample, [(terms, score)]), sample.n_observations
+    factor = (n - 1) / (n - terms.shape[1])
+    middle, df = middle * factor, min(sample.sampling.df, n - terms.shape[1])
     if hidden.any():
         middle = middle + _as_matrix(terms.gram(hidden * weight**2 / copies))
     if data.low == 0:
@@ -140,7 +141,10 @@ def _score_variance(objective: Objective, residual: Floats, leverage: Floats) ->
         df = min(df, (copies @ squares) ** 2 / (copies @ squares**2))
         if data.any_soft:
             n_missed = copies @ (score != 0)
-            middle = middle * (n_missed / (n_missed - data.size) / meat.factor) ** 2
+            middle = (
+                middle
+                * (n_missed / (n_missed - data.size) / factor / (1 + 1 / sample.sampling.df)) ** 2
+            )
     return middle, df
 
 
@@ -178,7 +182,7 @@ def score_test(objective: Objective, rows: list[int]) -> str:
 def _score_statistic(sample: Sample, terms: Terms, score: Floats) -> tuple[float, int]:
     """The squared total score over its variance, and the number of coordinates that have any."""
     total = terms.sum_rows(score * sample.row_weights)
-    squares = score_variance(sample, [(terms, score)]).matrix
+    squares = score_variance(sample, [(terms, score)]) / (1 + 1 / sample.sampling.df)
     diagonal = squares.diagonal()
     squares = sparse.csc_array(squares) + sparse.diags_array(1e-10 * diagonal + (diagonal == 0))
     return total @ spsolve(squares, total), int(np.count_nonzero(diagonal))

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from itertools import pairwise
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -12,28 +10,12 @@ from scipy import sparse
 
 from ..arrays import Floats, Mask, Positions
 from ..data.sample import Sample
+from ..data.survey.sampling import TooFewUnitsError
 from ..numerics.arrow import Covariance, as_dense
 from ..numerics.basis import Basis, blocks
 from ..numerics.terms import Terms
 
 _SPARSE_ROWS = 2**16  # a block of sparse scores; shorter ones would repeat the set-up
-
-
-class TooFewUnitsError(ValueError):
-    """There are not enough rows or clusters for a sandwich."""
-
-
-@dataclass(frozen=True)
-class Meat:
-    """The scores' sum of squares, its small-sample factor, and the degrees of freedom for t.
-
-    The factor is n/(n-k), or G/(G-1) · (n-1)/(n-k) with G clusters, and is not yet applied. The
-    matrix is a sparse array if there are long factors.
-    """
-
-    matrix: Any
-    factor: float
-    df: float
 
 
 def row_scores(parts: Sequence[tuple[Any, Floats]], rows: slice, weight: Any = None) -> Any:
@@ -60,39 +42,18 @@ def score_blocks(parts: Sequence[tuple[Any, Floats]]) -> Any:
     return blocks(max(len(parts[0][1]), 1), size, _SPARSE_ROWS if is_sparse else 1024)
 
 
-def score_variance(sample: Sample, parts: Sequence[tuple[Any, Floats]]) -> Meat:
-    """Sum the outer products of the ``row_scores``, whose derivatives are unweighted.
+def score_variance(sample: Sample, parts: Sequence[tuple[Any, Floats]]) -> Any:
+    """The covariance of the sum of the ``row_scores``, whose derivatives are unweighted.
 
-    A frequency weight is that many independent rows, and a sampling weight is one row whose score
-    is multiplied.
+    It is a sparse array if there are long factors.
     """
     size = sum(1 if Z is None else Z.shape[1] for Z, _ in parts)
-    n, cluster, weight = sample.n_observations, sample.cluster, sample.row_weights
-    if n <= size + 1e-9:
+    if (n := sample.n_observations) <= size + 1e-9:
         raise TooFewUnitsError(
             f"Standard errors need more observations ({n:g}) than parameters ({size})."
         )
-    if cluster is None:
-        weight = np.sqrt(weight) if sample.weighting == "count" else weight
-        scores = (row_scores(parts, rows, weight) for rows in score_blocks(parts))
-        return Meat(reduce(add, (each.T @ each for each in scores)), n / (n - size), n - size)
-    count = int(cluster.max()) + 1
-    if count < 2:
-        raise TooFewUnitsError(
-            "Clustered standard errors need at least two clusters, but there is one."
-        )
-    present, totals = [], []
-    for rows in score_blocks(parts):
-        own, member = np.unique(cluster[rows], return_inverse=True)
-        present.append(own)
-        totals.append(_adder(member) @ row_scores(parts, rows, weight))
-    stack: Any = sparse.vstack if sparse.issparse(totals[0]) else np.vstack
-    total = _adder(np.concatenate(present)) @ stack(totals)
-    return Meat(total.T @ total, count / (count - 1) * (n - 1) / (n - size), count - 1)
-
-
-def _adder(group: Positions) -> sparse.csr_array:
-    return sparse.csr_array((np.ones(len(group)), (group, np.arange(len(group)))))
+    scores = (row_scores(parts, rows) for rows in score_blocks(parts))
+    return sample.sampling.covariance(scores, centre=False)
 
 
 @dataclass(frozen=True)

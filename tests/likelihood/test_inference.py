@@ -38,11 +38,10 @@ def test_sandwiches_match_numerical_scores(family, clustered):
     assert_allclose(results.model.hessian(results.params), hessian, atol=1e-3)
     assert results.model.loglike(results.params) == pytest.approx(model.llf_)
 
-    n, k = scores.shape
-    factor, quantile = n / (n - k), stats.norm.ppf(0.975)
+    factor, quantile = 200 / 199, stats.t.ppf(0.975, 199)
     if clustered:
         scores = np.array([scores[DF.town == town].sum(axis=0) for town in range(15)])
-        factor, quantile = 15 / 14 * (n - 1) / (n - k), stats.t.ppf(0.975, 14)
+        factor, quantile = 15 / 14, stats.t.ppf(0.975, 14)
     bread = np.linalg.inv(hessian)
     errors = np.sqrt(np.diag(factor * bread @ scores.T @ scores @ bread))
     assert_allclose(results.bse, errors, 1e-5)
@@ -55,7 +54,8 @@ def test_the_scale_of_survey_weights_does_not_matter():
     robust = fit(DF, cov_type="robust").bse_
     for weight in (1, 5, 1e-9):
         assert_allclose(fit(DF, fit_options={"survey_weight": np.full(200, weight)}).bse_, robust)
-    assert_allclose(fit(DF, cov_type="HC0").bse_, robust * np.sqrt(194 / 200))
+    assert_allclose(fit(DF, cov_type="HC0").bse_, robust * np.sqrt(199 / 200))
+    assert_allclose(fit(DF, cov_type="HC1").bse_, robust * np.sqrt(199 / 194))
 
 
 def test_copies_within_a_cluster_add_no_information():

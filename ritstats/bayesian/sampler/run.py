@@ -42,7 +42,9 @@ def sample_posterior(
         density, active = prepare(model)
         compiling = pool.submit(compile_sampler, density)
         found = approximate(model, density, active)
-        stretch, df = sandwich_map(sample, model, found) if sample.needs_sandwich else (None, None)
+        stretch, df = (
+            sandwich_map(sample, model, found) if sample.sampling.is_complex else (None, None)
+        )
         read_points(found.density, model, found.point(found.mode.centre[None]))  # compiles too
         compiling.result()
         chains = Chains.start(found, active, generators, pool)

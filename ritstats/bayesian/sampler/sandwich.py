@@ -51,10 +51,10 @@ def sandwich_map(
     parts += [(None, each) for each in d_shapes]
     if (rate := mode.wrong_rate) is not None:
         parts.append((None, (1 - share - rate) / (rate * (1 - rate))))
-    meat = score_variance(sample, parts)
+    variance = score_variance(sample, parts)
     if sample.cluster is not None:
         _refuse_lone_clusters(model, basis, sample.cluster)
-    variance, k = meat.factor * meat.matrix, len(covariates.location)
+    k = len(covariates.location)
     unseen = _unseen_weight(sample, model, basis) * share * np.maximum(-d_loc2, 0)
     rows = np.flatnonzero(unseen)
     variance[:k, :k] += covariates.location[:, rows] * unseen[rows] @ covariates.location[:, rows].T
@@ -82,7 +82,7 @@ def sandwich_map(
             "or model the clusters with group=."
         )
     stretch: Any = np.linalg.solve(root.T, (root @ matrix_power(middle, 0.5)).T).T
-    return stretch, meat.df if "cluster" in sample.labels else np.inf
+    return stretch, np.inf if not sample.sampling.describe() else sample.sampling.df
 
 
 def _scored(model: Model, parameters: Parameters) -> Floats:

@@ -1,5 +1,6 @@
 """A maximum of the likelihood, and what it says in the user's units."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from ...families import Family
 from ...numerics.arrow import Arrow, as_dense
 from ...numerics.matrix import keep_columns
 from ...numerics.terms import Terms
+from ...sampling.variance import row_scores, score_blocks
 from ..model.model import Model, Specification, scale_names
 from ..model.objective import Objective
 from ..model.observations import known_location
@@ -192,3 +194,16 @@ class Estimate:
     def score_parts(self, theta: Floats) -> list[tuple[Terms | None, Floats]]:
         """The fitted rows' unweighted scores, as ``row_scores`` takes them."""
         return self.model.parts(self.objective.derivatives(theta, order=1)[1:])
+
+    def influence(self, gradients: Any) -> Floats:
+        """Each fitted row's unweighted influence on the functions with these gradients in theta.
+
+        It has shape (n, k), and ``sample.sampling`` turns it into their covariance.
+        """
+        return np.vstack(list(self.influence_blocks(gradients)))
+
+    def influence_blocks(self, gradients: Any) -> Iterator[Floats]:
+        """``influence``, for consecutive blocks of rows."""
+        directions = self.information.solve(np.atleast_2d(as_dense(gradients)).T)
+        parts = self.score_parts(self.theta)
+        return (row_scores(parts, rows) @ directions for rows in score_blocks(parts))

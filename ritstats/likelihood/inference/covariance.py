@@ -9,12 +9,13 @@ import numpy as np
 from ...arrays import Floats, Mask
 from ...data.messages import check_choice, list_values
 from ...data.sample import Sample
+from ...data.survey.sampling import TooFewUnitsError
 from ...families.kernel import pairs
 from ...numerics.arrow import Arrow, Covariance, row_norms, row_products
-from ...sampling.variance import LoneDirections, TooFewUnitsError, row_scores, score_variance
+from ...sampling.variance import LoneDirections, row_scores, score_variance
 from ..fitting.estimate import Estimate
 
-_SYNONYMS = {"model": "nonrobust", "robust": "HC1", "cluster": "HC1"}
+_SYNONYMS = {"model": "nonrobust", "cluster": "robust"}
 # For the location and a modelled scale: its part of theta, and what one cluster alone informs.
 _Lone = list[tuple[slice, LoneDirections]]
 
@@ -107,14 +108,15 @@ def read_cov_type(cov_type: Any, sample: Sample) -> str:
     )
     if cov_type == "cluster" and "cluster" not in sample.labels:
         raise ValueError("cov_type='cluster' needs the groups: call fit(..., cluster=...).")
-    kind = _SYNONYMS.get(cov_type, cov_type) or ("HC1" if sample.needs_sandwich else "nonrobust")
-    if kind == "nonrobust" and sample.needs_sandwich:
+    default = "robust" if sample.sampling.is_complex else "nonrobust"
+    kind = _SYNONYMS.get(cov_type, cov_type) or default
+    if kind == "nonrobust" and sample.sampling.is_complex:
         reason = (
             sample.weighting_reason and f" These are sampling weights: {sample.weighting_reason}."
         )
         raise ValueError(
             f"cov_type={cov_type!r} ignores clusters and sampling weights, so its errors would be "
-            f"wrong. Leave cov_type out, or fit without cluster= and survey_weight=.{reason}"
+            f"wrong. Leave cov_type out, or fit without the weights, clusters or design.{reason}"
         )
     return kind
 
@@ -134,13 +136,24 @@ def uncertainty_of(estimate: Estimate, kind: str) -> Uncertainty:
         meat = score_variance(sample, estimate.score_parts(estimate.theta))
     except TooFewUnitsError as error:
         return Uncertainty(kind, "none", refusal=str(error))
-    middle = meat.matrix * (meat.factor if kind == "HC1" else 1.0)
+    sampling = sample.sampling
+    middle = meat * _convention(kind, sample, len(estimate.theta))
     if sample.cluster is None:
         middle = sum(_lone_rows_variances(estimate), middle)
     found, gaps = bread.sandwich(middle), _find_gaps(estimate, middle)
-    if sample.cluster is None:
-        return Uncertainty(kind, f"robust ({kind})", found=found, gaps=gaps)
-    return Uncertainty("cluster", f"clustered, t with {meat.df:,} df", meat.df, found, gaps=gaps)
+    if not sampling.is_complex:
+        name = "robust" if kind == "robust" else f"robust ({kind})"
+        return Uncertainty(kind, name, found=found, gaps=gaps)
+    kind, name = (kind, "design-based") if sample.cluster is None else ("cluster", "clustered")
+    return Uncertainty(kind, f"{name}, t with {sampling.df:,} df", sampling.df, found, gaps=gaps)
+
+
+def _convention(kind: str, sample: Sample, size: int) -> float:
+    """What multiplies the design's covariance, which has the factor G/(G-1) for G units."""
+    n = sample.n_observations
+    if kind == "HC0":
+        return 1 - 1 / (sample.sampling.df + 1)
+    return (n - 1) / (n - size) if kind == "HC1" else 1.0
 
 
 def _lone_rows_variances(estimate: Estimate) -> list[Any]:

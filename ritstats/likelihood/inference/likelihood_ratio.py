@@ -85,7 +85,7 @@ def _ratio(small: Estimate, large: Estimate) -> LikelihoodRatio:
 def _check_testable(estimate: Estimate) -> None:
     if estimate.settings.alpha:
         raise ValueError("A penalised fit has no likelihood-ratio test. Fit with alpha=0.")
-    if estimate.sample.needs_sandwich:
+    if estimate.sample.sampling.is_complex:
         raise ValueError(
             "A likelihood-ratio test is not valid with survey weights or clusters. Use "
             "results_.wald_test instead."

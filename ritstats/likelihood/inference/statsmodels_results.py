@@ -274,7 +274,7 @@ class IntervalResults(GenericLikelihoodModelResults):
         sample = self.model.estimate.sample
         if self._covariance.found is None:
             raise ValueError(self._covariance.refusal)
-        if sample.needs_sandwich:
+        if sample.sampling.is_complex:
             raise ValueError(
                 "This covariance would ignore the clusters or the survey weights. Use bse and "
                 "cov_params(), which allow for them."
