@@ -177,6 +177,7 @@ def estimate_frame(
     estimate: Any,
     covariance: Any = None,
     *,
+    loadings: Any = None,
     draws: Floats | None = None,
     df: Any = np.inf,
     links: Any = "identity",
@@ -195,6 +196,8 @@ def estimate_frame(
     covariance : array or sparse array, optional
         NaN marks the rows without an error, and None all of them. A 1-D array of variances gives
         intervals but no contrasts.
+    loadings : sparse array, optional
+        The estimates' derivatives in other variables, of which ``covariance`` then is.
     draws : array of shape (draws, rows), optional
         From a posterior, in place of a covariance.
     df, links
@@ -213,7 +216,8 @@ def estimate_frame(
         covariance = identity * np.nan
     covariance = covariance.tocsr() if sparse.issparse(covariance) else np.asarray(covariance)
     df, links = np.broadcast_to(np.asarray(df, float), count), np.broadcast_to(links, count)
-    joint = Joint(np.asarray(estimate, float), covariance, identity, df, links, draws)
+    loadings = identity if loadings is None else loadings
+    joint = Joint(np.asarray(estimate, float), covariance, loadings, df, links, draws)
     return _Source(index, joint, level, title, columns or {}, notes, has_tests).frame()
 
 
