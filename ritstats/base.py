@@ -14,6 +14,7 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 from . import metrics
 from .arrays import Floats
 from .data.design import Table
+from .data.design.group_terms import refuse_groups
 from .data.intervals import Intervals
 from .data.messages import check_number
 from .data.order import check_order
@@ -41,6 +42,8 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
         The model adds ``rows.numbers["offset"]``, so its formula may hold ``offset(z)``.
     ``_takes_sparse``
         Its matrices may be of the type ``numerics.matrix.Matrix``, where long factors are codes.
+    ``_takes_groups``
+        It models ``rows.groups``, so its formula may hold random effects such as ``(1 | g)``.
     """
 
     formula: str | None
@@ -50,6 +53,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
     _keeps_rows = False
     _takes_offset = False
     _takes_sparse = False
+    _takes_groups = False
 
     def fit(
         self,
@@ -91,6 +95,8 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
             if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
                 message = "A column-vector y was passed when a 1d array was expected."
                 warnings.warn(f"{message} Its values are exact.", DataConversionWarning, 4)
+            if self.formula is not None and not self._takes_groups:
+                refuse_groups(self.formula, type(self).__name__)
             table = self._table(X)
             sample = read_sample(
                 table,
@@ -100,6 +106,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
                 missing=self.missing,
                 keep_rows=self._keeps_rows,
                 sparse=self._takes_sparse,
+                groups=self._takes_groups,
                 **options,
             )
             if sample.design.offsets and not self._takes_offset:

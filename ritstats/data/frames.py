@@ -151,11 +151,19 @@ def refuse_mistyped_factor(column: pd.Series, factor: pd.Categorical, name: Any)
             "with the right decimal=, thousands= and na_values=, or convert the column with "
             f"pd.to_numeric. {way_out}"
         )
+    refuse_twin_levels(column, factor, name)
+
+
+def refuse_twin_levels(column: pd.Series, factor: pd.Categorical, name: Any) -> None:
+    """Stop two spellings of one label from becoming two levels, unless the dtype is category."""
+    if isinstance(column.dtype, pd.CategoricalDtype) or factor.categories.dtype.kind != "O":
+        return
+    levels = pd.Series(factor.categories.astype(str))
     folded = levels.map(tidy).str.rstrip(".")
     twins = levels[folded[folded.duplicated(keep=False)].sort_values(kind="stable").index]
     if len(twins):
         raise ValueError(
             f"Column {name!r} has levels that differ only in encoding, letter case, spacing or "
             f"punctuation: {list_values(twins)}. Unify them, as with .str.lower() or .replace(). "
-            f"{way_out}"
+            f"If these are the levels of a factor, give {name!r} the category dtype."
         )

@@ -10,6 +10,8 @@ import pandas as pd
 
 from ..arrays import Floats, Mask, Positions
 from .design import Design, Table
+from .design.group_terms import refuse_groups
+from .design.grouping import Groups
 from .design.recipe import Reader, Recipe, look_up, new_recipe
 from .frames import as_floats
 from .intervals import Intervals
@@ -40,6 +42,8 @@ class Rows:
         Where these rows stand in the user's data; None if no row was left out.
     n_given : int
         The number of rows in the user's data.
+    groups : tuple of Groups
+        One for each of the recipe's ``groupings``, which are the formula's random effects.
     """
 
     X: Floats
@@ -49,6 +53,7 @@ class Rows:
     positions: Positions | None
     n_given: int
     index: pd.Index | None
+    groups: tuple[Groups, ...] = field(default=(), kw_only=True)
 
     def __len__(self) -> int:
         return len(self.X)
@@ -143,6 +148,7 @@ class Sample(Rows):
             matrices={name: matrix[rows] for name, matrix in self.matrices.items()},
             numbers={name: column[rows] for name, column in self.numbers.items()},
             labels={name: column[rows] for name, column in self.labels.items()},
+            groups=tuple(each.take(rows) for each in self.groups),
             factors={name: column[rows] for name, column in self.factors.items()},
             positions=rows if self.positions is None else self.positions[rows],
             target=self.target[rows],
@@ -177,6 +183,7 @@ def read_sample(
     like: Recipe | None = None,
     keep_rows: bool = False,
     sparse: bool = False,
+    groups: bool = False,
 ) -> Sample:
     """Check the input of a fit.
 
@@ -187,8 +194,11 @@ def read_sample(
     Entries that are None are ignored. ``make_recipe(table, columns_to_skip)`` is for covariates
     that are not numbers or factors. ``like`` reads held-out rows by the recipe of a fit.
     ``keep_rows`` is for a fit that stores the sample, which then shares no memory with the user.
-    With ``sparse``, long factors stay as codes.
+    With ``sparse``, long factors stay as codes. With ``groups``, the formula may hold random
+    effects.
     """
+    if formula is not None and not groups:
+        refuse_groups(formula)
     check_choice("missing", missing, ["raise", "drop"])
     labels = _given({"cluster": cluster, **(labels or {})})
     stated = Stated.read(
@@ -261,11 +271,15 @@ def read_rows(
     *,
     numbers: Mapping[str, Any] | None = None,
     labels: Mapping[str, Any] | None = None,
+    groups: bool = True,
 ) -> Rows:
-    """Check the input of a prediction. With ``missing="drop"``, incomplete rows are left out."""
+    """Check the input of a prediction. With ``missing="drop"``, incomplete rows are left out.
+
+    Without ``groups``, or where their columns are absent, every row is in a new group.
+    """
     table, numbers, labels = Table.read(X), _given(numbers), _given(labels)
     check_order({"X": table, **numbers, **labels})
-    reader = Reader(recipe, table, numbers, labels)
+    reader = Reader(recipe, table, numbers, labels, groups)
     return Rows(**reader.build(reader.complete_rows(), learn=False))
 
 

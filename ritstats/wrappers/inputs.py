@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from ..arrays import Positions
 from ..data.design import Table
-from ..data.design.recipe import look_up
+from ..data.design.recipe import columns_read, look_up
 from ..data.frames import as_frame
 from ..data.intervals import Intervals
 from ..data.sample import Sample, read_sample
@@ -56,11 +56,7 @@ def covariates_of(X: Any, formula: str | None) -> Any:
     """The columns on the right of the formula, or without one everything."""
     if formula is None or not isinstance(X, pd.DataFrame):
         return X
-    from ..data.design.parsing import parse, variables_of
-
-    side = getattr(parsed := parse(formula, X.columns), "rhs", parsed)
-    # A tuple holds parts split by |, which the estimator will refuse.
-    return X if isinstance(side, tuple) else X[variables_of(side, X.columns)]
+    return X[columns_read(formula, X)]
 
 
 def read_as_model(

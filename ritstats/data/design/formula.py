@@ -62,7 +62,10 @@ class FormulaDesign(Design):
         parsed = parse(formula, [name for name in frame.columns if name not in skip])
         side = getattr(parsed, "rhs", parsed)
         if not isinstance(side, SimpleFormula):
-            raise ValueError(f"{formula!r} has parts split by |; give one list of terms.")
+            raise ValueError(
+                f"{formula!r} has parts split by |; give one list of terms. A random effect needs "
+                "parentheses, as in y ~ x + (1 | g)."
+            )
         self.formula = formula
         self.side = [t for t in side if not is_offset(t) and (intercept or str(t) != "1")]
         self.offsets: list[Factor] = [offset_argument(term) for term in side if is_offset(term)]

@@ -16,6 +16,7 @@ from ..intervals import Intervals, read_typed
 from ..messages import describe_rows
 from ..status import FROM_STATUS, refuse_status_as_bound
 from ..target import as_intervals, holds_intervals
+from .group_terms import split_groups
 from .parsing import EXAMPLE, explained, factors_of, is_name, parse, syntax, variables_of
 
 _FUNCTION = "_interval"  # a private name, so that a column can be called "interval" too
@@ -25,7 +26,7 @@ class FormulaTarget:
     """Reads the target from a frame: a column, an expression, or a call of ``interval``."""
 
     def __init__(self, formula: str, frame: pd.DataFrame) -> None:
-        side = getattr(parse(formula, frame.columns), "lhs", None)
+        side = getattr(parse(split_groups(formula)[0], frame.columns), "lhs", None)
         if not isinstance(side, SimpleFormula) or len(factors_of(side)) != 1:
             raise ValueError(f"The formula needs one target left of ~, as in {EXAMPLE}.")
         (factor,) = factors_of(side)

@@ -15,6 +15,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import ASTNode, Factor, Term
 
 from ..messages import unknown_columns
+from .group_terms import refuse_groups
 from .transforms import FUNCTIONS
 
 EXAMPLE = '"interval(lo, hi) ~ x1 + x2"'
@@ -44,6 +45,7 @@ def parse(formula: Any, columns: Collection[Any]) -> Any:
             f"A formula must be text such as {EXAMPLE}; got {type(formula).__name__}. "
             "The data go to fit()."
         )
+    refuse_groups(formula)
     available = [name for name in columns if isinstance(name, str)]
     # formulaic tells terms apart by their text alone.
     for name in formula.split("`")[1::2]:

@@ -1,6 +1,6 @@
 """How the user's table is read: the recipe that a fit stores, and the reader that follows it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,8 @@ from ..target import as_intervals
 from ..truncation import WINDOW_ENDS
 from .base import Design
 from .columns import ColumnDesign
+from .group_terms import refuse_groups, split_groups
+from .grouping import Grouping, Groups
 from .table import Table
 from .variables import take_rows
 
@@ -28,6 +30,18 @@ class Recipe:
     target: Any  # the left of the formula, or None
     extra: Mapping[str, Design]
     missing: str
+    groupings: tuple[Grouping, ...] = ()
+
+    @property
+    def designs(self) -> dict[str, Design]:
+        """Every design: the main one under "", the ``extra`` ones, then the random effects'."""
+        varying = {f"group {j}": each.design for j, each in enumerate(self.groupings)}
+        return {"": self.design, **self.extra, **varying}
+
+    @property
+    def group_columns(self) -> list[str]:
+        """The columns that say which groups a row is in."""
+        return list(dict.fromkeys(name for each in self.groupings for name in each.term.factor))
 
     def read_target(self, table: Table, y: Any) -> Intervals:
         """``y`` if given, else the left of the formula, with one row for each of ``table``."""
@@ -57,16 +71,22 @@ def new_recipe(
 
     frame = table.need_frame("A formula")
     design: Design
+    groupings: list[Grouping] = []
+    for name, text in formulas.items():
+        refuse_groups(text, f"The formula for the {name}")
     if formula is None:
         target, design = None, ColumnDesign(table, bool(intercept), skip)
     else:
         target = target_of(formula, frame)
-        skip = skip + (target.variables if target else [])
+        formula, terms = split_groups(formula)
+        skip = skip + (target.variables if target else []) + [n for t in terms for n in t.factor]
         design = FormulaDesign(formula, frame, bool(intercept), skip)
+        groupings = [Grouping(t, FormulaDesign(f"~ {t.effects}", frame, True, skip)) for t in terms]
     extra = {name: FormulaDesign(text, frame, True, skip) for name, text in formulas.items()}
-    if any(each.offsets for each in extra.values()):
+    recipe = Recipe(design, target, extra, missing, tuple(groupings))
+    if any(each.offsets for each in recipe.designs.values() if each is not design):
         raise ValueError("offset() belongs in the main formula, which models the location.")
-    return Recipe(design, target, extra, missing)
+    return recipe
 
 
 def target_of(formula: str, frame: pd.DataFrame) -> Any:
@@ -74,17 +94,39 @@ def target_of(formula: str, frame: pd.DataFrame) -> Any:
     from .formula_target import FormulaTarget
     from .parsing import parse
 
-    return FormulaTarget(formula, frame) if hasattr(parse(formula, frame.columns), "lhs") else None
+    parsed = parse(split_groups(formula)[0], frame.columns)
+    return FormulaTarget(formula, frame) if hasattr(parsed, "lhs") else None
+
+
+def columns_read(formula: str, frame: pd.DataFrame, skip: Collection[Any] = ()) -> list[str]:
+    """The columns that the right of a formula reads, those of its random effects included."""
+    from .formula import FormulaDesign
+
+    formula, terms = split_groups(formula)
+    sides = [formula, *(f"~ {term.effects}" for term in terms)]
+    names = [name for side in sides for name in FormulaDesign(side, frame, True, skip).variables]
+    return list(dict.fromkeys(names + [name for term in terms for name in term.factor]))
 
 
 class Reader:
-    """Reads every variable in all rows, so that they can agree on the rows to keep."""
+    """Reads every variable in all rows, so that they can agree on the rows to keep.
+
+    Without ``groups``, every row is in a new group, whatever the table says.
+    """
 
     def __init__(
-        self, recipe: Recipe, table: Table, numbers: Mapping[str, Any], labels: Mapping[str, Any]
+        self,
+        recipe: Recipe,
+        table: Table,
+        numbers: Mapping[str, Any],
+        labels: Mapping[str, Any],
+        groups: bool = True,
     ) -> None:
         self.table, self.missing = table, recipe.missing
-        self.designs = {"": recipe.design, **recipe.extra}
+        self.designs, self.groupings = recipe.designs, recipe.groupings
+        self.groups: dict[str, Any] = {}
+        for grouping in self.groupings if groups else ():
+            self.groups |= grouping.read(table)
         self.values = {name: design.read(table) for name, design in self.designs.items()}
         self.numbers = {n: np.array(as_floats(look_up(table, n, v), n)) for n, v in numbers.items()}
         self.labels = {n: as_factor(look_up(table, n, v), n) for n, v in labels.items()}
@@ -96,7 +138,7 @@ class Reader:
             name: np.sign(self.numbers[name]) for name in WINDOW_ENDS if name in read
         }  # may be inf
         by_own_name = {given[n] if isinstance(given[n], str) else n: read[n] for n in read}
-        self.lacking |= recipe.design.find_missing(by_own_name, table.name_rows)
+        self.lacking |= recipe.design.find_missing(by_own_name | self.groups, table.name_rows)
 
     def complete_rows(self) -> Mask:
         if self.lacking and self.missing == "raise":
@@ -132,8 +174,16 @@ class Reader:
             if design.offsets:
                 stated = design.offset(*rows) if n_rows else np.empty(0)
                 numbers = numbers | {"offset": stated + numbers.get("offset", 0.0)}
+        columns = kept(self.groups)
+        groups = tuple(
+            Groups(
+                matrices.pop(f"group {j}"), (each.learn if learn else each.encode)(columns, n_rows)
+            )
+            for j, each in enumerate(self.groupings)
+        )
         return {
             "X": matrices.pop(""),
+            "groups": groups,
             "matrices": matrices,
             "numbers": numbers,
             "labels": {n: c.remove_unused_categories() for n, c in kept(self.labels).items()},
@@ -143,14 +193,14 @@ class Reader:
         }
 
     def variables(self) -> dict[Any, Any]:
-        """Every design's variables in all rows, by name."""
+        """Every design's variables in all rows, and the columns of groups, by name."""
         found: dict[Any, Any] = {}
         for name, design in self.designs.items():
             values = self.values[name]
             found |= (
                 values if isinstance(values, dict) else zip(design.variables, values.T, strict=True)
             )
-        return found
+        return found | {name: column for name, column in self.groups.items() if name not in found}
 
     def copy_of(self, X: Any) -> tuple[Any, Table]:
         """The design matrix and the variables, in memory that the user cannot write to.

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...data.design import Table
+from ...data.design.recipe import columns_read
 from ...data.frames import as_frame
 from ...data.intervals import Intervals
 from ...data.messages import describe_rows
@@ -92,11 +93,7 @@ def _shown(model: Any, X: Any, ends: list[Any], spent: list[str]) -> Any:
         return X
     if not (formula := formula_of(model)):
         return X.drop(columns=ends + spent, errors="ignore")
-    from ...data.design.formula import FormulaDesign
-
-    every, meant = (
-        FormulaDesign(formula, X, True, skip).variables for skip in (ends, ends + spent)
-    )
+    every, meant = (columns_read(formula, X, skip) for skip in (ends, ends + spent))
     groups = [getattr(each, "group", None) for _, each in layers(model)]
     kept = meant + [group for group in groups if isinstance(group, str)]
     return X.drop(columns=[name for name in every if name not in kept])
