@@ -40,7 +40,7 @@ def maximise(objective: Objective, point: Point, max_steps: int, rough: bool = F
     model, n = objective.model, len(objective)
     where, along, (longest, farthest) = model.predictors[0].place, _along(model), _limits(model)
     is_numerical = bool(model.family.shapes or model.family.scale_is_shape)
-    tolerance = max(2e-9 * np.sqrt(n), _DIFFERENCE_NOISE * is_numerical)
+    tolerance = max(2e-9 * np.sqrt(n), _DIFFERENCE_NOISE * is_numerical, objective.tolerance)
     unit = np.ones(model.size)
     for count in range(max_steps):
         log_scale = model.typical_log_scale(point.theta)

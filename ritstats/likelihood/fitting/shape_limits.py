@@ -76,8 +76,8 @@ def _refit(
     objective = replace(objective, model=model)
     values = zip(family.shapes, family.shape_values, held, strict=True)
     free = [shape.coordinate(value) for shape, value, at in values if at is None]
-    location, scale, *_ = before.predictors
-    start = np.concatenate([theta[scale.place], free, theta[location.place]])
+    scale, last = before.predictors[1].place, before.predictors[1 + len(before.family.shapes)].place
+    start = np.concatenate([theta[scale], free, theta[last.stop :]])
     # A sharper corner can leave rows with no probability, and a wider scale brings them back.
     point, step = objective.evaluate(start), np.eye(1, model.size)[0] * model.has_free_scale
     for _ in range(30):

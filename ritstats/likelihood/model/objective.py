@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -52,6 +52,7 @@ class Objective:
     observed: Observations
     weight: Floats | None
     ridge: float = 0.0
+    tolerance: ClassVar[float] = 0.0  # a step too small to matter, if the value is approximate
 
     def __len__(self) -> int:
         return len(self.model.location)
@@ -104,7 +105,7 @@ class Objective:
     @cached_property
     def _grouped(self) -> Observations:
         bounds, window, _ = self.observed
-        return Observations(_by_kind(bounds), None if window is None else _by_kind(window))
+        return Observations(by_kind(bounds), None if window is None else by_kind(window))
 
     @cached_property
     def _blocks(self) -> list["Objective"]:
@@ -121,11 +122,15 @@ class Objective:
 
     @np.errstate(all="ignore")
     def _sums(self, theta: Floats) -> tuple[float, Floats, Arrow]:
-        stacked, predictors = self.derivatives(theta, order=2), self.model.predictors
+        return self.add_up(self.derivatives(theta, order=2))
+
+    def add_up(self, stacked: Floats) -> tuple[float, Floats, Arrow]:
+        """The value, gradient and Hessian that ``derivatives`` give. It overwrites those."""
+        predictors, size = self.model.predictors, self.model.size
         if self.weight is not None:
             stacked *= self.weight
         totals, start = stacked.sum(axis=1), predictors[0].place.start
-        gradient, above = np.empty(len(theta)), np.empty((start, len(theta)))
+        gradient, above = np.zeros(size), np.zeros((start, size))
         for j, (terms, place, _) in enumerate(predictors, 1):
             gradient[place] = totals[j] if terms is None else terms.sum_rows(stacked[j])
         # Every row of the Hessian but the location's is dense.
@@ -146,7 +151,7 @@ class Objective:
         return totals[0], gradient, gram.bordered(above)
 
 
-def _by_kind(bounds: Bounds) -> list[_Group]:
+def by_kind(bounds: Bounds) -> list[_Group]:
     """Exact and one-sided rows apart from the rest, where there are enough to repay the sorting.
 
     Rows that are open on both sides have no terms.
