@@ -41,6 +41,7 @@ _HOMES = {
     "NeuralRegressor": "deep.regressor",
     "SurveyDesign": "data.survey.design",
     "TreeRegressor": "trees.regressor",
+    "Turnbull": "survival.estimate",
     "identified_set": "linear.identified_set",
     "intervals_from_visits": "data.visits",
     "log_likelihood_scorer": "prediction.scoring",
@@ -71,6 +72,7 @@ if TYPE_CHECKING:
     from .linear.identified_set import identified_set as identified_set
     from .linear.regressor import LinearRegressor as LinearRegressor
     from .prediction.scoring import log_likelihood_scorer as log_likelihood_scorer
+    from .survival.estimate import Turnbull as Turnbull
     from .survival.turnbull import turnbull as turnbull
     from .trees.boosting import BoostedRegressor as BoostedRegressor
     from .trees.forest import ForestRegressor as ForestRegressor

@@ -120,7 +120,9 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
             self.n_features_in_ = len(variables)
             if table.frame is not None and all(isinstance(name, str) for name in variables):
                 self.feature_names_in_ = np.array(variables, dtype=object)
-            self.data_facts_ = _describe(sample, self._as_modelled(sample.target), self.formula)
+            self.data_facts_ = describe_sample(
+                sample, self._as_modelled(sample.target), self.formula
+            )
             yield sample
         except BaseException:
             self._forget_fit()
@@ -273,7 +275,7 @@ def describe_kinds(target: Intervals) -> str:
     return f"{len(target):,} ({', '.join(kinds)})"
 
 
-def _describe(sample: Sample, target: Intervals, formula: str | None) -> dict[str, str]:
+def describe_sample(sample: Sample, target: Intervals, formula: str | None) -> dict[str, str]:
     """What every summary says of the data."""
     facts = {} if formula is None else {"Formula": " ".join(formula.split())}
     facts["Rows"] = describe_kinds(target)

@@ -9,6 +9,7 @@ from io import BytesIO
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
 from PIL import Image
 from sklearn.datasets import load_diabetes, load_digits
@@ -50,6 +51,17 @@ def recipes() -> dict[str, Callable[[], Axes]]:
         fit = rs.NeuralRegressor(epochs=60).fit(X, rs.simulate.intervals(y, 6, random_state=0))
         return plots.training(fit, ax=_axes())
 
+    def turnbull() -> Axes:
+        rng, arm = np.random.default_rng(1), np.repeat(["control", "drug"], 150)
+        months = rng.weibull(1.5, 300) * np.where(arm == "drug", 11, 8)
+        left = np.minimum(months // 3 * 3, 12)
+        trial = {"arm": arm, "left": left, "right": np.where(months < 12, left + 3, np.inf)}
+        ax = _axes()
+        ax.set(xticks=[0, 3, 6, 9, 12], xlim=(0, 12.3))
+        rs.turnbull("interval(left, right) ~ arm", trial).plot(ax=ax)
+        ax.set_xlabel("months")
+        return ax
+
     def selection() -> Axes:
         X = patients[["bmi", "bp"]]
         return plots.selection(rs.active.select(X, 10, [0, 1, 2]), X, [0, 1, 2], ax=_axes())
@@ -75,6 +87,7 @@ def recipes() -> dict[str, Callable[[], Axes]]:
         "calibration": lambda: plots.calibration(lognormal, df, ax=_axes()),
         "predictive_check": predictive_check,
         "training": training,
+        "turnbull": turnbull,
         "selection": selection,
         "learning_curves": learning_curves,
         "theory_checks": lambda: plots.theory_checks(

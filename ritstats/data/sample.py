@@ -233,7 +233,8 @@ def read_sample(
     if chosen.weight is not None:
         weight = chosen.weight[keep]
         if sample_weight is not None:
-            covariates = (column[keep] for column in reader.variables().values())
+            classes = [column for name, column in reader.labels.items() if name != "cluster"]
+            covariates = (column[keep] for column in (*reader.variables().values(), *classes))
             reason = why_not_frequencies(weight, sample_weight, covariates, target)
         weighting = "survey" if reason or sample_weight is None else "count"
         weight = weight.round() if weighting == "count" else weight / weight.mean()

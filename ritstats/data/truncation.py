@@ -56,3 +56,13 @@ def inside_window(lower: Floats, upper: Floats, rows: "Rows") -> tuple[Floats, F
             "an open end of the target."
         )
     return start, stop
+
+
+def describe_truncation(rows: "Rows") -> dict[str, str]:
+    """What a summary says of the truncation."""
+    if (window := window_of(rows)) is None:
+        return {}
+    counts = zip(("left", "right"), map(np.count_nonzero, np.isfinite(window)), strict=True)
+    return {
+        "Truncated": ", ".join(f"{n:,} rows on the {side}" for side, n in counts if n) or "none"
+    }

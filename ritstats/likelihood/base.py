@@ -13,7 +13,7 @@ from ..base import LinearModel, describe_kinds, read_level
 from ..data.design import Table
 from ..data.order import check_order
 from ..data.sample import Rows, Sample, read_weight
-from ..data.truncation import truncation_columns, window_of
+from ..data.truncation import describe_truncation, truncation_columns
 from ..families import Family, get_family
 from ..prediction.base import ProbabilisticModel, as_modelled
 from ..prediction.distribution import Uncertain
@@ -67,7 +67,7 @@ class ParametricModel(ProbabilisticModel, LinearModel, Ratios):
             self.family_ = self._family_.name
             # Only now is it known whether the family reads a lower end of 0 as open.
             self.data_facts_["Rows"] = describe_kinds(as_modelled(self._family_, sample.target))
-            self.data_facts_ |= _describe_truncation(sample)
+            self.data_facts_ |= describe_truncation(sample)
 
     def _read_settings(self, sample: Sample, **options: Any) -> tuple[Settings, Estimate | None]:
         """The checked settings and, if they took one to choose the family, the fit under them."""
@@ -208,15 +208,6 @@ def _fitted_weights(rows: Rows, sample: Sample) -> Floats | None:
     weight, mixed = sample.spread(np.column_stack([sample.row_weights, sample.X @ mix]))[places].T
     is_same = np.isclose(mixed, rows.X @ mix, rtol=1e-12) | np.isnan(weight)
     return np.nan_to_num(weight) if (is_same & (places >= 0)).all() and np.nansum(weight) else None
-
-
-def _describe_truncation(sample: Sample) -> dict[str, str]:
-    if (window := window_of(sample)) is None:
-        return {}
-    counts = zip(("left", "right"), map(np.count_nonzero, np.isfinite(window)), strict=True)
-    return {
-        "Truncated": ", ".join(f"{n:,} rows on the {side}" for side, n in counts if n) or "none"
-    }
 
 
 def shape_series(family: Family, known: Mapping[str, float]) -> pd.Series:

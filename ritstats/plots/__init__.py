@@ -14,6 +14,7 @@ from .held_out_error import comparison, learning_curves, training
 from .posterior_checks import predictive_check
 from .survival_curves import survival
 from .theory import consistency, excess_risk, theory_checks
+from .turnbull_curves import turnbull
 
 __all__ = [
     "calibration",
@@ -33,4 +34,5 @@ __all__ = [
     "survival",
     "theory_checks",
     "training",
+    "turnbull",
 ]

@@ -1,5 +1,6 @@
 """The outcome's distribution over all rows: as observed, and as a fit would have it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,11 @@ from sklearn.utils import _safe_indexing
 
 from ..arrays import Floats
 from ..data.design.formula import FormulaDesign
-from ..survival.turnbull import Turnbull, turnbull
+from ..data.truncation import Window, window_of
+from ..prediction.quantities import Quantity
+from ..survival.estimate import Turnbull
+from ..survival.population import as_population
+from ..survival.turnbull import turnbull
 from .canvas import (
     GREY,
     INK,
@@ -49,7 +54,8 @@ def distribution(
 
     Turnbull's estimate is a chain of boxes, as the data do not say where in a cell its mass lies.
     A fit's curve is its average over the rows, and should pass through the corners where the boxes
-    meet. That assumes that the brackets offered do not depend on the covariates.
+    meet. That assumes that the brackets offered, and any truncation windows, do not depend on the
+    covariates.
 
     Parameters
     ----------
@@ -82,8 +88,9 @@ def distribution(
     names = FormulaDesign(formula, rows.X, True).variables if formula else []
     for name in names:
         rows = rows.having(name)
+    window = _shared_window(models.values(), rows)
     estimates = {
-        label: turnbull(rows.target[group], sample_weight=rows.weight[group])
+        label: turnbull(rows.target[group], survey_weight=rows.weight[group], truncation=window)
         for label, group in _groups(rows, names).items()
     }
 
@@ -94,13 +101,24 @@ def distribution(
         _draw_turnbull(ax, estimate, survival, far, plain(label), series_style(j) if names else {})
     grid = evenly_spaced(np.array(ax.get_xlim()), log, _POINTS)
     for name, model in models.items():
-        cdf = _average_cdf(model, rows, grid)
+        cdf = _average_cdf(model, rows, grid, *estimates.values())
         style: Style = {"label": plain(name), "gid": "curve", **series_style(count_curves(ax))}
         ax.plot(grid, 1 - cdf if survival else cdf, linewidth=1.8, **style)
     ax.set(xlabel=plain(rows.outcome), ylim=(-0.02, 1.02))
     ax.set_ylabel(f"share of outcomes {'above' if survival else 'below'}")
     add_legend(ax, rows.notes())
     return ax
+
+
+def _shared_window(models: Iterable[Model], rows: Observed) -> Window | None:
+    """The rows' truncation windows, on which the fits must agree."""
+    windows = [window_of(model.call("_rows", rows.X, None, as_observed=True)) for model in models]
+    if not all(np.array_equal(each or [], windows[0] or []) for each in windows):
+        raise ValueError(
+            "The fits differ in truncation, so no one Turnbull estimate goes with them all. Draw "
+            "them apart."
+        )
+    return windows[0] if windows else None
 
 
 def _groups(rows: Observed, names: list[str]) -> dict[str, Any]:
@@ -148,11 +166,15 @@ def _draw_turnbull(
             ax.plot([], [], marker, color=colour, markersize=5, label=side)
 
 
-def _average_cdf(model: Model, rows: Observed, grid: Floats) -> Floats:
+def _average_cdf(model: Model, rows: Observed, grid: Floats, estimate: Turnbull) -> Floats:
     """Over many rows, the average is taken at even steps of their predictions."""
     chosen, weight = np.arange(len(rows)), rows.weight
     if len(rows) > _MOST_ROWS:
         order = np.argsort(model.predict(rows.X), kind="stable")
         chosen, weight = order[evenly_by_weight(weight[order], _MOST_ROWS)], np.ones(_MOST_ROWS)
-    probability = model.law(_safe_indexing(rows.X, chosen), len(grid))
-    return np.array([np.average(probability(-np.inf, y), weights=weight) for y in grid])
+    read, value = model.as_observed(_safe_indexing(rows.X, chosen), len(grid))
+    if (window := window_of(read)) is not None:
+        weight, window = as_population(estimate, weight, window, value)
+    lower = np.full(len(read), -np.inf)
+    below = (Quantity("probability", 0.5, lower, np.full(len(read), y), window) for y in grid)
+    return np.array([np.average(value(each), weights=weight) for each in below])

@@ -141,7 +141,7 @@ class Model:
         The rows pass through the model once. A Bayesian fit keeps as many draws as ``n_uses``
         calls can afford, which is more than a plot can tell from all of them.
         """
-        rows, value = self._as_observed(X, n_uses)
+        rows, value = self.as_observed(X, n_uses)
 
         def probability(lower: Any, upper: Any) -> Floats:
             lower, upper = np.broadcast_to(lower, len(rows)), np.broadcast_to(upper, len(rows))
@@ -153,10 +153,10 @@ class Model:
         """The prediction; after a truncated fit, the median inside each row's window."""
         if all(end is None for end in getattr(self.estimator, "_truncation_", ()) or ()):
             return self.predict(X)
-        rows, value = self._as_observed(X, 10)
+        rows, value = self.as_observed(X, 10)
         return rows.spread(value(Quantity("quantile", window=window_of(rows))))
 
-    def _as_observed(self, X: Any, n_uses: int) -> tuple[Any, Callable[[Quantity], Floats]]:
+    def as_observed(self, X: Any, n_uses: int) -> tuple[Any, Callable[[Quantity], Floats]]:
         rows = self.call("_rows", X, None, as_observed=True)
         distribution = self.estimator._distribution(rows)
         if self.posterior is not None:

@@ -1,97 +1,32 @@
 """Turnbull's nonparametric estimate of the outcome's distribution."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
-from ..data.frames import as_floats
-from ..data.intervals import Intervals, as_bounds
-from ..data.messages import check_choice
+from ..base import describe_sample
+from ..data.design import Table
+from ..data.design.columns import ColumnDesign
+from ..data.design.formula_target import FormulaTarget
+from ..data.design.parsing import EXAMPLE
+from ..data.design.recipe import Recipe
+from ..data.frames import as_floats, as_frame
+from ..data.intervals import Intervals
 from ..data.order import check_order
-from ..data.sample import read_sample
+from ..data.sample import Sample, read_sample
+from ..data.survey.design import SurveyDesign
 from ..data.target import as_intervals
+from ..data.truncation import describe_truncation, truncation_columns
 from ..progress import working
-from ..summary import Summary
-from . import npmle
+from .cells import observed, split_by
+from .curve import Curve
+from .estimate import Turnbull
+from .group_tests import GroupedRows
+from .groups import cross, group_columns, split_strata, strata_columns
 
-
-@dataclass(frozen=True, repr=False)
-class Turnbull:
-    """Probabilities on disjoint cells. The data do not say where in a cell its mass lies.
-
-    Attributes
-    ----------
-    lower, upper, probability : arrays of shape (m,)
-        The cells that hold mass, in order. A cell with equal ends is a point.
-    llf : float
-        The log-likelihood. If no row is exact, a fit without covariates cannot exceed it.
-    """
-
-    lower: Floats
-    upper: Floats
-    probability: Floats
-    llf: float
-
-    def to_frame(self) -> pd.DataFrame:
-        """The cells, with the distribution and survival functions just after each."""
-        cdf = self._cumulative[1:]
-        columns = {"lower": self.lower, "upper": self.upper, "probability": self.probability}
-        return pd.DataFrame({**columns, "cdf": cdf, "survival": 1 - cdf})
-
-    def cdf(self, y: Any, within: str = "nan") -> Any:
-        """The probability up to ``y``.
-
-        Strictly inside a cell it is only bounded: ``within`` picks ``"nan"``, or the ``"lower"``
-        or ``"upper"`` bound.
-        """
-        check_choice("within", within, ["nan", "lower", "upper"])
-        y = np.asarray(y, dtype=float)
-        least = self._cumulative[np.searchsorted(self.upper, y, side="right")]
-        most = np.maximum(self._cumulative[np.searchsorted(self.lower, y)], least)
-        found = {"lower": least, "upper": most, "nan": np.where(least == most, least, np.nan)}
-        return np.where(np.isnan(y), np.nan, found[within])[()]
-
-    def survival(self, y: Any, within: str = "nan") -> Any:
-        """The probability above ``y``; ``within`` is as for ``cdf``."""
-        return 1 - self.cdf(y, {"lower": "upper", "upper": "lower"}.get(within, within))
-
-    def quantile(self, q: Any) -> Intervals:
-        """The cell in which the distribution function reaches each ``q``."""
-        q = np.atleast_1d(np.asarray(q, dtype=float))
-        if not np.all((q > 0) & (q < 1)):
-            raise ValueError(f"q must lie strictly between 0 and 1; got {q}.")
-        cell = np.searchsorted(self._cumulative[1:], q - 1e-9)
-        return Intervals(self.lower[cell], self.upper[cell], closed="both")
-
-    def mean_bounds(self, bounds: Any = None) -> tuple[float, float]:
-        """The least and the greatest mean, given the outcome's range as ``(lowest, highest)``.
-
-        With ``bounds=(0, None)``, the first is the usual lower bound on willingness to pay.
-        """
-        lowest, highest = as_bounds(bounds)
-        if self.upper[0] < lowest or self.lower[-1] > highest:
-            raise ValueError(f"Some of the probability lies outside bounds={bounds!r}.")
-        least = self.probability @ np.maximum(self.lower, lowest)
-        return float(least), float(self.probability @ np.minimum(self.upper, highest))
-
-    @property
-    def _cumulative(self) -> Floats:
-        return np.concatenate([[0.0], np.cumsum(self.probability)[:-1], [1.0]])
-
-    def _summary(self) -> Summary:
-        table = self.to_frame()
-        facts = {"Cells": f"{len(table):,}", "Log-likelihood": f"{self.llf:.3f}"}
-        notes = ["The first 30 cells are shown; to_frame() has all."] * (len(table) > 30)
-        return Summary("Turnbull estimate", facts, table.head(30), notes)
-
-    def __repr__(self) -> str:
-        return repr(self._summary())
-
-    def _repr_html_(self) -> str:
-        return self._summary()._repr_html_()
+_MOST_GROUPS, _FEW_GROUPS = 5000, 20
 
 
 def _refuse_second_column(target: Intervals, second: Any) -> None:
@@ -113,21 +48,42 @@ def _refuse_second_column(target: Intervals, second: Any) -> None:
 
 
 def turnbull(
-    y: Any, second: Any = None, *, sample_weight: Any = None, missing: str = "raise"
+    y: Any,
+    second: Any = None,
+    *,
+    data: Any = None,
+    sample_weight: Any = None,
+    survey_weight: Any = None,
+    cluster: Any = None,
+    design: SurveyDesign | None = None,
+    subpopulation: Any = None,
+    truncation: Any = None,
+    missing: str = "raise",
 ) -> Turnbull:
     """Estimate the distribution of an interval outcome without assuming a family.
 
-    With exact and open-above rows alone, this is the Kaplan-Meier estimate.
+    Call ``turnbull("interval(lo, hi) ~ arm", df)`` for a curve for each arm, or ``turnbull(y)``.
+    With exact and right-censored rows alone, this is the Kaplan-Meier estimate.
 
     Parameters
     ----------
-    y : Intervals, array or frame of shape (n, 2), interval column, or exact values
-        Brackets that merely touch share no mass, unless ``y`` is an ``Intervals`` with
+    y : formula, Intervals, array or frame of shape (n, 2), interval column, or exact values
+        The right of a formula names the groups, and ``strata(centre)`` there stratifies their
+        test. Brackets that merely touch share no mass, unless ``y`` is an ``Intervals`` with
         ``closed="both"``.
-    second, sample_weight : array of shape (n,), optional
-        Frequency or sampling weights, by position or by name; both kinds give the same
-        probabilities. By position, values that look like a status or an upper bound are refused.
+    second
+        After a formula, the data. Otherwise ``sample_weight``, though values that look like a
+        status or an upper bound are refused.
+    data : frame, optional
+        The data, by name.
+    sample_weight, survey_weight, cluster, design, subpopulation, truncation : optional
+        As for ``LikelihoodRegressor.fit``. Both kinds of weight give the same probabilities, but
+        not the same errors. Delayed entry is ``truncation=("entry", None)``.
     missing : {"raise", "drop"}
+
+    Returns
+    -------
+    Turnbull
 
     References
     ----------
@@ -141,27 +97,65 @@ def turnbull(
     array([0.2667, 0.5333, 0.2   ])
     >>> print(f"{estimate.survival(10):.4f}")
     0.7333
+    >>> df = rs.datasets.anes_income()
+    >>> income = rs.turnbull("interval(income_lo, income_hi) ~ I(age > 60)", df)
+    >>> income.quantile(0.5)
+                       lower    upper
+    I(age > 60) q
+    False       0.5  45000.0  50000.0
+    True        0.5  25000.0  30000.0
     """
+    options = {"sample_weight": sample_weight, "survey_weight": survey_weight, "cluster": cluster}
+    options |= {"design": design, "subpopulation": subpopulation, "missing": missing}
+    options["numbers"] = truncation_columns(truncation)
+    if isinstance(y, str):
+        frame = as_frame(data if second is None else second)
+        if frame is None or not (second is None or data is None):
+            raise ValueError(f"A formula needs one data frame, as in rs.turnbull({EXAMPLE}, df).")
+        return _from_formula(y, Table.read(data if second is None else second), options)
+    if data is not None:
+        raise ValueError(f"data= goes with a formula, as in rs.turnbull({EXAMPLE}, df).")
     target = as_intervals(y)
     if second is not None:
         _refuse_second_column(target, second)
-        sample_weight = second
-    check_order({"y": y, "sample_weight": sample_weight})
-    sample = read_sample(
-        np.empty((len(target), 0)), target, missing=missing, sample_weight=sample_weight
-    )
-    target, n = sample.target, len(sample)
-    values, rank = np.unique(np.append(target.lower, target.upper), return_inverse=True)
-    # Three places for each value (just below, at, just above) make every interval a closed one.
-    spans = ~target.exact
-    left = 3 * rank[:n] + 1 + (spans & (target.closed in ("right", "neither")))
-    right = 3 * rank[n:] + 1 - (spans & (target.closed in ("left", "neither")))
-    starts, ends = npmle.innermost_cells(left, right)
-    with working("Turnbull's estimate", len(starts) > 1000):
-        mass, llf = npmle.maximise(
-            np.searchsorted(starts, left),
-            np.searchsorted(ends, right, side="right"),
-            sample.row_weights,
-        )
-    held = mass > 0
-    return Turnbull(values[starts[held] // 3], values[ends[held] // 3], mass[held], llf)
+        options["sample_weight"] = second
+    check_order({"y": y, **options, **options["numbers"]})
+    table = Table(np.empty((len(target), 0)))
+    sample = read_sample(table, target, **options)
+    return _estimate(sample, {}, {}, table, None, y)
+
+
+def _from_formula(formula: str, table: Table, options: dict[str, Any]) -> Turnbull:
+    plain, stratified = split_strata(formula)
+    target = FormulaTarget(plain, table.data)
+    by, strata = group_columns(plain, table, target.variables), strata_columns(None, stratified)
+    recipe = Recipe(ColumnDesign(table, True, table.data.columns), target, {}, options["missing"])
+    # The prefix keeps a group called "cluster" apart from the design's own column.
+    labels = {f"by {name}": column for name, column in by.items()} | strata
+    sample = read_sample(table, labels=labels, make_recipe=lambda *_: recipe, **options)
+    groups = {name: sample.labels[f"by {name}"] for name in by}
+    own = {name: sample.labels[name] for name in strata}
+    kept = Table(table.data.copy(deep=False), labels=table.labels)
+    return _estimate(sample, groups, own, kept, formula, target)
+
+
+def _estimate(
+    sample: Sample,
+    by: Mapping[str, pd.Categorical],
+    strata: Mapping[str, pd.Categorical],
+    table: Table,
+    formula: str | None,
+    outcome: Any,
+) -> Turnbull:
+    target, window = observed(sample)
+    group, labels, members = np.zeros(len(sample), dtype=np.intp), None, [None]
+    if by:
+        most = int(np.clip(sample.n_observations // 4, _FEW_GROUPS, _MOST_GROUPS))
+        way_out = "Cut a measurement into classes, or adjust for it with SemiparametricRegressor."
+        group, labels = cross(by, most, way_out)
+        members = split_by(group)  # type: ignore[assignment]
+    with working("Turnbull's estimate", len(sample) > 100_000 or len(members) > 200):
+        curves = tuple(Curve.estimate(target, window, sample.sampling, rows) for rows in members)
+    facts = describe_sample(sample, sample.target, formula) | describe_truncation(sample)
+    about = strata, table, sample.positions, facts, outcome
+    return Turnbull(labels, curves, GroupedRows(target, window, sample.sampling, group, *about))

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from ...data.sample import Sample
-from ...data.truncation import inside_window, window_of
+from ...data.truncation import window_of
 from ...families import FAMILIES, Family, get_family
 from ...numerics.basis import blocks
 from ...prediction.quantities import Quantity
 from ...progress import progress
+from ...survival.population import as_population
 from ...survival.turnbull import turnbull
 from ..fitting.estimate import Estimate, Settings
 from ..fitting.maximum import maximum_likelihood
@@ -135,16 +136,18 @@ def other_scale_note(estimate: Estimate) -> list[str]:
 def compare_turnbull(estimate: Estimate) -> pd.DataFrame:
     """The distribution function of y without a family, and under the fit, averaged over rows."""
     sample = estimate.whole_sample
-    target, window = sample.target, window_of(sample)
-    if window is not None:
-        target = type(target)(*inside_window(target.lower, target.upper, sample), target.closed)
-    cells = turnbull(target, sample_weight=sample.weight)
+    window = window_of(sample)
+    cells = turnbull(sample.target, survey_weight=sample.weight, truncation=window)
     edges = cells.upper[:-1]
     if len(edges) > _MOST_EDGES:
         edges = np.unique(cells.quantile(np.arange(1, _MOST_EDGES) / _MOST_EDGES).upper)
         edges = edges[np.isfinite(edges)]
     family, (loc, scale) = estimate.family, estimate.location_scale(sample)
     share, fitted = sample.row_weights / sample.row_weights.sum(), np.zeros(len(edges))
+    if window is not None:
+        share, window = as_population(
+            cells, share, window, lambda each: each.at(family, loc, scale)
+        )
     for rows in blocks(len(sample), 4):  # in pieces that stay in the cache
         below = (Quantity("probability", upper=edge, window=window).take(rows) for edge in edges)
         fitted += [share[rows] @ each.at(family, loc[rows], scale[rows]) for each in below]

@@ -1,0 +1,94 @@
+"""The groups and strata that a formula names."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.parser.types import Term
+
+from ..arrays import Positions
+from ..data.design import Table
+from ..data.design.expressions import as_factor_values, evaluate
+from ..data.design.parsing import factors_of, is_name, parse, variables_of
+from ..data.frames import select_columns
+from ..data.messages import list_values
+
+_STRATA = re.compile(r"`[^`]*`|(?<=[~+])\s*strata\(((?:`[^`]*`|[^()`])*)\)\s*(?=\+|$)")
+
+
+def split_strata(formula: Any) -> tuple[Any, list[str]]:
+    """The formula without its ``strata(a, b)`` terms, and the columns that those name."""
+    names: list[str] = []
+
+    def remove(found: re.Match[str]) -> str:
+        if found[1] is None:
+            return found[0]
+        names.extend(
+            name.strip().strip("`") for name in re.findall(r"(?:`[^`]*`|[^,`])+", found[1])
+        )
+        return " 1 "
+
+    return _STRATA.sub(remove, formula) if isinstance(formula, str) else formula, names
+
+
+def strata_columns(strata: Any, in_formula: Sequence[str]) -> dict[str, Any]:
+    """Further ``labels`` for ``read_sample``, from a column name, a list of them, or an array."""
+    is_list = isinstance(strata, list | tuple) and len(set(map(str, strata))) == len(strata)
+    if strata is None or isinstance(strata, str) or (is_list and all(map(_is_text, strata))):
+        named = [] if strata is None else [strata] if isinstance(strata, str) else strata
+        return {f"strata({name})": name for name in [*in_formula, *named]}
+    return strata_columns(None, in_formula) | {"strata()": strata}
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str)
+
+
+def group_columns(formula: str, table: Table, skip: Sequence[Any]) -> dict[str, Any]:
+    """The value of each factor on the right of the formula, as ``labels`` for ``read_sample``."""
+    frame = table.need_frame("A formula")
+    parsed = parse(formula, [name for name in frame.columns if name not in skip])
+    side = [term for term in getattr(parsed, "rhs", parsed) if str(term) != "1"]
+    columns = select_columns(frame, variables_of(side, frame.columns))
+    found: dict[str, Any] = {}
+    for factor in factors_of(side):
+        if is_name(factor):
+            found[factor.expr] = factor.expr
+            continue
+        value = evaluate(factor, columns, {}, table.name_rows)
+        value = value if (coded := as_factor_values(value)) is None else coded.data
+        if np.shape(value) != (len(frame),):
+            raise ValueError(
+                f"{factor.expr} does not give each row one group. Name columns on the right of the "
+                "formula, or adjust for a covariate with SemiparametricRegressor."
+            )
+        column = pd.Series(value, frame.index)
+        if coded is not None and coded.levels is not None:
+            column = column.astype(pd.CategoricalDtype(list(coded.levels)))
+        for name in variables_of([Term([factor])], frame.columns):
+            # A comparison with a missing value is False, not missing.
+            column = column.mask(columns[name].isna().to_numpy())
+        found[re.sub(r"^C\(`?(.*?)`?(,.*)?\)$", r"\1", factor.expr)] = column
+    return found
+
+
+def cross(
+    labels: Mapping[str, pd.Categorical], most: int, way_out: str
+) -> tuple[Positions, pd.Index]:
+    """Each row's combination of labels, numbered in sorted order, and the combinations."""
+    codes: Any = 0
+    for column in labels.values():
+        codes = codes * len(column.categories) + column.codes.astype(np.intp)
+        codes = pd.factorize(codes, sort=True)[0]
+    if (count := int(codes.max()) + 1) > most:
+        raise ValueError(
+            f"{list_values(list(labels))} would split the {len(codes):,} rows into {count:,} "
+            f"groups, and the limit is {most:,}. {way_out}"
+        )
+    example = np.empty(count, dtype=np.intp)
+    example[codes] = np.arange(len(codes))
+    levels = [column.categories[column.codes[example]] for column in labels.values()]
+    index = pd.MultiIndex.from_arrays(levels, names=list(labels))
+    return codes, index if len(levels) > 1 else index.get_level_values(0)

@@ -1,0 +1,100 @@
+"""A fitted step baseline, on just the cells in which it jumps, with its uncertainty."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Floats, Positions
+from .cells import Cells
+from .inference import BaselineFit, Term
+from .links import Link
+
+_MOST_KNOTS, _MOST_IN_ALL, _FEWEST_KNOTS = 500, 2000, 4
+MOST_STRATA = 1000
+
+
+@dataclass(frozen=True)
+class StepFit(BaselineFit):
+    """``h`` is the baseline at the edges of ``cells``. Each joins ``pooled`` of Turnbull's.
+
+    Its parameters are the steps or, where there are many, some of them as knots. The error of so
+    fine a step function is nearly a straight line between knots.
+    """
+
+    link: Link
+    cells: Cells
+    h: Floats
+    pooled: Positions
+
+    @classmethod
+    def of(cls, link: Link, cells: Cells, h: Floats, *rest: Any) -> "StepFit":
+        """From h at all of Turnbull's edges. ``rest`` are the fields of ``BaselineFit``."""
+        is_open = h[1:] != h[:-1]
+        heads = np.flatnonzero(np.append(True, is_open))
+        is_visit = np.bincount(cells.last, minlength=len(h)) > 0  # and not just somebody's entry
+        pooled = np.maximum(np.add.reduceat(is_visit, heads, dtype=np.intp), 1)
+        return cls(*rest, link, cells.joined(is_open), h[heads], pooled)  # type: ignore[call-arg]
+
+    def _ends(self) -> list[tuple[Positions, Positions, float]]:
+        window = self.cells.window
+        return [(self.cells.first, self.cells.last, 1.0), *([(*window, -1.0)] if window else [])]
+
+    @np.errstate(all="ignore")
+    def log_likelihoods(self) -> Floats:
+        eta, h = self.eta, self.h
+        found = (by * self.link.slopes(h[a] + eta, h[b] + eta).value for a, b, by in self._ends())
+        return sum(found, np.zeros(len(eta)))
+
+    @cached_property
+    def basis(self) -> sparse.csr_array:
+        """The derivatives of h at each edge in the parameters."""
+        segments = self.cells.segments
+        most = int(np.clip(_MOST_IN_ALL // len(segments), _FEWEST_KNOTS, _MOST_KNOTS))
+        knots = np.concatenate([at.start + 1 + _knots(self.h[at][1:-1], most) for at in segments])
+        edges = np.flatnonzero(~self.cells.is_outer)
+        after = np.searchsorted(knots, edges)
+        (between,) = np.nonzero(knots[after] != edges)
+        high, low = self.h[knots[after[between]]], self.h[knots[after[between] - 1]]
+        share = np.ones(len(edges))
+        share[between] = (self.h[edges[between]] - low) / (high - low)
+        places = np.append(edges, edges[between]), np.append(after, after[between] - 1)
+        values = np.append(share, 1 - share[between])
+        return sparse.csr_array((values, places), (len(self.h), len(knots)))
+
+    @np.errstate(all="ignore")
+    def terms(self) -> list[Term]:
+        eta, terms = self.eta, []
+        height = np.where(np.isfinite(self.h), self.h, 0.0)
+        for first, last, sign in self._ends():
+            found = self.link.slopes(self.h[first] + eta, self.h[last] + eta)
+            at_a, at_b, apart = (sign * each for each in found.bends())
+            a, b, low, high = self.basis[first], self.basis[last], height[first], height[last]
+            terms += [
+                Term(a, True, low, sign * found.a, at_a),
+                Term(b, True, high, sign * found.b, at_b),
+                Term(b - a, False, high - low, np.zeros(len(eta)), apart),
+            ]
+        return terms
+
+    def df_at(self, edges: Any, pooled_df: float = 17.0) -> Floats:
+        """The degrees of freedom of Wald limits for the baseline at these edges.
+
+        A step that pools many distinct visits converges at the cube root of n. Over its standard
+        error it still has a fixed distribution (Deng, Han and Zhang 2021), whose 95% point is that
+        of t on about 17 degrees of freedom. A step that pools none is normal.
+        """
+        with np.errstate(divide="ignore"):
+            return np.minimum(pooled_df / (1 - 1 / self.pooled[edges]), self.df)
+
+
+def _knots(steps: Floats, most: int) -> Positions:
+    """Some of the steps: crowded at both ends, and on either side of the largest jumps."""
+    count = len(steps)
+    if count <= most:
+        return np.arange(count)
+    spread = (count - 1) * (1 - np.cos(np.linspace(0, np.pi, most - most // 5))) / 2
+    largest = np.argsort(-np.diff(steps))[: most // 10]
+    return np.unique(np.concatenate([spread.round().astype(int), largest, largest + 1]))
