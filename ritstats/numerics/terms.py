@@ -109,6 +109,7 @@ class Terms:
 
     def on(self, X: Floats | Matrix, weight: Floats | None = None) -> "Terms":
         """The same coordinates for other rows of the same design."""
+        X = X if len(X) else self.X[:0]  # a matrix without rows comes without its blocks
         twin, matrix = copy(self), Matrix.of(X)
         twin.X, twin.dense = X, self.dense.on(matrix.dense, weight)
         twin.blocks = sorted(matrix.blocks, key=lambda block: block.width)

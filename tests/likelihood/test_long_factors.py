@@ -101,3 +101,11 @@ def test_marginal_effects_of_a_factor_in_an_interaction_are_changes_in_predictio
 
     for level in ("g001", "g054"):
         assert_allclose(effects.estimate[f"g: {level} - g000"], share(level) - share("g000"))
+
+
+def test_predictions_where_no_row_is_complete():
+    df = panel(levels=60)
+    fit = LikelihoodRegressor("interval(lo, hi) ~ x + g", scale_formula="~ g", missing="drop")
+    fit.fit(df)
+    assert fit.predict(df[:0]).shape == (0,)
+    assert fit.predict_frame(df[:1].assign(x=np.nan), "mean").isna().all(axis=None)
