@@ -104,6 +104,9 @@ def test_a_saved_transform_may_spell_its_column_with_underscores():
         ("g + np.log(z) ** 2", r"I\(np.log\(z\)\*\*2\)"),
         ("x*x", r"I\(x\*\*2\)"),
         ("x + x:x", r"I\(x\*\*2\)"),
+        ("x + 1/z", r"I\(1 / z\)"),
+        ("x - z", r"z is not among.*I\(a - b\)"),
+        ("x - offset(z)", r"offset\(-z\)"),
         ("I(k^2)", r"Write I\(k \*\* 2\)"),
         ("interval(x, z)", "belongs on the left"),
         ("x:offset(z)", "term of its own"),
@@ -114,6 +117,12 @@ def test_a_saved_transform_may_spell_its_column_with_underscores():
 def test_mistakes_are_named(formula, cause):
     with pytest.raises(ValueError, match=cause):
         matrix(formula)
+
+
+@pytest.mark.parametrize("formula", ["x*z - z:x", "x + z - 1", "x + z + k - (k + g)"])
+def test_terms_that_are_there_can_be_removed(formula):
+    assert FormulaDesign(formula, DF, True).variables == ["x", "z"]
+    assert "k" not in FormulaDesign(". - k", DF, True, skip=["k"]).variables
 
 
 def test_a_b_spline_beyond_its_range_names_the_rows_and_two_ways_out():

@@ -59,27 +59,50 @@ def _parse(formula: str, available: tuple[str, ...]) -> Any:
     context = {"__formulaic_variables_available__": list(available)}
     with explained(formula):
         parsed = Formula(formula, _context=context)
-        if re.search(r"[*^:]", formula):
-            _refuse_lost_powers(DefaultFormulaParser().get_ast(formula, context=context), context)
+        if re.search(r"[-*^:/]", formula):
+            _refuse_arithmetic(DefaultFormulaParser().get_ast(formula, context=context), context)
     return parsed
 
 
-def _refuse_lost_powers(node: Any, context: dict[str, Any]) -> None:
-    """In a formula ``x**2``, ``x^2``, ``x*x`` and ``x:x`` all mean x, which nobody intends."""
+def _refuse_arithmetic(node: Any, context: dict[str, Any]) -> None:
+    """Refuse ``x**2``, ``x*x``, ``1/x`` and ``x - z``, each of which would silently mean just x."""
     if not isinstance(node, ASTNode):
         return
     for argument in node.args:
-        _refuse_lost_powers(argument, context)
-    if (sign := node.operator.symbol) in ("**", "^", "*", ":"):
-        left, right = (list(argument.to_terms(context=context)) for argument in node.args)
-        is_power = sign in ("**", "^")
-        if len(left) == 1 and (is_power or left == right):
-            first = left[0].factors[-1]
-            code = f"`{first}`" if is_name(first) and not first.expr.isidentifier() else first.expr
+        _refuse_arithmetic(argument, context)
+    if (sign := node.operator.symbol) not in ("**", "^", "*", ":", "/", "-") or len(node.args) != 2:
+        return
+    left, right = (list(argument.to_terms(context=context)) for argument in node.args)
+    is_power = sign in ("**", "^")
+    if sign == "-":
+        absent = [term for term in right if term not in left and str(term) != "1"]
+        # A "." has already lost the weights and clusters, which the user may remove again.
+        if absent and len(absent) == len(right) and not _has_dot(node):
             raise ValueError(
-                f"In a formula {sign} makes interactions, so {left[0]}{sign}{right[0]} would be "
-                f"just {left[0]}. For a power, write I({code}**{right[0] if is_power else 2})."
+                f"In a formula - removes a term, but {absent[0]} is not among those before it. "
+                "Leave it out. To subtract, write I(a - b), or offset(-z) for an offset."
             )
+    elif sign == "/":
+        if list(map(str, left)) == ["1"] and len(right) == 1:
+            raise ValueError(
+                f"In a formula / nests terms, so 1/{right[0]} would be just {right[0]}. For the "
+                f"reciprocal, write I(1 / {_code_of(right[0])})."
+            )
+    elif len(left) == 1 and (is_power or left == right):
+        raise ValueError(
+            f"In a formula {sign} makes interactions, so {left[0]}{sign}{right[0]} would be just "
+            f"{left[0]}. For a power, write I({_code_of(left[0])}**{right[0] if is_power else 2})."
+        )
+
+
+def _has_dot(node: Any) -> bool:
+    is_node = isinstance(node, ASTNode)
+    return is_node and (node.operator.symbol == "." or any(map(_has_dot, node.args)))
+
+
+def _code_of(term: Term) -> str:
+    last = term.factors[-1]
+    return f"`{last}`" if is_name(last) and not last.expr.isidentifier() else last.expr
 
 
 def is_offset(term: Term) -> bool:
