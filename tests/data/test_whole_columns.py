@@ -46,6 +46,8 @@ READ = {
     "<1M|1M-5M|5M+": ladder(-inf, 1e6, 5e6, inf),
     "<1m|1m-5m|5m+": ladder(-inf, 1, 5, inf),
     # Signs that open an end
+    "0.5 (<LOQ)|12|100 (>ULOQ)|1 <LOD": [(-inf, 0.5), (12, 12), (100, inf), (-inf, 1)],
+    "<LOD (0.5)|12|>ULOQ (100)": [(-inf, 0.5), (12, 12), (100, inf)],
     "-17|18-64|+65": ladder(-inf, 18, 65, inf),
     "~19|20~39|40~": ladder(-inf, 20, 40, inf),
     "18<|18-30|30 above": ladder(-inf, 18, 30, inf),

@@ -20,6 +20,9 @@ _PHRASES = [
         rf"(?:#(?:[.,']?#| (?=###(?!#))#)*|(?<!{_LETTERS})(?<![.#])\.#+)(?:e[-+]?#{{1,3}}(?!#))?"
         rf"|inf(?:inity)?\b",
     ),
+    # After the last number, as in "5 (<LOD)", the name of a limit says which side is open.
+    (NOT_DETECTED, r"< ?(?:l?lo[dq]|m?[dr]l|pql)\b(?!.*#)"),
+    ("+", r"> ?u?loq\b(?!.*#)"),
     ("≤", r"< ?(?:/|or)? ?=|= ?<|\b(?:up ?to|at most)\b"),
     ("≥", r"> ?(?:/|or)? ?=|= ?>|\bat least\b"),
     ("<", r"<|\b(?:not including|excluding)\b"),
