@@ -164,6 +164,8 @@ def test_a_refusal_offers_the_right_reading(labels, cause, right):
         ("11-20|21-50|51+|45296|45297", "spreadsheet"),
         ("<30 min|1-2|3+", "unit='hour'"),
         ("15-30 min|30-60 min|1-2|2-3", "unit='hour'"),
+        ("Day 1-6|Week 1-3|Month 1-6", "mixes the units 'day', 'month', 'week'"),
+        ("12|15|50*|60*", r"exact values.*'50\*'"),
         ("0-6M|6-12M|12-24M", "millions or months"),
         ("None|18-24|25-34", "Cannot read.*'None'"),
         ("Never|Under 1 year ago|1-2 years ago", "Cannot read.*'Never'"),

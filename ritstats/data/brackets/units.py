@@ -70,6 +70,8 @@ def refuse_unconfirmed(typed: Typed, ladder: Ladder, options: Options) -> None:
     _refuse_decades(typed, ladder)
     if ladder.is_firm:
         return
+    if len(named := _union(groups, lambda w: w.names) & set(words.TIMES)) > 1:  # as in "Week 2-4"
+        raise _mixed(typed, named, "Give their bounds on one scale in labels=.")
     if len(nouns := _union(groups, _measure) - {"j"}) > 1 and nouns - units:
         raise _mixed(typed, nouns, "Give every value one unit, or list non-answers in na_values=.")
     everywhere = set.intersection(*[g.wording.notes for g in groups] or [set()])
@@ -161,7 +163,9 @@ def _union(groups: Iterable[Worded], part: Callable[[Wording], set[str]]) -> set
 
 def _mixed(typed: Typed, units: Iterable[str | None], way_out: str) -> ValueError:
     examples = {
-        frozenset(w.units | w.nouns | w.rates | w.currencies): typed.labels.quote(members[0])
+        frozenset(
+            w.units | w.nouns | w.rates | w.currencies | (w.names & set(words.TIMES))
+        ): typed.labels.quote(members[0])
         for w, members, _ in _not_zero(typed.groups)
     }
     shown = ", ".join(sorted(examples.values(), key=len, reverse=True)[:8])

@@ -128,6 +128,7 @@ def read_pattern(pattern: str, dialect: Dialect) -> Wording | None:
         return None
     notes = [token for piece in pieces if piece not in counted + main for token in piece.tokens]
     wording.notes = {token.text for token in notes if token.kind in (WORD, NEGATION, "<", ">")}
+    wording.notes |= {"*"} & set(pattern)  # it marks a censored time in many tables
     wording.rates = wording.rates or {token.text for token in notes if token.kind == RATE}
     # "12 (10-15)" may be a value with its reference range, and "(5)" an accountant's -5.
     is_unclear = len(chosen) < len(counted) or not (outside or wording.notes)
