@@ -9,6 +9,7 @@ from .arrays import Floats, Mask
 from .data.frames import as_floats
 from .data.intervals import Closed, Intervals, as_bounds, as_edges
 from .data.messages import check_choice, check_number, describe_rows
+from .data.order import labels_of
 
 _MOST_PROPOSALS = 2e9
 
@@ -52,7 +53,8 @@ def intervals(y: Any, q: float, bounds: Any = None, random_state: Any = None) ->
     width = q * np.sqrt(generator.random(len(values)))
     below = width * generator.random(len(values))
     lower, upper = values - below, values + (width - below)
-    return Intervals(np.maximum(lower, low), np.minimum(upper, high), "both")
+    drawn = Intervals(np.maximum(lower, low), np.minimum(upper, high), "both")
+    return drawn.with_index(labels_of(y))
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ def annotate(
         counts[rows] += shown.cumsum(axis=1)[last]
         accepted[:, rows] = lower[last], upper[last]
         waiting = np.concatenate([rows[~done], later]) if len(later) else rows[~done]
-    return Annotation(Intervals(accepted[0], accepted[1], "both"), counts)
+    return Annotation(Intervals(accepted[0], accepted[1], "both").with_index(labels_of(y)), counts)
 
 
 def _propose(
@@ -165,4 +167,4 @@ def brackets(y: Any, edges: Any, closed: Closed = "right") -> Intervals:
     cuts = as_edges(edges)
     values = _read_values(y, cuts[0], cuts[-1], "edges")
     codes = np.searchsorted(cuts[1:-1], values, side="left" if closed == "right" else "right")
-    return Intervals.from_codes(codes, cuts, closed, first=0)
+    return Intervals.from_codes(codes, cuts, closed, first=0).with_index(labels_of(y))

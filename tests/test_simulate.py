@@ -58,3 +58,17 @@ def test_brackets_equal_pandas_cut(closed):
 def test_bad_input(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda y: simulate.intervals(y, 2, random_state=0),
+        lambda y: simulate.annotate(y, 2, random_state=0).intervals,
+        lambda y: simulate.brackets(y, range(51)),
+    ],
+)
+def test_intervals_join_the_rows_that_they_were_drawn_for(draw):
+    frame = pd.DataFrame({"y": Y[:50]}).sort_values("y")
+    joined = frame.join(draw(frame["y"]).to_frame())
+    assert joined["y"].between(joined["lower"], joined["upper"]).all()
