@@ -45,7 +45,8 @@ def _from_narwhals(column: Any) -> Any:
     values = column.to_numpy()
     if values.ndim > 1:  # a vector in each cell
         return list(values)
-    return values if levels is None else pd.Categorical(values, categories=list(levels))
+    # Only an Enum states its levels, and they are in order.
+    return values if levels is None else pd.Categorical(values, list(levels), ordered=True)
 
 
 def as_series(values: Any, name: str) -> pd.Series:
