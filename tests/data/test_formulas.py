@@ -122,7 +122,13 @@ def test_mistakes_are_named(formula, cause):
 @pytest.mark.parametrize("formula", ["x*z - z:x", "x + z - 1", "x + z + k - (k + g)"])
 def test_terms_that_are_there_can_be_removed(formula):
     assert FormulaDesign(formula, DF, True).variables == ["x", "z"]
-    assert "k" not in FormulaDesign(". - k", DF, True, skip=["k"]).variables
+    assert "k" not in FormulaDesign("y ~ . - k", DF, True, skip=["k"]).variables
+
+
+@pytest.mark.parametrize("side", [".**2", "(.)^2", ".*z"])
+def test_a_dot_in_an_interaction(side):
+    design = FormulaDesign(f"y ~ {side}", DF[["y", "x", "z"]], True)
+    assert list(map(str, design.side)) == ["1", "x", "z", "x:z"]
 
 
 def test_a_b_spline_beyond_its_range_names_the_rows_and_two_ways_out():

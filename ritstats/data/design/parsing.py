@@ -72,12 +72,13 @@ def _refuse_arithmetic(node: Any, context: dict[str, Any]) -> None:
         _refuse_arithmetic(argument, context)
     if (sign := node.operator.symbol) not in ("**", "^", "*", ":", "/", "-") or len(node.args) != 2:
         return
+    if _has_dot(node):  # its terms depend on the target, the weights and the clusters
+        return
     left, right = (list(argument.to_terms(context=context)) for argument in node.args)
     is_power = sign in ("**", "^")
     if sign == "-":
         absent = [term for term in right if term not in left and str(term) != "1"]
-        # A "." has already lost the weights and clusters, which the user may remove again.
-        if absent and len(absent) == len(right) and not _has_dot(node):
+        if absent and len(absent) == len(right):
             raise ValueError(
                 f"In a formula - removes a term, but {absent[0]} is not among those before it. "
                 "Leave it out. To subtract, write I(a - b), or offset(-z) for an offset."
