@@ -16,10 +16,15 @@ from ..wrappers.pipelines import layers, unwrap
 NO_ANSWER = (ValueError, ArithmeticError)
 
 
+def any_formula_of(model: Any) -> str | None:
+    """The formula of the model, or of the one that it wraps."""
+    return next(filter(None, (getattr(each, "formula", None) for _, each in layers(model))), None)
+
+
 def formula_of(model: Any) -> str | None:
-    """The formula of the model, or of the one that it wraps, if that names the target."""
-    formulas = (getattr(each, "formula", None) for _, each in layers(model))
-    return next((each for each in formulas if each and not each.lstrip().startswith("~")), None)
+    """That formula, if it names the target."""
+    formula = any_formula_of(model)
+    return None if formula is None or formula.lstrip().startswith("~") else formula
 
 
 def drops_missing(model: Any) -> bool:

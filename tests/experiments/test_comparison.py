@@ -290,3 +290,14 @@ class FirstColumns(BaseEstimator):
 
     def predict(self, X):
         return X @ self.coef_
+
+
+def test_a_formula_without_a_target_holds_repeated_rows_out_together():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(rng.normal(size=(60, 2)), columns=["x", "y"])
+    joined = pd.concat([people] * 3, ignore_index=True).assign(visit=range(180))
+    named, bare = (
+        compare(joined, {"a": rs.LinearRegressor(formula)}, y=joined["y"], metrics=["lm"])
+        for formula in ("y ~ x", "~ x")
+    )
+    pd.testing.assert_frame_equal(named, bare)

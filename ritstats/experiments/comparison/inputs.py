@@ -18,7 +18,7 @@ from ...sampling.folds import Units
 from ...sampling.repeats import number_rows
 from ...wrappers.inputs import as_rows, covariates_of, read_as_model, read_bare_sample
 from ...wrappers.pipelines import layers
-from ..estimators import drops_missing, formula_of
+from ..estimators import any_formula_of, drops_missing, formula_of
 
 
 def read_cases(
@@ -47,7 +47,7 @@ def read_cases(
     if not len(kept):
         raise ValueError("No row is complete in the variables of every model.")
     sample = sample.take(kept)
-    covariates = [covariates_of(inputs[name], formula_of(model)) for name, model in models.items()]
+    covariates = [_covariates(model, inputs[name]) for name, model in models.items()]
     units = Units.of(sample, number_rows(*covariates)[sample.positions])
     return sample, units, inputs
 
@@ -99,6 +99,15 @@ def _shown(model: Any, X: Any, ends: list[Any], spent: list[str]) -> Any:
     return X.drop(columns=[name for name in every if name not in kept])
 
 
+def _covariates(model: Any, X: Any) -> Any:
+    """The columns by which repeated rows are told. A pipeline may make its formula's columns."""
+    return covariates_of(X, formula_of(model) if _has_steps(model) else any_formula_of(model))
+
+
+def _has_steps(model: Any) -> bool:
+    return any(hasattr(each, "steps") for _, each in layers(model))
+
+
 def _copied_columns(X: Any, y: Any) -> list[Any]:
     """The columns of X that were also given as y, as in ``compare(df, y=df[["lo", "hi"]])``."""
     given = y.to_frame() if isinstance(y, pd.Series) else as_frame(y)
@@ -110,7 +119,7 @@ def _copied_columns(X: Any, y: Any) -> list[Any]:
 def _complete_rows(name: str, model: Any, X: Any, target: Intervals) -> Any:
     """The rows that a model can use. Reading them all here lets an error name the user's rows."""
     *_, (_, inner) = layers(model)
-    if any(hasattr(each, "steps") for _, each in layers(model)):
+    if _has_steps(model):
         return True
     try:
         sample, _ = read_as_model(inner, X, None if formula_of(model) else target, {})
