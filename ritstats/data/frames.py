@@ -45,8 +45,7 @@ def _from_narwhals(column: Any) -> Any:
     values = column.to_numpy()
     if values.ndim > 1:  # a vector in each cell
         return list(values)
-    # Only an Enum states its levels, and they are in order.
-    return values if levels is None else pd.Categorical(values, list(levels), ordered=True)
+    return values if levels is None else pd.Categorical(values, categories=list(levels))
 
 
 def as_series(values: Any, name: str) -> pd.Series:

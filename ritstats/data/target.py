@@ -26,8 +26,7 @@ def as_intervals(target: Any) -> Intervals:
     """Read ``Intervals``, an (n, 2) array or frame, a pandas interval column or exact values."""
     if isinstance(target, Intervals):
         return target
-    is_polars_column = type(target).__name__ == "Series" and not isinstance(target, pd.Series)
-    table = as_frame(target.to_frame() if is_polars_column else target)  # which keeps an Enum
+    table = as_frame(target)
     if table is None and not isinstance(target, pd.Series | pd.Index | pd.Categorical):
         target = _as_array(target)
         table = target if target.ndim != 1 else None

@@ -187,12 +187,3 @@ def test_real_bounds_that_start_at_0_and_1(trial):
     stated = rs.LinearRegressor("interval(d, t, closed='right') ~ x").fit(frame)
     direct = rs.LinearRegressor().fit(frame[["x"]], Intervals(frame["d"], frame["t"]))
     assert_allclose(stated.params_, direct.params_)
-
-
-def test_a_polars_enum_of_codes_is_an_ordered_categorical():
-    pl = pytest.importorskip("polars")
-    codes = pl.Series(["1", "3", "2", "3"], dtype=pl.Enum(["1", "2", "3"]))
-    frame = pl.DataFrame({"x": [1.0, 2.0, 3.0, 4.0], "code": codes})
-    for formula, y in [("code ~ x", None), ("~ x", codes)]:
-        with pytest.raises(ValueError, match=r"ordered categorical.*from_codes"):
-            rs.LinearRegressor(formula).fit(frame, y)
