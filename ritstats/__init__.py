@@ -45,6 +45,7 @@ _HOMES = {
     "identified_set": "linear.identified_set",
     "intervals_from_visits": "data.visits",
     "log_likelihood_scorer": "prediction.scoring",
+    "pool": "prediction.pooling",
     "turnbull": "survival.turnbull",
 }
 
@@ -71,6 +72,7 @@ if TYPE_CHECKING:
     from .likelihood.regressor import LikelihoodRegressor as LikelihoodRegressor
     from .linear.identified_set import identified_set as identified_set
     from .linear.regressor import LinearRegressor as LinearRegressor
+    from .prediction.pooling import pool as pool
     from .prediction.scoring import log_likelihood_scorer as log_likelihood_scorer
     from .survival.estimate import Turnbull as Turnbull
     from .survival.turnbull import turnbull as turnbull

@@ -123,10 +123,14 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
             self.data_facts_ = describe_sample(
                 sample, self._as_modelled(sample.target), self.formula
             )
+            self._remember(table, sample, options)
             yield sample
         except BaseException:
             self._forget_fit()
             raise
+
+    def _remember(self, table: Table, sample: Sample, options: dict[str, Any]) -> None:
+        """Keep whatever later methods need of the fitted rows."""
 
     def _table(self, X: Any) -> Table:
         """X as a table. An estimator that takes images or text reads it in its own way."""

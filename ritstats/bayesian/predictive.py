@@ -1,6 +1,6 @@
 """The posterior predictive distribution of y: the family, mixed over the draws."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,9 @@ from ..data.sample import Rows
 from ..data.truncation import inside_window, window_of
 from ..families import Bounds, Family, kernel, statistics
 from ..likelihood.model.observations import Observations
+from ..prediction.distribution import Distribution
 from ..prediction.quantities import Quantity
+from ..prediction.uncertainty import Sampled
 from .model import allowing_wrong
 from .posterior import Posterior, Work
 from .sampler.density import compiled
@@ -31,7 +33,7 @@ def _compiled_terms(*arguments: Any) -> list[Floats]:
 
 
 @dataclass(frozen=True)
-class PosteriorPredictive:
+class PosteriorPredictive(Sampled):
     """The distribution of y in some rows, with the parameters' uncertainty counted."""
 
     posterior: Posterior
@@ -58,6 +60,24 @@ class PosteriorPredictive:
         elif quantity.what == "probability":
             table[2:] = np.clip(table[2:], 0, 1)
         return table
+
+    @property
+    def df(self) -> float | None:
+        return self.posterior.sandwich_df
+
+    def draws(self, count: int, generator: np.random.Generator | None) -> Iterator[Distribution]:
+        posterior, total = self.posterior, self.posterior.n_draws
+        if generator is None:
+            chosen = np.linspace(0, total - 1, min(count, total)).round().astype(int)
+        else:
+            chosen = generator.choice(total, count, replace=count > total)
+        covariates, known = posterior.read(self.rows), posterior.known(self.rows)
+        for part in np.array_split(chosen, min(len(chosen) * len(known) // 2**20 + 1, len(chosen))):
+            draws = posterior.take(part)._with_new_group
+            loc, log_scale = np.broadcast_arrays(*covariates.predictors(draws))
+            for j, (own_loc, scale) in enumerate(zip(loc + known, np.exp(log_scale), strict=True)):
+                family = posterior.model.family.with_shapes(*(each[j] for each in draws.shapes))
+                yield Distribution(family, own_loc, scale)
 
     def median(self) -> Floats:
         """The posterior mean of the median of y; under a log family, the geometric mean."""

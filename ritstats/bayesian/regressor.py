@@ -248,6 +248,14 @@ class BayesianRegressor(ParametricModel):
     def _predict(self, rows: Rows) -> Floats:
         return self._distribution(rows).median()
 
+    @property
+    def _intervals_hold_y(self) -> bool:
+        return not self._posterior.settings.wrong_intervals
+
+    @property
+    def _grouping_columns(self) -> list[str]:
+        return [] if self._group_column_ is None else [self._group_column_]
+
     def _all_draws(self) -> pd.DataFrame:
         """The draws of ``_all_params``."""
         posterior, shapes = self._posterior, self._family_.shapes

@@ -52,6 +52,8 @@ class NeuralModel(ProbabilisticModel):
     predict_survival = _with_likelihood(ProbabilisticModel.predict_survival)
     predict_hazard = _with_likelihood(ProbabilisticModel.predict_hazard)
     impute = _with_likelihood(ProbabilisticModel.impute)
+    margins = _with_likelihood(ProbabilisticModel.margins)
+    sample_imputations = _with_likelihood(ProbabilisticModel.sample_imputations)
     log_likelihood = _with_likelihood(ProbabilisticModel.log_likelihood)
 
     def predict_members(self, X: Any) -> Floats:

@@ -11,19 +11,19 @@ import pandas as pd
 from ..arrays import Floats
 from ..base import LinearModel, describe_kinds, read_level
 from ..data.design import Table
-from ..data.order import check_order
-from ..data.sample import Rows, Sample, read_weight
+from ..data.sample import Rows, Sample
 from ..data.truncation import describe_truncation, truncation_columns
 from ..families import Family, get_family
-from ..prediction.base import ProbabilisticModel, as_modelled
+from ..prediction.base import as_modelled
 from ..prediction.distribution import Uncertain
+from ..prediction.margins.effects import MarginalEffects
 from ..prediction.ratios import Ratios
 from .fitting.estimate import Estimate, Settings
 from .inference.family_choice import best_fit
 from .inference.ratios import check_proportional
 
 
-class ParametricModel(ProbabilisticModel, LinearModel, Ratios):
+class ParametricModel(MarginalEffects, LinearModel, Ratios):
     """Base of ``LikelihoodRegressor`` and ``BayesianRegressor``.
 
     After a fit with an offset, every prediction takes ``offset=``. One that was fitted by column
@@ -53,12 +53,6 @@ class ParametricModel(ProbabilisticModel, LinearModel, Ratios):
         numbers = {"offset": offset, **ends}
         with self._fitting(X, y, formulas=formulas, numbers=numbers, **options) as sample:
             self._offset_column_ = offset if isinstance(offset, str) else None
-            weights = options["sample_weight"], options["survey_weight"]
-            weight = next((each for each in weights if each is not None), None)
-            weight = getattr(options.get("design"), "weights", weight)
-            self._weight_column_ = (
-                weight if isinstance(weight, str) else getattr(weight, "name", None)
-            )
             self._has_unnamed_offset_ = offset is not None and not isinstance(offset, str)
             # None stands for a window given as arrays, which new rows cannot share.
             is_reusable = all(end is None or np.isscalar(end) for end in ends.values())
@@ -178,36 +172,6 @@ class ParametricModel(ProbabilisticModel, LinearModel, Ratios):
             )
         numbers = {"offset": self._offset_column_ if offset is None else offset}
         return self._read_rows(Table.read(X), numbers=numbers | truncation_columns(truncation))
-
-    def _weights_of(self, table: Table, rows: Rows, sample: Sample, given: Any) -> Floats | None:
-        """The weights with which to average over rows: those given, or else like the fit's."""
-        if given is None and (sample.weight is None or len(rows) == 1):
-            return None
-        if given is None and table.frame is not None and self._weight_column_ in table.frame:
-            given = self._weight_column_
-        if given is not None:
-            check_order({"X": table, "sample_weight": given})
-            weight = read_weight(table, given)
-            return np.nan_to_num(weight if rows.positions is None else weight[rows.positions])
-        if (fitted := _fitted_weights(rows, sample)) is None:
-            raise ValueError(
-                "The fit was weighted, but the weights of these rows are not known. Pass them as "
-                "sample_weight=, or pass sample_weight=1 to give each row the same."
-            )
-        return fitted
-
-
-def _fitted_weights(rows: Rows, sample: Sample) -> Floats | None:
-    """The rows' weights in the fit, if their labels and covariates show that they were in it."""
-    places = np.arange(rows.n_given) if rows.positions is None else rows.positions
-    if rows.index is not None and sample.index is not None and sample.index.is_unique:
-        places = sample.index.get_indexer(rows.index[places])
-    elif rows.n_given != sample.n_given:
-        return None
-    mix = np.random.default_rng(0).normal(size=sample.X.shape[1])
-    weight, mixed = sample.spread(np.column_stack([sample.row_weights, sample.X @ mix]))[places].T
-    is_same = np.isclose(mixed, rows.X @ mix, rtol=1e-12) | np.isnan(weight)
-    return np.nan_to_num(weight) if (is_same & (places >= 0)).all() and np.nansum(weight) else None
 
 
 def shape_series(family: Family, known: Mapping[str, float]) -> pd.Series:

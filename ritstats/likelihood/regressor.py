@@ -9,20 +9,23 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..base import read_level
-from ..data.design import Table
 from ..data.messages import check_choice, check_number
 from ..data.sample import Rows, Sample
 from ..data.survey.design import SurveyDesign
 from ..numerics.basis import is_large
 from ..numerics.tuning import cross_validate, read_alphas
+from ..prediction.contrasts import Change
+from ..prediction.margins.errors import Result
+from ..prediction.margins.population import Population
+from ..prediction.quantities import Quantity
 from ..progress import working
-from ..summary import Summary, wald_limits, wald_table
+from ..summary import Summary, wald_limits
 from .base import ParametricModel, shape_series
 from .fitting.estimate import Estimate, Settings
 from .fitting.maximum import maximum_likelihood
 from .inference import family_choice, likelihood_ratio
 from .inference.covariance import NoErrorsError, read_cov_type, uncertainty_of
-from .inference.marginal_effects import average_effects, name_quantity
+from .inference.marginal_effects import average_effects
 from .inference.predictions import Estimated
 from .inference.ratios import estimated_log_ratios
 from .inference.residuals import residuals
@@ -316,55 +319,11 @@ class LikelihoodRegressor(ParametricModel):
         """The fitted distribution function of y beside Turnbull's, which assumes no family."""
         return family_choice.compare_turnbull(self._estimate)
 
-    def marginal_effects(
-        self,
-        X: Any = None,
-        what: str = "median",
-        level: float = 0.95,
-        *,
-        variables: Sequence[Any] | None = None,
-        q: float | None = None,
-        lower: float | None = None,
-        upper: float | None = None,
-        offset: Any = None,
-        sample_weight: Any = None,
-    ) -> pd.DataFrame:
-        """Average marginal effects in the units of y, with delta-method errors.
-
-        A numeric variable gets the mean slope through all its terms. A factor or a 0/1 column gets
-        the mean change from its baseline level. The index is named for the quantity that changes.
-
-        Parameters
-        ----------
-        X : frame or array, optional
-            The rows to average over. By default those of the fit.
-        what, level, q, lower, upper, offset
-            As for ``predict_frame``, less ``"impute"``.
-        variables : list, optional
-            The columns to report; by default all.
-        sample_weight : array, column name or number, optional
-            The weights of ``X``. After a weighted fit, the default is the fit's own column, or
-            its own weights if ``X`` holds the fitted rows; pass 1 for equal weights.
-        """
-        estimate, level = self._estimate, read_level(level)
-        if what == "impute" or (X is None and not (offset is None and sample_weight is None)):
-            raise ValueError(
-                "Marginal effects take neither what='impute', nor offset= or weights without X."
-            )
-        sample = estimate.whole_sample
-        table = Table.read(sample.table if X is None else X)
-        rows = sample if X is None else self._rows(table, offset)
-        weight = (
-            sample.weight if X is None else self._weights_of(table, rows, sample, sample_weight)
-        )
-        quantity = self._quantity(table, rows, what, q=q, lower=lower, upper=upper)
-        names = [variables] if isinstance(variables, str) else variables
-        effects, slopes = average_effects(quantity, estimate, table, rows, weight, names)
-        effects.index.name = name_quantity(quantity)
-        if self._uncertainty_.found is None:
-            return effects.to_frame("estimate")
-        errors = pd.Series(self._uncertainty_.std_errors(slopes), effects.index)
-        return wald_table(effects, errors, self._uncertainty_.df, level)
+    def _effects(self, quantity: Quantity, population: Population, change: Change) -> Result:
+        fitted = self._averaged_distribution(population.rows)
+        if type(fitted) is not Estimated:
+            return super()._effects(quantity, population, change)
+        return average_effects(quantity, fitted, population, change)
 
     def residuals(self, kind: str = "generalized", random_state: Any = None) -> Any:
         """Residuals of the fitted rows, on the scale of log y under a log family.

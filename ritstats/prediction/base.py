@@ -14,6 +14,7 @@ from ..data.truncation import inside_window
 from ..families import Family
 from .curves import SurvivalCurves
 from .distribution import Distribution, Predictive
+from .margins.methods import Margins
 from .quantities import Quantity
 
 _ARGUMENTS = {
@@ -27,7 +28,7 @@ _ARGUMENTS = {
 }
 
 
-class ProbabilisticModel(SurvivalCurves):
+class ProbabilisticModel(SurvivalCurves, Margins):
     """Base of the estimators that predict a distribution.
 
     A subclass sets ``_family_`` in ``_fit``, and implements ``_location_scale`` or overrides

@@ -1,6 +1,6 @@
 """How a design matrix changes when one variable of the user's data does."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -61,6 +61,20 @@ class Contrasts(NamedTuple):
             total[:, columns] += coding[:, :, None] * sums[:, None]
 
 
+class Change(NamedTuple):
+    """The values of one variable to compare, each with the first.
+
+    ``versions`` are columns or constants, and a slope divides by ``gap``. ``contrasts``
+    gives what they do to the design matrices, which saves building one for each.
+    """
+
+    variable: Any
+    labels: list[str]
+    versions: Any
+    contrasts: Callable[[], Any]
+    gap: Floats | float = 1.0
+
+
 @dataclass(frozen=True)
 class _Part:
     """The terms of one design that read a variable. Only they are encoded again."""
@@ -100,21 +114,21 @@ def read_variables(design: Design, table: Table, rows: Rows) -> Columns:
     )
 
 
-def contrasts_of(
+def change_of(
     variable: Any, designs: list[Design], values: list[Columns], rows: Rows, fitted: Rows, seen: Any
-) -> Iterator[Contrasts]:
+) -> Change | None:
     """Each level against the baseline for factors and 0/1 columns; otherwise a small step.
 
     ``seen`` is the variable in the ``fitted`` rows.
     """
-    parts, matrices = [], [fitted.X, *fitted.matrices.values()]
+    parts, matrices = [], [fitted.X, *fitted.matrices.values(), *(each.Z for each in fitted.groups)]
     for which, (design, given) in enumerate(zip(designs, values, strict=True)):
         if variable in given and (part := design.part(variable)).columns:
             columns, column = pd.Index(design.columns).get_indexer(part.columns), given[variable]
             own = {name: given[name] for name in part.variables}
             parts.append(_Part(which, part, variable, own, columns, rows, matrices[which]))
     if not parts:  # it is only an offset
-        return
+        return None
     if isinstance(seen, pd.Categorical):
         names = seen.remove_unused_categories().categories
         levels = pd.Categorical(names, names)
@@ -122,8 +136,7 @@ def contrasts_of(
         levels, n_codes = np.unique(seen), max(d.count_levels(variable) for d in designs)
         is_coded = n_codes and len(levels) <= max(n_codes, _MOST_CODES)
         if len(levels) > 1 and not (levels.tolist() == [0, 1] or is_coded):
-            yield _along_tangent(parts, variable, column, seen)
-            return
+            return _along_tangent(parts, variable, column, seen)
         names = [f"{code:.15g}" for code in levels]
     baseline = parts[0].design.baseline(variable)
     order = np.argsort([level != baseline for level in levels], kind="stable")
@@ -131,8 +144,11 @@ def contrasts_of(
         levels[order],
         [f"{variable}: {names[j]} - {names[order[0]]}" for j in order[1:]],
     )
-    if labels:
-        yield from _by_level(parts, levels, labels, [part.encode(column) for part in parts])
+
+    def contrasts() -> Iterator[Contrasts]:
+        return _by_level(parts, levels, labels, [part.encode(column) for part in parts])
+
+    return Change(variable, labels, levels, contrasts) if labels else None
 
 
 def _by_level(
@@ -166,7 +182,7 @@ def _by_level(
         yield Contrasts([labels[j - 1]], first + at(j, [0, 1]))
 
 
-def _along_tangent(parts: list[_Part], variable: Any, column: Floats, seen: Floats) -> Contrasts:
+def _along_tangent(parts: list[_Part], variable: Any, column: Floats, seen: Floats) -> Change:
     """A step each way along each row's tangent to the design, short where that is steep.
 
     Each row's secant shrinks until it settles.
@@ -181,13 +197,16 @@ def _along_tangent(parts: list[_Part], variable: Any, column: Floats, seen: Floa
     at, spread, grain = encode(column), seen.std(), np.spacing(np.abs(column))
     size = np.concatenate([part.sizes() for part in parts])
 
+    def ends(step: Floats) -> tuple[Floats, Floats]:
+        return np.maximum(column - step, lowest), np.minimum(column + step, highest)
+
     def secant(step: Floats) -> tuple[Floats, Floats]:
-        before, after = np.maximum(column - step, lowest), np.minimum(column + step, highest)
+        before, after = ends(step)
         return encode(after) - encode(before), (after - before)[:, None]
 
     step = np.maximum(_STEP * spread, 1e3 * grain)
     rise, run = secant(step)
-    slope, level = rise / run, np.abs(at)
+    slope, level, settled = rise / run, np.abs(at), step.copy()
     rough = np.ones(len(column), dtype=bool)
     for _ in range(_MOST_REFINEMENTS):
         step = np.where(rough, step / 10, step)
@@ -198,7 +217,7 @@ def _along_tangent(parts: list[_Part], variable: Any, column: Floats, seen: Floa
         typical = np.abs(finer) + size / spread
         rounding = np.minimum(100 * _EPSILON * (level + size) / run, 1e-2 * typical)
         rough &= (np.abs(finer - slope) > 1e-6 * typical + rounding).any(axis=1)
-        slope[rough] = finer[rough]
+        slope[rough], settled[rough] = finer[rough], step[rough]
         if not rough.any():
             break
     if rough.any():
@@ -219,4 +238,6 @@ def _along_tangent(parts: list[_Part], variable: Any, column: Floats, seen: Floa
         )
         for part, each, cells in zip(parts, patterns, np.split(slope, edges, axis=1), strict=True)
     ]
-    return Contrasts([str(variable)], products, 2 * step)
+    (before, after), labels = ends(settled), [str(variable)]
+    contrasts = Contrasts(labels, products, 2 * step)
+    return Change(variable, labels, (before, after), lambda: [contrasts], after - before)

@@ -59,8 +59,12 @@ class Joint:
         self._need_covariance()
         return as_dense(self.loadings[rows] @ (self.loadings[rows] @ self.covariance).T)
 
+    @property
+    def knows_covariance(self) -> bool:
+        return self.draws is not None or self.covariance.ndim == 2
+
     def _need_covariance(self) -> None:
-        if self.draws is None and self.covariance.ndim == 1:
+        if not self.knows_covariance:
             raise ValueError(
                 f"The covariances of these {len(self.estimate):,} estimates were not kept. Ask for "
                 "fewer groups or statistics at a time."
@@ -78,13 +82,22 @@ class Joint:
             for slope, at in zip(slopes, (first, second), strict=True)
         )
         draws = self.draws
-        return replace(
+        found = replace(
             self,
             estimate=compare(a, b),
             loadings=sparse.csr_array(ahead + behind),
             df=np.minimum(self.df[first], self.df[second]),
             links=np.full(len(a), "log" if as_ratio else "identity"),
             draws=None if draws is None else compare(draws[:, first], draws[:, second]),
+        )
+        # A model may make two estimates equal. What is left is rounding, and must not be tested.
+        noise = 1e-6 * (self.std_error[first] + self.std_error[second])
+        is_tie = np.maximum(np.abs(a - b), found.std_error / slopes[0]) < noise
+        if not is_tie.any():
+            return found
+        loadings = sparse.csr_array(sparse.diags_array(1.0 - is_tie) @ found.loadings)
+        return replace(
+            found, estimate=np.where(is_tie, as_ratio, found.estimate), loadings=loadings
         )
 
     @np.errstate(all="ignore")
@@ -113,7 +126,9 @@ class Joint:
     def p_values(self, together: bool = False) -> Floats:
         """Two-sided tests that each estimate is 0, or that a ratio is 1."""
         value = np.where(self._linked[0], self.estimate * np.log(self.estimate), self.estimate)
-        tail = special.stdtr(self.df, -np.abs(value / self.std_error))
+        tail = special.stdtr(
+            self.df, -np.abs(value / np.where(self._varies, self.std_error, np.nan))
+        )
         if not (together and self._varies.any()):
             return 2 * tail
         adjusted = self._beyond(-special.stdtrit(self.df[self._varies].min(), tail + 1e-300))

@@ -55,6 +55,9 @@ class Asymptotic(ABC):
         It holds NaN for those without an error, and ``why_no_errors`` then says why.
         """
 
+    def variances(self, gradients: Floats) -> Floats:
+        return self.covariance(gradients).diagonal()
+
     def why_no_errors(self) -> str:
         return ""
 
@@ -88,6 +91,17 @@ class Asymptotic(ABC):
         """The same rows, at random draws of theta."""
         root = matrix_root(np.nan_to_num(self.covariance(np.eye(self.n_parameters))))
         return (self.moved(root @ generator.standard_normal(len(root))) for _ in range(count))
+
+
+class Chained(Asymptotic):
+    """A ``Distribution`` whose location, log scale and shapes are each a function of theta.
+
+    Margins then evaluate a few rows that stand for all, which is much faster.
+    """
+
+    @abstractmethod
+    def chain(self, slopes: list[Floats], weights: sparse.sparray) -> Floats:
+        """``gradient``, from a function's derivatives in those parameters in each row."""
 
 
 class Sampled(ABC):

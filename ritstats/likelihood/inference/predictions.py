@@ -1,14 +1,20 @@
 """The distribution that a maximum likelihood fit gives to new rows."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ...arrays import Floats
 from ...data.sample import Rows
+from ...numerics.arrow import Covariance, as_dense
+from ...numerics.basis import blocks
 from ...prediction.delta_method import delta_method
 from ...prediction.distribution import Distribution
+from ...prediction.joint import matrix_root
 from ...prediction.quantities import Quantity
+from ...prediction.uncertainty import Chained
 from ...sampling.variance import row_scores, score_blocks
 from ..fitting.estimate import Estimate
 from ..model.observations import Observations
@@ -16,7 +22,7 @@ from .covariance import Uncertainty
 
 
 @dataclass(frozen=True)
-class Estimated(Distribution):
+class Estimated(Distribution, Chained):
     """The fitted family in each row, with the covariance of the estimate behind it."""
 
     rows: Rows
@@ -47,3 +53,81 @@ class Estimated(Distribution):
             return np.concatenate([uncertainty.std_errors(each) for each in gradients])
 
         return delta_method(quantity, self, std_errors, uncertainty.df, level)
+
+    @property
+    def n_parameters(self) -> int:
+        return len(self.estimate.theta)
+
+    def moved(self, step: Floats) -> "Estimated":
+        return self.of(replace(self.estimate, theta=self.estimate.theta + step), self.rows)
+
+    def covariance(self, gradients: Floats) -> Floats:
+        found, known = np.full((len(gradients),) * 2, np.nan), self._has_error(gradients)
+        if self.uncertainty is not None and known.any():
+            found[np.ix_(known, known)] = self.uncertainty.of(gradients[known])
+        return found
+
+    def variances(self, gradients: Floats) -> Floats:
+        found, known = np.full(len(gradients), np.nan), self._has_error(gradients)
+        if self.uncertainty is not None and known.any():
+            found[known] = self.uncertainty.std_errors(gradients[known]) ** 2
+        return found
+
+    def _has_error(self, gradients: Floats) -> Any:
+        own = self.uncertainty
+        if own is None or own.found is None or own.gaps is None:
+            return np.full(len(gradients), own is not None and own.found is not None)
+        return ~own.gaps.involve(gradients)
+
+    def why_no_errors(self) -> str:
+        assert self.uncertainty is not None
+        gaps = self.uncertainty.gaps
+        return (
+            f"{gaps.note} Margins that involve them have none."
+            if gaps
+            else self.uncertainty.refusal
+        )
+
+    def degrees_of_freedom(self, gradients: Floats) -> Any:
+        assert self.uncertainty is not None
+        return self.uncertainty.df
+
+    def influence(self, gradients: Floats) -> Iterator[Floats]:
+        estimate, whole = self.estimate, self.estimate.whole_sample
+        slopes = estimate.objective.derivatives(estimate.theta, order=1)[1:]
+        if estimate.limit is not None:  # the rows that it fits perfectly have no score
+            own = slice(None) if whole.positions is None else whole.positions
+            slopes = np.nan_to_num(estimate.sample.spread(np.transpose(slopes))[own]).T
+        parts = estimate.model_of(whole).parts(slopes)
+        directions = estimate.information.solve(gradients.T)
+        for rows in blocks(len(whole), len(gradients), least=4096):
+            yield row_scores(parts, rows) @ directions
+
+    def chain(self, slopes: list[Floats], weights: Any) -> Floats:
+        parts, height = self.estimate.model_of(self.rows).parts(slopes), 2**14
+        sums = (
+            weights[:, rows] @ row_scores(parts, rows)
+            for rows in blocks(len(self.rows), height, least=height)
+        )
+        return as_dense(sum(sums))
+
+    def draws(self, count: int, generator: np.random.Generator) -> Iterator["Estimated"]:
+        """Where the design's covariance misses some noise, the model's own serves."""
+        own = self.uncertainty
+        is_whole = own is not None and own.gaps is None
+        found = (own.found if own and is_whole else None) or self.estimate.information.inverse()
+        return map(self.moved, _normal_draws(found, count, generator))
+
+
+def _normal_draws(covariance: Covariance, count: int, generator: np.random.Generator) -> Floats:
+    """As (count, p). A long factor's block stays sparse unless it is part of a sandwich."""
+    loadings, own = covariance.loadings, covariance.own
+    if loadings is None or np.linalg.eigvalsh(covariance.core).min(initial=1) <= 0:
+        root = matrix_root(covariance.take(slice(None)))
+        return generator.standard_normal((count, len(root))) @ root.T
+    shared = (
+        generator.standard_normal((count, len(covariance.core))) @ matrix_root(covariance.core).T
+    )
+    return shared @ loadings.T + generator.normal(
+        0, np.sqrt(own.diagonal()), (count, len(loadings))
+    )

@@ -1,0 +1,1 @@
+"""Population quantities of a fit: statistics of the mixture of its rows' distributions."""

@@ -1,0 +1,133 @@
+"""Average marginal effects: how a prediction moves with each variable of the user's data."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ...base import read_level
+from ...data.design import Columns
+from ...data.messages import unknown_columns
+from ...data.sample import Sample
+from ...progress import progress
+from ...summary import tail_labels, wald_table
+from ..base import ProbabilisticModel
+from ..contrasts import Change, change_of, read_variables
+from ..distribution import Predictive
+from ..estimates import estimate_frame
+from ..quantities import Quantity
+from .errors import Request, Result, estimate
+from .functionals import Found, Linear
+from .mixture import Groups, Mixture, Term
+from .population import Population
+
+
+class MarginalEffects(ProbabilisticModel):
+    """Base of the estimators that keep their rows, and whose predictions are smooth."""
+
+    def marginal_effects(
+        self,
+        X: Any = None,
+        what: str = "median",
+        level: float = 0.95,
+        *,
+        variables: Sequence[Any] | None = None,
+        q: float | None = None,
+        lower: float | None = None,
+        upper: float | None = None,
+        offset: Any = None,
+        sample_weight: Any = None,
+    ) -> pd.DataFrame:
+        """Average marginal effects in the units of y, with their errors.
+
+        A numeric variable gets the mean slope through all its terms. A factor or a 0/1 column gets
+        the mean change from its baseline level. The index is named for the quantity that changes,
+        which is each row's own; for that of the population, use ``margins(at=...)``.
+
+        Parameters
+        ----------
+        X : frame or array, optional
+            The rows to average over. By default those of the fit.
+        what, level, q, lower, upper, offset
+            As for ``predict_frame``, less ``"impute"``.
+        variables : list, optional
+            The columns to report; by default all.
+        sample_weight : array, column name or number, optional
+            The weights of ``X``. After a weighted fit, the default is the fit's own column, or
+            its own weights if ``X`` holds the fitted rows; pass 1 for equal weights.
+        """
+        level = read_level(level)
+        if what == "impute":
+            raise ValueError("Marginal effects do not take what='impute'.")
+        population = Population.read(self, X, offset, sample_weight, "X")
+        quantity = self._quantity(
+            population.table, population.rows, what, q=q, lower=lower, upper=upper
+        )
+        sample = self._fitted_data_.sample
+        assert sample is not None
+        names = [variables] if isinstance(variables, str) else variables
+        tables = [
+            _as_table(change.labels, self._effects(quantity, population, change), level)
+            for change in _changes(population, sample, names)
+        ]
+        tables = tables or [_as_table([], Result(np.empty(0), np.empty(0)), level)]
+        return pd.concat(tables).rename_axis(name_quantity(quantity))
+
+    def _effects(self, quantity: Quantity, population: Population, change: Change) -> Result:
+        """By predicting each version of the rows. A linear model may have a faster way."""
+        n_rows, count = len(population.rows), len(change.labels)
+
+        def find(_: int, mixture: Mixture, tolerance: float) -> list[Found]:
+            copies = np.tile(np.arange(n_rows), mixture.groups.n_copies)
+            own, gap = quantity.take(copies), np.broadcast_to(change.gap, n_rows)[copies]
+            term = Term(lambda rows: rows.value(own) / gap, np.empty(0))
+            return [Found(mixture.mean_of(term), lambda: Linear(term))]
+
+        def versions() -> Iterator[Predictive]:
+            for column in change.versions:
+                yield self._averaged_distribution(population.with_values({change.variable: column}))
+
+        groups = Groups.of(np.zeros(n_rows, np.intp), population.weight, np.ones(n_rows))
+        less_first = sparse.hstack([-np.ones((count, 1)), sparse.eye_array(count)], format="csr")
+        request = Request(groups, find, may_condense=False)
+        return estimate(versions(), request, population.design, less_first)
+
+
+def _changes(population: Population, sample: Sample, variables: Any) -> Iterator[Change]:
+    assert sample.table is not None
+    designs, rows = list(sample.recipe.designs.values()), population.rows
+    values: list[Columns] = [read_variables(each, population.table, rows) for each in designs]
+    seen = {n: c for d in designs for n, c in read_variables(d, sample.table, sample).items()}
+    variables = list(seen) if variables is None else variables
+    if unknown := [name for name in variables if name not in seen]:
+        raise unknown_columns(unknown, seen)
+    for variable in progress(list(dict.fromkeys(variables)), "Marginal effects"):
+        if change := change_of(variable, designs, values, rows, sample, seen[variable]):
+            yield change
+
+
+def _as_table(labels: list[str], found: Result, level: float) -> pd.DataFrame:
+    effects = pd.Series(found.estimate, labels, float)
+    if found.draws is not None:
+        table = estimate_frame(effects.index, effects, draws=found.draws, level=level)
+        names = ["estimate", "std error", *tail_labels(level)]
+        return pd.DataFrame(table.to_numpy(), labels, names)
+    if found.covariance is None:
+        return effects.to_frame("estimate")
+    variances = found.covariance if found.covariance.ndim == 1 else found.covariance.diagonal()
+    errors = pd.Series(np.sqrt(np.maximum(variances, 0)), labels)
+    return wald_table(effects, errors, found.df, level)
+
+
+def name_quantity(quantity: Quantity) -> str:
+    """What the effects are effects on."""
+    match quantity.what:
+        case "quantile":
+            name = "median" if quantity.q == 0.5 else f"{quantity.q:g} quantile"
+        case "mean" if np.any(quantity.upper < np.inf):
+            name = "restricted mean"
+        case other:
+            name = other
+    return f"effect on the {name}"

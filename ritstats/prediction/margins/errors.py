@@ -1,0 +1,274 @@
+"""The joint uncertainty of some margins, by the delta method or from posterior draws."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ...arrays import Floats
+from ...data.survey.sampling import Sampling, group_adder
+from ...numerics.basis import blocks
+from ..distribution import Predictive
+from ..uncertainty import Asymptotic, Chained, Sampled
+from .condensed import as_plain, stack
+from .functionals import Found, Linear
+from .mixture import Groups, Mixture, Term
+
+_FEWEST_DRAWS, _DRAWS_FOR_INFLUENCE = 500, 8
+_STACKED_ROWS = 2**17
+_FEWEST_CONDENSED = 5_000  # rows, for statistics that take one pass over them
+
+Influence = Callable[[slice], Floats]  # of some rows on each estimate, at fixed parameters
+
+
+class Result(NamedTuple):
+    """Estimates with their covariance, or with posterior draws, or with neither."""
+
+    estimate: Floats
+    covariance: Any = None
+    draws: Floats | None = None
+    df: Any = np.inf
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The statistics wanted of each version of the rows.
+
+    Attributes
+    ----------
+    find : callable
+        From the number of a version, its mixture and a tolerance, to its statistics.
+    ends : pair of arrays, or None
+        The rows' own intervals, if the margins are conditional on them.
+    passes : int
+        About how many passes over the rows the statistics take.
+    may_condense : bool
+        Whether all that they need of a row follows from its distribution.
+    """
+
+    groups: Groups
+    find: Callable[[int, Mixture, float], list[Found]]
+    ends: tuple[Floats, Floats] | None = None
+    passes: int = 1
+    may_condense: bool = True
+
+    def mixture(self, fitted: Predictive, n_copies: int = 0) -> Mixture:
+        """``n_copies`` is the number of draws stacked, which need fewer digits."""
+        groups, ends = self.groups, self.ends
+        is_worth = self.passes > 1 or (not n_copies and len(groups.code) > _FEWEST_CONDENSED)
+        n_nodes = (5 if n_copies else 8) if is_worth and self.may_condense else None
+        if n_copies > 1:
+            groups = groups.repeated(n_copies)
+            ends = ends and (np.tile(ends[0], n_copies), np.tile(ends[1], n_copies))
+        is_moved_whole = isinstance(fitted, Asymptotic) and not isinstance(fitted, Chained)
+        return Mixture(fitted, groups, ends, n_nodes, keep_rows=is_moved_whole and not n_copies)
+
+
+class _RowShares(NamedTuple):
+    """Each row's influence on one statistic of its own group, and through ``shared`` on all."""
+
+    own: Floats
+    shared: Floats | None
+    loading: Any
+
+    @classmethod
+    def of(cls, linear: Linear, mixture: Mixture, total_weight: float) -> "_RowShares":
+        groups = mixture.groups
+
+        def in_rows(term: Term) -> tuple[Floats, Floats]:
+            values = term.function(mixture.rows)
+            return mixture.in_every_row(values, term.atoms), mixture.total(values, term.atoms)
+
+        values, means = in_rows(linear.own)
+        own = (values - means[groups.code]) / (groups.size * total_weight)[groups.code]
+        if linear.shared is None:
+            return cls(own, None, None)
+        values, means = in_rows(linear.shared)
+        return cls(own, (values - groups.size @ means) / total_weight, linear.loading)
+
+
+@np.errstate(all="ignore")  # infinite estimates have no errors
+def estimate(
+    versions: Iterable[Predictive], request: Request, sampling: Sampling | None, combine: Any
+) -> Result:
+    """``combine`` times the statistics, which are ordered by version, statistic and group.
+
+    ``sampling`` is given where the rows' own sampling adds to the error.
+    """
+    values: list[Any] = []
+    gradients, unconditional = [], []
+    shares: list[_RowShares] = []
+    for number, fitted in enumerate(versions):
+        if isinstance(fitted, Sampled):
+            values.append(_over_draws(fitted, request, number))
+            if request.ends is not None:
+                unconditional.append(_over_draws(fitted, replace(request, ends=None), number))
+            if sampling is not None:
+                shares += _mean_shares(fitted, request, number, sampling)
+            continue
+        mixture = request.mixture(fitted)
+        for found in request.find(number, mixture, 1e-5):
+            values.append(found.value)
+            if isinstance(fitted, Asymptotic):
+                gradients.append(_gradient(fitted, mixture, linear := found.linearise()))
+                if sampling is not None:
+                    shares.append(_RowShares.of(linear, mixture, sampling.weight.sum()))
+
+    def influence(rows: slice) -> Floats:
+        return (combine @ _influence(shares, request.groups, rows)).T
+
+    value, extra = combine @ np.concatenate(values), np.zeros(())
+    if shares and sampling is not None and sampling.replicates is not None:
+        extra = combine @ (combine @ _curvature_of_ratios(shares, request.groups, sampling)).T
+    if isinstance(fitted, Asymptotic):
+        gradient = combine @ np.vstack(gradients)
+        result = delta_method(fitted, value, gradient, influence, sampling)
+        return result._replace(covariance=result.covariance + extra)
+    if not isinstance(fitted, Sampled):
+        note = "This model has no standard errors. LikelihoodRegressor and BayesianRegressor do."
+        return Result(value, note=note)
+    if sampling is None and fitted.df is None:
+        return Result(value.mean(axis=1), draws=value.T)
+    covariance = np.atleast_2d(np.cov(value)) + extra
+    if unconditional:
+        # The rows' intervals also moved the parameters. Under the model, their covariance is
+        # what the parameters do to the margin when the intervals are not held fixed.
+        held = value - value.mean(axis=1, keepdims=True)
+        cross = held @ (combine @ np.concatenate(unconditional) - value).T / (value.shape[1] - 1)
+        covariance += cross + cross.T
+    if sampling is not None:
+        covariance += sampling.covariance(_in_blocks(influence, sampling, len(value)))
+    df = np.inf if fitted.df is None else fitted.df
+    return Result(value.mean(axis=1), covariance, df=df if sampling is None else sampling.df)
+
+
+def delta_method(
+    fitted: Asymptotic,
+    value: Floats,
+    gradients: Floats,
+    influence: Influence,
+    sampling: Sampling | None,
+    diagonal: bool = False,
+) -> Result:
+    """The error of the parameters and, given ``sampling``, that of the rows drawn.
+
+    With ``diagonal``, the result's covariance holds just the variances.
+    """
+    is_known = np.isfinite(gradients).all(axis=1) & np.isfinite(value)
+    gradients = np.where(is_known[:, None], gradients, 0.0)
+    covariance = fitted.variances(gradients) if diagonal else fitted.covariance(gradients)
+    df, is_missing = fitted.degrees_of_freedom(gradients), np.isnan(covariance)
+    if sampling is not None and not is_missing.all():
+        square = sampling.variances if diagonal else sampling.covariance
+        if (through_theta := fitted.influence(gradients)) is None:
+            covariance = covariance + square(_in_blocks(influence, sampling, len(value)))
+        else:
+            # Under a design, the fit's covariance may hold a small-sample correction. Keep it.
+            again: Any = fitted.influence(gradients)
+            plain = square(again) if sampling.is_complex else covariance
+            covariance = square(_added(through_theta, influence)) + (covariance - plain)
+        df = np.minimum(df, sampling.df)
+    note = fitted.why_no_errors() if is_missing.any() else ""
+    return Result(value, without_errors(covariance, ~is_known), df=df, note=note)
+
+
+def _in_blocks(influence: Influence, sampling: Sampling, count: int) -> Iterator[Floats]:
+    return map(influence, blocks(len(sampling.weight), count))
+
+
+def _added(parts: Iterable[Floats], influence: Influence) -> Iterator[Floats]:
+    start = 0
+    for part in parts:
+        yield part + influence(slice(start, start := start + len(part)))
+
+
+def without_errors(covariance: Floats, unknown: Any) -> Floats:
+    return np.where(
+        unknown | unknown[:, None] if covariance.ndim == 2 else unknown, np.nan, covariance
+    )
+
+
+def _gradient(fitted: Asymptotic, mixture: Mixture, linear: Linear) -> Floats:
+    groups = mixture.groups
+
+    def of(term: Term) -> Floats:
+        share = np.where(mixture.is_exact, 0.0, groups.share)
+        weights = group_adder(groups.code, len(groups), share)
+        if mixture.is_exact.all():
+            return np.zeros((len(groups), fitted.n_parameters))
+        if isinstance(fitted, Chained) and mixture.plain is not None:
+            return fitted.chain(mixture.slopes(term.function), weights)
+        return fitted.gradient(term.function, weights)
+
+    found = of(linear.own)
+    if linear.shared is None:
+        return found
+    return found + np.outer(linear.loading, groups.size @ of(linear.shared))
+
+
+def _influence(shares: Sequence[_RowShares], groups: Groups, rows: slice) -> Floats:
+    """As (estimates, rows)."""
+    code = groups.code[rows]
+    found = np.zeros((len(shares), len(groups), len(code)))
+    for each, (own, shared, loading) in zip(found, shares, strict=True):
+        each[code, np.arange(len(code))] = own[rows]
+        if shared is not None:
+            each += np.outer(loading, shared[rows])
+    return found.reshape(-1, len(code))
+
+
+def _curvature_of_ratios(
+    shares: Sequence[_RowShares], groups: Groups, sampling: Sampling
+) -> Floats:
+    """What it adds to the covariance that each replicate divides by its own sum of weights."""
+    weight, linear, whole = np.bincount(groups.code, sampling.weight), [], []
+    for replicate in sampling.replicate_weights():
+        sums = np.array([np.bincount(groups.code, replicate * each.own) for each in shares])
+        ratio = np.bincount(groups.code, replicate) / weight
+        linear.append(sums.ravel())
+        whole.append(np.where(ratio > 0, sums / ratio, 0.0).ravel())
+    return sampling.replicate_covariance(whole, 0.0) - sampling.replicate_covariance(linear, 0.0)
+
+
+def _over_draws(fitted: Sampled, request: Request, number: int) -> Floats:
+    """As (estimates, draws). Where rows are many or statistics costly, fewer draws are used."""
+    n_rows, found = len(request.groups.code), []
+    count = max(2 * 10**7 // (n_rows * request.passes + 100 * len(request.groups)), _FEWEST_DRAWS)
+    for n_copies, rows in _stacks(fitted.draws(count, None), _STACKED_ROWS // n_rows + 1):
+        statistics = request.find(number, request.mixture(rows, n_copies), 1e-3)
+        found.append(np.hstack([each.value.reshape(n_copies, -1) for each in statistics]))
+    return np.vstack(found).T
+
+
+def _stacks(draws: Iterator[Predictive], height: int) -> Iterator[tuple[int, Predictive]]:
+    for first in draws:
+        if as_plain(first) is None:
+            yield 1, first
+        else:
+            some: list[Any] = [as_plain(each) for each in (first, *islice(draws, height - 1))]
+            yield len(some), stack(some)
+
+
+def _mean_shares(
+    fitted: Sampled, request: Request, number: int, sampling: Sampling
+) -> list[_RowShares]:
+    """The rows' influence, averaged over a few draws."""
+    by_draw = []
+    for rows in islice(fitted.draws(_DRAWS_FOR_INFLUENCE, None), _DRAWS_FOR_INFLUENCE):
+        mixture = request.mixture(rows, 1)
+        linear = [each.linearise() for each in request.find(number, mixture, 1e-3)]
+        by_draw.append([_RowShares.of(each, mixture, sampling.weight.sum()) for each in linear])
+
+    def mean(parts: Any) -> Any:
+        return None if parts[0] is None else sum(parts) / len(parts)
+
+    return [_RowShares(*map(mean, zip(*each, strict=True))) for each in zip(*by_draw, strict=True)]
+
+
+def selection(columns: Any, n_columns: int) -> sparse.csr_array:
+    """The matrix that picks these entries."""
+    return sparse.eye_array(n_columns, format="csr")[np.ravel(columns)]

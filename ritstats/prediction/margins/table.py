@@ -1,0 +1,203 @@
+"""From the arguments of ``margins`` to its estimate frame."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import Floats, Positions
+from ...data.messages import list_values
+from ...data.sample import Sample
+from ...data.truncation import window_of
+from ...progress import progress
+from ..distribution import Predictive
+from ..estimates import STATISTIC, Estimates, estimate_frame
+from ..statistic_names import Statistic
+from ..uncertainty import Asymptotic, Sampled
+from .condensed import as_plain
+from .errors import Request, Result, estimate, selection, without_errors
+from .functionals import Found, Functionals
+from .mixture import Groups, Mixture
+from .population import Population
+
+_MOST_ROWS, _DRAWS_FOR_SHARE = 5_000, 100
+_TITLES = {"gini": "Gini coefficient", "theil": "Theil index"}
+
+
+def margins_table(
+    population: Population,
+    statistics: Sequence[Statistic],
+    over: Any,
+    at: Any,
+    conditional: bool | None,
+    level: float,
+) -> Estimates:
+    model, sample = population.model, population.sample
+    (code, labels), scenarios = population.groups(over), population.scenarios(at)
+    index = _index(labels, scenarios, statistics)
+    notes = _note_ungrouped(code, labels, population.weight)
+    code = np.where(code >= 0, code, np.where(population.weight > 0, len(labels), 0))
+    groups = Groups.of(code, population.weight, sample.copies if sample else np.ones(len(code)))
+
+    def version(number: int) -> Predictive:
+        changes = {name: column.iloc[number] for name, column in scenarios.items()}
+        return _checked(model._averaged_distribution(population.with_values(changes)), population)
+
+    first = version(0)
+    is_conditional, why = _use_intervals(population, first, labels, at, conditional)
+    ends = (sample.target.lower, sample.target.upper) if sample and is_conditional else None
+    is_positive, edge = model._is_positive, _last_edge(model)
+    has_tail = any(each.kind == "mean" and each.upper > edge for each in statistics)
+    extrapolated = []
+
+    def find(_: int, mixture: Mixture, tolerance: float) -> list[Found]:
+        return list(map(Functionals(mixture, is_positive, tolerance).find, statistics))
+
+    def versions() -> Iterator[Predictive]:
+        count = len(scenarios)
+        for number in progress(range(count), "Margins") if count > 1 else [0]:
+            yield (fitted := version(number) if number else first)
+            if has_tail:
+                extrapolated.append(_beyond(edge, fitted, request, statistics))
+
+    passes = sum(1 if _takes_one_pass(each) else 10 for each in statistics)
+    shape = len(scenarios), len(statistics), len(groups)
+    order = np.arange(np.prod(shape)).reshape(shape)[..., : len(labels)].transpose(2, 0, 1)
+    request = Request(groups, find, ends, passes)
+    sampling = sample.sampling if sample and is_conditional else population.design
+    found = estimate(versions(), request, sampling, selection(order, int(np.prod(shape))))
+    if sample and is_conditional and found.covariance is not None:
+        found = _within_groups(found, sample, groups, order.ravel() % len(groups))
+
+    columns = {}
+    if has_tail:
+        columns["extrapolated"] = np.ravel(extrapolated)[order.ravel()]
+        notes.append(
+            f"extrapolated: the share of the mean that lies beyond {edge:,.10g}, the last edge in "
+            "the data. That part depends on the family alone."
+        )
+    label = statistics[0].label if len(statistics) == 1 else "estimate"
+    return estimate_frame(
+        index,
+        found.estimate,
+        found.covariance,
+        draws=found.draws,
+        df=found.df,
+        links=np.resize([each.link(is_positive) for each in statistics], len(index)),
+        level=level,
+        title=_TITLES.get(label, label.replace("_", " ")),
+        columns=columns,
+        notes=list(filter(None, [why, *notes, found.note])),
+    )
+
+
+def _takes_one_pass(statistic: Statistic) -> bool:
+    is_average = statistic.kind in ("mean", "probability", "poverty_rate", "poverty_gap")
+    return is_average and not statistic.is_relative
+
+
+def _index(labels: pd.DataFrame, scenarios: pd.DataFrame, statistics: Sequence[Statistic]) -> Any:
+    """Groups vary slowest, then the values of ``at``, then the statistics."""
+    if (count := len(labels) * len(scenarios) * len(statistics)) > _MOST_ROWS:
+        raise ValueError(
+            f"These margins would have {count:,} rows ({len(labels):,} groups); the limit is "
+            f"{_MOST_ROWS:,}. Ask for fewer statistics or values at a time, or merge groups; "
+            "pd.cut makes groups of a continuous column."
+        )
+    scenarios = scenarios.rename(columns={name: f"at {name}" for name in labels})
+    parts = [labels, scenarios, pd.DataFrame({STATISTIC: [each.label for each in statistics]})]
+    places = np.indices([len(each) for each in parts]).reshape(3, -1)
+    if len(statistics) == 1 and labels.size + scenarios.size:
+        parts.pop()
+    levels = [part[name].iloc[at] for part, at in zip(parts, places, strict=False) for name in part]
+    return pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else pd.Index(levels[0])
+
+
+def _note_ungrouped(code: Positions, labels: pd.DataFrame, weight: Floats) -> list[str]:
+    count = np.count_nonzero((code < 0) & (weight > 0))
+    rows = "row lacks" if count == 1 else "rows lack"
+    return [f"{count:,} {rows} {list_values(labels.columns)}, and so a group."] * bool(count)
+
+
+def _checked(fitted: Predictive, population: Population) -> Predictive:
+    if (plain := as_plain(fitted)) is not None and (unknown := np.isnan(plain.loc)).any():
+        raise ValueError(
+            f"The fit has no prediction for {population.rows.name_rows(unknown)}, where infinite "
+            "coefficients pull both ways. Leave those rows out of data=."
+        )
+    return fitted
+
+
+def _use_intervals(
+    population: Population, fitted: Predictive, labels: pd.DataFrame, at: Any, wanted: Any
+) -> tuple[bool, str]:
+    """Whether each row is conditional on its own interval, and the note that says so."""
+    if wanted not in (None, True, False):
+        raise ValueError(f"conditional must be True, False or None; got {wanted!r}.")
+    sample, model = population.sample, population.model
+    if at is not None:
+        obstacle = "at= changes the covariates, to which the observed intervals belong"
+    elif sample is None:
+        obstacle = "data= are not the fitted rows"
+    elif window_of(sample) is not None:
+        obstacle = "truncated rows do not represent the population"
+    elif not model._intervals_hold_y or (
+        isinstance(fitted, Asymptotic) and type(fitted).influence is Asymptotic.influence
+    ):
+        obstacle = "this model does not support it"
+    else:
+        obstacle = ""
+    if wanted and obstacle:
+        raise ValueError(f"conditional=True cannot use the rows' own intervals: {obstacle}.")
+    note = "Each row is conditional on its own interval"
+    if wanted is not None:
+        return bool(wanted), f"{note}." * bool(wanted)
+    known = [*population.variables, *model._grouping_columns]
+    unused = list_values([name for name in labels if name not in known])
+    if sample is None or obstacle:
+        only = f"The model does not use {unused}, so its groups differ only by their covariates."
+        return False, only * bool(unused)
+    if unused:
+        return True, f"{note}, because the model does not use {unused}."
+    if population.design and (sample.target.lower == sample.target.upper).all():
+        has_errors = isinstance(fitted, Asymptotic | Sampled)
+        return True, "Every row is exact, so these are the survey's own statistics." * has_errors
+    return False, ""
+
+
+def _last_edge(model: Any) -> float:
+    """The largest finite end in the fitted rows, if some are open above; otherwise infinite."""
+    sample = getattr(getattr(model, "_fitted_data_", None), "sample", None)
+    if sample is None or not (sample.target.upper == np.inf).any():
+        return np.inf
+    ends = np.where(sample.target.upper == np.inf, sample.target.lower, sample.target.upper)
+    return float(ends.max())
+
+
+@np.errstate(all="ignore")
+def _beyond(
+    edge: float, fitted: Predictive, request: Request, statistics: Sequence[Statistic]
+) -> Floats:
+    """The share of each mean that lies beyond the edge, as (statistic, group)."""
+    caps = [each.upper if each.kind == "mean" else -np.inf for each in statistics]
+    draws = fitted.draws(_DRAWS_FOR_SHARE, None) if isinstance(fitted, Sampled) else [fitted]
+    totals = {cap: np.zeros(len(request.groups)) for cap in (edge, *caps) if cap >= edge}
+    for mixture in map(request.mixture, draws):
+        for cap, total in totals.items():
+            total += mixture.mean_of(mixture.mean(cap))
+    whole = np.array([totals.get(cap, np.nan * totals[edge]) for cap in caps])
+    return np.where(whole > 0, np.maximum(1 - totals[edge] / whole, 0), np.nan)
+
+
+def _within_groups(found: Result, sample: Sample, groups: Groups, group: Positions) -> Result:
+    """A conditional margin is as precise as its own group's rows and clusters allow."""
+    units = np.bincount(groups.code, sample.copies)
+    if (cluster := sample.cluster) is not None:
+        units = np.bincount(pd.unique(cluster * len(groups) + groups.code) % len(groups))
+    df = np.maximum(np.minimum(units, groups.n_effective) - 1, 1)[group]
+    assert found.covariance is not None
+    if (is_lone := units[group] < 2).any():
+        note = "A group with one row or one cluster has no standard error."
+        found = found._replace(covariance=without_errors(found.covariance, is_lone), note=note)
+    return found._replace(df=np.minimum(found.df, df))

@@ -1,0 +1,101 @@
+"""Imputations against their exact distribution, and Rubin's rules against R's mitools."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import ritstats as rs
+
+from .test_margins import DF, SURVEY, R, fit, incomes
+
+
+def test_draws_follow_the_family_inside_each_interval():
+    model = fit(df := incomes(4000, exact=0.1).set_axis(np.arange(4000)[::-1]))
+    draws = model.sample_imputations(df, 3, random_state=0)
+    assert draws.index.equals(df.index)
+    assert draws.equals(model.sample_imputations(df, 3, random_state=0))
+    exact = df.lo == df.hi
+    assert draws[exact].eq(df.y[exact], axis=0).all(axis=None)
+    part = df[~exact]
+    whole = model.predict_probability(part, part.lo, part.hi)
+    levels = model.predict_probability(part, part.lo, draws[1][~exact]) / whole
+    assert stats.kstest(levels, "uniform").pvalue > 0.01
+
+
+@pytest.mark.parametrize("design", [{}, {"cluster": np.arange(1200) // 3}])
+def test_each_imputation_draws_its_own_parameters(design):
+    df = incomes(1200).assign(town=np.arange(1200) % 60)
+    model = fit(df, "interval(lo, hi) ~ x + C(town)", **design)
+    new = pd.DataFrame({"x": [50.0] * 500, "town": 7, "lo": np.nan, "hi": np.nan})
+    means = np.log(model.sample_imputations(new, 400, 0)).mean()
+    location = model.predict_frame(new.head(1), "location").iloc[0]
+    assert means.std() == pytest.approx(location.std_error, rel=0.12)
+    assert means.mean() == pytest.approx(location.estimate, abs=0.15 * location.std_error)
+
+
+def test_draws_respect_far_tails_truncation_and_missing_covariates():
+    model = fit(DF.query("y > 10"), options={"missing": "drop"}, truncation=(10, None))
+    new = pd.DataFrame({"x": [0, 0, np.nan, np.nan], "g": "a", "lo": [1e20, None, 15, 12]})
+    draws = model.sample_imputations(new.assign(hi=[np.inf, None, 25, 12]), 50, 0).to_numpy()
+    assert ((draws[0] > 1e20) & (draws[0] < 1.2e20)).all()
+    assert (draws[1] > 10).all()
+    assert np.isnan(draws[2]).all()
+    assert (draws[3] == 12).all()
+
+
+def test_boosting_draws_average_to_its_imputed_mean():
+    model = rs.BoostedRegressor(family="normal", max_depth=2, bounds=(0, None), n_jobs=1)
+    X, y = DF[["x"]], DF[["lo", "hi"]]
+    draws = model.fit(X, y).sample_imputations(X, 200, 0, y=y)
+    z = (draws.mean(axis=1) - model.impute(X, y)) / draws.sem(axis=1)
+    assert abs(z.mean()) < 0.2
+    assert z.std() == pytest.approx(1, abs=0.15)
+
+
+POOLED, X = R["pooled"], SURVEY[["x"]].head(20)
+COMPLETED = np.transpose(POOLED["completed"])
+OLS = [sm.OLS(y, sm.add_constant(X)).fit() for y in COMPLETED]
+
+
+def test_pooling_is_that_of_mitools():
+    found = rs.pool(OLS, df=np.inf)
+    assert list(found.index) == ["const", "x"]
+    assert_allclose(found.covariance(), POOLED["covariance"])
+    for column in ("estimate", "df", "missing_information"):
+        assert_allclose(found[column], POOLED[column])
+    assert_allclose(found.p_value, 2 * stats.t.sf(abs(found.estimate / found.std_error), found.df))
+
+
+def test_few_rows_get_barnard_and_rubins_degrees_of_freedom():
+    large = np.array(POOLED["df"])
+    observed = 19 / 21 * 18 * (1 - np.sqrt(3 / large))
+    assert_allclose(rs.pool(OLS).df, 1 / (1 / large + 1 / observed))
+
+
+def test_our_fits_their_margins_and_plain_frames_pool_alike():
+    fits = [rs.LikelihoodRegressor().fit(X, y) for y in COMPLETED]
+    found = rs.pool(fits)
+    assert_allclose(found.estimate, POOLED["estimate"])
+    slopes = rs.pool(each.margins(at={"x": [0, 1]}) for each in fits).differences()
+    assert_allclose(slopes.iloc[0, :2], found.iloc[1, :2], 1e-6)
+    assert_allclose(
+        rs.pool([each.marginal_effects() for each in fits]).iloc[0, :2], found.iloc[1, :2], 1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("fits", "message"),
+    [
+        (OLS[0], "takes a list"),
+        (pd.DataFrame(COMPLETED), "Fit a model to each column"),
+        (OLS[:1], "at least two"),
+        ([OLS[0], sm.OLS(COMPLETED[1], X).fit()], "differ in 'const'"),
+        ([1.0, 2.0], "cannot read a float"),
+    ],
+)
+def test_pool_names_what_it_cannot_use(fits, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        rs.pool(fits)
