@@ -40,17 +40,23 @@ def fold_long_terms(
     return folded
 
 
-def joint_test(chi_squared: float, n_tested: int, df: float = np.inf) -> str:
-    """A joint test in words: chi-squared or, with finite residual degrees of freedom, F."""
+def joint_test(
+    chi_squared: float, n_tested: int, df: float = np.inf, p: float | None = None
+) -> str:
+    """A joint test in words: chi-squared or, with finite residual degrees of freedom, F.
+
+    ``p`` is a corrected p-value to show in place of that distribution's own.
+    """
     from scipy.special import chdtrc, fdtrc
 
     if not np.isfinite(chi_squared):
         return ""
     if np.isinf(df):
-        name, value, p = f"chi2({n_tested})", chi_squared, chdtrc(n_tested, chi_squared)
+        name, value, own = f"chi2({n_tested})", chi_squared, chdtrc(n_tested, chi_squared)
     else:
         value = chi_squared / n_tested
-        name, p = f"F({n_tested}, {df:.0f})", fdtrc(n_tested, df, value)
+        name, own = f"F({n_tested}, {_format(float(df), 'df')})", fdtrc(n_tested, df, value)
+    p = own if p is None else p
     return f"{name} = {value:.2f}, p {'< 0.001' if p < 0.001 else f'= {p:.3f}'}"
 
 
@@ -128,6 +134,8 @@ def _format(value: Any, column: str) -> str:
         return ""
     if column == "p":
         return "<0.001" if value < 0.001 else f"{value:.3f}"
+    if column == "df":
+        return f"{value:.0f}" if value >= 100 else f"{value:.1f}".removesuffix(".0")
     if column == "R-hat":
         return f"{value:.3f}"
     if column in ("t", "z"):
@@ -140,28 +148,44 @@ def tail_labels(level: float) -> list[str]:
     return [f"{50 * (1 - level):.6g}%", f"{50 * (1 + level):.6g}%"]
 
 
-def wald_limits(estimate: Any, std_error: Any, df: float, level: float) -> tuple[Any, Any]:
+def wald_limits(estimate: Any, std_error: Any, df: Any, level: float) -> tuple[Any, Any]:
     """Confidence limits from Student's t; an infinite ``df`` gives the normal."""
-    from scipy.special import ndtri, stdtrit
+    from scipy.special import stdtrit
 
-    tail = (1 + level) / 2
-    margin = std_error * (ndtri(tail) if np.isinf(df) else stdtrit(df, tail))
+    if np.ndim(df) == 1 and len(df) and np.all(df == df[0]):
+        df = df[0]  # a quantile costs far more than the rest
+    margin = std_error * stdtrit(df, (1 + level) / 2)
     return estimate - margin, estimate + margin
 
 
-def wald_table(estimate: pd.Series, std_error: pd.Series, df: float, level: float) -> pd.DataFrame:
-    """Estimates with errors, tests against zero and confidence limits."""
-    from scipy.special import ndtr, stdtr
+def correction_note(factor: Any) -> list[str]:
+    """A note, if a small-sample correction multiplies some standard error markedly."""
+    return [
+        f"For p-values and intervals, the standard errors are multiplied by up to "
+        f"{np.max(factor, initial=1):.2f}. small_sample=False turns this correction off."
+    ] * bool(np.max(factor, initial=1) > 1.05)
 
-    statistic = estimate / std_error.where(std_error > 0)
-    one_tail = ndtr(-statistic.abs()) if np.isinf(df) else stdtr(df, -statistic.abs())
-    limits = zip(tail_labels(level), wald_limits(estimate, std_error, df, level), strict=True)
-    return pd.DataFrame(
-        {
-            "estimate": estimate,
-            "std error": std_error,
-            "z" if np.isinf(df) else "t": statistic,
-            "p": 2 * one_tail,
-            **dict(limits),
-        }
-    )
+
+def wald_table(
+    estimate: pd.Series,
+    std_error: pd.Series,
+    df: Any,
+    level: float,
+    factor: Any = 1.0,
+    as_z: bool = False,
+) -> pd.DataFrame:
+    """Estimates with errors, tests against zero and confidence limits.
+
+    Tests and limits take the errors times ``factor``. A ``df`` for each row gets a column. With
+    ``as_z``, the statistic shown is the uncorrected one, and the degrees of freedom are not shown.
+    """
+    from scipy.special import stdtr
+
+    z = estimate / std_error.where(std_error > 0)
+    is_z, t = as_z or np.all(np.isinf(df)), z / factor
+    limits = wald_limits(estimate, std_error * factor, df, level)
+    columns = {"estimate": estimate, "std error": std_error, **({"z": z} if is_z else {"t": t})}
+    if np.ndim(df) and not is_z:
+        columns["df"] = np.where(std_error > 0, df, np.nan)
+    columns["p"] = 2 * stdtr(df, -t.abs())
+    return pd.DataFrame(columns | dict(zip(tail_labels(level), limits, strict=True)))

@@ -48,6 +48,13 @@ def check_choice(name: str, value: Any, choices: Iterable[Any]) -> None:
         raise ValueError(f"{name} must be one of {list_values(choices, 30)}; got {value!r}.")
 
 
+def read_flag(name: str, value: Any) -> bool:
+    """Return True or False, and refuse anything else, such as the text "False"."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
 def check_number(
     name: str, value: Any, low: float = -np.inf, high: float = np.inf, *, above: bool = False
 ) -> float:

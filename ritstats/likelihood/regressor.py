@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..base import read_level
-from ..data.messages import check_choice, check_number
+from ..data.messages import check_choice, check_number, read_flag
 from ..data.sample import Rows, Sample
 from ..data.survey.design import SurveyDesign
 from ..numerics.basis import is_large
@@ -60,8 +60,12 @@ class LikelihoodRegressor(ParametricModel):
     cv : int or splitter
         The folds for a list of ``alpha``.
     cov_type : {"nonrobust", "robust", "HC0", "HC1", "cluster"}, optional
-        By default errors are model-based, or of the sandwich kind given survey weights or
-        clusters. ``"robust"`` is ``"HC1"``; ``"HC0"`` leaves out the small-sample factor.
+        By default errors are model-based, or ``"robust"`` given a design, weights or clusters. That
+        is the sandwich times G/(G-1) for G rows or clusters, as in Stata and R's survey package.
+        ``"HC0"`` and ``"HC1"`` are as in statsmodels, and take no ``small_sample`` correction.
+    small_sample : bool
+        Correct intervals and p-values for few rows or clusters. False gives those of R and Stata:
+        normal, or t on a design's degrees of freedom. Estimates and ``bse_`` are the same.
     on_separation : {"raise", "limit"}
         What to do when a coefficient runs to infinity. ``"limit"`` reports it as infinite, and
         estimates the others without the rows that it fits perfectly.
@@ -112,6 +116,7 @@ class LikelihoodRegressor(ParametricModel):
         alpha: float | Sequence[float] = 0.0,
         cv: Any = 5,
         cov_type: str | None = None,
+        small_sample: bool = True,
         on_separation: str = "raise",
         fit_intercept: bool = True,
         missing: str = "raise",
@@ -125,6 +130,7 @@ class LikelihoodRegressor(ParametricModel):
         self.alpha = alpha
         self.cv = cv
         self.cov_type = cov_type
+        self.small_sample = small_sample
         self.on_separation = on_separation
         self.fit_intercept = fit_intercept
         self.missing = missing
@@ -179,6 +185,7 @@ class LikelihoodRegressor(ParametricModel):
 
     def _fit(self, sample: Sample) -> None:
         check_choice("on_separation", self.on_separation, ["raise", "limit"])
+        small_sample = read_flag("small_sample", self.small_sample)
         kind, is_searched = read_cov_type(self.cov_type, sample), bool(np.ndim(self.alpha))
         alphas = read_alphas(self.alpha) if is_searched else [check_number("alpha", self.alpha, 0)]
         with working("Fitting", is_large(sample.X) and not is_searched):
@@ -192,7 +199,8 @@ class LikelihoodRegressor(ParametricModel):
                 settings = replace(settings, alpha=float(self.cv_results_["loss"].idxmin()))
             if estimate is None or is_searched:
                 estimate = maximum_likelihood(sample, settings)
-            self._estimate_, self._uncertainty_ = estimate, uncertainty_of(estimate, kind)
+            self._estimate_ = estimate
+            self._uncertainty_ = uncertainty_of(estimate, kind, small_sample)
         self._family_, self.alpha_ = estimate.family, settings.alpha
         self._store_coefficients(estimate.params[: len(sample.design.terms)])
         self.scale_, self.llf_ = estimate.typical_scale, estimate.llf
@@ -250,9 +258,13 @@ class LikelihoodRegressor(ParametricModel):
         return self._uncertainty_.errors_of_params(self._estimate)[:count]
 
     def _limits(self, level: float) -> tuple[Any, Any]:
-        return wald_limits(
-            self.params_.to_numpy(), self.bse_.to_numpy(), self._uncertainty_.df, level
-        )
+        errors = self.bse_.to_numpy()
+        factor, df = self._uncertainty_.correction(self._estimate.transform[: len(errors)])
+        return wald_limits(self.params_.to_numpy(), errors * factor, df, level)
+
+    @property
+    def _is_corrected(self) -> bool:
+        return self._uncertainty_.corrections is not None
 
     def _log_ratios(self, kind: str, level: float) -> Floats:
         return estimated_log_ratios(self._estimate, self._uncertainty_, kind, level)
@@ -299,17 +311,19 @@ class LikelihoodRegressor(ParametricModel):
         family may be a special case of the other's.
         """
         if other is None:
-            return likelihood_ratio.lr_test_columns(self._estimate, range(len(self.coef_)))
+            return likelihood_ratio.lr_test_columns(
+                self._estimate, range(len(self.coef_)), self._is_corrected
+            )
         if not isinstance(other, LikelihoodRegressor):
             raise TypeError(f"other must be a LikelihoodRegressor; got {type(other).__name__}.")
-        return likelihood_ratio.lr_test(self._estimate, other._estimate)
+        return likelihood_ratio.lr_test(self._estimate, other._estimate, self._is_corrected)
 
     def lr_test_terms(self) -> pd.DataFrame:
         """The likelihood-ratio test for dropping each term, with a factor's levels together.
 
         As in R's ``drop1``, a term that is part of an interaction is left out.
         """
-        return likelihood_ratio.lr_test_terms(self._estimate)
+        return likelihood_ratio.lr_test_terms(self._estimate, self._is_corrected)
 
     def compare_families(self, families: Sequence[str] | None = None) -> pd.DataFrame:
         """Refit under each family, all of them by default, and rank them by AIC."""

@@ -144,7 +144,9 @@ class Estimates(pd.DataFrame):
         value, error = joint.estimate[at], joint.std_error[at]
         value = value * np.log(value) if (joint.links == "log").all() else value
         root = matrix_root(joint.matrix(at) / error / error[:, None])
-        z, _, rank, _ = np.linalg.lstsq(root, value / error, rcond=1e-6)
+        z, _, rank, _ = np.linalg.lstsq(
+            root, (value / error) / np.broadcast_to(joint.factor, len(joint.df))[at], rcond=1e-6
+        )
         # Hotelling's correction, which is the adjusted Wald test of a survey.
         if (df := joint.df[at].min() - rank + 1) < 1:
             raise ValueError(f"There are too few clusters to test {rank} rows at once.")
@@ -180,6 +182,7 @@ def estimate_frame(
     loadings: Any = None,
     draws: Floats | None = None,
     df: Any = np.inf,
+    factor: Any = 1.0,
     links: Any = "identity",
     level: float = 0.95,
     title: str = "estimate",
@@ -200,8 +203,8 @@ def estimate_frame(
         The estimates' derivatives in other variables, of which ``covariance`` then is.
     draws : array of shape (draws, rows), optional
         From a posterior, in place of a covariance.
-    df, links
-        One for all rows, or one for each. See ``Statistic.link``.
+    df, factor, links
+        One for all rows, or one for each. See ``Joint`` and ``Statistic.link``.
     title : str
         What the numbers are, for the axis of a plot.
     columns : dict, optional
@@ -217,7 +220,7 @@ def estimate_frame(
     covariance = covariance.tocsr() if sparse.issparse(covariance) else np.asarray(covariance)
     df, links = np.broadcast_to(np.asarray(df, float), count), np.broadcast_to(links, count)
     loadings = identity if loadings is None else loadings
-    joint = Joint(np.asarray(estimate, float), covariance, loadings, df, links, draws)
+    joint = Joint(np.asarray(estimate, float), covariance, loadings, df, links, draws, factor)
     return _Source(index, joint, level, title, columns or {}, notes, has_tests).frame()
 
 

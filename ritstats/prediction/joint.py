@@ -30,6 +30,8 @@ class Joint:
         The scale on which each interval is symmetric: "identity", "log" or "logit".
     draws : array of shape (draws, estimates), or None
         From a posterior. Intervals are then their quantiles.
+    factor : array or float
+        A small-sample correction, which multiplies the errors in intervals and tests.
     """
 
     estimate: Floats
@@ -38,6 +40,7 @@ class Joint:
     df: Floats
     links: Any
     draws: Floats | None = None
+    factor: Any = 1.0
 
     @cached_property
     def std_error(self) -> Floats:
@@ -81,12 +84,18 @@ class Joint:
             sparse.diags_array(slope) @ self.loadings[at]
             for slope, at in zip(slopes, (first, second), strict=True)
         )
-        draws = self.draws
+        draws, factor = self.draws, np.broadcast_to(self.factor, len(self.estimate))
+        sizes = [
+            (slope * self.std_error[at]) ** 2
+            for slope, at in zip(slopes, (first, second), strict=True)
+        ]
+        share = np.nan_to_num(sizes[0] / sum(sizes))
         found = replace(
             self,
             estimate=compare(a, b),
             loadings=sparse.csr_array(ahead + behind),
             df=np.minimum(self.df[first], self.df[second]),
+            factor=np.sqrt(share * factor[first] ** 2 + (1 - share) * factor[second] ** 2),
             links=np.full(len(a), "log" if as_ratio else "identity"),
             draws=None if draws is None else compare(draws[:, first], draws[:, second]),
         )
@@ -112,7 +121,7 @@ class Joint:
         else:
             tail = (1 - level) / 2
         value, (logs, logits) = self.estimate, self._linked
-        margin = np.outer([1, -1], special.stdtrit(self.df, tail) * self.std_error)
+        margin = np.outer([1, -1], special.stdtrit(self.df, tail) * self.std_error * self.factor)
         return np.select(
             [logs, logits],
             [
@@ -127,7 +136,7 @@ class Joint:
         """Two-sided tests that each estimate is 0, or that a ratio is 1."""
         value = np.where(self._linked[0], self.estimate * np.log(self.estimate), self.estimate)
         tail = special.stdtr(
-            self.df, -np.abs(value / np.where(self._varies, self.std_error, np.nan))
+            self.df, -np.abs(value / self.factor / np.where(self._varies, self.std_error, np.nan))
         )
         if not (together and self._varies.any()):
             return 2 * tail

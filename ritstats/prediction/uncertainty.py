@@ -65,6 +65,10 @@ class Asymptotic(ABC):
         """Those of each function's t statistic, or one number for all."""
         return np.inf
 
+    def correction(self, gradients: Floats) -> tuple[Any, Any]:
+        """What multiplies each function's error in intervals, and its ``degrees_of_freedom``."""
+        return 1.0, self.degrees_of_freedom(gradients)
+
     def influence(self, gradients: Floats) -> Iterable[Floats] | None:
         """Each fitted row's unweighted influence on the functions, in blocks of shape (rows, k).
 

@@ -31,7 +31,7 @@ def numerical(model, family, weight):
 @pytest.mark.parametrize("clustered", [False, True])
 def test_sandwiches_match_numerical_scores(family, clustered):
     fit_options = {"survey_weight": "w", "cluster": "town" if clustered else None}
-    model = fit(DF, family=family, scale_formula="~ z", fit_options=fit_options)
+    model = fit(DF, family=family, scale_formula="~ z", small_sample=False, fit_options=fit_options)
     scores, hessian = numerical(model, family, DF.w.to_numpy() / DF.w.mean())
     results = model.results_
     assert_allclose(results.model.score_obs(results.params), scores, atol=1e-6)
@@ -74,7 +74,7 @@ def test_errors_that_clusters_cannot_support_are_refused():
         with pytest.raises(ValueError, match=message):
             model.conf_int()
     few = fit(DF, fit_options={"cluster": DF.town % 3})
-    assert few.results_.wald_test("x = 0, z = 0").df_denom == 2
+    assert few.results_.wald_test("x = 0, z = 0").df_denom == pytest.approx(1, abs=0.05)
     assert "cannot support" in few.summary().facts["All slopes 0"]
     for test in (few.results_.wald_test, few.results_.f_test):
         with pytest.raises(ValueError, match="3 restrictions needs more than 3 clusters"):
@@ -170,12 +170,14 @@ def test_terms_inside_an_interaction_are_not_tested():
 
 @pytest.mark.parametrize("unit", [1, 1e12])
 def test_wald_tests_in_any_units(unit):
-    model, plain = fit(DF.assign(z=DF.z * unit), cov_type="robust"), fit(DF, cov_type="robust")
+    model, plain = fit(DF.assign(z=DF.z * unit), cov_type="HC1"), fit(DF, cov_type="HC1")
     slopes, covariance = plain.coef_, plain.cov_params().to_numpy()[1:, 1:]
     expected = slopes @ np.linalg.solve(covariance, slopes)
     test = model.results_.wald_test("x = 0, z = 0, g[T.b] = 0, g[T.c] = 0")
     assert test.statistic == pytest.approx(expected)
     assert model.summary().facts["All slopes 0"].startswith(f"Wald chi2(4) = {expected:.2f}")
+    corrected = [fit(DF.assign(z=DF.z * each), cov_type="robust") for each in (unit, 1)]
+    assert len({each.summary().facts["All slopes 0"] for each in corrected}) == 1
     with pytest.raises(ValueError, match="repeat others"):
         model.results_.wald_test("x = 0, 2 * x = 0")
 
@@ -198,12 +200,13 @@ def test_results_are_statsmodels_own():
 
 
 def test_likelihood_ratio_tests():
-    full, small = fit(DF), fit(DF, "interval(lo, hi) ~ I(3 * x + 1) + z")
+    full = fit(DF, small_sample=False)
+    small = fit(DF, "interval(lo, hi) ~ I(3 * x + 1) + z", small_sample=False)
     statistic = 2 * (full.llf_ - small.llf_)
     expected = pytest.approx((statistic, 2, stats.chi2.sf(statistic, 2)))
     assert full.lr_test(small) == small.lr_test(full) == expected
     assert tuple(full.lr_test_terms().loc["g"]) == expected
-    by_columns = LikelihoodRegressor().fit(DF[["x", "g", "z"]], DF[["lo", "hi"]])
+    by_columns = LikelihoodRegressor(small_sample=False).fit(DF[["x", "g", "z"]], DF[["lo", "hi"]])
     assert tuple(by_columns.lr_test_terms().loc["g"]) == expected
     assert full.lr_test(fit(DF, fixed_scale=1)).df == 1
     assert full.lr_test(fit(DF, "interval(lo, hi) ~ z + g", {"offset": "x"})).df == 1

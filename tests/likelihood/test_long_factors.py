@@ -67,7 +67,9 @@ def both(monkeypatch):
     ],
 )
 def test_sparse_equals_dense(both, formula, fit_options, options):
-    both(panel(), formula, fit_options, **options)
+    # A long factor's correction of a sandwich is approximate: see test_small_sample.py.
+    is_model_based = not fit_options and "cov_type" not in options
+    both(panel(), formula, fit_options, small_sample=is_model_based, **options)
 
 
 def test_levels_that_are_always_open_are_named_or_set_aside(both):

@@ -47,7 +47,7 @@ def test_anes_income():
 
 def test_breast_cosmesis(read):
     df, formula = read("bcdeter"), "interval(lower, upper) ~ treat"
-    fit = LikelihoodRegressor(formula, family="weibull").fit(df)
+    fit = LikelihoodRegressor(formula, family="weibull", small_sample=False).fit(df)
     assert fit.llf_ == pytest.approx(-149.75697, abs=1e-5)
     ratio = fit.summary(exponentiate=True).table.loc["treat", ["exp(estimate)", "2.5%", "97.5%"]]
     assert_allclose(ratio, [0.567564, 0.408498, 0.788568], atol=1e-6)
@@ -62,7 +62,7 @@ def test_natural_park(read):
     df = read("natural_park")
     second = np.where(df.answers.str[0] == "y", df.bidh, df.bidl)
     y = rs.Intervals.from_bids(np.c_[df.bid1, second], df.answers)
-    fit = LikelihoodRegressor(family="weibull").fit(df[[]], y)
+    fit = LikelihoodRegressor(family="weibull", small_sample=False).fit(df[[]], y)
     assert fit.llf_ == pytest.approx(-408.22068, abs=1e-5)
     columns = ["estimate", "lower", "upper"]
     median, mean = (fit.predict_frame(df, what)[columns].iloc[0] for what in ("median", "mean"))

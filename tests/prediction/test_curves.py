@@ -31,7 +31,7 @@ def test_curves_and_ratios_equal_flexsurv(family):
 
 def test_published_hazard_ratio(shared_data):
     df = pd.read_csv(shared_data / "intervals" / "bcdeter.csv")
-    fit = ML("interval(lower, upper) ~ I(treat == 2)", family="weibull").fit(df)
+    fit = ML("interval(lower, upper) ~ I(treat == 2)", family="weibull", small_sample=False).fit(df)
     assert_allclose(fit.hazard_ratios(log=True).iloc[0, :2], [0.950408, 0.279968], atol=1e-6)
     limits = np.exp(0.950408 + 0.279968 * stats.norm.ppf([0.05, 0.95]))
     assert_allclose(fit.hazard_ratios(0.9).iloc[0], [2.586765, 0.724211, *limits], rtol=1e-5)

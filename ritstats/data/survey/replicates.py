@@ -133,6 +133,7 @@ def read_factors(
         )
     factors = np.empty((len(columns), len(table)))
     is_weighted = weight > 0
+    unused = np.flatnonzero(~is_weighted)
     inverse = np.divide(1, weight, np.zeros(len(weight)), where=is_weighted) if combined else 1.0
     for number, (factor, column) in enumerate(zip(factors, columns, strict=True)):
         name = f"Replicate weight {names[number] if names else number!r}"
@@ -145,6 +146,7 @@ def read_factors(
                 )
             values = np.where(np.isfinite(values), values, 0.0)
         np.multiply(values, inverse, out=factor)
+        factor[unused] = 1.0
     probe = np.flatnonzero(kept)[:: max(np.count_nonzero(kept) // _PROBE_ROWS, 1)]
     _check_kind(factors[:, probe].mean(axis=0), weight[probe], combined)
     return factors

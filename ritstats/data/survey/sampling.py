@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from ...arrays import Floats, Positions
@@ -151,6 +152,20 @@ class Sampling:
         """
         for factor in () if self.replicates is None else self.replicates.factors:
             yield self.weight * factor[self._rows]
+
+    def replicate_units(self) -> Positions:
+        """Number the sets of rows that the replicates leave out together, as they do a cluster."""
+        assert self.replicates is not None
+        factors, marks = self.replicates.factors, np.zeros(len(self.weight))
+        low = (1 + max(factors[:, :: len(marks) // 5000 + 1].min(), 0)) / 2
+        for factor, mark in zip(
+            factors, np.random.default_rng(0).random(len(factors)), strict=True
+        ):
+            own = factor[self._rows]
+            marks += mark * (own < low)
+            if self.replicates.method == "jk2":  # one of each pair is never left out
+                marks -= mark * (own > 1.5)
+        return pd.factorize(marks)[0]
 
     def replicate_covariance(self, refits: Any, estimate: Any) -> Floats:
         """The covariance of k estimates, from their refits as an array (n_replicates, k)."""

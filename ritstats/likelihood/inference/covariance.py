@@ -1,19 +1,23 @@
 """Model-based, robust and clustered covariance of a maximum likelihood estimate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from ...arrays import Floats, Mask
+from ...arrays import Floats, Mask, Positions
 from ...data.messages import check_choice, list_values
 from ...data.sample import Sample
 from ...data.survey.sampling import TooFewUnitsError
 from ...families.kernel import pairs
 from ...numerics.arrow import Arrow, Covariance, row_norms, row_products
+from ...sampling.small_sample import Correction
 from ...sampling.variance import LoneDirections, row_scores, score_variance
 from ..fitting.estimate import Estimate
+from .corrections import Corrections, residual_df
+from .replicates import refit_replicates
 
 _SYNONYMS = {"model": "nonrobust", "cluster": "robust"}
 # For the location and a modelled scale: its part of theta, and what one cluster alone informs.
@@ -54,11 +58,17 @@ class Uncertainty:
 
     Attributes
     ----------
-    kind : {"nonrobust", "HC0", "HC1", "cluster"}
+    kind : {"nonrobust", "robust", "HC0", "HC1", "cluster", "replicates"}
     df : float
-        Degrees of freedom of t statistics: clusters less one, otherwise infinite.
+        The degrees of freedom of a design; infinite without one. For intervals and tests, take
+        each function's own from ``correction``.
     gaps : Gaps or None
         Set if only some parameters have errors.
+    corrections : Corrections or None
+        None if the small-sample correction is off.
+    is_textbook : bool
+        Whether it is HC0 or HC1 as statsmodels has them, with neither that correction nor
+        adjusted Wald tests.
     """
 
     kind: str
@@ -67,6 +77,34 @@ class Uncertainty:
     found: Covariance | None = None
     refusal: str = ""
     gaps: Gaps | None = None
+    corrections: Corrections | None = None
+    is_textbook: bool = False
+
+    @property
+    def shows_z(self) -> bool:
+        """Whether statistics are shown as z and chi-squared, rather than as t and F."""
+        return self.kind == "nonrobust" or (self.corrections is None and np.isinf(self.df))
+
+    def correction(self, gradients: Any) -> Correction:
+        """What multiplies each function's error in intervals and tests, and the df of its t."""
+        if self.corrections is None:
+            return Correction.none(gradients.shape[0], self.df)
+        return self.corrections.of(gradients)
+
+    def spread(self, gradients: Any) -> Floats:
+        """As (3, k): the ``std_errors``, and the two parts of their ``correction``."""
+        return np.array([self.std_errors(gradients), *self.correction(gradients)])
+
+    def describe_intervals(self) -> str:
+        """How intervals and p-values are found, for a summary."""
+        if self.corrections is not None and self.kind != "nonrobust":
+            return "small-sample, Bell-McCaffrey errors with Satterthwaite's df"
+        if self.corrections is not None and np.isfinite(
+            df := residual_df(self.corrections.estimate)
+        ):
+            which = f"{df:,.0f}" if self.corrections.estimate.model.scale is None else "Welch's"
+            return f"small-sample, t with {which} df and the unbiased scale"
+        return "normal" if np.isinf(self.df) else f"t with {self.df:,.10g} df"
 
     def of(self, gradients: Any) -> Floats:
         """The covariance of the functions whose gradients in theta are the rows given."""
@@ -118,41 +156,78 @@ def read_cov_type(cov_type: Any, sample: Sample) -> str:
             f"cov_type={cov_type!r} ignores clusters and sampling weights, so its errors would be "
             f"wrong. Leave cov_type out, or fit without the weights, clusters or design.{reason}"
         )
+    if kind != "robust" and sample.sampling.is_complex and "Design" in sample.sampling.describe():
+        raise ValueError(
+            f"cov_type={cov_type!r} has no meaning with strata, fpc or replicate weights, which "
+            "set their own factors. Leave cov_type out."
+        )
     return kind
 
 
-def uncertainty_of(estimate: Estimate, kind: str) -> Uncertainty:
-    """The inverse information, or a sandwich around it; ``"HC0"`` has no small-sample factor."""
+def uncertainty_of(estimate: Estimate, kind: str, small_sample: bool = True) -> Uncertainty:
+    """The inverse information, a sandwich around it, or the spread of replicate fits."""
     if estimate.settings.alpha:
         refusal = (
             "A penalised fit has no standard errors or tests: its estimates are biased towards 0 "
             "by design. Fit with alpha=0, or use BayesianRegressor."
         )
         return Uncertainty(kind, "none", refusal=refusal)
-    bread, sample = estimate.information.inverse(), estimate.sample
-    if kind == "nonrobust":
-        return Uncertainty(kind, "model-based", found=bread)
+    sampling = estimate.sample.sampling
     try:
-        meat = score_variance(sample, estimate.score_parts(estimate.theta))
+        if kind == "nonrobust":
+            plain = Uncertainty(kind, "model-based", found=estimate.information.inverse())
+        elif sampling.replicates is None:
+            plain = _sandwich(estimate, kind)
+        else:
+            plain = _from_replicates(estimate)
     except TooFewUnitsError as error:
         return Uncertainty(kind, "none", refusal=str(error))
-    sampling = sample.sampling
-    middle = meat * _convention(kind, sample, len(estimate.theta))
+    if not small_sample or plain.is_textbook or plain.found is None:
+        return plain
+    return replace(plain, corrections=Corrections(estimate, plain.found, kind == "nonrobust"))
+
+
+def _sandwich(estimate: Estimate, kind: str) -> Uncertainty:
+    sample = estimate.sample
+    middle = score_variance(sample, estimate.score_parts(estimate.theta))
+    middle = middle * _convention(kind, sample, len(estimate.theta))
     if sample.cluster is None:
         middle = sum(_lone_rows_variances(estimate), middle)
-    found, gaps = bread.sandwich(middle), _find_gaps(estimate, middle)
-    if not sampling.is_complex:
-        name = "robust" if kind == "robust" else f"robust ({kind})"
-        return Uncertainty(kind, name, found=found, gaps=gaps)
-    kind, name = (kind, "design-based") if sample.cluster is None else ("cluster", "clustered")
-    return Uncertainty(kind, f"{name}, t with {sampling.df:,} df", sampling.df, found, gaps=gaps)
+    found = estimate.information.inverse().sandwich(middle)
+    gaps = _find_gaps(estimate, sample.cluster, _without_variance(estimate, middle))
+    name = "robust" if sample.cluster is None else "clustered"
+    name = "design-based" if "Design" in sample.sampling.describe() else name
+    is_textbook = kind != "robust"
+    has_df = sample.cluster is not None if is_textbook else sample.sampling.is_complex
+    return Uncertainty(
+        kind if sample.cluster is None else "cluster",
+        name + f" ({kind})" * is_textbook,
+        sample.sampling.df if has_df else np.inf,
+        found,
+        gaps=gaps,
+        is_textbook=is_textbook,
+    )
+
+
+def _from_replicates(estimate: Estimate) -> Uncertainty:
+    sampling, size = estimate.sample.sampling, len(estimate.theta)
+    assert sampling.replicates is not None
+    changes, n_linearised = refit_replicates(estimate)
+    deviations = sampling.replicates.deviations(changes)
+    found = Covariance(np.eye(len(deviations)), deviations.T, sparse.csr_array((size, size)))
+    expected = estimate.information.inverse().variances(estimate.transform)
+    vanishes = found.variances(estimate.transform) < 1e-12 * expected
+    gaps = _find_gaps(estimate, sampling.replicate_units(), vanishes)
+    name = "from refits under the replicate weights"
+    name += f"; {n_linearised} without a maximum were linearised" * bool(n_linearised)
+    return Uncertainty("replicates", name, sampling.df, found, gaps=gaps)
 
 
 def _convention(kind: str, sample: Sample, size: int) -> float:
     """What multiplies the design's covariance, which has the factor G/(G-1) for G units."""
     n = sample.n_observations
     if kind == "HC0":
-        return 1 - 1 / (sample.sampling.df + 1)
+        return 1 - 1 / sample.sampling.stages[0].size[0]
     return (n - 1) / (n - size) if kind == "HC1" else 1.0
 
 
@@ -173,8 +248,8 @@ def _lone_rows_variances(estimate: Estimate) -> list[Any]:
     return found
 
 
-def _find_gaps(estimate: Estimate, meat: Any) -> Gaps | None:
-    cluster, modelled = estimate.sample.cluster, estimate.model.predictors[:2]
+def _find_gaps(estimate: Estimate, cluster: Positions | None, vanishes: Mask) -> Gaps | None:
+    modelled = estimate.model.predictors[:2]
     lone = [
         (place, LoneDirections.find(terms, cluster))
         for terms, place, _ in modelled
@@ -183,9 +258,7 @@ def _find_gaps(estimate: Estimate, meat: Any) -> Gaps | None:
     on_one = _on_one_cluster(estimate, lone, estimate.transform)
     causes = {
         "they rest on a single cluster": on_one,
-        "their scores all vanish, as when a level's rows share one interval": (
-            _without_variance(estimate, meat) & ~on_one
-        ),
+        "their scores all vanish, as when a level's rows share one interval": vanishes & ~on_one,
     }
     names = np.array(estimate.names)
     listed = [f"{list_values(names[at])}: {why}." for why, at in causes.items() if at.any()]
@@ -219,21 +292,3 @@ def _without_variance(estimate: Estimate, meat: Any) -> Mask:
         robust = bread.sandwich(meat[place, place]).variances(gradients)
         found |= robust < 1e-12 * bread.variances(gradients)
     return found
-
-
-def invert_for_test(matrix: Floats, df: float) -> Floats:
-    """The inverse covariance of some restrictions, unless the data cannot test them jointly."""
-    count = len(matrix)
-    if count > df:
-        raise NoErrorsError(
-            f"A Wald test of {count} restrictions needs more than {count} clusters, but there are "
-            f"{df + 1:.0f}. Test fewer restrictions at once."
-        )
-    size = np.sqrt(np.maximum(np.diag(matrix), 1e-300))
-    correlation = matrix / np.outer(size, size)  # so that the units of a column cannot matter
-    if not Arrow.dense(correlation).exceeds(1e-13):
-        raise NoErrorsError(
-            f"These {count} restrictions cannot be tested together: some repeat others, or the "
-            "clusters cannot tell them apart. Test fewer restrictions at once."
-        )
-    return np.linalg.inv(correlation) / np.outer(size, size)

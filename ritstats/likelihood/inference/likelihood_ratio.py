@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtrc
 
 from ...arrays import Floats
 from ...data.truncation import window_of
@@ -16,17 +16,18 @@ from ..fitting.maximum import maximum_likelihood
 from ..fitting.separation import keep_columns
 from ..model.model import scale_terms
 from ..model.observations import known_location
+from .corrections import residual_df
 
 
 class LikelihoodRatio(NamedTuple):
-    """Twice the gain in log-likelihood, referred to a chi-squared distribution."""
+    """Twice the gain in log-likelihood, the number of parameters tested, and the p-value."""
 
     statistic: float
     df: int
     pvalue: float
 
 
-def lr_test(one: Estimate, other: Estimate) -> LikelihoodRatio:
+def lr_test(one: Estimate, other: Estimate, small_sample: bool = False) -> LikelihoodRatio:
     """Test the smaller of two fits against the larger, after checking that they are nested."""
     small, large = sorted((one, other), key=lambda estimate: estimate.n_params)
     for estimate in (small, large):
@@ -52,20 +53,23 @@ def lr_test(one: Estimate, other: Estimate) -> LikelihoodRatio:
             "The fits are not nested: one must be the other with parameters removed or fixed. "
             "Compare aic_ or bic_ instead."
         )
-    return _ratio(small, large)
+    return _ratio(small, large, small_sample)
 
 
-def lr_test_columns(estimate: Estimate, columns: Sequence[int]) -> LikelihoodRatio:
+def lr_test_columns(
+    estimate: Estimate, columns: Sequence[int], small_sample: bool = False
+) -> LikelihoodRatio:
     """Test that the coefficients of some columns of the design are all 0."""
     _check_testable(estimate)
     sample = estimate.whole_sample
     kept = ~np.isin(np.arange(sample.X.shape[1]), columns)
     if kept.all() or not (kept.any() or sample.design.intercept):
         raise ValueError("There is no smaller model to test against. Pass one: lr_test(other).")
-    return _ratio(maximum_likelihood(keep_columns(sample, kept), estimate.settings), estimate)
+    small = maximum_likelihood(keep_columns(sample, kept), estimate.settings)
+    return _ratio(small, estimate, small_sample)
 
 
-def lr_test_terms(estimate: Estimate) -> pd.DataFrame:
+def lr_test_terms(estimate: Estimate, small_sample: bool = False) -> pd.DataFrame:
     """Drop each term in turn; a factor goes as a whole, and one inside an interaction stays."""
     design = estimate.whole_sample.design
     # The test of a term inside another would depend on the origin or baseline of its partners.
@@ -73,13 +77,17 @@ def lr_test_terms(estimate: Estimate) -> pd.DataFrame:
     tested = progress(
         [name for name in terms if terms[name] and name not in inner], "Dropping terms"
     )
-    tests = {name: lr_test_columns(estimate, terms[name]) for name in tested}
+    tests = {name: lr_test_columns(estimate, terms[name], small_sample) for name in tested}
     return pd.DataFrame(list(tests.values()), index=list(tests), columns=LikelihoodRatio._fields)
 
 
-def _ratio(small: Estimate, large: Estimate) -> LikelihoodRatio:
+def _ratio(small: Estimate, large: Estimate, small_sample: bool) -> LikelihoodRatio:
+    """The small-sample p-value is that of the F test, to which exact normal rows reduce."""
     statistic, df = max(2 * (large.llf - small.llf), 0.0), round(large.n_params - small.n_params)
-    return LikelihoodRatio(statistic, df, float(chdtrc(df, statistic)))
+    if not small_sample or np.isinf(left := residual_df(large)):
+        return LikelihoodRatio(statistic, df, float(chdtrc(df, statistic)))
+    f = np.expm1(min(statistic / large.sample.n_observations, 700)) * left / df
+    return LikelihoodRatio(statistic, df, float(fdtrc(df, left, f)))
 
 
 def _check_testable(estimate: Estimate) -> None:
@@ -87,7 +95,7 @@ def _check_testable(estimate: Estimate) -> None:
         raise ValueError("A penalised fit has no likelihood-ratio test. Fit with alpha=0.")
     if estimate.sample.sampling.is_complex:
         raise ValueError(
-            "A likelihood-ratio test is not valid with survey weights or clusters. Use "
+            "A likelihood-ratio test is not valid with survey weights, clusters or a design. Use "
             "results_.wald_test instead."
         )
 

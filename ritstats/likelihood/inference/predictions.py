@@ -46,13 +46,13 @@ class Estimated(Distribution, Chained):
         uncertainty = self.uncertainty
         assert uncertainty is not None
 
-        def std_errors(slopes: list[Floats]) -> Floats:
+        def spread(slopes: list[Floats]) -> Floats:
             slopes = [np.broadcast_to(slope, len(self.rows)) for slope in slopes]
             parts = self.estimate.model_of(self.rows).parts(slopes)
             gradients = (row_scores(parts, rows) for rows in score_blocks(parts))
-            return np.concatenate([uncertainty.std_errors(each) for each in gradients])
+            return np.hstack([uncertainty.spread(each) for each in gradients])
 
-        return delta_method(quantity, self, std_errors, uncertainty.df, level)
+        return delta_method(quantity, self, spread, level)
 
     @property
     def n_parameters(self) -> int:
@@ -88,9 +88,10 @@ class Estimated(Distribution, Chained):
             else self.uncertainty.refusal
         )
 
-    def degrees_of_freedom(self, gradients: Floats) -> Any:
-        assert self.uncertainty is not None
-        return self.uncertainty.df
+    def correction(self, gradients: Floats) -> tuple[Any, Any]:
+        own = self.uncertainty
+        assert own is not None
+        return (1.0, own.df) if own.corrections is None else own.correction(gradients)
 
     def influence(self, gradients: Floats) -> Iterator[Floats]:
         estimate, whole = self.estimate, self.estimate.whole_sample

@@ -54,6 +54,6 @@ def estimated_log_ratios(
         gradients = gradients - in_scale
     table[0] = values
     if finite.any():
-        errors = uncertainty.std_errors(gradients)
-        table[1:, finite] = errors, *wald_limits(values[finite], errors, uncertainty.df, level)
+        errors, factor, df = uncertainty.spread(gradients)
+        table[1:, finite] = errors, *wald_limits(values[finite], errors * factor, df, level)
     return table

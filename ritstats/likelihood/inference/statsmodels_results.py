@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
 from patsy import DesignInfo, PatsyError
+from scipy.special import stdtr
 from statsmodels.base.model import (
     GenericLikelihoodModel,
     GenericLikelihoodModelResults,
@@ -19,10 +21,13 @@ from statsmodels.stats.multitest import multipletests
 
 from ...arrays import Floats, Positions
 from ...data.messages import list_values
+from ...sampling.small_sample import Correction
 from ...sampling.variance import row_scores
+from ...summary import wald_limits
 from ..fitting.estimate import Estimate
 from ..model.model import LOG_SCALE
-from .covariance import Uncertainty, invert_for_test
+from .covariance import Uncertainty
+from .wald import wald
 
 _PREDICT = (
     "Predict with the LikelihoodRegressor that made these results: predict(), or predict_frame() "
@@ -101,6 +106,26 @@ class IntervalModel(GenericLikelihoodModel):
         raise NotImplementedError(_PREDICT)
 
 
+class Contrasts(ContrastResults):
+    """statsmodels' t or z tests, whose p-values and intervals carry the correction."""
+
+    def __init__(
+        self, effect: Floats, null: Any, sd: Floats, correction: Correction, use_t: bool
+    ) -> None:
+        self._factor, self._df = correction
+        z = (effect - null) / np.where(sd > 0, sd, np.nan)
+        if use_t:
+            df = self._df[0] if len(self._df) == 1 else self._df
+            super().__init__(effect=effect, sd=sd, t=z / self._factor, df_denom=df)
+        else:
+            super().__init__(effect=effect, sd=sd, statistic=z, distribution="norm")
+        self.pvalue = np.squeeze(2 * stdtr(self._df, -np.abs(z / self._factor)))
+
+    def conf_int(self, alpha: float = 0.05) -> Floats:
+        error = np.ravel(self.sd) * self._factor
+        return np.column_stack(wald_limits(self.effect, error, self._df, 1 - alpha))
+
+
 class IntervalResults(GenericLikelihoodModelResults):
     """statsmodels' results, with the estimator's own covariance."""
 
@@ -112,8 +137,8 @@ class IntervalResults(GenericLikelihoodModelResults):
         self._cache = {"llf": model.estimate.llf}
         self.cov_type, self.cov_kwds = covariance.kind, {"description": covariance.description}
         self.mle_retvals = {"converged": True, "iterations": model.estimate.n_steps}
-        self.use_t = np.isfinite(covariance.df)
-        if self.use_t:
+        self.use_t = not covariance.shows_z
+        if np.isfinite(covariance.df):
             self.df_resid_inference = covariance.df
 
     @property
@@ -148,15 +173,50 @@ class IntervalResults(GenericLikelihoodModelResults):
         scalar: bool = True,
     ) -> Any:
         """statsmodels' Wald test, which here refuses restrictions that the data cannot carry."""
-        restrictions, estimate = self._read_restrictions(r_matrix), self.model.estimate
-        if invcov is None and cov_p is None:
-            gradients = restrictions[0] @ estimate.transform[estimate.finite]
-            invcov = invert_for_test(self._covariance.of(gradients), self._covariance.df)
-        return super().wald_test(restrictions, cov_p, invcov, use_f, df_constraints, scalar)
+        matrix, values = restrictions = self._read_restrictions(r_matrix)
+        if not (invcov is None and cov_p is None and df_constraints is None):
+            return super().wald_test(restrictions, cov_p, invcov, use_f, df_constraints, scalar)
+        found = wald(
+            self._covariance, self._gradients(matrix), matrix @ self.params - values.ravel()
+        )
+        shape = (lambda value: value) if scalar else np.atleast_2d
+        if self.use_t if use_f is None else use_f:
+            df = self.df_resid if np.isinf(found.df) else found.df
+            return ContrastResults(F=shape(found.f), df_denom=df, df_num=found.n_tested)
+        statistic = shape(found.chi_squared)
+        test = ContrastResults(statistic=statistic, df_denom=found.n_tested, distribution="chi2")
+        test.pvalue = np.float64(found.pvalue)
+        return test
 
     def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None) -> Any:
         """statsmodels' t test. A term may be spelled with any spacing, as in the formula."""
-        return super().t_test(self._read_restrictions(r_matrix), cov_p, use_t)
+        matrix, values = restrictions = self._read_restrictions(r_matrix)
+        plain = super().t_test(restrictions, cov_p, use_t)
+        if cov_p is not None or self._covariance.corrections is None or use_t is False:
+            return plain
+        correction = self._covariance.correction(self._gradients(matrix))
+        return Contrasts(plain.effect, values.ravel(), plain.sd, correction, use_t or self.use_t)
+
+    def _gradients(self, contrasts: Floats) -> Any:
+        return contrasts @ self.model.estimate.transform[self.model.estimate.finite]
+
+    @cached_property
+    def _against_zero(self) -> Contrasts:
+        estimate = self.model.estimate
+        correction = self._covariance.correction(estimate.transform[estimate.finite])
+        return Contrasts(self.params, 0.0, self.bse, correction, self.use_t)
+
+    @cached_property
+    def tvalues(self) -> Floats:
+        return self._against_zero.statistic
+
+    @cached_property
+    def pvalues(self) -> Floats:
+        return np.atleast_1d(self._against_zero.pvalue)
+
+    def conf_int(self, alpha: float = 0.05, cols: Any = None) -> Floats:
+        """Confidence intervals, as in the estimator's summary."""
+        return self._against_zero.conf_int(alpha)[slice(None) if cols is None else cols]
 
     def _read_restrictions(self, given: Any) -> tuple[Floats, Floats]:
         """The matrix R and the values q of the hypothesis R params = q."""
@@ -242,11 +302,8 @@ class IntervalResults(GenericLikelihoodModelResults):
         by_level = by_level[:, estimate.finite]
         contrasts = by_level[second] - by_level[first]
         # Not t_test, which forms the covariance of every two pairs: 16 GB for 300 levels.
-        effect = contrasts @ self.params
-        error = self._covariance.std_errors(contrasts @ estimate.transform[estimate.finite])
-        z = effect / error
-        statistic = {"t": z} if self.use_t else {"statistic": z, "distribution": "norm"}
-        test = ContrastResults(effect=effect, sd=error, df_denom=self._covariance.df, **statistic)
+        error, factor, df = self._covariance.spread(self._gradients(contrasts))
+        test = Contrasts(contrasts @ self.params, 0.0, error, Correction(factor, df), self.use_t)
         frame = test.summary_frame(xname=labels)
         for name in [method] if isinstance(method, str) else method:
             reject, adjusted, *_ = multipletests(test.pvalue, alpha, name)

@@ -8,11 +8,19 @@ import pandas as pd
 
 from ...data.messages import list_values
 from ...families import Family
-from ...summary import Summary, fold_long_terms, joint_test, tail_labels, wald_table
+from ...summary import (
+    Summary,
+    correction_note,
+    fold_long_terms,
+    joint_test,
+    tail_labels,
+    wald_table,
+)
 from ..fitting.estimate import Estimate
-from .covariance import Uncertainty, invert_for_test
+from .covariance import Uncertainty
 from .family_choice import describe_limit, other_scale_note
 from .likelihood_ratio import lr_test_columns
+from .wald import wald
 
 _NO_TEST = "the data cannot support this test"
 
@@ -32,8 +40,11 @@ def summarise(
         table, notes = params.to_frame("estimate"), [uncertainty.refusal]
     else:
         errors = pd.Series(uncertainty.errors_of_params(estimate), params.index)
-        table = wald_table(params, errors, uncertainty.df, level)
-        notes = [] if uncertainty.gaps is None else [uncertainty.gaps.note]
+        factor, df = uncertainty.correction(estimate.transform)
+        shown_df = uncertainty.df if uncertainty.corrections is None else df
+        table = wald_table(params, errors, shown_df, level, factor, uncertainty.shows_z)
+        notes = correction_note(factor[errors > 0])
+        notes = notes if uncertainty.gaps is None else [uncertainty.gaps.note, *notes]
     if exponentiate:
         table = _exponentiated(table, level, family, len(sample.design.terms))
         notes.append(
@@ -69,6 +80,7 @@ def summarise(
     n_terms = len(sample.design.terms)
     if uncertainty.found is not None:
         facts["Standard errors"] = uncertainty.description
+        facts["Intervals"] = uncertainty.describe_intervals()
         if n_terms > 1 and sample.design.intercept and estimate.finite.all():
             facts["All slopes 0"] = (
                 _test(estimate, uncertainty, list(range(1, n_terms))) or _NO_TEST
@@ -127,8 +139,9 @@ def _test(estimate: Estimate, uncertainty: Uncertainty, rows: list[int]) -> str:
     design = estimate.whole_sample.design
     try:
         if uncertainty.kind == "nonrobust" and rows[-1] < len(design.terms):
-            ratio = lr_test_columns(estimate, [row - design.intercept for row in rows])
-            return f"LR {joint_test(ratio.statistic, len(rows))}"
+            columns = [row - design.intercept for row in rows]
+            ratio = lr_test_columns(estimate, columns, uncertainty.corrections is not None)
+            return f"LR {joint_test(ratio.statistic, len(rows), p=ratio.pvalue)}"
         gradients, values = estimate.transform[rows], estimate.params[rows]
         if rows == list(range(1, len(design.terms))) and estimate.limit is None:
             # The same test in whitened coordinates, which nearly collinear columns cannot upset.
@@ -137,8 +150,7 @@ def _test(estimate: Estimate, uncertainty: Uncertainty, rows: list[int]) -> str:
                 np.eye(len(rows), len(estimate.theta), start),
                 estimate.theta[start:],
             )
-        inverse = invert_for_test(uncertainty.of(gradients), uncertainty.df)
+        found = wald(uncertainty, gradients, values).describe(uncertainty.shows_z)
     except ValueError:
         return ""
-    found = joint_test(float(values @ inverse @ values), len(rows), uncertainty.df)
     return found and f"Wald {found}"

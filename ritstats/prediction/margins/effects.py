@@ -68,11 +68,12 @@ class MarginalEffects(ProbabilisticModel):
         sample = self._fitted_data_.sample
         assert sample is not None
         names = [variables] if isinstance(variables, str) else variables
+        as_z = not sample.sampling.is_complex
         tables = [
-            _as_table(change.labels, self._effects(quantity, population, change), level)
+            _as_table(change.labels, self._effects(quantity, population, change), level, as_z)
             for change in _changes(population, sample, names)
         ]
-        tables = tables or [_as_table([], Result(np.empty(0), np.empty(0)), level)]
+        tables = tables or [_as_table([], Result(np.empty(0), np.empty(0)), level, as_z)]
         return pd.concat(tables).rename_axis(name_quantity(quantity))
 
     def _effects(self, quantity: Quantity, population: Population, change: Change) -> Result:
@@ -108,7 +109,7 @@ def _changes(population: Population, sample: Sample, variables: Any) -> Iterator
             yield change
 
 
-def _as_table(labels: list[str], found: Result, level: float) -> pd.DataFrame:
+def _as_table(labels: list[str], found: Result, level: float, as_z: bool) -> pd.DataFrame:
     effects = pd.Series(found.estimate, labels, float)
     if found.draws is not None:
         table = estimate_frame(effects.index, effects, draws=found.draws, level=level)
@@ -118,7 +119,7 @@ def _as_table(labels: list[str], found: Result, level: float) -> pd.DataFrame:
         return effects.to_frame("estimate")
     variances = found.covariance if found.covariance.ndim == 1 else found.covariance.diagonal()
     errors = pd.Series(np.sqrt(np.maximum(variances, 0)), labels)
-    return wald_table(effects, errors, found.df, level)
+    return wald_table(effects, errors, found.df, level, found.factor, as_z)
 
 
 def name_quantity(quantity: Quantity) -> str:

@@ -32,6 +32,7 @@ class Result(NamedTuple):
     draws: Floats | None = None
     df: Any = np.inf
     note: str = ""
+    factor: Any = 1.0
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,7 @@ def delta_method(
     is_known = np.isfinite(gradients).all(axis=1) & np.isfinite(value)
     gradients = np.where(is_known[:, None], gradients, 0.0)
     covariance = fitted.variances(gradients) if diagonal else fitted.covariance(gradients)
-    df, is_missing = fitted.degrees_of_freedom(gradients), np.isnan(covariance)
+    (factor, df), is_missing = fitted.correction(gradients), np.isnan(covariance)
     if sampling is not None and not is_missing.all():
         square = sampling.variances if diagonal else sampling.covariance
         if (through_theta := fitted.influence(gradients)) is None:
@@ -173,7 +174,7 @@ def delta_method(
             covariance = square(_added(through_theta, influence)) + (covariance - plain)
         df = np.minimum(df, sampling.df)
     note = fitted.why_no_errors() if is_missing.any() else ""
-    return Result(value, without_errors(covariance, ~is_known), df=df, note=note)
+    return Result(value, without_errors(covariance, ~is_known), df=df, note=note, factor=factor)
 
 
 def _in_blocks(influence: Influence, sampling: Sampling, count: int) -> Iterator[Floats]:

@@ -113,7 +113,7 @@ class Margins(IntervalRegressor):
         >>> fit.margins(["gini", "poverty_rate"], relative_line=0.6).round(3)
                       estimate  std_error  lower  upper
         statistic
-        gini             0.411      0.008  0.395  0.427
+        gini             0.411      0.008  0.394  0.427
         poverty_rate     0.279      0.005  0.270  0.289
         """
         population = Population.read(self, data, offset, sample_weight, "data")

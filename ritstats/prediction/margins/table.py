@@ -84,6 +84,7 @@ def margins_table(
         found.covariance,
         draws=found.draws,
         df=found.df,
+        factor=found.factor,
         links=np.resize([each.link(is_positive) for each in statistics], len(index)),
         level=level,
         title=_TITLES.get(label, label.replace("_", " ")),
