@@ -40,6 +40,7 @@ _HOMES = {
     "LinearRegressor": "linear.regressor",
     "NeuralRegressor": "deep.regressor",
     "SurveyDesign": "data.survey.design",
+    "SemiparametricRegressor": "survival.regressor",
     "TreeRegressor": "trees.regressor",
     "Turnbull": "survival.estimate",
     "identified_set": "linear.identified_set",
@@ -75,6 +76,7 @@ if TYPE_CHECKING:
     from .prediction.pooling import pool as pool
     from .prediction.scoring import log_likelihood_scorer as log_likelihood_scorer
     from .survival.estimate import Turnbull as Turnbull
+    from .survival.regressor import SemiparametricRegressor as SemiparametricRegressor
     from .survival.turnbull import turnbull as turnbull
     from .trees.boosting import BoostedRegressor as BoostedRegressor
     from .trees.forest import ForestRegressor as ForestRegressor

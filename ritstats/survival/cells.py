@@ -129,9 +129,11 @@ def find_cells(
     return cells if cells.is_truncated(0) or cells.is_truncated(1) else replace(cells, window=None)
 
 
-def split_by(codes: Positions) -> list[Positions]:
-    """The rows that have each code from 0 on."""
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+def split_by(codes: Positions, count: int = 0) -> list[Positions]:
+    """The rows that have each code from 0 on, for at least ``count`` codes."""
+    return np.split(
+        np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=count))[:-1]
+    )
 
 
 def _as_places(target: Intervals, window: Window | None) -> tuple[Floats, Positions]:

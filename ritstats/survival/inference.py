@@ -88,6 +88,9 @@ class BaselineFit(ABC):
     @abstractmethod
     def terms(self) -> list[Term]: ...
 
+    @abstractmethod
+    def log_likelihoods(self) -> Floats: ...
+
     @property
     def weight(self) -> Floats:
         return self.sampling.weight if self.rows is None else self.sampling.weight[self.rows]

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from ..arrays import Floats
 from ..families import Bounds, kernel
 from ..families.extreme_value import ExtremeValue
 from ..families.logistic import Logistic
 from ..families.normal import Normal
-from ..families.standard import Standard
 
 _LARGEST = 300.0  # an end whose exponential can still be squared
 
@@ -58,6 +58,23 @@ def _probit(a: Floats, b: Floats) -> Slopes:
     return Slopes(value, -density_a, density_b, -a, -b)
 
 
+def _hazard_tails(z: Floats) -> Floats:
+    hazard = np.exp(np.minimum(z, _LARGEST))
+    return np.array([-np.expm1(-hazard), np.exp(-hazard)])
+
+
+def _odds_tails(z: Floats) -> Floats:
+    return special.expit([z, -z])
+
+
+def _probit_tails(z: Floats) -> Floats:
+    return special.ndtr([z, -z])
+
+
+def _identity_tails(z: Floats) -> Floats:
+    return np.array([z, 1 - z])
+
+
 def _identity(a: Floats, b: Floats) -> Slopes:
     inverse = 1 / (b - a)
     return Slopes(np.log(b - a), -inverse, inverse, 0.0, 0.0)
@@ -71,6 +88,8 @@ class Link:
     ----------
     standard : Standard or None
         The distribution G. None is the uniform, under which h is the distribution function itself.
+    tails : callable
+        G and 1 - G, stacked.
     sign : int
         eta is this times x'b.
     floor : float or None
@@ -79,7 +98,8 @@ class Link:
 
     title: str
     slopes: Callable[[Floats, Floats], Slopes]
-    standard: Standard | None
+    standard: Any
+    tails: Callable[[Floats], Floats]
     sign: int = 1
     floor: float | None = None
 
@@ -94,15 +114,25 @@ class Link:
             tail = self.standard.quantile(np.minimum(below, above) / below[-1])
         return np.where(below < above, tail, -tail)
 
+    @np.errstate(divide="ignore")
+    def quantile(self, q: Any) -> Floats:
+        return self.standard.quantile(q)
+
+    def log_density(self, z: Floats) -> Floats:
+        return self.standard.log_pdf(np, np.clip(z, -1e9, 1e9))
+
+    def density(self, z: Floats) -> Floats:
+        return np.exp(self.log_density(z))
+
     @np.errstate(all="ignore")
     def probability(self, a: Any, b: Any) -> Floats:
         """G(b) - G(a), for ends that may be infinite or equal."""
         return np.where(a < b, np.exp(self.slopes(*np.broadcast_arrays(a, b)).value), 0.0)
 
 
-IDENTITY = Link("", _identity, None)
+IDENTITY = Link("", _identity, None, _identity_tails)
 LINKS = {
-    "ph": Link("Proportional hazards", _hazards, ExtremeValue(), floor=-23.0),
-    "po": Link("Proportional odds", _odds, Logistic(), floor=-23.0),
-    "probit": Link("Probit", _probit, Normal(), sign=-1),
+    "ph": Link("Proportional hazards", _hazards, ExtremeValue(), _hazard_tails, floor=-23.0),
+    "po": Link("Proportional odds", _odds, Logistic(), _odds_tails, floor=-23.0),
+    "probit": Link("Probit", _probit, Normal(), _probit_tails, sign=-1),
 }

@@ -35,7 +35,9 @@ class Move(NamedTuple):
 class Problem(Protocol):
     """A likelihood. Its points have a ``value`` and the coefficients ``theta``."""
 
-    tolerance: float
+    @property
+    def tolerance(self) -> float:
+        """The gain below which the search ends."""
 
     def propose(self, point: Any, caution: float) -> Move:
         """Maximise the quadratic model, or raise LinAlgError if it has no maximum.
@@ -50,7 +52,7 @@ class Problem(Protocol):
 def climb(problem: Problem, point: Any, rough: bool = False) -> Any:
     """The maximum. A ``rough`` search stops well within the sampling error, and never raises."""
     caution, direction = 0.0, point.theta
-    for _ in range(_MAX_ROUNDS):
+    for count in range(_MAX_ROUNDS):
         try:
             move = problem.propose(point, caution)
         except np.linalg.LinAlgError:
@@ -68,7 +70,9 @@ def climb(problem: Problem, point: Any, rough: bool = False) -> Any:
         else:
             break
         point, caution = trial, caution / 10 if caution > 1e-6 else 0.0
-        if move.gain < (10.0 if rough else problem.tolerance):
+        # Under probit, a first cell that should be empty drains ever more slowly.
+        tolerance = problem.tolerance * (1 if count < _MAX_ROUNDS // 3 else 1e4)
+        if move.gain < (10.0 if rough else tolerance):
             if np.abs(direction).max(initial=0) > 1e-2 and not rough:  # long steps gain nothing
                 break
             return point

@@ -14,6 +14,7 @@ BOUNDS = ["lo", "hi"]
 QUICK = {
     "LinearRegressor": {},
     "LikelihoodRegressor": {},
+    "SemiparametricRegressor": {},
     "BayesianRegressor": {
         "draws": 100,
         "chains": 1,
@@ -29,7 +30,7 @@ QUICK = {
     "ConformalRegressor": {},
 }
 EXACT = ["LinearRegressor", "LikelihoodRegressor"]  # no chance enters, and no row order
-WITH_COEFFICIENTS = [*EXACT, "BayesianRegressor"]
+WITH_COEFFICIENTS = [*EXACT, "SemiparametricRegressor", "BayesianRegressor"]
 
 
 def make(name, formula=None, **options):

@@ -73,9 +73,11 @@ def test_constant_and_repeated_columns_are_named_or_harmless(model, data):
         (wide[:14], r"more coefficients \(16\) than rows"),
     ]:
         target = data[BOUNDS][: len(other)]
-        if model.name in (*EXACT, "ConformalRegressor"):
+        if model.name in (*EXACT, "ConformalRegressor", "SemiparametricRegressor"):
             with pytest.raises(ValueError, match=cause):
                 model().fit(other, target)
+            if model.name == "SemiparametricRegressor":  # it has no penalty
+                continue
             fit = model(alpha=0.1).fit(other, target)
         else:
             fit = model().fit(other, target)
@@ -165,7 +167,7 @@ def test_awkward_names_stay_names(model, data):
         assert_same(fit.predict(data), expected)
         assert list(fit.feature_names_in_) == ["a b", "x+y", "I(1+1)", "scale"]
         if model.name in WITH_COEFFICIENTS:
-            assert list(fit.params_.index[1:5]) == ["a b", "x+y", "I(1+1)", "scale[T.b]"]
+            assert list(fit.params_.index[-5:-1]) == ["a b", "x+y", "I(1+1)", "scale[T.b]"]
 
 
 def test_names_stay_text_in_html(model, data):
@@ -233,7 +235,14 @@ def test_an_offset_is_used_or_refused_by_name(model, data):
     data["z"] = 100.0 * data["flag"]
     moved = data.assign(lo=data["lo"] + data["z"], hi=data["hi"] + data["z"])
     estimator = model("interval(lo, hi) ~ x + offset(z)")
-    if getattr(estimator, "estimator", estimator)._takes_offset:
+    if model.name == "SemiparametricRegressor":  # its offset adds to x'b, and does not shift y
+        plain, fit = (
+            model("interval(lo, hi) ~ x + flag").fit(data),
+            model("interval(lo, hi) ~ x + flag + offset(z)"),
+        )
+        assert_same(fit.fit(data).params_, plain.params_ - [0, 100])
+        assert_same(fit.predict(data), plain.predict(data))
+    elif getattr(estimator, "estimator", estimator)._takes_offset:
         expected = model("interval(lo, hi) ~ x").fit(data).predict(data) + data["z"]
         assert_allclose(estimator.fit(moved).predict(data), expected, atol=0.1)
     else:

@@ -63,7 +63,7 @@ out$svyolr <- cbind(coef(fit), SE(fit))[1:2, ]
 for (scale in c("hazard", "odds", "normal")) {
   rows <- transform(d, l = ifelse(mixed_lo == 0, NA, mixed_lo), u = ifelse(mixed_hi == Inf, NA, mixed_hi))
   fit <- flexsurvspline(Surv(l, u, type = "interval2") ~ x + arm, data = rows, knots = log(c(4, 8)),
-                        bknots = log(c(1, 16)), scale = scale, control = list(reltol = 1e-15, maxit = 5000))
+                        bknots = log(range(rows$l, rows$u, na.rm = TRUE)), scale = scale, control = list(reltol = 1e-15, maxit = 5000, ndeps = rep(1e-6, 6)))
   profile <- data.frame(x = 0.5, arm = 1)
   value <- function(...) summary(fit, profile, ci = FALSE, ...)[[1]]$est
   out[[scale]] <- list(coef = unname(fit$res[c("x", "arm"), c("est", "se")]), llf = fit$loglik,

@@ -1,0 +1,146 @@
+"""What a semiparametric fit predicts, and the errors of that."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import ritstats as rs
+from ritstats import SemiparametricRegressor as Model
+from ritstats.prediction.quantities import Quantity
+from tests.survival.common import DATA, TIMES
+
+FIXED, MIXED = "interval(fixed_lo, fixed_hi) ~ x + arm", "interval(mixed_lo, mixed_hi) ~ x + arm"
+SHIFTED = "interval(np.log(lo + 0.5) - 1, np.log(hi + 0.5) - 1) ~ x + strata(arm)"
+CASES = [
+    (FIXED, {}),
+    (MIXED, {"model": "probit"}),
+    (SHIFTED, {"model": "po"}),
+    (MIXED, {"baseline": "spline"}),
+    (SHIFTED, {"baseline": "spline", "model": "probit"}),
+]
+
+
+@pytest.fixture(scope="module", params=CASES, ids=lambda case: str(case[1]))
+def fit(request):
+    formula, options = request.param
+    return Model(formula, **options).fit(DATA)
+
+
+def test_quantiles_probabilities_and_means_agree(fit):
+    rows, levels = DATA[:4], (np.arange(20_000) + 0.5) / 20_000
+    fitted = fit._distribution(fit._rows(rows.loc[rows.index.repeat(len(levels))], None))
+    draws = fitted.value(Quantity("quantile", np.tile(levels, 4))).reshape(4, -1)
+    low, high = np.quantile(draws, [0.31, 0.78]) + 1e-6
+    is_inside = (draws > low) & (draws <= high)
+    assert_allclose(fit.predict_probability(rows, low, high), is_inside.mean(1), atol=2e-4)
+    assert_allclose(
+        fit.impute(rows, [[low, high]] * 4), np.mean(draws, 1, where=is_inside), atol=2e-3
+    )
+    assert_allclose(fit.predict_mean(rows, high), np.minimum(draws, high).mean(1), atol=5e-4)
+    assert_allclose(fit.predict_mean(rows), draws.mean(1), atol=2e-3)
+    many = pd.concat([DATA] * 10)
+    assert_allclose(fit.predict_mean(many)[:4], fit.predict_mean(rows), rtol=1e-6)
+    assert fit.log_likelihood(DATA).sum() == pytest.approx(fit.llf_)
+
+
+def test_gradients_equal_finite_differences(fit):
+    fitted = fit._distribution(fit._rows(DATA[:6], None))
+    low, high = np.quantile(fit.predict(DATA), [0.2, 0.8]) + 0.01
+    quantities = [
+        Quantity("probability", lower=low, upper=high),
+        Quantity("mean", upper=high),
+        Quantity("impute", lower=low),
+        *[Quantity("quantile", 0.4)] * (fit.formula != MIXED or not fitted.has_steps),
+        *[Quantity("hazard", lower=low)] * (not fitted.has_steps),
+    ]
+    for quantity in quantities:
+
+        def function(rows, quantity=quantity):
+            return rows.value(quantity) ** 2
+
+        mix = np.random.default_rng(0).normal(size=fitted.n_parameters) * 1e-6
+        found = fitted.gradient(function, sparse.eye_array(6, format="csr"))
+        assert_allclose(
+            found @ mix,
+            (function(fitted.moved(mix)) - function(fitted.moved(-mix))) / 2,
+            rtol=1e-4,
+            atol=1e-12,
+        )
+        if quantity.what != "quantile":
+            value, error, lower, upper = fitted.with_errors(quantity, 0.95)
+            assert_allclose(error, np.sqrt(fitted.variances(found)) / np.abs(2 * value), rtol=1e-5)
+            assert ((lower < value) & (value < upper)).all()
+
+
+def test_without_covariates_it_is_turnbulls_estimate():
+    formula = "interval(fixed_lo, fixed_hi) ~ 1"
+    fit, estimate = Model(formula).fit(DATA), rs.turnbull(formula, DATA)
+    assert_allclose(fit.predict_survival(DATA[:1], TIMES)[0], estimate.survival(TIMES, "linear"))
+    assert_allclose(fit.predict_survival(DATA[:1], [3, 9], 0.95), estimate.survival_frame([3, 9]))
+    assert fit.predict(DATA[:1]) == pytest.approx(estimate.quantile_frame()["estimate"].item())
+    assert_allclose(
+        fit.predict_frame(DATA[:1], "mean", upper=12).iloc[0, :2],
+        estimate.restricted_mean(12).iloc[0, :2],
+    )
+    assert "4 steps" in repr(fit.summary())
+
+
+def test_inside_a_gap_and_beyond_the_last_visit():
+    fit, rows = Model(FIXED).fit(DATA), pd.DataFrame({"x": [0, -3], "arm": [1, 0]})
+    at_3, at_4, at_6, at_13, at_20 = fit.predict_survival(rows, [3, 4, 6, 13, 20]).T
+    assert_allclose(at_4, (2 * at_3 + at_6) / 3)
+    least, most = fit.survival_bounds(rows, [4, 6, 20])
+    assert_allclose(least.T, [at_6, at_6, [0, 0]])
+    assert_allclose(most.T, [at_3, at_6, at_13])
+    assert_allclose(fit.quantile_bounds(rows), [[3, 13], [6, np.inf]])
+    band, last = (fit.predict_survival(rows, time, 0.95) for time in (20, 13))
+    assert_allclose(band[["estimate", "lower", "upper"]].T, [at_20, [0, 0], last["upper"]])
+    assert fit.predict_frame(rows)["upper"].gt(1e300).tolist() == [False, True]
+    assert (fit.predict_frame(rows, "mean")["upper"] == np.inf).all()
+    assert "beyond 13 are extrapolated" in fit.summary().notes[-1]
+    for call, cause in [
+        (lambda: fit.predict_hazard(rows, 3), "spline"),
+        (fit.odds_ratios, "model='po'"),
+        (lambda: fit.aic_, "no AIC"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            call()
+
+
+def test_a_heavy_tail_has_no_mean():
+    rows = DATA.assign(lo=DATA["lo"] ** 4, hi=DATA["hi"] ** 4)
+    fit = Model("interval(lo, hi) ~ x", model="po", baseline="spline").fit(rows)
+    with pytest.raises(ValueError, match="no finite mean"):
+        fit.predict_mean(rows)
+    assert (fit.predict_mean(rows, 100) < 100).all()
+
+
+@pytest.mark.parametrize(
+    "plot", ["survival", "distribution", "qq", "calibration", "residuals", "effect", "coefficients"]
+)
+def test_the_plots_take_it(plot):
+    fit = Model(f"{FIXED} + strata(site)").fit(DATA)
+    data = [] if plot == "coefficients" else [DATA]
+    options = {"survival": {"by": "site"}, "effect": {"x": "x"}}.get(plot, {})
+    ax = getattr(rs.plots, plot)(fit, *data, **options, ax=Figure().subplots())
+    assert ax.lines or ax.collections
+    if plot == "coefficients":
+        assert [label.get_text() for label in ax.get_yticklabels()] == ["x", "arm"]
+
+
+def test_margins_and_imputations(fit):
+    time = float(np.median(fit.predict(DATA))) + 0.01
+    by_arm = fit.margins("probability", lower=time, at={"arm": [0, 1]})
+    assert_allclose(
+        by_arm["estimate"], [fit.predict_survival(DATA.assign(arm=a), time).mean() for a in (0, 1)]
+    )
+    one = fit.margins("restricted_mean", upper=time, data=DATA[:1]).iloc[0, :2]
+    assert_allclose(one, fit.predict_frame(DATA[:1], "mean", upper=time).iloc[0, :2], rtol=1e-5)
+    assert (fit.margins("median", over="site")["std_error"] > 0).all()
+    effects = fit.marginal_effects(variables="x").iloc[0]
+    assert effects["estimate"] < -2 * effects["std error"] < 0
+    draws, target = fit.sample_imputations(DATA, 3, 0).to_numpy().T, fit._fitted.sample.target
+    assert ((target.lower <= draws) & (draws <= target.upper)).all()
