@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_LONG_TERM = 30  # coefficients
+LONG_TERM = 30  # coefficients
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def fold_long_terms(
     """
     folded = []
     for term, columns in design.columns_by_term().items():
-        if len(columns) >= _LONG_TERM:
+        if len(columns) >= LONG_TERM:
             rows = [start + design.intercept + j for j in columns]
             folded.append(FoldedTerm(prefix + term, rows, test(rows)))
     return folded

@@ -133,7 +133,9 @@ def summarise(
     elif posterior.sample.sampling.is_complex:
         notes.append("No row has a score, so the spread is not corrected by a sandwich.")
     notes.append("Estimates and errors are posterior means and standard deviations.")
-    folded = fold_long_terms(posterior.sample.design, partial(_joint_test, shown["beta"]))
+    # A sandwich takes each level's spread from a few rows, so a joint test would reject too often.
+    test = partial(_joint_test, shown["beta"]) if df is None else lambda rows: ""
+    folded = fold_long_terms(posterior.sample.design, test)
     return Summary("Bayesian interval regression", facts, frame, notes, folded)
 
 

@@ -5,18 +5,15 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
 from scipy.special import ndtr
 
 from ..arrays import Floats, Mask
 from ..data.messages import list_values
-from ..data.sample import Sample
 from ..numerics.arrow import Arrow, Covariance, as_dense, row_norms
 from ..numerics.projections import null_space
-from ..numerics.terms import Terms
 from ..progress import progress
+from ..sampling.score_test import has_few_clusters, robust_score_test
 from ..sampling.variance import rests_on_one_unit, score_variance
-from ..summary import joint_test
 from .objective import Objective, Solution
 from .solver.costs import Costs
 from .validity import Unsupported, check_support
@@ -149,17 +146,12 @@ def _score_variance(objective: Objective, residual: Floats, leverage: Floats) ->
 
 
 def score_test(objective: Objective, rows: list[int]) -> str:
-    """The robust score test that the coefficients in these ``rows`` of the table are zero.
-
-    It needs the fit without them. A Wald test would take each level's error from its own few rows,
-    and reject far too often.
-    """
+    """The robust score test that the coefficients in these ``rows`` of the table are zero."""
     sample, terms, design = objective.sample, objective.terms, objective.sample.design
-    cluster, kept = sample.cluster, np.ones(len(design.columns), dtype=bool)
+    kept = np.ones(len(design.columns), dtype=bool)
     kept[np.array(rows) - design.intercept] = False
-    has_few_clusters = cluster is not None and cluster.max() < 2 * terms.shape[1]
     if (
-        has_few_clusters
+        has_few_clusters(sample, terms)
         or objective.settings.constraints.matrix.size
         or len(rows) == terms.shape[1]
     ):
@@ -170,22 +162,7 @@ def score_test(objective: Objective, rows: list[int]) -> str:
         check_support(null, solution)
     except Unsupported:
         return ""
-    score = _scores(null.data, null.residual(solution))
-    (whole, n_whole), (rest, n_rest) = (
-        _score_statistic(sample, t, score) for t in (terms, null.terms)
-    )
-    # The fit balances the scores, which takes this share from their variance.
-    left = 1 - n_rest / (sample.copies @ (score != 0))
-    return joint_test((whole - rest) * left, n_whole - n_rest) if n_whole > n_rest else ""
-
-
-def _score_statistic(sample: Sample, terms: Terms, score: Floats) -> tuple[float, int]:
-    """The squared total score over its variance, and the number of coordinates that have any."""
-    total = terms.sum_rows(score * sample.row_weights)
-    squares = score_variance(sample, [(terms, score)]) / (1 + 1 / sample.sampling.df)
-    diagonal = squares.diagonal()
-    squares = sparse.csc_array(squares) + sparse.diags_array(1e-10 * diagonal + (diagonal == 0))
-    return total @ spsolve(squares, total), int(np.count_nonzero(diagonal))
+    return robust_score_test(sample, terms, null.terms, _scores(null.data, null.residual(solution)))
 
 
 def _curvature(objective: Objective, residual: Floats, weight: Floats) -> Floats:

@@ -1,5 +1,7 @@
 """Factors that stay sparse, against the same fit with every indicator written out."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,6 +92,20 @@ def test_a_summary_folds_a_long_factor_into_its_joint_test():
     assert len(lines) == 1
     assert f"119 coefficients, in .table; LR chi2(119) = {statistic:.2f}" in lines[0]
     assert len(model.summary().table) == 122
+
+
+@pytest.mark.parametrize("option", [{"survey_weight": "w"}, {"cluster": "pair"}])
+def test_the_joint_test_under_a_sandwich_has_its_size_and_some_power(option):
+    def p_value(df):
+        fit = LikelihoodRegressor("interval(lo, hi) ~ x + z + g")
+        text = repr(fit.fit(df.assign(pair=df.index // 2), **option).summary())
+        return float(re.search(r"in .table; score chi2.* ([\d.]+)\n", text)[1])
+
+    samples = [panel(900, 60, seed) for seed in range(12)]
+    unrelated = [p_value(df.assign(g=np.roll(df.g, 1))) for df in samples]
+    assert np.mean(np.less(unrelated, 0.05)) < 0.2
+    assert 0.3 < np.mean(unrelated) < 0.7
+    assert p_value(samples[0]) < 0.01
 
 
 @pytest.mark.parametrize("formula", ["x * g", "z + x:g + g:h", "x + I(x * (g == 'g001')) + g"])

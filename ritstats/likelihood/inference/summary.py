@@ -9,6 +9,7 @@ import pandas as pd
 from ...data.messages import list_values
 from ...families import Family
 from ...summary import (
+    LONG_TERM,
     Summary,
     correction_note,
     fold_long_terms,
@@ -20,6 +21,7 @@ from ..fitting.estimate import Estimate
 from .covariance import Uncertainty
 from .family_choice import describe_limit, other_scale_note
 from .likelihood_ratio import lr_test_columns
+from .score_test import score_test
 from .wald import wald
 
 _NO_TEST = "the data cannot support this test"
@@ -134,9 +136,11 @@ def _exponentiated(table: pd.DataFrame, level: float, family: Family, n_terms: i
 def _test(estimate: Estimate, uncertainty: Uncertainty, rows: list[int]) -> str:
     """The test that some parameters are all 0; "" if there is none.
 
-    It is the likelihood-ratio test where that is valid, and otherwise Wald's.
+    It is the likelihood-ratio test where that is valid, and otherwise Wald's or a score test.
     """
     design = estimate.whole_sample.design
+    if uncertainty.kind != "nonrobust" and len(rows) >= LONG_TERM:
+        return score_test(estimate, rows)
     try:
         if uncertainty.kind == "nonrobust" and rows[-1] < len(design.terms):
             columns = [row - design.intercept for row in rows]
