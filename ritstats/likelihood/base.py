@@ -164,7 +164,7 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
                 "with the name of a column, which is then read from new data too. Scorers and "
                 "searches need the name."
             )
-        if as_observed and (truncation := truncation or self._truncation_) is None:
+        if as_observed and truncation is None and (truncation := self._truncation_) is None:
             raise ValueError(
                 "The fit was truncated, so this needs each row's window. Pass truncation=, or "
                 "(None, None) for rows that are not truncated. Scorers and plots need a fit whose "

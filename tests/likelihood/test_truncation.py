@@ -77,3 +77,9 @@ def test_a_tail_without_a_peak_has_no_maximum():
     y = stats.pareto(4).ppf((np.arange(200) + 0.5) / 200)
     with pytest.raises(ValueError, match="far tail of a normal"):
         LikelihoodRegressor().fit(pd.DataFrame(index=range(200)), y, truncation=(1, None))
+
+
+def test_a_window_given_as_an_array_is_explained_at_prediction_too():
+    X, y = [[0.0], [1.0], [2.0], [3.0]], [1.0, 3.0, 2.0, 5.0]
+    with pytest.raises(ValueError, match="must be a pair"):
+        LikelihoodRegressor().fit(X, y).impute(X, y, truncation=np.array([0, 9]))
