@@ -36,12 +36,14 @@ class _Product(NamedTuple):
 class Contrasts(NamedTuple):
     """Versions of some rows, each to be compared with the first.
 
-    A slope divides by the ``gap`` between two versions, and a change of level by 1.
+    A slope divides by the ``gap`` between two versions, and a change of level by 1. If
+    ``replaces`` is set, the last product takes away those columns as the rows have them.
     """
 
     labels: list[str]
     products: list[_Product]
     gap: Floats | float = 1.0
+    replaces: Positions | None = None
 
     def changes(self, which: int, coefficients: Floats) -> Any:
         """A function from a slice of rows to the change in their predictor, as (version, row)."""
@@ -171,7 +173,8 @@ def _by_level(
             for part, found in zip(parts, factored, strict=True)
             for coding, partner, at in found or []
         ]
-        yield Contrasts(labels, products + less_own(len(levels)))
+        replaces = parts[0].columns if len(parts) == 1 else None
+        yield Contrasts(labels, products + less_own(len(levels)), replaces=replaces)
         return
 
     def at(j: int, coding: list[int]) -> list[_Product]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
+from ..numerics.basis import blocks
 from ..progress import progress
 from .bounded import CutOff, opened
 from .distribution import Distribution, Predictive
@@ -43,9 +44,9 @@ def sample_imputations(
 def _quantile_inside(rows: Predictive, lower: Floats, upper: Floats, level: Floats) -> Floats:
     if type(plain := as_plain(rows)) is Distribution:  # exact however far in a tail
         found, at = lower.copy(), np.flatnonzero(lower < upper)
-        if len(at):
-            inside = Quantity("quantile", level[at], window=(lower[at], upper[at]))
-            found[at] = take(plain, at).value(inside)
+        for part in (at[rows] for rows in blocks(len(at), 8)):
+            inside = Quantity("quantile", level[part], window=(lower[part], upper[part]))
+            found[part] = take(plain, part).value(inside)
         return found
     start, stop = (
         opened(lower, upper, rows.low, rows.high) if isinstance(rows, CutOff) else (lower, upper)

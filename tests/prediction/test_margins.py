@@ -14,6 +14,7 @@ from scipy import integrate, optimize, special, stats
 
 import ritstats as rs
 from ritstats.families import get_family
+from ritstats.likelihood.inference.marginal_effects import _Versions
 from ritstats.prediction.distribution import Distribution
 from ritstats.prediction.margins import condensed
 from ritstats.prediction.margins.functionals import Functionals
@@ -139,7 +140,7 @@ def test_a_few_rows_stand_for_many(family, spread, is_conditional):
     df = incomes(6000)
     scale = 0.6 * np.exp(spread * np.sin(df.w.to_numpy() * 9))
     rows = Distribution(get_family(family, any_shape=True), 3 + 0.15 * df.x.to_numpy(), scale)
-    assert condensed.Condensed.of(rows, np.zeros(6000, int), 8) is not None
+    assert condensed.condense(rows, np.zeros(6000, int), 8) is not None
     given = {"line": 12, "ends": (df.lo.to_numpy(), df.hi.to_numpy()) if is_conditional else None}
     few, every = (
         values_of(
@@ -260,6 +261,27 @@ def test_differences_at_two_values_are_marginal_effects(design):
     ratio = model.margins(at={"w": [0, 10]}).ratios().loc["10 / 0"]
     assert ratio.estimate == pytest.approx(np.e)
     assert model.margins("gini", at={"w": [0, 10]}).differences().p_value.isna().all()
+
+
+@pytest.mark.parametrize(
+    ("terms", "family", "asked"),
+    [
+        ("x * C(town) + w", "weibull", {"what": "mean"}),
+        ("g * C(town) + x - 1", "student_t", {"what": "probability", "lower": 30}),
+    ],
+)
+def test_effects_of_many_levels_at_a_few_nodes_are_those_in_every_row(
+    terms, family, asked, monkeypatch
+):
+    model = fit(
+        incomes(6000).assign(town=np.arange(6000) % 55), f"interval(lo, hi) ~ {terms}", family
+    )
+    with monkeypatch.context() as patch:
+        patch.delattr(_Versions, "compare")
+        few = model.marginal_effects(variables="town", **asked).iloc[:, :2]
+    monkeypatch.setattr(_Versions, "compare_at_nodes", lambda *_: None)
+    every = model.marginal_effects(variables="town", **asked).iloc[:, :2]
+    assert_allclose(few, every, 0, 1e-6 * every["std error"].min())
 
 
 def test_frequency_weights_are_copies():

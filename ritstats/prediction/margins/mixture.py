@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Mask, Positions
+from ...numerics.interpolation import Cells, combine_codes
 from ..bounded import CutOff, opened
 from ..distribution import Distribution, Predictive
 from ..quantities import Quantity
 from ..uncertainty import RowFunction
-from .condensed import Condensed, as_plain, combine_codes, take
+from .condensed import as_plain, condense, take
 
 _PAIRS = 2**15  # of a row and a point, evaluated at once
 _STEP = 1e-4
@@ -116,14 +117,15 @@ class Mixture:
                 ends = ends[0][kept], ends[1][kept]
         if ends is not None and isinstance(plain, CutOff):
             ends = opened(*ends, plain.low, plain.high)
-        self._condensed = None
+        self._cells: Cells | None = None
         if plain is not None and n_nodes and len(group):
             intervals = [] if ends is None else [pd.factorize(end)[0] for end in ends]
-            kind = combine_codes(group, *intervals) if intervals else group
-            self._condensed = Condensed.of(plain, kind, n_nodes)
-        if (condensed := self._condensed) is not None:
-            plain, group, share = condensed.nodes, group[condensed.like], condensed.gather(share)
-            ends = ends and (ends[0][condensed.like], ends[1][condensed.like])
+            if found := condense(
+                plain, combine_codes(group, *intervals) if ends else group, n_nodes
+            ):
+                self._cells, plain = found
+                group, share = group[like := self._cells.like], self._cells.gather(share)
+                ends = ends and (ends[0][like], ends[1][like])
         self.plain, self.group, self.share, self.ends = plain, group, share, ends
         self.rows = fitted if plain is None else plain
 
@@ -146,7 +148,7 @@ class Mixture:
     def in_every_row(self, values: Floats, atoms: Any = 0.0) -> Floats:
         """Values in ``rows`` and in ``atoms``, as one for each of the rows given."""
         found = np.empty(len(self.is_exact))
-        found[self._kept] = values if self._condensed is None else self._condensed.spread(values)
+        found[self._kept] = values if self._cells is None else self._cells.spread(values)
         found[self.is_exact] = atoms
         return found
 

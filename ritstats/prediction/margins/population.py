@@ -17,7 +17,7 @@ from ...data.messages import list_values, unknown_columns
 from ...data.order import check_order
 from ...data.sample import Rows, Sample, read_rows, read_weight
 from ...data.survey.sampling import Sampling
-from .condensed import combine_codes
+from ...numerics.interpolation import combine_codes
 
 _COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
