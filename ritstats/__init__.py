@@ -43,6 +43,7 @@ _HOMES = {
     "SemiparametricRegressor": "survival.regressor",
     "TreeRegressor": "trees.regressor",
     "Turnbull": "survival.estimate",
+    "describe": "descriptive.describe",
     "identified_set": "linear.identified_set",
     "intervals_from_visits": "data.visits",
     "log_likelihood_scorer": "prediction.scoring",
@@ -69,6 +70,7 @@ if TYPE_CHECKING:
     from .data.survey.design import SurveyDesign as SurveyDesign
     from .data.visits import intervals_from_visits as intervals_from_visits
     from .deep.regressor import NeuralRegressor as NeuralRegressor
+    from .descriptive.describe import describe as describe
     from .ensemble import EnsembleRegressor as EnsembleRegressor
     from .likelihood.regressor import LikelihoodRegressor as LikelihoodRegressor
     from .linear.identified_set import identified_set as identified_set

@@ -59,7 +59,7 @@ LAYERS = [
     {"base"},
     {"prediction", "distributions"},
     {"trees", "deep"},
-    {"linear", "likelihood", "survival"},
+    {"linear", "likelihood", "survival", "descriptive"},
     {"bayesian"},
     {"ensemble", "conformal", "active"},
     {"datasets", "theory", "plots", "experiments"},

@@ -1,0 +1,230 @@
+"""The input of ``describe`` as plain arrays, and the reader of rows that each hold an interval."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import SimpleFormula
+
+from ..arrays import Floats, Positions
+from ..data.design import Table
+from ..data.design.expressions import evaluate
+from ..data.design.parsing import factors_of, parse, variables_of
+from ..data.design.recipe import look_up, target_of
+from ..data.design.transforms import AsFactor
+from ..data.frames import as_factor, as_floats, refuse_mistyped_factor, select_columns
+from ..data.intervals import as_bounds
+from ..data.messages import list_values
+from ..data.sample import Sample, read_sample
+from ..data.survey.sampling import Sampling
+from ..prediction.estimates import STATISTIC
+
+_SIZE_OF_SHARES = 2000.0  # how far to trust the shape of a table that gives no sample size
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Intervals with positive weights, in groups that are numbered from 0.
+
+    Attributes
+    ----------
+    labels : Index or None
+        The groups; None for the whole sample.
+    sampling : Sampling or None
+        None for a table of shares whose sample size is not known. Its weights may differ from
+        ``weight`` by a factor in each group.
+    known_mean : array of shape (groups,), or None
+    """
+
+    lower: Floats
+    upper: Floats
+    closed: str
+    weight: Floats
+    group: Positions
+    labels: pd.Index | None
+    sampling: Sampling | None
+    known_mean: Floats | None
+    notes: tuple[str, ...]
+
+    @cached_property
+    def total(self) -> Floats:
+        """Each group's weight."""
+        return np.bincount(self.group, self.weight).astype(float)
+
+    @cached_property
+    def size(self) -> Floats:
+        """Each group's effective number of observations, by Kish's formula."""
+        if self.sampling is None:
+            return np.full(len(self.total), _SIZE_OF_SHARES)
+        weight, copies = self.sampling.weight, self.sampling.copies
+        return np.bincount(self.group, weight) ** 2 / np.bincount(self.group, weight**2 / copies)
+
+    def as_table(self, size: Floats | None) -> "Observed":
+        """As the cells of a frequency table, with each group's sample size if it is known."""
+        if size is not None:
+            counts = self.weight * (size / self.total)[self.group]
+            return replace(self, sampling=Sampling(counts, "count"))
+        if (np.abs(self.weight - self.weight.round()) > 1e-9 * self.weight).any():
+            note = "The table holds shares, so it gives no standard errors without sample_size=."
+            return replace(self, sampling=None, notes=(*self.notes, note))
+        note = (
+            f"The standard errors take the table's {self.weight.sum():,.0f} to be a simple random "
+            "sample. If the counts are scaled up to a population, pass sample_size=."
+        )
+        return replace(self, sampling=Sampling(self.weight, "count"), notes=(*self.notes, note))
+
+    def within(self, bounds: Any, is_logged: bool) -> "Observed":
+        """With open ends closed at the bounds. By default, positive brackets start at 0."""
+        least, greatest = as_bounds(bounds)
+        lower, upper, notes = self.lower, self.upper, self.notes
+        is_open = lower == -np.inf
+        is_positive = is_open.any() and upper[is_open].min() > 0 and (lower[~is_open] >= 0).all()
+        if is_positive and not is_logged and (bounds is None or bounds[0] is None):
+            least = 0.0
+            notes += ("The lowest bracket is taken to start at 0; bounds= changes that.",)
+        if (outside := (upper < least) | (lower > greatest)).any():
+            first = outside.argmax()
+            raise ValueError(
+                f"Some rows lie outside bounds={bounds!r}, such as the interval from "
+                f"{lower[first]:g} to {upper[first]:g}. Widen the bounds."
+            )
+        return replace(self, lower=lower.clip(least), upper=upper.clip(None, greatest), notes=notes)
+
+
+def read_groups(formula: str, table: Table) -> dict[str, pd.Categorical]:
+    """The variables right of the ~, each as a factor."""
+    frame = table.need_frame("describe")
+    side = getattr(parsed := parse(formula, frame.columns), "rhs", parsed)
+    if not isinstance(side, SimpleFormula):
+        raise ValueError(f"{formula!r} has parts split by |; join the groups with +.")
+    columns, groups = select_columns(frame, variables_of(side, frame.columns)), {}
+    for factor in factors_of(side):
+        if factor.expr == STATISTIC:
+            raise ValueError(f"The result has an index called {STATISTIC!r}. Rename that column.")
+        if factor.expr != "1":
+            values = evaluate(factor, columns, {}, table.name_rows)
+            values = values.data if isinstance(values, AsFactor) else values
+            groups[factor.expr] = as_factor(values, factor.expr)
+            if factor.expr in columns and columns[factor.expr].dtype.kind == "O":
+                _refuse_twins(columns[factor.expr], groups[factor.expr], factor.expr)
+    return groups
+
+
+def _refuse_twins(column: pd.Series, factor: pd.Categorical, name: str) -> None:
+    """Misspelt levels would split a group. Codes that look like numbers are ordinary groups."""
+    is_word = factor.categories.astype(str).str.contains(r"[^\W\d]")
+    refuse_mistyped_factor(column, factor.set_categories(factor.categories[is_word]), name)
+
+
+def number_groups(
+    groups: dict[str, pd.Categorical], rows: Positions
+) -> tuple[Positions, pd.Index | None]:
+    """The number of each of these rows' group, and the labels of the groups in sorted order."""
+    group = np.zeros(len(rows), dtype=np.intp)
+    for factor in groups.values():
+        group = pd.factorize(group * len(factor.categories) + factor.codes[rows], sort=True)[0]
+    if not groups:
+        return group, None
+    example = np.empty(group.max() + 1, dtype=np.intp)
+    example[group] = rows
+    levels = [factor.categories[factor.codes[example]] for factor in groups.values()]
+    labels = pd.MultiIndex.from_arrays(levels, names=list(groups))
+    return group, labels if len(groups) > 1 else labels.get_level_values(0)
+
+
+def group_values(
+    name: str, given: Any, table: Table, rows: Positions, observed: Observed
+) -> Floats | None:
+    """A number for each group: from a mapping, or as the weighted mean of a column."""
+    labels = observed.labels
+    if given is None:
+        return None
+    is_by_group = isinstance(given, pd.Series) and labels is not None
+    if isinstance(given, dict) or (is_by_group and not given.index.equals(table.index)):
+        given = pd.Series(given)
+        if labels is None or not given.index.is_unique or not labels.isin(given.index).any():
+            known = "no groups" if labels is None else f"the groups {list_values(labels.tolist())}"
+            raise ValueError(
+                f"{name} must have one entry for each group. It has "
+                f"{list_values(given.index.tolist())}, and the formula gives {known}."
+            )
+        return as_floats(given.reindex(labels), name)
+    values = as_floats(look_up(table, name, given), name)[rows]
+    return np.bincount(observed.group, observed.weight * values) / observed.total
+
+
+def check_sizes(size: Floats | None, observed: Observed) -> Floats | None:
+    if size is not None and (wrong := ~((size >= 1) & (size < np.inf))).any():
+        where = "" if observed.labels is None else f" for {list_values(observed.labels[wrong])}"
+        raise ValueError(f"sample_size must be at least 1; got {list_values(size[wrong])}{where}.")
+    return size
+
+
+def read_long(
+    formula: str, table: Table, known_mean: Any, sample_size: Any, **options: Any
+) -> Observed:
+    """Rows of individuals, or the cells of a table. ``options`` go to ``read_sample``."""
+    groups = read_groups(formula, table)
+    target = target_of(formula, table.need_frame("describe"))
+    if target is None:
+        raise ValueError(
+            'The formula needs an outcome, as in "interval(income) ~ region". For a table with a '
+            "column for each bracket, name those columns in brackets=."
+        )
+    sample = read_sample(
+        table,
+        formula=f"`{target.code}` ~ 1" if target.is_name else f"{target.code} ~ 1",
+        labels={f"the group {name}": factor for name, factor in groups.items()},
+        **options,
+    )
+    rows = np.arange(len(table)) if sample.positions is None else sample.positions
+    target, weight = sample.target, options["sample_weight"]
+    group, labels = number_groups(groups, rows)
+    observed = Observed(
+        target.lower, target.upper, target.closed, sample.row_weights, group, labels,
+        sample.sampling, None, _notes(sample),
+    )  # fmt: skip
+    observed = replace(
+        observed, known_mean=group_values("known_mean", known_mean, table, rows, observed)
+    )
+    has_design = any(options[name] is not None for name in ("design", "survey_weight", "cluster"))
+    if sample_size is not None and (weight is None or has_design):
+        raise ValueError(
+            "sample_size is for a frequency table, whose counts or shares are given as "
+            "sample_weight=. Rows of individuals give their own sample size."
+        )
+    if weight is None or has_design or not (sample_size is not None or _is_table(sample, group)):
+        reason = sample.weighting_reason
+        note = [f"The weights are read as sampling weights, because {reason}."] * bool(reason)
+        return replace(observed, notes=(*observed.notes, *note))
+    observed = replace(
+        observed, weight=as_floats(look_up(table, "sample_weight", weight), "")[rows]
+    )
+    size = group_values("sample_size", sample_size, table, rows, observed)
+    return observed.as_table(check_sizes(size, observed))
+
+
+def _is_table(sample: Sample, group: Positions) -> bool:
+    """Whether the weights are counts, or each group lists each of its brackets once."""
+    if sample.weighting == "count":
+        return True
+    order = np.lexsort((sample.target.lower, group))
+    lower, upper, is_next = (
+        sample.target.lower[order],
+        sample.target.upper[order],
+        np.diff(group[order]) == 0,
+    )
+    repeats = is_next & ((upper[:-1] > lower[1:]) | (lower[:-1] == upper[1:]))
+    return not repeats.any() and sample.target.exact.mean() < 0.5
+
+
+def _notes(sample: Sample) -> tuple[str, ...]:
+    notes = [f"{name}: {text}." for name, text in sample.sampling.describe().items()]
+    notes += [f"Brackets: {sample.target.reading}."] * bool(sample.target.reading)
+    return (*notes, *dropped_note(sample.n_missing))
+
+
+def dropped_note(count: int) -> list[str]:
+    return [f"Rows left out for missing values: {count:,}."] * bool(count)
