@@ -48,6 +48,7 @@ _HOMES = {
     "intervals_from_visits": "data.visits",
     "log_likelihood_scorer": "prediction.scoring",
     "pool": "prediction.pooling",
+    "table": "tables.table",
     "turnbull": "survival.turnbull",
 }
 
@@ -80,6 +81,7 @@ if TYPE_CHECKING:
     from .survival.estimate import Turnbull as Turnbull
     from .survival.regressor import SemiparametricRegressor as SemiparametricRegressor
     from .survival.turnbull import turnbull as turnbull
+    from .tables.table import table as table
     from .trees.boosting import BoostedRegressor as BoostedRegressor
     from .trees.forest import ForestRegressor as ForestRegressor
     from .trees.regressor import TreeRegressor as TreeRegressor

@@ -206,6 +206,10 @@ class LinearModel(IntervalRegressor):
     coef_: Floats
     intercept_: float
 
+    def _remember(self, table: Table, sample: Sample, options: dict[str, Any]) -> None:
+        super()._remember(table, sample, options)
+        self._n_observations_, self._weighting_ = sample.n_observations, sample.weighting
+
     def _store_coefficients(self, coefficients: Floats) -> None:
         """Keep coefficients in the user's units, given in the order of the design's terms."""
         has_intercept = self._recipe.design.intercept

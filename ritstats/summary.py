@@ -104,9 +104,9 @@ class Summary:
 
     def _repr_html_(self) -> str:
         left = ' style="text-align:left"'
-        header, *body = [[_as_html(cell) for cell in row] for row in self._cells()]
+        header, *body = [[as_html(cell) for cell in row] for row in self._cells()]
         facts = "".join(
-            f"<tr><th{left}>{_as_html(name)}</th><td{left}>{_as_html(value)}</td></tr>"
+            f"<tr><th{left}>{as_html(name)}</th><td{left}>{as_html(value)}</td></tr>"
             for name, value in self.facts.items()
         )
         heads = "".join(f"<th>{cell}</th>" for cell in header)
@@ -114,15 +114,15 @@ class Summary:
         for term, *cells in body:
             wide = f' colspan="{len(header) - 1}"{left}' if len(cells) < len(header) - 1 else ""
             rows += f"<tr><th{left}>{term}</th>{''.join(f'<td{wide}>{c}</td>' for c in cells)}</tr>"
-        notes = "".join(f"<p>{_as_html(note)}</p>" for note in self.notes)
+        notes = "".join(f"<p>{as_html(note)}</p>" for note in self.notes)
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{_as_html(self.title)}</b></p>'
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{as_html(self.title)}</b></p>'
             f"<table>{facts}</table>"
             f"<table><thead><tr>{heads}</tr></thead><tbody>{rows}</tbody></table>{notes}</div>"
         )
 
 
-def _as_html(text: str) -> str:
+def as_html(text: str) -> str:
     # An element of its own keeps MathJax from pairing the dollar signs of "$10 to $20".
     return escape(text).replace("$", "<span>$</span>")
 

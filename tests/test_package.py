@@ -62,7 +62,7 @@ LAYERS = [
     {"linear", "likelihood", "survival", "descriptive"},
     {"bayesian"},
     {"ensemble", "conformal", "active"},
-    {"datasets", "theory", "plots", "experiments"},
+    {"datasets", "theory", "plots", "tables", "experiments"},
 ]
 
 

@@ -24,7 +24,8 @@ class Margins(IntervalRegressor):
 
     _fitted_data_: FittedData
 
-    def _remember(self, table: Table, sample: Sample, options: Mapping[str, Any]) -> None:
+    def _remember(self, table: Table, sample: Sample, options: dict[str, Any]) -> None:
+        super()._remember(table, sample, options)
         self._fitted_data_ = FittedData.of(table, sample, options)
 
     @property
