@@ -10,7 +10,7 @@ import pandas as pd
 from ..arrays import Floats
 from ..base import read_level
 from ..data.messages import check_choice, check_number, read_flag
-from ..data.sample import Rows, Sample
+from ..data.sample import Sample
 from ..data.survey.design import SurveyDesign
 from ..numerics.basis import is_large
 from ..numerics.tuning import cross_validate, read_alphas
@@ -20,7 +20,7 @@ from ..prediction.margins.population import Population
 from ..prediction.quantities import Quantity
 from ..progress import working
 from ..summary import Summary, wald_limits
-from .base import ParametricModel, shape_series
+from .base import shape_series
 from .fitting.estimate import Estimate, Settings
 from .fitting.maximum import maximum_likelihood
 from .inference import family_choice, likelihood_ratio
@@ -30,10 +30,14 @@ from .inference.predictions import Estimated
 from .inference.ratios import estimated_log_ratios
 from .inference.residuals import residuals
 from .inference.summary import summarise
+from .mixed.estimate import MixedEstimate
+from .mixed.methods import RandomEffects
+from .mixed.residuals import mixed_residuals
+from .mixed.uncertainty import mixed_uncertainty
 from .model.observations import read_observations
 
 
-class LikelihoodRegressor(ParametricModel):
+class LikelihoodRegressor(RandomEffects):
     """Interval regression by maximum likelihood, like Stata's ``intreg`` and R's ``survreg``.
 
     The model is y = x'b + offset + scale · e, or the same for log y, where e has a standard
@@ -42,7 +46,8 @@ class LikelihoodRegressor(ParametricModel):
     Parameters
     ----------
     formula : str, optional
-        Such as ``"interval(lo, hi) ~ x1 + x2"``; then call ``fit(data)``.
+        Such as ``"interval(lo, hi) ~ x1 + x2"``; then call ``fit(data)``. Random effects are
+        written as in lme4: ``(1 | g)``, ``(1 + x | g)``, ``(1 + x || g)``, ``(1 | a/b)``.
     family : str
         For y: ``"normal"``, ``"logistic"``, ``"student_t"`` or ``"extreme_value"``. For log y:
         ``"lognormal"``, ``"loglogistic"``, ``"weibull"``, ``"exponential"``, ``"gamma"``,
@@ -69,6 +74,8 @@ class LikelihoodRegressor(ParametricModel):
     on_separation : {"raise", "limit"}
         What to do when a coefficient runs to infinity. ``"limit"`` reports it as infinite, and
         estimates the others without the rows that it fits perfectly.
+    on_new_group : {"raise", "population"}
+        At prediction, refuse a group that the fit has not seen, or average over the population.
     fit_intercept : bool
     missing : {"raise", "drop"}
     random_state : int or Generator, optional
@@ -86,10 +93,13 @@ class LikelihoodRegressor(ParametricModel):
         The coefficients of the log scale.
     shape_params_ : Series
         The family's shapes, such as Q, or p and q.
+    group_sd_, group_corr_, icc_, group_effects_
+        The random effects' spread, and each group's own.
     family_ : str
         The family fitted: the one chosen, or the limit to which a shape ran.
     llf_, aic_, bic_ : float
-        On the scale of y itself, so they compare across families.
+        On the scale of y itself, so they compare across families. Random effects are integrated
+        out.
     results_ : statsmodels results
         Every finite parameter, for ``t_test``, ``wald_test`` and ``summary_col``.
     alpha_ : float
@@ -118,6 +128,7 @@ class LikelihoodRegressor(ParametricModel):
         cov_type: str | None = None,
         small_sample: bool = True,
         on_separation: str = "raise",
+        on_new_group: str = "raise",
         fit_intercept: bool = True,
         missing: str = "raise",
         random_state: Any = 0,
@@ -132,6 +143,7 @@ class LikelihoodRegressor(ParametricModel):
         self.cov_type = cov_type
         self.small_sample = small_sample
         self.on_separation = on_separation
+        self.on_new_group = on_new_group
         self.fit_intercept = fit_intercept
         self.missing = missing
         self.random_state = random_state
@@ -188,7 +200,8 @@ class LikelihoodRegressor(ParametricModel):
         small_sample = read_flag("small_sample", self.small_sample)
         kind, is_searched = read_cov_type(self.cov_type, sample), bool(np.ndim(self.alpha))
         alphas = read_alphas(self.alpha) if is_searched else [check_number("alpha", self.alpha, 0)]
-        with working("Fitting", is_large(sample.X) and not is_searched):
+        self._check_groups(sample, bool(np.any(alphas)))
+        with working("Fitting", (is_large(sample.X) or bool(sample.groups)) and not is_searched):
             options = {
                 "alpha": float(alphas[len(alphas) // 2]),
                 "on_separation": self.on_separation,
@@ -200,7 +213,8 @@ class LikelihoodRegressor(ParametricModel):
             if estimate is None or is_searched:
                 estimate = maximum_likelihood(sample, settings)
             self._estimate_ = estimate
-            self._uncertainty_ = uncertainty_of(estimate, kind, small_sample)
+            find: Any = mixed_uncertainty if sample.groups else uncertainty_of
+            self._uncertainty_ = find(estimate, kind, small_sample)
         self._family_, self.alpha_ = estimate.family, settings.alpha
         self._store_coefficients(estimate.params[: len(sample.design.terms)])
         self.scale_, self.llf_ = estimate.typical_scale, estimate.llf
@@ -238,9 +252,6 @@ class LikelihoodRegressor(ParametricModel):
     def _estimate(self) -> Estimate:
         self._check_fitted()
         return self._estimate_
-
-    def _distribution(self, rows: Rows) -> Estimated:
-        return Estimated.of(self._estimate, rows, self._uncertainty_)
 
     def _all_params(self) -> pd.Series:
         return pd.Series(self._estimate.params, self._estimate.names, copy=True)
@@ -293,7 +304,7 @@ class LikelihoodRegressor(ParametricModel):
         ``exponentiate`` shows exp(coefficient), which under a log family is a ratio of medians.
         """
         estimate, level = self._estimate, read_level(level)
-        return summarise(
+        summary = summarise(
             estimate,
             self._uncertainty_,
             self.data_facts_,
@@ -301,6 +312,7 @@ class LikelihoodRegressor(ParametricModel):
             exponentiate,
             self.family == "auto",
         )
+        return self._with_components(summary, level)
 
     def lr_test(
         self, other: "LikelihoodRegressor | None" = None
@@ -331,7 +343,7 @@ class LikelihoodRegressor(ParametricModel):
 
     def compare_turnbull(self) -> pd.DataFrame:
         """The fitted distribution function of y beside Turnbull's, which assumes no family."""
-        return family_choice.compare_turnbull(self._estimate)
+        return family_choice.compare_turnbull(self._estimate, self._averaged_distribution)
 
     def _effects(self, quantity: Quantity, population: Population, change: Change) -> Result:
         fitted = self._averaged_distribution(population.rows)
@@ -341,6 +353,9 @@ class LikelihoodRegressor(ParametricModel):
 
     def residuals(self, kind: str = "generalized", random_state: Any = None) -> Any:
         """Residuals of the fitted rows, on the scale of log y under a log family.
+
+        With random effects they are measured from each row's own groups, and ``"dfbeta"`` has a
+        row for each group.
 
         Parameters
         ----------
@@ -357,4 +372,6 @@ class LikelihoodRegressor(ParametricModel):
         -------
         Series, or DataFrame for the last two kinds
         """
-        return residuals(self._estimate, kind, random_state)
+        if isinstance(estimate := self._estimate, MixedEstimate):
+            return mixed_residuals(estimate, kind, random_state)
+        return residuals(estimate, kind, random_state)

@@ -87,12 +87,12 @@ def make_grid(
         )
     at = {rows.name_of(name): value for name, value in (at or {}).items()}
     by, variables = rows.name_of(by), variables_of(models, rows)
-    groups = [model.group for model in models if model.group]
+    groups = {name: model.name_group(name) for model in models for name in model.groups}
     moved = [] if x is None else [x.name]
     for name in [*moved, *[by] * (by is not None), *at]:
         if name not in rows.names:
             raise unknown_columns([name], rows.names)
-        if name not in variables + groups:
+        if name not in [*variables, *groups]:
             raise ValueError(f"The fit does not use {name!r}; it uses {list_values(variables)}.")
     if by in moved:
         raise ValueError(f"by and x are both {by!r}. Choose another column for one of them.")
@@ -114,8 +114,8 @@ def make_grid(
     curves = {"": build({})} if by is None else {}
     for value in () if by is None else np.atleast_1d(at[by]) if by in at else _levels(rows, by):
         curves[f"{by} = {short(value)}"] = build({by: value})
-    new = [f"a new {g}" for g in groups if g not in (*variables, *moved, by, *at)]
-    return Grid(places.astype(float), discrete, curves, _describe(chosen, held, new[:1]))
+    new = [groups[g] for g in groups if g not in (*variables, *moved, by, *at)]
+    return Grid(places.astype(float), discrete, curves, _describe(chosen, held, new))
 
 
 def _axis(

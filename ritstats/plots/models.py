@@ -29,6 +29,7 @@ class Model:
 
     estimator: Any
     steps: tuple[Any, ...] = ()
+    is_averaged: bool = False  # whether it has random effects, and the user has not chosen groups
 
     @classmethod
     def read(cls, fit: Any) -> "Model":
@@ -38,6 +39,9 @@ class Model:
                 f"The first argument must be a fitted estimator; got {type(fit).__name__}."
             )
         check_is_fitted((inner := unwrap(fit)).estimator)
+        if hasattr(fit := inner.estimator, "_averaging") and fit._averaging() is not fit:
+            # A row's own groups have seen it, so they would flatter the fit.
+            return cls(fit._averaging(), inner.steps, True)
         return cls(*inner)
 
     @property
@@ -76,7 +80,7 @@ class Model:
         recipe = self.inner.recipe
         if recipe is None or self.steps or self.inner.steps:
             return []
-        return [recipe.design, *recipe.extra.values()]
+        return list(recipe.designs.values())
 
     @property
     def reads_items(self) -> bool:
@@ -105,15 +109,23 @@ class Model:
         return getattr(self.estimator, "_posterior", None)
 
     @property
-    def group(self) -> str | None:
-        """The column that holds the groups of a multilevel fit."""
-        return getattr(self.estimator, "_group_column_", None)
+    def groups(self) -> list[str]:
+        """The columns that hold the groups of a multilevel fit."""
+        column = getattr(self.estimator, "_group_column_", None)
+        return [column] if column else getattr(self.recipe, "group_columns", [])
+
+    def name_group(self, column: str) -> str:
+        """What a curve is for, where the column of groups has no value."""
+        if self.posterior is not None:
+            return f"a new {column}"
+        is_typical = self.estimator._predicts_for == "typical"
+        return f"a typical {column}" if is_typical else f"the average over {column}"
 
     @property
     def other_columns(self) -> list[str]:
         """What predictions need beside the covariates: an offset, or a conformal fit's groups."""
         offset = getattr(self.inner.estimator, "_offset_column_", None)
-        return list(filter(None, [offset, self.inner.group if self.is_conformal else None]))
+        return list(filter(None, [offset, *self.inner.groups * self.is_conformal]))
 
     @property
     def has_unnamed_offset(self) -> bool:
@@ -166,9 +178,10 @@ class Model:
 
     def for_new_groups(self) -> "Model":
         """A multilevel fit that predicts for a new group where the column is absent."""
-        if self.group is None:
+        if not self.groups:
             return self
-        return replace(self, estimator=copy(self.estimator).set_params(on_new_group="population"))
+        fit = self.estimator.for_groups("own") if self.is_averaged else copy(self.estimator)
+        return replace(self, estimator=fit.set_params(on_new_group="population"))
 
     def outcome_range(self, X: Any, level: float) -> tuple[Floats, str] | None:
         """The (n, 2) range that should hold y, with its name; None if the model gives none."""

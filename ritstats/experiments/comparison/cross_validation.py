@@ -10,6 +10,7 @@ import pandas as pd
 
 from ... import losses
 from ...arrays import Floats
+from ...data.design.group_terms import split_groups
 from ...data.intervals import Intervals
 from ...data.messages import check_choice
 from ...data.sample import Sample
@@ -184,6 +185,7 @@ def _fit_options(name: str, model: Any, sample: Sample, weight: Floats) -> dict[
         options[keyword] = weight[rows]
     # A multilevel model has its own account of the clusters.
     grouped = any(getattr(each, "group", None) is not None for _, each in layers(model))
+    grouped |= bool(split_groups(estimators.formula_of(model) or "")[1])
     keyword = None if grouped else fit_keyword(model, "cluster")
     if keyword and sample.cluster is not None:
         options[keyword] = sample.cluster[rows]

@@ -10,6 +10,7 @@ from ...data.sample import Sample
 from ...numerics.separation import Separation, explain_separation, find_separation
 from ...numerics.terms import Terms
 from ...threads import parallel_map
+from ..mixed.search import with_random_effects
 from ..model.model import Model
 from ..model.objective import BLOCK_ROWS, Objective, Point
 from ..model.observations import known_location, read_observations
@@ -61,7 +62,8 @@ def _estimate(sample: Sample, settings: Settings, previous: Estimate | None) -> 
     (theta, value, _, hessian), mean_weight = search.point, sample.n_observations / len(sample)
     llf = (value + (objective.penalty(theta)[0] if objective.ridge else 0.0)) * mean_weight
     fit = theta, hessian * -mean_weight, llf, search.n_steps, infinite_shapes
-    return Estimate(settings, sample, objective, origin, *fit)
+    estimate = Estimate(settings, sample, objective, origin, *fit)
+    return with_random_effects(estimate) if sample.groups else estimate
 
 
 def _set_up(sample: Sample, settings: Settings) -> tuple[Objective, float]:

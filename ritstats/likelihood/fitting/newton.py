@@ -140,7 +140,7 @@ def _line_search(
         return objective.evaluate(_move(objective.model, point, length * step))
 
     slack = np.inf if trusted else 100 * _EPSILON * (abs(point.value) + len(objective))
-    length = 1.0
+    slack, length = slack + objective.tolerance * len(objective), 1.0
     while not (
         (best := at(length)).is_finite and best.value - point.value > 1e-4 * length * gain - slack
     ):

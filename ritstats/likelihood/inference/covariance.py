@@ -177,7 +177,7 @@ def uncertainty_of(estimate: Estimate, kind: str, small_sample: bool = True) -> 
         if kind == "nonrobust":
             plain = Uncertainty(kind, "model-based", found=estimate.information.inverse())
         elif sampling.replicates is None:
-            plain = _sandwich(estimate, kind)
+            plain = sandwich(estimate, kind)
         else:
             plain = _from_replicates(estimate)
     except TooFewUnitsError as error:
@@ -187,7 +187,8 @@ def uncertainty_of(estimate: Estimate, kind: str, small_sample: bool = True) -> 
     return replace(plain, corrections=Corrections(estimate, plain.found, kind == "nonrobust"))
 
 
-def _sandwich(estimate: Estimate, kind: str) -> Uncertainty:
+def sandwich(estimate: Estimate, kind: str) -> Uncertainty:
+    """The covariance that the sampling design gives to the rows' scores."""
     sample = estimate.sample
     middle = score_variance(sample, estimate.score_parts(estimate.theta))
     middle = middle * _convention(kind, sample, len(estimate.theta))

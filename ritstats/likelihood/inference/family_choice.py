@@ -1,15 +1,15 @@
 """The comparison of families: by AIC, and against Turnbull's estimate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from ...data.sample import Sample
+from ...data.sample import Rows, Sample
 from ...data.truncation import window_of
 from ...families import FAMILIES, Family, get_family
-from ...numerics.basis import blocks
+from ...prediction.distribution import Predictive
 from ...prediction.quantities import Quantity
 from ...progress import progress
 from ...survival.population import as_population
@@ -112,6 +112,7 @@ def describe_limit(estimate: Estimate) -> str:
 
 def other_scale_note(estimate: Estimate) -> list[str]:
     """A note, if a plain family of log y fits far better than this one of y, or the reverse."""
+    estimate = getattr(estimate, "pooled", estimate)  # random effects would make this slow
     settings, sample, rows = estimate.settings, estimate.whole_sample, ""
     if "offset" in sample.numbers or settings.given_scale:
         return []
@@ -119,7 +120,7 @@ def other_scale_note(estimate: Estimate) -> list[str]:
     families, known = [settings.family, *map(get_family, names)], estimate
     if len(sample) > _MOST_ROWS_SCREENED and not estimate.whole_basis.blocks:
         chosen = np.random.default_rng(0).choice(len(sample), _MOST_ROWS_SCREENED, replace=False)
-        sample, known = sample.take(np.sort(chosen)), None  # type: ignore[assignment]
+        sample, known = sample.take(np.sort(chosen)), None
         rows = f" on {_MOST_ROWS_SCREENED:,} of the rows"
     own, *others = _fits(sample, replace(settings, on_separation="limit"), families, known)
     rivals = [fit for fit in others if isinstance(fit, Estimate)]
@@ -133,7 +134,9 @@ def other_scale_note(estimate: Estimate) -> list[str]:
     ] * (gain > _FAR_BETTER)
 
 
-def compare_turnbull(estimate: Estimate) -> pd.DataFrame:
+def compare_turnbull(
+    estimate: Estimate, distribution: Callable[[Rows], Predictive]
+) -> pd.DataFrame:
     """The distribution function of y without a family, and under the fit, averaged over rows."""
     sample = estimate.whole_sample
     window = window_of(sample)
@@ -142,14 +145,9 @@ def compare_turnbull(estimate: Estimate) -> pd.DataFrame:
     if len(edges) > _MOST_EDGES:
         edges = np.unique(cells.quantile(np.arange(1, _MOST_EDGES) / _MOST_EDGES).upper)
         edges = edges[np.isfinite(edges)]
-    family, (loc, scale) = estimate.family, estimate.location_scale(sample)
-    share, fitted = sample.row_weights / sample.row_weights.sum(), np.zeros(len(edges))
+    value, share = distribution(sample).value, sample.row_weights / sample.row_weights.sum()
     if window is not None:
-        share, window = as_population(
-            cells, share, window, lambda each: each.at(family, loc, scale)
-        )
-    for rows in blocks(len(sample), 4):  # in pieces that stay in the cache
-        below = (Quantity("probability", upper=edge, window=window).take(rows) for edge in edges)
-        fitted += [share[rows] @ each.at(family, loc[rows], scale[rows]) for each in below]
+        share, window = as_population(cells, share, window, value)
+    fitted = [share @ value(Quantity("probability", upper=edge, window=window)) for edge in edges]
     table = pd.DataFrame({"turnbull": cells.cdf(edges), "model": fitted}, pd.Index(edges, name="y"))
     return table.assign(difference=table["model"] - table["turnbull"])

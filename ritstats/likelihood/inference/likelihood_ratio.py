@@ -14,6 +14,8 @@ from ...progress import progress
 from ..fitting.estimate import Estimate
 from ..fitting.maximum import maximum_likelihood
 from ..fitting.separation import keep_columns
+from ..mixed.comparison import boundary_pvalue, has_effects_of, ratio_pvalue
+from ..mixed.estimate import MixedEstimate
 from ..model.model import scale_terms
 from ..model.observations import known_location
 from .corrections import residual_df
@@ -48,7 +50,9 @@ def lr_test(one: Estimate, other: Estimate, small_sample: bool = False) -> Likel
             f"{len(inner):,} and {len(outer):,} rows. Drop rows with missing values before "
             "fitting either."
         )
-    if small.n_params == large.n_params or not _nested(small, large):
+    if small.n_params == large.n_params or not (
+        has_effects_of(large, small) and _nested(small, large)
+    ):
         raise ValueError(
             "The fits are not nested: one must be the other with parameters removed or fixed. "
             "Compare aic_ or bic_ instead."
@@ -81,9 +85,24 @@ def lr_test_terms(estimate: Estimate, small_sample: bool = False) -> pd.DataFram
     return pd.DataFrame(list(tests.values()), index=list(tests), columns=LikelihoodRatio._fields)
 
 
+def lr_test_pooled(estimate: MixedEstimate) -> LikelihoodRatio:
+    """Test that the variances of all the random effects are 0."""
+    if estimate.sample.sampling.is_complex:
+        raise ValueError(
+            "A likelihood-ratio test is not valid with survey weights, clusters or a design. Read "
+            "the intervals of variance_components() instead."
+        )
+    statistic, df = max(2 * (estimate.llf - estimate.pooled.llf), 0.0), estimate.model.effects.size
+    return LikelihoodRatio(statistic, df, boundary_pvalue(statistic, df))
+
+
 def _ratio(small: Estimate, large: Estimate, small_sample: bool) -> LikelihoodRatio:
     """The small-sample p-value is that of the F test, to which exact normal rows reduce."""
     statistic, df = max(2 * (large.llf - small.llf), 0.0), round(large.n_params - small.n_params)
+    if isinstance(large, MixedEstimate):
+        return LikelihoodRatio(
+            statistic, df, ratio_pvalue(small, large, statistic, df, small_sample)
+        )
     if not small_sample or np.isinf(left := residual_df(large)):
         return LikelihoodRatio(statistic, df, float(chdtrc(df, statistic)))
     f = np.expm1(min(statistic / large.sample.n_observations, 700)) * left / df

@@ -80,6 +80,11 @@ class IntervalModel(GenericLikelihoodModel):
     def _theta(self, params: Any) -> tuple[Floats, Floats]:
         """The coordinates of some parameters, and their derivative in those."""
         estimate, params = self.estimate, np.asarray(params)
+        if estimate.sample.groups:
+            raise NotImplementedError(
+                "With random effects, the rows have no likelihoods of their own, and these "
+                "parameters leave out the variances. Use llf, cov_params() and lr_test()."
+            )
         slopes = estimate.to_theta[:, estimate.finite]
         theta = estimate.theta + slopes @ (params - self.start_params)
         for j, (shape, at) in enumerate(estimate.free_shapes, -len(estimate.free_shapes)):

@@ -151,7 +151,7 @@ class Objective:
         return totals[0], gradient, gram.bordered(above)
 
 
-def by_kind(bounds: Bounds) -> list[_Group]:
+def by_kind(bounds: Bounds, fewest_apart: int = _FEWEST_APART) -> list[_Group]:
     """Exact and one-sided rows apart from the rest, where there are enough to repay the sorting.
 
     Rows that are open on both sides have no terms.
@@ -162,7 +162,7 @@ def by_kind(bounds: Bounds) -> list[_Group]:
     masks: dict[Kind, Any] = {}
     if np.count_nonzero(exact) * 50 >= len(rest):
         masks["exact"], rest = exact, rest & ~exact
-    if one_sided.sum() >= min(_FEWEST_APART, int(rest.sum())):
+    if one_sided.sum() >= min(fewest_apart, int(rest.sum())):
         masks["one-sided"], rest = one_sided, rest & ~one_sided
     masks["any"] = rest
     places = {k: slice(None) if m.all() else np.flatnonzero(m) for k, m in masks.items() if m.any()}

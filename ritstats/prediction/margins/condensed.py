@@ -27,7 +27,7 @@ def as_plain(rows: Predictive) -> Distribution | None:
         return Distribution(rows.family, *np.broadcast_arrays(rows.loc, rows.scale))
     if isinstance(rows, CutOff) and type(rows) in (CutOff, TruncatedEnds):
         return rows
-    return None
+    return getattr(rows, "plain", None)  # as when normal random effects only widen the scale
 
 
 def take(plain: Distribution, rows: Any) -> Distribution:

@@ -1,0 +1,1 @@
+"""Random effects: the marginal likelihood, its maximum, and what follows from it."""

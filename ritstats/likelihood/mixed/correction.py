@@ -1,0 +1,106 @@
+"""Expectation propagation, less the error that quadrature finds in it one factor at a time.
+
+Propagation errs where several rows of a group say the same sharp thing, such as one wide bracket.
+With the other factors' effects held as offsets, both methods can integrate over a factor, and their
+difference is that error. It is added to the likelihood as a linear function of theta. When the
+other variances are zero the result is that of quadrature, so fits by either method compare.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...arrays import Floats
+from ..model.objective import Point
+from .blur import stays_normal
+from .effects import examples
+from .propagation import Propagation, Sweep
+from .quadrature import MOST_DIMENSIONS, Quadrature
+from .requirements import is_constant
+
+_LEAST_LEVERAGE = 0.015  # groups of over about 70 rows leave no error worth finding
+_NEAR = 0.1  # squared standard errors, within which a correction is kept
+
+
+@dataclass(frozen=True)
+class Corrected(Propagation):
+    """``Propagation``, with the correction that its last ``refine`` found."""
+
+    def describe(self) -> str:
+        is_used = "correction" in self.memory
+        return super().describe() + ", corrected by quadrature" * is_used
+
+    def _evaluate(self, theta: Floats) -> Point:
+        point = super()._evaluate(theta)
+        near, value, gradient = self.memory.get("correction", (theta, 0.0, 0 * theta))
+        if len(near) != len(theta):  # the family has become a simpler one
+            return point
+        value += point.value + gradient @ (theta - near)
+        return point._replace(value=value, gradient=point.gradient + gradient)
+
+    @np.errstate(all="ignore")
+    def refine(self, theta: Floats, slack: float = 1.0) -> bool:
+        changed, memory, bounds = super().refine(theta, slack), self.memory, self.observed.bounds
+        if "point" not in memory or len(memory["point"].theta) != len(theta):
+            return changed
+        if "correction" in memory and len(near := memory["correction"][0]) == len(theta):
+            if abs((theta - near) @ (memory["point"].hessian @ (theta - near))) < _NEAR:
+                return changed
+        elif stays_normal(self.model.family) and (bounds.lower == bounds.upper).all():
+            return changed
+        sweep, effects = self.settled(theta), self.model.effects
+        errors = [
+            self._error(theta, sweep, j)
+            for j in range(len(effects.factors))
+            if self._is_doubtful(theta, sweep, j)
+        ]
+        if errors:
+            memory["correction"] = theta, *map(sum, zip(*errors, strict=True))
+        return changed or bool(errors)
+
+    def _is_doubtful(self, theta: Floats, sweep: Sweep, j: int) -> bool:
+        """Whether the factor's groups are small, and no other factor divides them further."""
+        effects, span = self.model.effects, self.model.effects.spans[j]
+        own = np.einsum("na,na->n", sweep.covariance[:, span], self.model.loadings(theta)[:, span])
+        return (
+            span.stop - span.start <= MOST_DIMENSIONS
+            and np.mean((own * sweep.sites[0]) ** 2) > _LEAST_LEVERAGE**2
+            and not any(is_constant(effects.codes[j], inner) for inner in effects.codes[j + 1 :])
+        )
+
+    def _error(self, theta: Floats, sweep: Sweep, j: int) -> tuple[float, Floats]:
+        """What quadrature over one factor adds to the value and to the gradient."""
+        model, effects, (_, variance, _) = self.model, self.model.effects, sweep.cavity
+        loadings, is_own = model.loadings(theta), np.zeros(effects.Z.shape[1], dtype=bool)
+        is_own[effects.spans[j]] = True
+        loadings[:, is_own] = 0.0
+        others = effects.matrix(loadings)
+        # The other effects as the other rows see them. Their uncertainty widens the scale.
+        doubt = np.einsum("na,na->n", sweep.covariance, loadings)
+        doubt *= 1 + self.power * sweep.sites[0] * variance
+        offset = others @ sweep.posterior.mean - self.power * doubt * sweep.pull
+        widening = 1 + max(np.mean(doubt * np.exp(-2 * sweep.cavity[0][1])), 0.0)
+        kept = np.ones(len(theta), dtype=bool)
+        kept[model.spread] = is_own[effects.entries[0]]
+        own, held, chain = theta[kept], model.held, np.ones(len(theta))
+        if held[0] is not None:
+            held = (held[0] + 0.5 * np.log(widening), *held[1:])
+        elif model.scale is None or model.scale.intercept:
+            own[0], chain[0] = own[0] + 0.5 * np.log(widening), 1 / widening
+        weight = self.group_weight
+        weight = None if weight is None else weight[effects.codes[0][examples(effects.codes[j])]]
+        alone = replace(model, held=held, effects=effects.only(j))
+        parts = alone, self.observed.about(model.family, offset), self.weight
+        exact = Quadrature(*parts, group_weight=weight)
+        rough = Propagation(*parts, group_weight=weight, power=self.power)
+        exact.refine(own, slack=10.0)
+        rough.refine(own)
+        rough.settled(own, 1e-5)
+        self.memory["is_too_sharp"] = self.is_too_sharp or exact.is_too_sharp
+        slopes = exact.slopes(own) - rough.slopes(own)
+        # The other effects take up part of any change in the coefficients.
+        taken = sweep.posterior.spread.solve(others.T @ (self.copies * slopes[0]))
+        slopes[0] -= sweep.sites[0] * (sweep.matrix @ taken)
+        gradient = np.zeros(len(theta))
+        gradient[kept] = rough.add_slopes(slopes)
+        return exact.value(own) - rough.value(own), gradient * chain
