@@ -19,6 +19,7 @@ from .data.intervals import Intervals
 from .data.messages import check_number
 from .data.order import check_order
 from .data.sample import Recipe, Rows, Sample, read_rows, read_sample, read_weight
+from .data.survey.design import SurveyDesign
 from .summary import wald_limits
 
 
@@ -63,6 +64,8 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
         *,
         survey_weight: Any = None,
         cluster: Any = None,
+        design: SurveyDesign | None = None,
+        subpopulation: Any = None,
     ) -> Self:
         """Fit the model: ``fit(data)`` with a formula, ``fit(X, y)`` without.
 
@@ -81,9 +84,15 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
             Sampling weights. Their scale does not matter, and errors are of the sandwich kind.
         cluster : array or column name, optional
             Labels of the groups within which rows are dependent.
+        design : SurveyDesign, optional
+            A survey's weights, strata, clusters or replicate weights. ``survey_weight`` and
+            ``cluster`` are its short forms.
+        subpopulation : boolean array or column name, optional
+            The rows to fit. The others keep their place in the design, and may lack values.
         """
         weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
-        with self._fitting(X, y, **weights, cluster=cluster) as sample:
+        sampling = {"cluster": cluster, "design": design, "subpopulation": subpopulation}
+        with self._fitting(X, y, **weights, **sampling) as sample:
             self._fit(sample)
         return self
 

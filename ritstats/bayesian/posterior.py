@@ -8,15 +8,18 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from ..arrays import Floats
 from ..data.sample import Rows, Sample
 from ..families import Family
 from ..likelihood.model.observations import known_location
 from ..progress import progress
+from ..sampling.small_sample import WorkingModel
 from ..threads import thread_pool
 from .diagnostics import diagnose
 from .model import Covariates, Model, Parameters, Settings
+from .sampler.sandwich import working_model
 
 _BLOCK_CELLS = 2**16
 DIMENSIONS = {
@@ -68,6 +71,24 @@ class Posterior:
     @property
     def n_draws(self) -> int:
         return len(self.parameters.location)
+
+    @cached_property
+    def _working_model(self) -> WorkingModel:
+        return working_model(self.sample, self.model)
+
+    def widening(self, level: float, X: Any = None) -> Any:
+        """What multiplies the width of the coefficients' intervals, or of those of some rows.
+
+        Under a design, a term that few clusters decide has fewer degrees of freedom than it.
+        """
+        if self.sandwich_df is None:
+            return 1.0
+        gradients = self._working_model.terms.transform
+        if X is not None:
+            intercept = self.sample.design.intercept
+            gradients = X @ gradients[intercept:] + gradients[0] * intercept
+        (factor, df), tail = self._working_model.correct(gradients), (1 + level) / 2
+        return factor * stdtrit(df, tail) / stdtrit(self.sandwich_df, tail)
 
     @cached_property
     def variables(self) -> dict[str, Floats]:

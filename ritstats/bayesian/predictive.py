@@ -53,6 +53,11 @@ class PosteriorPredictive(Sampled):
         table = self._summarised(
             quantity, lambda draws: describe(draws, level, self.posterior.sandwich_df)
         )
+        if self.posterior.sandwich_df is not None and quantity.what != "scale":
+            widening, middle = self.posterior.widening(level, self.rows.X), table[2:].mean(axis=0)
+            table[2:] = middle + (table[2:] - middle) * widening
+            if self.posterior.family.log and quantity.what != "location":
+                table[2] = np.maximum(table[2], 0)
         if quantity.what == "quantile":
             table[0] = self._quantiles(quantity.q)
         elif quantity.what == "impute":
@@ -223,17 +228,22 @@ def _mixture_quantile(family: Family, loc: Floats, scale: Floats, q: float) -> F
     return np.where(at > _LARGEST_LOG - 1, np.inf, np.exp(at)) if family.log else at
 
 
-def credible_limits(draws: Floats, level: float, df: float | None) -> Floats:
+def credible_limits(draws: Floats, level: float, df: float | None, widening: Any = 1.0) -> Floats:
     """Equal-tailed limits along the first axis. With few clusters they widen as Student's t."""
     tail = (1 + level) / 2
     lower, median, upper = np.quantile(draws, [1 - tail, 0.5, tail], axis=0)
     if df is None or np.isinf(df):
         return np.array([lower, upper])
-    return median + np.array([lower - median, upper - median]) * stdtrit(df, tail) / ndtri(tail)
+    widening = widening * stdtrit(df, tail) / ndtri(tail)
+    return median + np.array([lower - median, upper - median]) * widening
 
 
-def describe(draws: Floats, level: float, df: float | None) -> Floats:
+def describe(draws: Floats, level: float, df: float | None, widening: Any = 1.0) -> Floats:
     """Rows: the mean, the standard deviation and the two limits."""
     return np.array(
-        [draws.mean(axis=0), draws.std(axis=0, ddof=1), *credible_limits(draws, level, df)]
+        [
+            draws.mean(axis=0),
+            draws.std(axis=0, ddof=1),
+            *credible_limits(draws, level, df, widening),
+        ]
     )

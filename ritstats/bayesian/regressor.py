@@ -284,14 +284,16 @@ class BayesianRegressor(ParametricModel):
 
     def _limits(self, level: float) -> tuple[Any, Any]:
         posterior = self._posterior
-        lower, upper = credible_limits(posterior.variables["beta"], level, posterior.sandwich_df)
+        draws, widening = posterior.variables["beta"], posterior.widening(level)
+        lower, upper = credible_limits(draws, level, posterior.sandwich_df, widening)
         return lower, upper
 
     def _log_ratios(self, kind: str, level: float) -> Floats:
         posterior = self._posterior
         slopes = posterior.variables["beta"][:, self._recipe.design.intercept :]
         draws = log_ratio(self._family_, kind, slopes, np.exp(posterior.parameters.log_scale))
-        return describe(draws, level, posterior.sandwich_df)
+        widening = np.atleast_1d(posterior.widening(level))[-slopes.shape[1] :]
+        return describe(draws, level, posterior.sandwich_df, widening)
 
     def summary(self, level: float = 0.95, *, exponentiate: bool = False) -> Summary:
         """The posterior as a table for a terminal or a notebook; ``.table`` has the numbers.

@@ -101,6 +101,9 @@ def summarise(
         )
     df = posterior.sandwich_df
     table = np.hstack([describe(each.reshape(len(each), -1), level, df) for each in shown.values()])
+    table[:, : shown["beta"].shape[1]] = describe(
+        shown["beta"], level, df, posterior.widening(level)
+    )
     if exponentiate:
         with np.errstate(over="ignore", invalid="ignore"):
             count = shown["beta"].shape[1]
@@ -129,7 +132,8 @@ def summarise(
         f"{checks['r_hat'].max():.3f}, ESS from {checks['ess'].min():,.0f}"
     )
     if df is not None:
-        facts["Spread"] = "sandwich" if np.isinf(df) else f"clustered sandwich, t with {df:,} df"
+        facts["Spread"] = f"{'clustered ' * posterior.sample.sampling.is_clustered}sandwich"
+        facts["Intervals"] = f"small-sample, widened as t with up to {df:,.10g} df"
     elif posterior.sample.sampling.is_complex:
         notes.append("No row has a score, so the spread is not corrected by a sandwich.")
     notes.append("Estimates and errors are posterior means and standard deviations.")

@@ -172,6 +172,8 @@ class NeuralRegressor(NeuralModel):
         *,
         survey_weight: Any = None,
         cluster: Any = None,
+        design: Any = None,
+        subpopulation: Any = None,
         validation_data: Any = None,
     ) -> Self:
         """Train the networks: ``fit(data)`` with a formula, ``fit(X, y)`` without.
@@ -185,6 +187,8 @@ class NeuralRegressor(NeuralModel):
             Counts, or sampling weights. Either weights the loss.
         cluster : array or column name, optional
             Labels of groups that are held out whole, such as the person in a photograph.
+        design, subpopulation : optional
+            A :class:`~ritstats.SurveyDesign`, for its weights and clusters, and the rows to fit.
         validation_data : (X, y), (X, y, weight), or a frame with a formula, optional
             The intervals to stop on, in place of a share of the training rows. Weights that were
             given by a column's name are read from it too.
@@ -192,12 +196,14 @@ class NeuralRegressor(NeuralModel):
         self._forget_fit()
         table = self._table(X)
         options = {"sample_weight": sample_weight, "survey_weight": survey_weight}
+        options |= {"design": design, "subpopulation": subpopulation}
         if isinstance(table, ItemTable) or not read_backbone(self.backbone).tabular:
             options["make_recipe"] = partial(
                 item_recipe, formula=self.formula, missing=self.missing
             )
         with self._fitting(table, y, **options, labels={"cluster": cluster}) as sample:
             weight = sample_weight if survey_weight is None else survey_weight
+            weight = weight if design is None else design.weights
             validation = None
             if validation_data is not None:
                 validation = self._read_validation(validation_data, sample, weight)

@@ -13,12 +13,13 @@ from .. import losses
 from ..arrays import Floats
 from ..base import LinearModel, read_level
 from ..data.intervals import Intervals
-from ..data.messages import check_choice, check_number, read_count
+from ..data.messages import check_choice, check_number, read_count, read_flag
 from ..data.sample import Sample
 from ..numerics.basis import is_large
 from ..numerics.tuning import cross_validate, read_alphas
 from ..progress import working
-from ..summary import Summary, fold_long_terms, wald_limits, wald_table
+from ..sampling.small_sample import METHOD_NAME
+from ..summary import Summary, correction_note, fold_long_terms, wald_limits, wald_table
 from .constraints import read_constraints
 from .losses import INTERVAL_MODELS, Settings
 from .objective import Objective, Solution, linear_predictor
@@ -60,6 +61,8 @@ class LinearRegressor(LinearModel):
         Such as ``"x1 + x2 = 1"`` or ``{"x1": (0, None)}``, by term name, in the user's units.
     cov_type : {"sandwich", "bootstrap"}
         How standard errors are found. Both allow unequal variances and clusters.
+    small_sample : bool
+        Correct intervals and p-values for terms that few rows or clusters decide.
     n_bootstrap : int
         The number of refits for the bootstrap.
     solver : str, optional
@@ -109,6 +112,7 @@ class LinearRegressor(LinearModel):
         cv: Any = 5,
         constraints: Any = None,
         cov_type: str = "sandwich",
+        small_sample: bool = True,
         n_bootstrap: int = 200,
         solver: str | None = None,
         fit_intercept: bool = True,
@@ -124,6 +128,7 @@ class LinearRegressor(LinearModel):
         self.cv = cv
         self.constraints = constraints
         self.cov_type = cov_type
+        self.small_sample = small_sample
         self.n_bootstrap = n_bootstrap
         self.solver = solver
         self.fit_intercept = fit_intercept
@@ -159,6 +164,12 @@ class LinearRegressor(LinearModel):
     def _fit(self, sample: Sample) -> None:
         terms = sample.design.terms
         settings, alphas = self._read_settings(terms), read_alphas(self.alpha)
+        small_sample = read_flag("small_sample", self.small_sample)
+        if self.cov_type == "bootstrap" and not sample.sampling.is_plain:
+            raise ValueError(
+                "The bootstrap would ignore the design's strata, fpc or replicate weights. Use "
+                'cov_type="sandwich".'
+            )
         self.fixed_brackets_ = _has_fixed_brackets(sample)
         if (offset := sample.numbers.get("offset")) is not None:
             lower, upper = sample.target.lower - offset, sample.target.upper - offset
@@ -180,9 +191,9 @@ class LinearRegressor(LinearModel):
             free = replace(settings, constraints=read_constraints(None, terms))
             radius = Objective(sample, free, objective.penalised, radius=True).solve(self.alpha_)
             self.radius_params_ = pd.Series(radius.params, terms)
-        method = partial(sandwich, objective, solution)
+        method = partial(sandwich, objective, solution, small_sample)
         if self.cov_type == "bootstrap":
-            refits = self.alpha_, int(self.n_bootstrap), self.random_state
+            refits = self.alpha_, int(self.n_bootstrap), self.random_state, small_sample
             method = partial(bootstrap, objective, solution, *refits)
         self._pending_: Any = method, objective
         if not self._keeps_rows:
@@ -255,7 +266,9 @@ class LinearRegressor(LinearModel):
         return self._errors(of_every_term=True).std_error
 
     def _limits(self, level: float) -> tuple[Any, Any]:
-        return wald_limits(self.params_.to_numpy(), self.bse_.to_numpy(), self._errors().df, level)
+        std_error, errors = self.bse_.to_numpy(), self._errors()
+        factor, df = errors.correction or (1.0, errors.df)
+        return wald_limits(self.params_.to_numpy(), std_error * factor, df, level)
 
     def summary(self, level: float = 0.95) -> Summary:
         """The coefficients with their errors and ``level`` intervals, or why there are none."""
@@ -282,9 +295,12 @@ class LinearRegressor(LinearModel):
             is_advised = reason.advises_likelihood
         else:
             std_error = pd.Series(errors.std_error, estimate.index)
-            table = wald_table(estimate, std_error, errors.df, level)
+            factor, df = errors.correction or (np.ones(len(estimate)), errors.df)
+            table = wald_table(estimate, std_error, df, level, factor)
             notes += [f"No standard errors for {gap}" for gap in errors.gaps]
+            notes += correction_note(factor[std_error > 0])
             facts["Errors"] = errors.method
+            facts["Intervals"] = METHOD_NAME if errors.correction else f"t with {df:,.0f} df"
         if self.fixed_brackets_ and not is_advised:
             notes.append(
                 "The rows share a few fixed brackets, so this fit need not estimate the outcome's "

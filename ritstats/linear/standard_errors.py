@@ -1,6 +1,6 @@
 """The sampling covariance of a linear fit: by the sandwich formula, or by the bootstrap."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,14 @@ from scipy.special import ndtr
 
 from ..arrays import Floats, Mask
 from ..data.messages import list_values
+from ..data.sample import Sample
 from ..numerics.arrow import Arrow, Covariance, as_dense, row_norms
 from ..numerics.projections import null_space
+from ..numerics.terms import Terms
 from ..progress import progress
 from ..sampling.score_test import has_few_clusters, robust_score_test
-from ..sampling.variance import rests_on_one_unit, score_variance
+from ..sampling.small_sample import Correction, WorkingModel
+from ..sampling.variance import clusters_of, rests_on_one_unit, score_variance, unit_factor
 from .objective import Objective, Solution
 from .solver.costs import Costs
 from .validity import Unsupported, check_support
@@ -33,6 +36,8 @@ class Errors:
         The degrees of freedom for t.
     flat : mask
         The coefficients along which the loss is flat.
+    correction : Correction or None
+        For the coefficients' intervals and tests, if rows or clusters may be few.
     """
 
     covariance: Covariance
@@ -42,6 +47,7 @@ class Errors:
     method: str
     gaps: tuple[str, ...]
     flat: Mask
+    correction: Correction | None = None
 
     def matrix(self) -> Floats:
         """The covariance matrix of the coefficients."""
@@ -50,7 +56,7 @@ class Errors:
         return (matrix + matrix.T) / 2 * varies * varies[:, None]
 
 
-def sandwich(objective: Objective, solution: Solution) -> Errors:
+def sandwich(objective: Objective, solution: Solution, small_sample: bool = False) -> Errors:
     """The M-estimator's covariance, robust to unequal variances and, on request, to clusters."""
     if objective.penalised:
         raise Unsupported(
@@ -70,8 +76,39 @@ def sandwich(objective: Objective, solution: Solution) -> Errors:
     inverse = _invert(terms.gram(weight * curvature), objective.equalities)
     covariance = inverse.sandwich(middle)
     flat = _is_flat(objective, residual, inverse, covariance, terms.gram(weight * own))
-    transform = objective.unit * terms.transform
-    return _finished(objective, covariance, transform, df, "sandwich", flat)
+    method, score = "sandwich", _scores(data, residual)
+    if sample.sampling.replicates is not None and data.any_soft and not len(objective.equalities):
+        covariance, method = _by_replicates(objective, score, curvature), "replicate weights"
+    errors = _finished(objective, covariance, objective.unit * terms.transform, df, method, flat)
+    if not small_sample:
+        return errors
+    # Only where the loss is smooth does a row's score shrink in step with its leverage.
+    return _corrected(errors, objective, score if data.any_soft and data.low < 0 else None)
+
+
+def _by_replicates(objective: Objective, score: Floats, curvature: Floats) -> Covariance:
+    """The spread of one Newton step for each replicate, which for least squares is its refit."""
+    sampling, terms = objective.sample.sampling, objective.terms
+    steps = [
+        terms.gram(weight * curvature).least_squares(terms.sum_rows(weight * score))
+        for weight in sampling.replicate_weights()
+    ]
+    return Covariance(sampling.replicate_covariance(steps, 0.0))
+
+
+def _corrected(errors: Errors, objective: Objective, score: Floats | None) -> Errors:
+    sample, terms = objective.sample, objective.terms
+    model = WorkingModel(terms, sample.sampling, np.ones(len(sample)), score)
+    factor, df = model.correct(terms.transform)
+    factor = factor / np.sqrt(_row_factor(sample, terms))
+    factor = np.maximum(factor, 1) if score is None else factor
+    return replace(errors, correction=Correction(factor, np.minimum(df, errors.df)))
+
+
+def _row_factor(sample: Sample, terms: Terms) -> float:
+    """Least squares' (n - 1) / (n - k), which neither R nor Stata applies to a survey design."""
+    n, is_stated = sample.n_observations, sample.survey is not None and sample.survey.is_stated
+    return 1.0 if is_stated else (n - 1) / (n - terms.shape[1])
 
 
 def _invert(bread: Arrow, equalities: Costs) -> Covariance:
@@ -127,9 +164,10 @@ def _score_variance(objective: Objective, residual: Floats, leverage: Floats) ->
     hidden = 1.0 * on_fit
     # A row with a coefficient to itself shows no noise of its own, so it gets the average.
     hidden[(leverage > 1 - 1e-5) & ~on_fit] = np.average(score**2, weights=weight)
-    middle, n = score_variance(sample, [(terms, score)]), sample.n_observations
-    factor = (n - 1) / (n - terms.shape[1])
-    middle, df = middle * factor, min(sample.sampling.df, n - terms.shape[1])
+    factor, df = _row_factor(sample, terms), sample.sampling.df
+    middle = score_variance(sample, [(terms, score)]) * factor
+    if sample.cluster is None and factor != 1:
+        df = min(df, sample.n_observations - terms.shape[1])
     if hidden.any():
         middle = middle + _as_matrix(terms.gram(hidden * weight**2 / copies))
     if data.low == 0:
@@ -138,10 +176,8 @@ def _score_variance(objective: Objective, residual: Floats, leverage: Floats) ->
         df = min(df, (copies @ squares) ** 2 / (copies @ squares**2))
         if data.any_soft:
             n_missed = copies @ (score != 0)
-            middle = (
-                middle
-                * (n_missed / (n_missed - data.size) / factor / (1 + 1 / sample.sampling.df)) ** 2
-            )
+            growth = n_missed / (n_missed - data.size) / factor / unit_factor(sample)
+            middle = middle * growth**2
     return middle, df
 
 
@@ -198,7 +234,12 @@ def _kernel_width(objective: Objective, gaps: Floats, weight: Floats) -> float:
 
 
 def bootstrap(
-    objective: Objective, solution: Solution, alpha: float, count: int, random_state: Any
+    objective: Objective,
+    solution: Solution,
+    alpha: float,
+    count: int,
+    random_state: Any,
+    small_sample: bool,
 ) -> Errors:
     """The spread of refits on rows, or whole clusters, with random exponential weights.
 
@@ -224,15 +265,16 @@ def bootstrap(
         df = float(cluster.max())
         matrix *= (df + 2) / df  # these weights shrink the variance of G clusters by (G-1)/(G+1)
     identity = sparse.eye_array(len(matrix), format="csr")
-    return _finished(
-        objective, Covariance(matrix), identity, df, f"bootstrap, {count} refits", flat
-    )
+    method = f"bootstrap, {count} refits"
+    errors = _finished(objective, Covariance(matrix), identity, df, method, flat)
+    is_corrected = small_sample and not objective.penalised
+    return _corrected(errors, objective, None) if is_corrected else errors
 
 
 def _finished(
     objective: Objective, covariance: Covariance, transform: Any, df: float, method: str, flat: Mask
 ) -> Errors:
-    sample, cluster = objective.sample, objective.sample.cluster
+    sample, cluster = objective.sample, clusters_of(objective.sample)
     lacking = {"the loss is flat along them, so the tie rule chose their values": flat}
     if cluster is not None and not objective.penalised:
         lacking["a single cluster determines them"] = rests_on_one_unit(objective.terms, cluster)
@@ -247,5 +289,8 @@ def _finished(
     std_error = np.where(
         np.any(list(lacking.values()), axis=0), np.nan, std_error * (std_error > rounding)
     )
-    method += ", clustered" * (cluster is not None)
+    if not sample.sampling.is_plain:
+        method = "design-based" if method == "sandwich" else method
+    elif cluster is not None:
+        method += ", clustered"
     return Errors(covariance, transform, std_error, df, method, gaps, flat)

@@ -32,7 +32,7 @@ def check_support(objective: Objective, solution: Solution) -> None:
             "the fit lies on an inequality constraint, where its distribution is not normal. "
             "State that constraint as an equality, or remove it."
         )
-    if sample.cluster is not None and not sample.cluster.any():
+    if sample.sampling.is_clustered and sample.sampling.df < 1:
         raise Unsupported("there is one cluster, and at least two are needed.")
     if sample.n_observations <= size + 1e-9 and not objective.penalised:
         raise Unsupported(

@@ -11,7 +11,7 @@ from ..arrays import Floats
 from ..data.sample import Sample
 from ..numerics.terms import Terms
 from ..summary import joint_test
-from .variance import score_variance
+from .variance import score_variance, unit_factor
 
 
 def has_few_clusters(sample: Sample, terms: Terms) -> bool:
@@ -30,7 +30,7 @@ def robust_score_test(sample: Sample, whole: Terms, rest: Terms, score: Floats) 
 def _statistic(sample: Sample, terms: Terms, score: Floats) -> tuple[float, int]:
     """The squared total score over its variance, and the number of coordinates that have any."""
     total = terms.sum_rows(score * sample.row_weights)
-    squares = score_variance(sample, [(terms, score)]) / (1 + 1 / sample.sampling.df)
+    squares = score_variance(sample, [(terms, score)]) / unit_factor(sample)
     diagonal = squares.diagonal()
     squares = sparse.csc_array(squares) + sparse.diags_array(1e-10 * diagonal + (diagonal == 0))
     return total @ spsolve(squares, total), int(np.count_nonzero(diagonal))

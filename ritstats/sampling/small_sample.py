@@ -22,6 +22,7 @@ from ..numerics.basis import blocks
 from ..numerics.terms import Terms
 from .units import Units
 
+METHOD_NAME = "small-sample, Bell-McCaffrey errors with Satterthwaite's df"
 _AMPLE_DF = 200  # beyond which a few degrees of freedom change no interval
 _MOST_WORK = 3e7  # multiplications for one function
 _LONE = 1 - 2e-6  # a leverage at which a unit's score is cancelled entirely

@@ -56,6 +56,17 @@ def score_variance(sample: Sample, parts: Sequence[tuple[Any, Floats]]) -> Any:
     return sample.sampling.covariance(scores, centre=False)
 
 
+def unit_factor(sample: Sample) -> float:
+    """G / (G - 1) for G rows or clusters, which is part of a design's covariance."""
+    return 1 + 1 / sample.sampling.df if sample.sampling.is_plain else 1.0
+
+
+def clusters_of(sample: Sample) -> Positions | None:
+    """Each row's cluster, as given or as replicate weights show it."""
+    sampling = sample.sampling
+    return sample.cluster if sampling.replicates is None else sampling.replicate_units()
+
+
 @dataclass(frozen=True)
 class LoneDirections:
     """As columns, the directions of theta that a single unit (a cluster, say) informs.

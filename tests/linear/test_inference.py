@@ -16,7 +16,7 @@ def test_midpoint_errors_equal_statsmodels():
     X, bounds = make_data("plain", 90, 3, seed=0)
     rng = np.random.default_rng(0)
     cluster, weight = rng.integers(0, 9, 90), rng.uniform(1, 9, 90)
-    design, model = sm.add_constant(X), rs.LinearRegressor(loss="mid_mse")
+    design, model = sm.add_constant(X), rs.LinearRegressor(loss="mid_mse", small_sample=False)
     for ours, weights, theirs in [
         ({}, 1, {"cov_type": "HC1"}),
         ({"survey_weight": weight}, weight, {"cov_type": "HC1"}),

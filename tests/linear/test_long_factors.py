@@ -31,7 +31,8 @@ def both(monkeypatch):
         fits = []
         for fewest in (10**6, 0):
             monkeypatch.setattr(objective, "_FEWEST_SPARSE", fewest)
-            model = rs.LinearRegressor(f"interval(lo, hi) ~ {terms}", **options)
+            # A long factor's small-sample correction is approximate.
+            model = rs.LinearRegressor(f"interval(lo, hi) ~ {terms}", small_sample=False, **options)
             fits.append(model.fit(data, **dict(given)))
         return fits
 

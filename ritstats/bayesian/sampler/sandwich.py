@@ -17,7 +17,8 @@ from ...likelihood.fitting.existence import fits_inside, shares_one_threshold
 from ...likelihood.model.model import LOG_SCALE
 from ...numerics.separation import find_separation
 from ...numerics.terms import Terms
-from ...sampling.variance import rests_on_one_unit, score_variance
+from ...sampling.small_sample import WorkingModel
+from ...sampling.variance import clusters_of, rests_on_one_unit, score_variance
 from ..coefficients import COLLINEAR
 from ..model import Model, Parameters
 from .density import read_points
@@ -31,7 +32,7 @@ _STEP = 1e-3
 def sandwich_map(
     sample: Sample, model: Model, found: Approximation
 ) -> tuple[Floats, float] | tuple[None, None]:
-    """The map of the free coordinates, and the degrees of freedom that the clusters leave.
+    """The map of the free coordinates, and the degrees of freedom of the design.
 
     There is none if one plane fits inside every interval: no row then has a score.
     """
@@ -52,8 +53,8 @@ def sandwich_map(
     if (rate := mode.wrong_rate) is not None:
         parts.append((None, (1 - share - rate) / (rate * (1 - rate))))
     variance = score_variance(sample, parts)
-    if sample.cluster is not None:
-        _refuse_lone_clusters(model, basis, sample.cluster)
+    if (cluster := clusters_of(sample)) is not None:
+        _refuse_lone_clusters(model, basis, cluster)
     k = len(covariates.location)
     unseen = _unseen_weight(sample, model, basis) * share * np.maximum(-d_loc2, 0)
     rows = np.flatnonzero(unseen)
@@ -82,7 +83,12 @@ def sandwich_map(
             "or model the clusters with group=."
         )
     stretch: Any = np.linalg.solve(root.T, (root @ matrix_power(middle, 0.5)).T).T
-    return stretch, np.inf if not sample.sampling.describe() else sample.sampling.df
+    return stretch, sample.sampling.df
+
+
+def working_model(sample: Sample, model: Model) -> WorkingModel:
+    """The small-sample correction of the coefficients, with all rows equally informative."""
+    return WorkingModel(_whitened(model, "location"), sample.sampling, np.ones(len(sample)))
 
 
 def _scored(model: Model, parameters: Parameters) -> Floats:

@@ -97,13 +97,13 @@ class Stated:
             )
         survey, design = None, self.design or SurveyDesign()
         if design.replicate_weights is not None:
-            survey = Survey((), _read_replicates(design, table, weight, keep), design.df)
+            survey = Survey((), _read_replicates(design, table, weight, keep), design.df, True)
         elif labels or self.design is not None:
             strata = labels.pop("strata", None)
             stages = read_stages(
                 table, strata, list(labels.values()), fpc, drawn, keep, design.single_unit
             )
-            survey = Survey(stages, None, design.df)
+            survey = Survey(stages, None, design.df, self.design is not None)
             if labels:
                 units = pd.RangeIndex(round(stages[0].size.sum()))
                 nested = pd.Categorical.from_codes(stages[0].unit, units)

@@ -10,8 +10,7 @@ import pandas as pd
 
 from ...arrays import Floats, Mask
 from ..design import Table
-from ..design.recipe import look_up
-from ..frames import as_floats, as_frame
+from ..frames import as_floats, as_frame, select_columns
 from ..messages import check_choice, check_number, list_values, unknown_columns
 from ..order import check_order
 
@@ -120,8 +119,8 @@ def read_factors(
 ) -> Floats:
     """Each replicate's weights over the full sample's, in memory of their own."""
     if names:
-        columns = [look_up(table, "replicate_weights", name) for name in names]
-    elif (frame := as_frame(given)) is not None:
+        given = select_columns(table.need_frame("replicate_weights"), names)
+    if (frame := as_frame(given)) is not None:
         check_order({"X": table, "replicate_weights": given})
         columns = [column for _, column in frame.items()]
     else:

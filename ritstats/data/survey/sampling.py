@@ -24,11 +24,15 @@ class TooFewUnitsError(ValueError):
 
 @dataclass(frozen=True)
 class Survey:
-    """The design of all the rows given, before any is dropped: stages, or else replicates."""
+    """The design of all the rows given, before any is dropped: stages, or else replicates.
+
+    ``is_stated`` is whether it came as a ``SurveyDesign``, rather than by the short forms.
+    """
 
     stages: tuple[Stage, ...]
     replicates: Replicates | None = None
     given_df: float | None = None
+    is_stated: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,12 @@ class Sampling:
     def is_clustered(self) -> bool:
         return bool(self.stages) and self.stages[0].unit is not None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has weights and clusters at most: no strata, corrections or replicates."""
+        first = self.stages[0] if self.stages else None
+        return first is not None and first.stratum is None and not first.fraction.any()
+
     @cached_property
     def df(self) -> float:
         """The design's degrees of freedom: first-stage units less strata."""
@@ -122,13 +132,13 @@ class Sampling:
         if (replicates := self.replicates) is not None:
             parts = [f"{len(replicates):,} replicate weights ({METHODS[replicates.method]})"]
         else:
-            first, has_fpc = self.stages[0], any(stage.fraction.any() for stage in self.stages)
-            if first.stratum is None and not has_fpc:
+            first = self.stages[0]
+            if self.is_plain:
                 return {"Clusters": f"{first.size[0]:,.0f}"} if self.is_clustered else {}
             parts = [f"{len(first.size):,} strata"] * (len(first.size) > 1)
             parts += [f"{first.size.sum():,.0f} clusters"] * self.is_clustered
             parts += [f"{len(self.stages)} stages"] * (len(self.stages) > 1)
-            parts += ["finite population"] * has_fpc
+            parts += ["finite population"] * bool(first.fraction.any())
         return {"Design": ", ".join([*parts, f"{self.df:,.10g} degrees of freedom"])}
 
     def covariance(self, influence: Influence, centre: bool = True) -> Any:
@@ -152,6 +162,12 @@ class Sampling:
         """
         for factor in () if self.replicates is None else self.replicates.factors:
             yield self.weight * factor[self._rows]
+
+    def replicate_block(self, rows: slice) -> Floats:
+        """``replicate_weights`` for some rows, as an array with one row for each replicate."""
+        assert self.replicates is not None
+        places = rows if self.positions is None else self.positions[rows]
+        return self.replicates.factors[:, places] * self.weight[rows]
 
     def replicate_units(self) -> Positions:
         """Number the sets of rows that the replicates leave out together, as they do a cluster."""
@@ -186,8 +202,7 @@ class Sampling:
         if (replicates := self.replicates) is not None:
             changes: Any = 0.0
             for rows, block in blocks:
-                places = rows if self.positions is None else self.positions[rows]
-                changes += (replicates.factors[:, places] - 1) * self.weight[rows] @ block
+                changes += (self.replicate_block(rows) - self.weight[rows]) @ block
             return square(replicates.deviations(changes), 1.0)
         sums = [_StageSums(stage, self.weight, self.copies, square) for stage in self.stages]
         for rows, block in blocks:

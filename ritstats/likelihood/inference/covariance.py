@@ -13,8 +13,8 @@ from ...data.sample import Sample
 from ...data.survey.sampling import TooFewUnitsError
 from ...families.kernel import pairs
 from ...numerics.arrow import Arrow, Covariance, row_norms, row_products
-from ...sampling.small_sample import Correction
-from ...sampling.variance import LoneDirections, row_scores, score_variance
+from ...sampling.small_sample import METHOD_NAME, Correction
+from ...sampling.variance import LoneDirections, clusters_of, row_scores, score_variance
 from ..fitting.estimate import Estimate
 from .corrections import Corrections, residual_df
 from .replicates import refit_replicates
@@ -98,7 +98,7 @@ class Uncertainty:
     def describe_intervals(self) -> str:
         """How intervals and p-values are found, for a summary."""
         if self.corrections is not None and self.kind != "nonrobust":
-            return "small-sample, Bell-McCaffrey errors with Satterthwaite's df"
+            return METHOD_NAME
         if self.corrections is not None and np.isfinite(
             df := residual_df(self.corrections.estimate)
         ):
@@ -156,7 +156,7 @@ def read_cov_type(cov_type: Any, sample: Sample) -> str:
             f"cov_type={cov_type!r} ignores clusters and sampling weights, so its errors would be "
             f"wrong. Leave cov_type out, or fit without the weights, clusters or design.{reason}"
         )
-    if kind != "robust" and sample.sampling.is_complex and "Design" in sample.sampling.describe():
+    if kind != "robust" and not sample.sampling.is_plain:
         raise ValueError(
             f"cov_type={cov_type!r} has no meaning with strata, fpc or replicate weights, which "
             "set their own factors. Leave cov_type out."
@@ -197,7 +197,7 @@ def sandwich(estimate: Estimate, kind: str) -> Uncertainty:
     found = estimate.information.inverse().sandwich(middle)
     gaps = _find_gaps(estimate, sample.cluster, _without_variance(estimate, middle))
     name = "robust" if sample.cluster is None else "clustered"
-    name = "design-based" if "Design" in sample.sampling.describe() else name
+    name = name if sample.sampling.is_plain else "design-based"
     is_textbook = kind != "robust"
     has_df = sample.cluster is not None if is_textbook else sample.sampling.is_complex
     return Uncertainty(
@@ -218,7 +218,7 @@ def _from_replicates(estimate: Estimate) -> Uncertainty:
     found = Covariance(np.eye(len(deviations)), deviations.T, sparse.csr_array((size, size)))
     expected = estimate.information.inverse().variances(estimate.transform)
     vanishes = found.variances(estimate.transform) < 1e-12 * expected
-    gaps = _find_gaps(estimate, sampling.replicate_units(), vanishes)
+    gaps = _find_gaps(estimate, clusters_of(estimate.sample), vanishes)
     name = "from refits under the replicate weights"
     name += f"; {n_linearised} without a maximum were linearised" * bool(n_linearised)
     return Uncertainty("replicates", name, sampling.df, found, gaps=gaps)

@@ -1,13 +1,16 @@
 """Refit a likelihood under each of a design's replicate weights."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...arrays import Floats
+from ...families.kernel import pairs
 from ...numerics.arrow import Arrow
+from ...numerics.basis import blocks
 from ...progress import progress
+from ...sampling.variance import row_scores
 from ...threads import parallel_map
 from ..fitting import newton
 from ..fitting.estimate import Estimate
@@ -39,12 +42,37 @@ class _Refitter:
         self.plain = replace(estimate.objective, weight=None)
         self.terms = self.plain.derivatives(self.theta, order=2)
         self.third: Floats | None = None
-        if 2 * len(self.theta) < n_replicates and not len(estimate.information.tail):
-            centre = estimate.objective.add_up(self.terms.copy())[2].corner
-            steps = 1e-3 * estimate.information.diagonal() ** -0.5
-            moved = [estimate.objective.evaluate(self.theta + each) for each in np.diag(steps)]
-            self.third = np.array([each.hessian.corner - centre for each in moved]).T
-            self.third *= estimate.sample.row_weights.mean() / steps
+        self.sums: list[tuple[Floats, Arrow]] = []
+        is_dense = not any(each.terms and each.terms.blocks for each in estimate.model.predictors)
+        if is_dense and 2 * len(self.theta) < min(n_replicates, 100):
+            self.third, self.sums = self._third_derivatives(), self._all_sums()
+
+    def _third_derivatives(self) -> Floats:
+        objective, steps = (
+            self.estimate.objective,
+            1e-3 * self.estimate.information.diagonal() ** -0.5,
+        )
+        centre = objective.add_up(self.terms.copy())[2].corner
+        moved = [objective.evaluate(self.theta + each).hessian.corner for each in np.diag(steps)]
+        return (np.array(moved) - centre).T * (self.estimate.sample.row_weights.mean() / steps)
+
+    def _all_sums(self) -> list[tuple[Floats, Arrow]]:
+        """Every replicate's gradient and Hessian, by one matrix product for each block of rows."""
+        model, size, sampling = self.plain.model, len(self.theta), self.estimate.sample.sampling
+        count, owner = len(model.predictors), np.empty(size, dtype=int)
+        for j, predictor in enumerate(model.predictors):
+            owner[predictor.place] = j
+        left, right = np.triu_indices(size)
+        pair = [pairs(count).index(tuple(sorted(each))) for each in owner[np.c_[left, right]]]
+        ones = model.parts(np.ones((count, len(self.plain))))
+        sums: Any = 0.0
+        for rows in blocks(len(self.plain), len(pair), least=512):
+            Z, terms = row_scores(ones, rows).T.copy(), self.terms[1:, rows]
+            products = np.vstack([Z * terms[owner], Z[left] * Z[right] * terms[count:][pair]])
+            sums += sampling.replicate_block(rows) @ products.T
+        hessians = np.empty((len(sums), size, size))
+        hessians[:, left, right] = hessians[:, right, left] = sums[:, size:]
+        return list(zip(sums[:, :size], map(Arrow.dense, hessians), strict=True))
 
     def _size(self, change: Floats) -> float:
         return float(np.sqrt(change @ (self.estimate.information @ change)))
@@ -55,9 +83,11 @@ class _Refitter:
         return np.hstack([s @ weight if Z is None else Z.sum_rows(s * weight) for Z, s in parts])
 
     @np.errstate(all="ignore")
-    def __call__(self, weight: Floats) -> tuple[Floats, bool]:
+    def __call__(self, number: int, weight: Floats) -> tuple[Floats, bool]:
         """The change in theta, and whether it reaches a maximum."""
-        _, gradient, hessian = self.plain.add_up(self.terms * weight)
+        gradient, hessian = (
+            self.sums[number] if self.sums else self.plain.add_up(self.terms * weight)[1:]
+        )
         unit = self.estimate.information.diagonal() ** -0.5
         is_peaked = (hessian.scaled(unit) * -1.0).exceeds(1e-6)
         if is_peaked and (change := self._quickly(weight, gradient, hessian)) is not None:
@@ -95,5 +125,5 @@ def refit_replicates(estimate: Estimate) -> Refits:
     with parallel_map(estimate.sample.X.size):
         refit = _Refitter(estimate, count)
         weights = sampling.replicate_weights()
-        found = [refit(next(weights)) for _ in progress(range(count), "Replicate weights")]
+        found = [refit(j, next(weights)) for j in progress(range(count), "Replicate weights")]
     return Refits(np.array([change for change, _ in found]), sum(not ok for _, ok in found))
