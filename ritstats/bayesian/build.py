@@ -8,6 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from ..arrays import Floats
+from ..data.origin import origin_width
 from ..data.sample import Sample
 from ..data.truncation import inside_window, window_of
 from ..families import Bounds
@@ -20,6 +21,7 @@ from .model import Context, Covariates, Model, Settings, Structure
 from .priors import BREADTH, Priors, default_reference, default_scale, normal, target_size
 
 _HAZARD_BREADTH = 5.0  # times BREADTH: the hazard at time 0 can be far from the typical one
+_CURE_BREADTH = 1.25  # the prior sd of a log odds ratio is then 2.5 between two equal arms
 
 
 def build_model(sample: Sample, settings: Settings, given: Priors) -> Model:
@@ -27,7 +29,12 @@ def build_model(sample: Sample, settings: Settings, given: Priors) -> Model:
     weight, raw = sample.row_weights, read_observations(sample, settings.family)
     family = settings.family.for_data(raw.bounds, weight)
     offset, window = known_location(sample, family), window_of(sample)
-    bounds = raw.bounds.moved(offset)
+    bounds = Bounds(*raw.bounds[:4]).moved(offset)
+    if raw.is_doubly_censored and (settings.wrong_intervals or settings.estimate_q):
+        raise ValueError(
+            "wrong_intervals and estimate_q model an interval around y itself, so they cannot be "
+            "combined with an origin that is an interval. Leave them out."
+        )
     mean, spread = target_size(bounds, weight, family.log, settings.fixed_scale)
     origin = mean if sample.design.intercept else 0.0
     is_plain = "group" not in sample.labels and not sample.sampling.is_complex
@@ -51,6 +58,7 @@ def build_model(sample: Sample, settings: Settings, given: Priors) -> Model:
         reference,
         width,
         tuple(given.given),
+        origin_width(sample),
     )
     covariates = context.standardise(sample)
     if groups is not None:
@@ -116,7 +124,16 @@ def _structure(
     if settings.wrong_intervals:
         default = dist.Beta(np.float64(1), np.float64(9), validate_args=False)
         priors["wrong_rate"] = given.take("wrong_rate", low=0, high=1) or default
-    return Structure(priors, location, log_scale, tuple(sites), unit)
+    cure = None
+    if "cure" in columns:
+        free = columns["cure"].intercept and "cure_beta[Intercept]" not in given.given
+        uniform = dist.Beta(np.float64(1), np.float64(1), validate_args=False)
+        first = ("cure", (given.take("cure", low=0, high=1) if free else None) or uniform, 1.0)
+        cure, more = build_linear(
+            "cure_beta", columns["cure"], covariates.cure, weight, given, first, 0.0, _CURE_BREADTH
+        )
+        priors |= more
+    return Structure(priors, location, log_scale, tuple(sites), unit, cure)
 
 
 def shape_site(shape: Shape) -> str:
@@ -142,7 +159,11 @@ def _learn_columns(
             varying, weight, long_factor.intercept, [""] * varying.shape[1]
         )
     columns["location"] = Columns.learn(X, weight, design.intercept, names)
-    for name, argument in (("scale", "scale_formula"), ("group", "re_formula")):
+    for name, argument in (
+        ("scale", "scale_formula"),
+        ("group", "re_formula"),
+        ("cure", "cure_formula"),
+    ):
         if name in sample.matrices:
             if not (design := sample.recipe.extra[name]).terms:
                 raise ValueError(f"{argument} has no terms. Give it one, or leave it out.")

@@ -10,6 +10,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import logit
+from scipy.special import expit
 
 from ..arrays import Floats
 from ..numerics.basis import Basis
@@ -18,6 +20,7 @@ from .priors import Priors, normal
 
 COLLINEAR = 1e-13  # eigenvalues of the correlation matrix below this are rounding
 STATIC = {"static": True}  # marks a field as part of a compiled program, not an argument of it
+_LINKS: dict[str, Any] = {"scale": (jnp.log, np.exp), "cure": (logit, expit)}
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class Columns:
 class Linear:
     """Coefficients of the standardised columns: ``shift + matrix @ sites``, the sites end to end.
 
-    The site ``"scale"`` enters by its logarithm.
+    The site ``"scale"`` enters by its logarithm, and ``"cure"`` by its logit.
     """
 
     sites: tuple[str, ...] = field(metadata=STATIC)
@@ -69,7 +72,7 @@ class Linear:
     matrix: Any
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
-        parts = [jnp.log(values[s]) if s == "scale" else values[s] for s in self.sites]
+        parts = [_LINKS[s][0](values[s]) if s in _LINKS else values[s] for s in self.sites]
         return self.shift + self.matrix @ jnp.hstack(parts) if parts else self.shift
 
     def sites_at(self, coefficients: Floats, priors: Mapping[str, Any]) -> dict[str, Floats]:
@@ -80,7 +83,7 @@ class Linear:
         shapes = [priors[site].shape() for site in self.sites]
         parts = np.split(flat, np.cumsum([np.prod(shape, dtype=int) for shape in shapes])[:-1])
         return {
-            site: (np.exp(part) if site == "scale" else part).reshape(shape)
+            site: (_LINKS[site][1](part) if site in _LINKS else part).reshape(shape)
             for site, part, shape in zip(self.sites, parts, shapes, strict=True)
         }
 
@@ -99,7 +102,7 @@ def build_linear(
 
     Parameters
     ----------
-    block : {"beta", "scale_beta"}
+    block : {"beta", "scale_beta", "cure_beta"}
     design : array of shape (k, n)
         From ``columns.standardise``.
     first : tuple

@@ -12,10 +12,12 @@ import xarray as xr
 
 from .. import __version__
 from ..arrays import Floats, Positions
+from ..data.origin import origin_width
 from ..data.sample import Rows, Sample
 from ..data.truncation import inside_window, window_of
 from ..distributions import Bracketed
-from ..families import statistics
+from ..families import Cured, statistics
+from ..families.delay_statistics import narrowed
 from ..numerics.basis import blocks
 from ..simulate import intervals
 from .model import Parameters
@@ -165,12 +167,17 @@ def _draw_y(
     with np.errstate(over="ignore"):  # a prior may allow a scale or a log y beyond all floats
         for part in blocks(len(y), len(rows), least=1):
             family = posterior.model.family.with_shapes(*(x[part, None] for x in parameters.shapes))
+            if parameters.cure is not None:
+                family = Cured.of(family, parameters.cure[part] @ covariates.cure)
             place = generator.uniform(1e-16, 1, y[part].shape)
             loc, scale = y[part], np.exp(log_scale[part])
+            ends = inside
+            if inside is not None and (width := origin_width(rows)) is not None:
+                ends = narrowed(family, loc, scale, inside[0], inside[1], width, generator)
             y[part] = (
                 family.quantile(loc, scale, place)
                 if inside is None
-                else statistics.quantile_inside(family, loc, scale, inside[0], inside[1], place)
+                else statistics.quantile_inside(family, loc, scale, ends[0], ends[1], place)
             )
     return y
 
@@ -180,7 +187,7 @@ def _bracket_edges(sample: Sample) -> Floats | None:
     target = sample.target
     edges = np.unique(np.concatenate([target.lower, target.upper, [-np.inf, np.inf]]))
     steps = np.searchsorted(edges, target.upper) - np.searchsorted(edges, target.lower)
-    return edges if (steps == 1).all() else None
+    return edges if (steps == 1).all() and origin_width(sample) is None else None
 
 
 def _key(generator: np.random.Generator) -> Any:

@@ -13,11 +13,12 @@ import numpyro.distributions as dist
 from ..arrays import Floats
 from ..data.sample import Rows
 from ..distributions import Bracketed, LocationScale, OrderedEnds, RandomInterval
-from ..families import Array, Family, autodiff
+from ..families import Array, Cured, Family, autodiff
 from ..families.kernel import Module
 from ..likelihood.model.model import Specification
-from ..likelihood.model.observations import Observations
+from ..likelihood.model.observations import Observations, read_bounds
 from .coefficients import STATIC, Columns, Linear
+from .event_draws import window_since_origin, with_cured
 from .largest_width import LargestWidth
 from .long_factor import LongFactor
 from .priors import normal
@@ -44,6 +45,8 @@ class Parameters(NamedTuple):
         The effects of groups or of a long factor, and the Cholesky factor of their covariance.
     wrong_rate : number or None
     shapes : tuple of numbers
+    cure : array or None
+        The coefficients of the logit of the cure share.
     """
 
     location: Any
@@ -52,6 +55,7 @@ class Parameters(NamedTuple):
     factor: Any = None
     wrong_rate: Any = None
     shapes: tuple = ()
+    cure: Any = None
 
 
 class Covariates(NamedTuple):
@@ -61,6 +65,7 @@ class Covariates(NamedTuple):
     log_scale: Any = None
     effects: Any = None
     group: Any = None
+    cure: Any = None
 
     def take(self, rows: Any) -> "Covariates":
         return Covariates(*(None if part is None else part[..., rows] for part in self))
@@ -72,6 +77,10 @@ class Covariates(NamedTuple):
             for term, column in enumerate(self.effects):
                 loc += parameters.effects[..., term, :][..., self.group] * column
         return loc, log_scale if self.log_scale is None else log_scale @ self.log_scale
+
+    def with_cure(self, family: Family, parameters: Parameters) -> Family:
+        """The family with each row's cure share, if the model has one."""
+        return family if self.cure is None else Cured.of(family, parameters.cure @ self.cure)
 
 
 @jax.tree_util.register_dataclass
@@ -87,6 +96,7 @@ class Structure:
     log_scale: Linear
     shape_sites: tuple[str, ...] = field(metadata=STATIC)
     group_unit: Any = None
+    cure: Linear | None = None
 
     def in_float64(self) -> "Structure":
         """A copy for compiled programs. JAX remembers arrays that it once cast to float32."""
@@ -100,7 +110,8 @@ class Structure:
             factor = spread[:, None] * values.get("group_corr_factor", np.eye(len(spread)))
         location, log_scale = self.location(values), self.log_scale(values)
         shapes = tuple(values[site] for site in self.shape_sites)
-        return Parameters(location, log_scale, None, factor, values.get("wrong_rate"), shapes)
+        rate, cure = values.get("wrong_rate"), self.cure and self.cure(values)
+        return Parameters(location, log_scale, None, factor, rate, shapes, cure)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,13 +121,15 @@ class Context:
     Attributes
     ----------
     columns : dict
-        How the columns of the location, the scale and the effects are standardised.
+        How the columns of the location, the scale, the effects and the cure are standardised.
     known : array or number
         The origin plus the offset, which the location has beside its coefficients.
     size : tuple
         The mean and standard deviation of the target, on the linear scale.
     given : tuple
         The keys of the user's priors.
+    origin_width : array or None
+        In doubly censored rows, the width of the interval in which the clock started.
     """
 
     settings: Settings
@@ -130,6 +143,7 @@ class Context:
     reference: Any
     width: LargestWidth | None
     given: tuple[str, ...]
+    origin_width: Floats | None = None
 
     def standardise(self, rows: Rows) -> Covariates:
         """Any rows. A group's number is left to the caller."""
@@ -137,13 +151,14 @@ class Context:
         if self.long_factor is not None:
             X, varying, level = self.long_factor.split(X)
         matrices = {"location": X, "scale": rows.matrices.get("scale"), "group": varying}
-        location, log_scale, effects = (
+        matrices["cure"] = rows.matrices.get("cure")
+        location, log_scale, effects, cure = (
             self.columns[name].standardise(matrix) if name in self.columns else None
             for name, matrix in matrices.items()
         )
         if self.settings.family.sign < 0:
             location, effects = (None if each is None else -each for each in (location, effects))
-        return Covariates(location, log_scale, effects, level)
+        return Covariates(location, log_scale, effects, level, cure)
 
     def reference_log_prob(self, lower: Array, upper: Array, window: Any) -> Array:
         """The log-probability of intervals under the distribution of the wrong ones."""
@@ -214,7 +229,7 @@ class Model:
         """Each row's log-likelihood, without the factor of q."""
         family, observed = self.family.with_shapes(*parameters.shapes), self.observed
         loc, log_scale = self.covariates.predictors(parameters)
-        loc = observed.location(loc)
+        loc, family = observed.location(loc), self.covariates.with_cure(family, parameters)
         right = observed.log_likelihood(
             lambda bounds: autodiff.log_prob(family, bounds, loc, log_scale, self.tails)
         )
@@ -229,7 +244,7 @@ class Model:
         xp = np if isinstance(target, np.ndarray) else jnp
         if context.window is not None:
             lower, upper = (xp.clip(end, *context.window) for end in (lower, upper))
-        bounds = self.family.bounds(lower, upper, xp)
+        bounds = read_bounds(self.family, lower, upper, context.origin_width, xp)
         bounds = bounds.moved(context.known) if self.family.is_shift else bounds
         reference = context.reference and context.reference_log_prob(lower, upper, context.window)
         observed = self.observed._replace(bounds=bounds)
@@ -257,6 +272,10 @@ class Model:
         elif context.settings.fixed_scale is None:
             found["scale"] = xp.exp(parameters.log_scale[..., 0])
         found |= zip(self.structure.shape_sites, parameters.shapes, strict=True)
+        if self.covariates.cure is not None:
+            typical = np.average(self.covariates.cure, 1, self.weight)
+            found["cure"] = 0.5 + 0.5 * xp.tanh(0.5 * parameters.cure @ typical)
+            found["cure_beta"] = parameters.cure @ columns["cure"].to_user.T
         if context.long_factor is not None:
             effects = columns["group"].to_user @ parameters.effects
             found["beta"] = context.long_factor.coefficients(xp, found["beta"], effects)
@@ -296,13 +315,22 @@ class _Rows(dist.Distribution):
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         (family, context), parameters = (self.model.family, self.model.context), self.parameters
+        has_random_window = context.window is not None and context.origin_width is not None
+        if has_random_window and sample_shape:
+            keys = jax.random.split(key, sample_shape[0])
+            return jax.vmap(lambda own: self.sample(own, sample_shape[1:]))(keys)
         loc, log_scale = self.model.covariates.predictors(parameters)
-        loc, family = family.sign * (loc + context.known), family.with_shapes(*parameters.shapes)
+        loc, family = loc + context.known, family.with_shapes(*parameters.shapes)
+        whole = self.model.covariates.with_cure(family, parameters)
         bases = (
-            LocationScale(family, loc, jnp.exp(log_scale), validate_args=False),
+            LocationScale(family, family.sign * loc, jnp.exp(log_scale), validate_args=False),
             context.reference,
         )
-        keys, window = jax.random.split(key, 3), context.window
+        keys, window = jax.random.split(key, 5), context.window
+        if has_random_window:
+            window = window_since_origin(
+                keys[3], whole, loc, log_scale, window, context.origin_width
+            )
         right, *wrong = (
             (
                 Bracketed(base, truncation=window)
@@ -314,6 +342,8 @@ class _Rows(dist.Distribution):
             for base, own in zip(bases, keys, strict=False)
             if base is not None
         )
+        if isinstance(whole, Cured):
+            right = with_cured(keys[4], right, whole, loc, log_scale, window)
         if not wrong:
             return right
         is_wrong = jax.random.bernoulli(keys[2], parameters.wrong_rate, right.shape[:-1])

@@ -25,6 +25,7 @@ _BLOCK_CELLS = 2**16
 DIMENSIONS = {
     "beta": ("term",),
     "scale_beta": ("scale_term",),
+    "cure_beta": ("cure_term",),
     "group_sd": ("group_term",),
     "group_corr": ("group_pair",),
     "group_effect": ("group", "group_term"),
@@ -99,7 +100,12 @@ class Posterior:
     @property
     def coordinates(self) -> dict[str, list[Any]]:
         """The labels along each of ``DIMENSIONS`` that the model has."""
-        names = {"location": "term", "scale": "scale_term", "group": "group_term"}
+        names = {
+            "location": "term",
+            "scale": "scale_term",
+            "group": "group_term",
+            "cure": "cure_term",
+        }
         context = self.model.context
         found = {names[name]: columns.terms for name, columns in context.columns.items()}
         found["term"] = self.sample.design.terms
@@ -184,8 +190,9 @@ class Posterior:
 
         def block(start: int) -> Floats:
             part = slice(start, start + height)
-            loc, log_scale = covariates.take(part).predictors(draws)
-            return work(part, family, loc + shift[part], np.exp(log_scale))
+            own = covariates.take(part)
+            loc, log_scale = own.predictors(draws)
+            return work(part, own.with_cure(family, draws), loc + shift[part], np.exp(log_scale))
 
         first = block(0)
         result = np.empty((*first.shape[:-1], len(rows)))

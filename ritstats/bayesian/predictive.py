@@ -12,7 +12,7 @@ from scipy.special import expit, logit, logsumexp, ndtri, stdtrit
 from ..arrays import Floats
 from ..data.sample import Rows
 from ..data.truncation import inside_window, window_of
-from ..families import Bounds, Family, kernel, statistics
+from ..families import Bounds, Cured, Family, kernel, statistics
 from ..likelihood.model.observations import Observations
 from ..prediction.distribution import Distribution
 from ..prediction.quantities import Quantity
@@ -82,11 +82,15 @@ class PosteriorPredictive(Sampled):
             loc, log_scale = np.broadcast_arrays(*covariates.predictors(draws))
             for j, (own_loc, scale) in enumerate(zip(loc + known, np.exp(log_scale), strict=True)):
                 family = posterior.model.family.with_shapes(*(each[j] for each in draws.shapes))
+                if draws.cure is not None:
+                    family = Cured.of(family, draws.cure[j] @ covariates.cure)
                 yield Distribution(family, own_loc, scale)
 
     def median(self) -> Floats:
         """The posterior mean of the median of y; under a log family, the geometric mean."""
         posterior, family = self.posterior, self.posterior.family
+        if posterior.parameters.cure is not None:  # some draws may have no median
+            return self._quantiles(0.5)
         if family.is_shift and posterior.model.covariates.log_scale is None:
             scale = np.exp(posterior.parameters.log_scale)
             offset = np.mean(scale * family.standard_at(scale).quantile(0.5))
@@ -191,8 +195,13 @@ class PosteriorPredictive(Sampled):
 
 
 @np.errstate(all="ignore")
-def _mixture_quantile(family: Family, loc: Floats, scale: Floats, q: float) -> Floats:
+def _mixture_quantile(family: Family, loc: Floats, scale: Floats, q: Any) -> Floats:
     """Newton's method on the nearer tail, inside the bracket of the draws' own quantiles."""
+    weight, is_reached = None, True
+    if isinstance(family, Cured):  # a quantile of those who have the event, weighted by their share
+        weight, family = expit(-family.logit), family.base
+        is_reached = q < (share := weight.mean(axis=0))
+        weight, q = weight / share, np.where(is_reached, q / share, 0.5)
     each = loc + scale * family.standard_at(scale).quantile(q)
     if not family.is_shift:  # some draws may never reach q
         each = np.minimum(np.log(family.to_target(each)), _LARGEST_LOG)
@@ -201,16 +210,17 @@ def _mixture_quantile(family: Family, loc: Floats, scale: Floats, q: float) -> F
         each.max(axis=0),
         np.median(each[:: len(each) // 50 + 1], axis=0),
     )
-    side, tail = (1, q) if q <= 0.5 else (-1, 1 - q)
+    sides, tails, _ = np.broadcast_arrays(np.where(q <= 0.5, 1, -1), np.minimum(q, 1 - q), at)
     tolerance, rows = np.broadcast_to(1e-4 * scale.min(axis=0), at.shape), np.arange(len(at))
     for _ in range(200):
-        here = at[rows]
+        here, side, tail = at[rows], sides[rows], tails[rows]
+        own = None if weight is None else weight[:, rows]
         point, _, _, log_slope = family.to_linear(np, Bounds(here, here, 0 * here, -here))
         standard, z = family.standard_at(scale), (point - loc) * (1 / scale)
         density = np.exp(standard.log_pdf(np, z))
         outer = density * standard.mills(np, z)
-        mass = np.where(np.signbit(z) == (side > 0), outer, 1 - outer).mean(axis=0)
-        slope = (density * (np.exp(log_slope + here) / scale)).mean(axis=0)
+        mass = np.average(np.where(np.signbit(z) == (side > 0), outer, 1 - outer), 0, own)
+        slope = np.average(density * (np.exp(log_slope + here) / scale), 0, own)
         step, below = side * np.log(tail / mass) * mass / slope, side * (tail - mass) > 0
         low[rows[below]], high[rows[~below]] = here[below], here[~below]
         inside = (here + step >= low[rows]) & (here + step <= high[rows])
@@ -225,19 +235,24 @@ def _mixture_quantile(family: Family, loc: Floats, scale: Floats, q: float) -> F
                 loc[:, left],
                 scale[:, left] if scale.shape[1] > 1 else scale,
             )
+    at = np.where(is_reached, at, np.inf)
     return np.where(at > _LARGEST_LOG - 1, np.inf, np.exp(at)) if family.log else at
 
 
 def credible_limits(draws: Floats, level: float, df: float | None, widening: Any = 1.0) -> Floats:
     """Equal-tailed limits along the first axis. With few clusters they widen as Student's t."""
     tail = (1 + level) / 2
-    lower, median, upper = np.quantile(draws, [1 - tail, 0.5, tail], axis=0)
+    # Between draws, an infinite one would give NaN.
+    method: Any = "linear" if np.isfinite(draws).all() else "nearest"
+    lower, median, upper = np.quantile(draws, [1 - tail, 0.5, tail], axis=0, method=method)
     if df is None or np.isinf(df):
         return np.array([lower, upper])
-    widening = widening * stdtrit(df, tail) / ndtri(tail)
-    return median + np.array([lower - median, upper - median]) * widening
+    ends = np.array([lower, upper])
+    widened = median + (ends - median) * widening * stdtrit(df, tail) / ndtri(tail)
+    return np.where(np.isfinite(median), widened, ends)
 
 
+@np.errstate(invalid="ignore")  # infinite draws have no standard deviation
 def describe(draws: Floats, level: float, df: float | None, widening: Any = 1.0) -> Floats:
     """Rows: the mean, the standard deviation and the two limits."""
     return np.array(

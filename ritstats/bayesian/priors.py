@@ -16,7 +16,17 @@ from ..families import Bounds, Family, get_family
 from .sampler.mode import find_mode
 
 BREADTH = 2.5  # prior standard deviations of the location, in units of the target's
-_KEYS = ("beta", "scale", "scale_beta", "group_sd", "group_corr", "wrong_rate", "reference", "q")
+_KEYS: tuple[str, ...] = (
+    "beta",
+    "scale",
+    "scale_beta",
+    "group_sd",
+    "group_corr",
+    "wrong_rate",
+    "reference",
+    "q",
+)
+_KEYS += ("cure", "cure_beta")
 _SCALE_FLOOR = 1e-8
 
 

@@ -17,6 +17,7 @@ from ..data.sample import Rows, Sample
 from ..data.survey.design import SurveyDesign
 from ..likelihood.base import ParametricModel
 from ..likelihood.inference.ratios import log_ratio
+from ..likelihood.model.cure import cure_names
 from ..likelihood.model.model import scale_names
 from ..summary import Summary
 from . import summary
@@ -38,14 +39,15 @@ class BayesianRegressor(ParametricModel):
     ----------
     formula : str, optional
         Such as ``"interval(lo, hi) ~ x1 + x2"``; then call ``fit(data)``.
-    family, df, scale_formula, fixed_scale
+    family, df, scale_formula, fixed_scale, cure_formula
         As for ``LikelihoodRegressor``.
     priors : dict of numpyro distributions, optional
         In the data's own units. The keys are a term's name (or ``"beta[name]"``), ``"beta"`` for
         the other slopes, ``"scale"``, ``"scale_beta"``, ``"scale_beta[name]"``, ``"group_sd"``,
-        ``"group_corr"``, ``"wrong_rate"``, ``"reference"``, ``"q"``, and a shape: ``"df"``,
-        ``"shape"``, ``"shape_Q"``, ``"shape_p"`` or ``"shape_q"``. The defaults are weak and follow
-        the spread of the target and of the columns.
+        ``"group_corr"``, ``"wrong_rate"``, ``"reference"``, ``"q"``, ``"cure"``, ``"cure_beta"``,
+        ``"cure_beta[name]"``, and a shape: ``"df"``, ``"shape"``, ``"shape_Q"``, ``"shape_p"`` or
+        ``"shape_q"``. The defaults are weak and follow the
+        spread of the target and of the columns.
     group : str or array, optional
         The column that says which group each row is in; each group gets a random intercept. An
         array serves the fit alone, so predictions are then for a new group.
@@ -104,6 +106,7 @@ class BayesianRegressor(ParametricModel):
         df: float | str | None = None,
         scale_formula: str | None = None,
         fixed_scale: float | None = None,
+        cure_formula: str | None = None,
         priors: Mapping[str, Any] | None = None,
         group: Any = None,
         re_formula: str | None = None,
@@ -124,6 +127,7 @@ class BayesianRegressor(ParametricModel):
         self.df = df
         self.scale_formula = scale_formula
         self.fixed_scale = fixed_scale
+        self.cure_formula = cure_formula
         self.priors = priors
         self.group = group
         self.re_formula = re_formula
@@ -151,6 +155,7 @@ class BayesianRegressor(ParametricModel):
         subpopulation: Any = None,
         offset: Any = None,
         truncation: Any = None,
+        origin: Any = None,
     ) -> Self:
         """Draw from the posterior: ``fit(data)`` with a formula, ``fit(X, y)`` without.
 
@@ -167,7 +172,7 @@ class BayesianRegressor(ParametricModel):
             As for ``LikelihoodRegressor``. The draws get the spread that the design implies.
         offset : array or column name, optional
             A known part of the location, on the scale of log y under a log family.
-        truncation : pair, optional
+        truncation, origin : pair, optional
             As for ``LikelihoodRegressor``.
         """
         self._forget_fit()
@@ -178,6 +183,7 @@ class BayesianRegressor(ParametricModel):
             y,
             offset,
             truncation,
+            origin=origin,
             formulas={"group": self.re_formula},
             sample_weight=sample_weight,
             survey_weight=survey_weight,
@@ -250,7 +256,7 @@ class BayesianRegressor(ParametricModel):
 
     @property
     def _intervals_hold_y(self) -> bool:
-        return not self._posterior.settings.wrong_intervals
+        return super()._intervals_hold_y and not self._posterior.settings.wrong_intervals
 
     @property
     def _grouping_columns(self) -> list[str]:
@@ -268,7 +274,9 @@ class BayesianRegressor(ParametricModel):
             lambda s, x: np.log(x) if s.positive else x, shapes, posterior.parameters.shapes
         )
         names = posterior.sample.design.terms + scale_names(posterior.sample, has_scale)
-        return pd.DataFrame(np.column_stack(parts), columns=names + [each.label for each in shapes])
+        parts += [found["cure_beta"]] if "cure_beta" in found else []
+        names += [each.label for each in shapes] + cure_names(posterior.sample)
+        return pd.DataFrame(np.column_stack(parts), columns=names)
 
     def _all_params(self) -> pd.Series:
         return self._all_draws().mean()

@@ -10,10 +10,12 @@ from ..arrays import Floats
 from ..data.messages import list_values
 from ..data.sample import Sample
 from ..likelihood.fitting import existence
+from ..likelihood.fitting.cure_limits import name_group
 from ..likelihood.fitting.estimate import Settings
 from ..likelihood.fitting.maximum import maximum_likelihood
 from ..likelihood.inference.family_choice import other_scale_note
-from ..likelihood.inference.summary import coefficient_note, ratio_meaning
+from ..likelihood.inference.summary import coefficient_note, cure_note, ratio_meaning
+from ..likelihood.model.cure import LOGIT_CURE
 from ..likelihood.model.model import LOG_SCALE
 from ..numerics.arrow import row_norms
 from ..numerics.basis import RankError
@@ -30,6 +32,7 @@ _HIGH_R_HAT, _DOUBTFUL_R_HAT, _LEAST_ESS = 1.05, 1.01, 400
 _ROW_NAMES = {
     "beta": "{}",
     "scale_beta": f"{LOG_SCALE}:{{}}",
+    "cure_beta": f"{LOGIT_CURE}:{{}}",
     "group_sd": "sd({})",
     "group_corr": "corr({})",
     "group_effect": "group_effect[{}]",
@@ -112,6 +115,8 @@ def summarise(
         notes.append(f"The regression coefficients are exponentiated{ratio_meaning(model.family)}.")
     elif settings.family.log:
         notes.append(coefficient_note(model.family))
+    if note := cure_note(posterior.sample):
+        notes.append(f"{note} The row cure is the share at the mean of the covariates.")
     checks = posterior.diagnostics
     rows = checks[checks.index.get_level_values(0) != "group_effect"]
     names = [_row_name(*key) for key in rows.index]
@@ -164,7 +169,13 @@ def _from_likelihood(sample: Sample, model: Model, is_chosen: bool) -> list[str]
     except ValueError as failure:
         return _left_to_prior(sample, model, failure) + _few_groups(model)
     is_comparable = not (is_chosen or settings.wrong_intervals)
-    return _few_groups(model) + (other_scale_note(estimate) if is_comparable else [])
+    notes = _few_groups(model) + (other_scale_note(estimate) if is_comparable else [])
+    if (cure := estimate.model.cure) is not None and cure.limits:
+        rows = name_group(sample, cure.known != 0)
+        notes.append(
+            f"The prior alone keeps the cure share above 0 in {rows}: there is no plateau."
+        )
+    return notes
 
 
 def _left_to_prior(sample: Sample, model: Model, failure: ValueError) -> list[str]:

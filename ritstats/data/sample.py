@@ -17,6 +17,7 @@ from .frames import as_floats
 from .intervals import Intervals
 from .messages import check_choice, describe_rows, list_values
 from .order import check_order
+from .origin import measured_from_origin
 from .survey.design import SurveyDesign
 from .survey.reading import Stated
 from .survey.sampling import Sampling, Survey
@@ -263,7 +264,7 @@ def read_sample(
     )
     if design is not None:
         sample.sampling.check_variance()
-    return sample
+    return measured_from_origin(sample, numbers)
 
 
 def read_rows(

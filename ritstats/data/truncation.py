@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..arrays import Floats
+from .origin import delays, origin_width
 
 if TYPE_CHECKING:
     from .sample import Rows
@@ -26,7 +27,10 @@ def truncation_columns(truncation: Any) -> dict[str, Any]:
 
 
 def window_of(rows: "Rows") -> Window | None:
-    """Each row's window, with infinite ends where it is open; None if no row is truncated."""
+    """Each row's window, with infinite ends where it is open; None if no row is truncated.
+
+    With an origin, it runs from the least to the greatest delay that the window allows.
+    """
     if not rows.numbers.keys() & WINDOW_ENDS:
         return None
     lower, upper = (
@@ -38,7 +42,7 @@ def window_of(rows: "Rows") -> Window | None:
             f"The truncation window is empty in {rows.name_rows(empty)}, as in "
             f"({lower[empty][0]:g}, {upper[empty][0]:g}). Give it as (lower, upper)."
         )
-    return lower, upper
+    return delays(lower, upper, rows.numbers, rows.name_rows)
 
 
 def inside_window(lower: Floats, upper: Floats, rows: "Rows") -> tuple[Floats, Floats]:
@@ -46,7 +50,14 @@ def inside_window(lower: Floats, upper: Floats, rows: "Rows") -> tuple[Floats, F
     if (window := window_of(rows)) is None:
         return lower, upper
     start, stop = np.maximum(lower, window[0]), np.minimum(upper, window[1])
-    if (outside := (start > stop) | ((start == stop) & (lower < upper))).any():
+    least, rounding = origin_width(rows), 0.0
+    if least is not None:  # the delays of an exact event are this far apart
+        rounding = np.nan_to_num(4 * np.finfo(float).eps * np.fmax(abs(start), abs(stop)), posinf=0)
+    room, before = (
+        end - begin - (0.0 if least is None else least)
+        for begin, end in [(start, stop), (lower, upper)]
+    )
+    if (outside := (room < -rounding) | ((room <= rounding) & (before > rounding))).any():
         first = outside.argmax()
         raise ValueError(
             f"The target lies outside its truncation window in {rows.name_rows(outside)}: "

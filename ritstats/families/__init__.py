@@ -3,11 +3,22 @@
 from typing import Any
 
 from . import extreme_value, gamma, gb2, gompertz, logistic, normal
+from .cure import Cured
+from .delay import Delay
 from .family import Family
 from .kernel import Array, Bounds
 from .student_t import student_t
 
-__all__ = ["FAMILIES", "LOCATION_SCALE", "Array", "Bounds", "Family", "get_family"]
+__all__ = [
+    "FAMILIES",
+    "LOCATION_SCALE",
+    "Array",
+    "Bounds",
+    "Cured",
+    "Delay",
+    "Family",
+    "get_family",
+]
 
 _BY_NAME = {
     family.name: family

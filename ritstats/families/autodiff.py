@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
+from .cure import Cured, with_cure
+from .delay import Delay
 from .family import Family
-from .kernel import Array, Bounds, row_terms
+from .kernel import Array, Bounds, Kind, row_terms
 
 
 def log_prob(
@@ -36,11 +38,38 @@ def log_prob(
     >>> print(f"{jax.grad(lambda loc: log_prob(family, bounds, loc, 0.0))(0.0):.3f}")
     40.025
     """
+    if isinstance(family, Cured):
+        value = log_prob(family.base, bounds, loc, log_scale, tails)
+        return with_cure(jnp, [value], bounds, family.logit)[0]
+    if isinstance(bounds, Delay):
+        return _log_prob_of_delay(family, bounds, loc, log_scale, tails)
     dtype = jnp.result_type(loc, log_scale, float)
     bounds = family.to_linear(jnp, Bounds(*(jnp.asarray(part, dtype) for part in bounds)))
     standard = family.standard_at(jnp.exp(log_scale)) if family.scale_is_shape else family.standard
     parts = (jnp.asarray(part, dtype) for part in (*bounds, loc, log_scale, *standard.shapes))
     return _compiled(type(standard) if standard.shapes else standard, tails or dtype.name, *parts)
+
+
+def _log_prob_of_delay(
+    family: Family, delay: Delay, loc: Array, log_scale: Array, tails: str | None
+) -> jax.Array:
+    dtype = jnp.result_type(loc, log_scale, float)
+    if family.is_shift:  # about its own location, a row loses nothing in a cheaper type
+        known = jax.lax.stop_gradient(loc)
+        delay, loc = delay.moved(known), loc - known
+    parts = delay, loc, log_scale, family.shape_values
+    delay, loc, log_scale, shapes = jax.tree.map(lambda x: jnp.asarray(x, tails or dtype), parts)
+    family = family.with_shapes(*shapes)
+
+    def evaluate(bounds: Bounds, kind: Kind) -> list[Array]:
+        if kind != "exact":
+            return [log_prob(family, bounds, loc, log_scale, tails)]
+        standard, points = family.standard_at(jnp.exp(log_scale)), family.to_linear(jnp, bounds)
+        return row_terms(jnp, standard, points, loc, log_scale, 0, kind)
+
+    # The integral does not depend on where its nodes are.
+    *at, shapes = jax.lax.stop_gradient((loc, log_scale, shapes))
+    return delay.integrate(evaluate, 0, jnp, family.with_shapes(*shapes), *at)[0].astype(dtype)
 
 
 def _terms(standard: Any, tails: str, order: int, *parts: Array) -> list[Array]:

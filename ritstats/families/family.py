@@ -6,11 +6,12 @@ log-probability. Everything broadcasts: pass one location a row, or posterior dr
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from . import kernel
+from .delay import Delay
 from .kernel import Array, Bounds, Module
 from .shapes import Shape
 from .standard import Standard
@@ -86,6 +87,10 @@ class Family:
         """``with_shapes``, from the coordinates of a search."""
         return self.with_shapes(*map(lambda s, c: s.value(c), self.shapes, coordinates))
 
+    def take(self, rows: Any) -> "Family":
+        """The family of some of the rows, if it differs between them."""
+        return self
+
     def for_data(self, bounds: Bounds, weight: Array) -> "Family":
         """The family with its shapes measured in units that suit these rows."""
         return self
@@ -159,6 +164,10 @@ class Family:
         """Finish carrying ``bounds`` to the linear scale, where that depends on the shapes."""
         return bounds
 
+    def from_linear(self, xp: Module, values: Array) -> Array:
+        """The inverse of ``to_linear``, for points."""
+        return values
+
     def to_target(self, values: Array, xp: Module = np) -> Array:
         """Carry values from the linear scale to the target's units."""
         return xp.exp(values) if self.log else values
@@ -172,13 +181,32 @@ class Family:
         return value
 
     @np.errstate(all="ignore")
-    def terms(self, bounds: Bounds, loc: Array, log_scale: Array, order: int = 2) -> list[Array]:
+    def terms(
+        self,
+        bounds: Bounds,
+        loc: Array,
+        log_scale: Array,
+        order: int = 2,
+        kind: kernel.Kind = "any",
+    ) -> list[Array]:
         """``log_prob`` and its derivatives in the location m and the log scale s.
 
         Returns ``[value]``, followed by ``d/dm, d/ds`` if ``order >= 1``, and by
         ``d²/dm², d²/dm ds, d²/ds²`` if ``order == 2``. The standard distribution is held fixed.
         """
+        if isinstance(bounds, Delay):
+            return bounds.integrate(
+                lambda ends, kind: self.terms(ends, loc, log_scale, order, kind),
+                2,
+                np,
+                self,
+                loc,
+                log_scale,
+            )
         standard = self.standard_at(np.exp(log_scale)) if self.scale_is_shape else self.standard
+        if kind == "exact":
+            ends = self.to_linear(np, bounds)
+            return kernel.row_terms(np, standard, ends, loc, log_scale, order, kind)
         return kernel.terms(standard, self.to_linear(np, bounds), loc, log_scale, order)
 
     def derivatives(
@@ -189,6 +217,14 @@ class Family:
         The value comes first, then K first derivatives, then the second ones in the order of
         ``kernel.pairs(K)``. Those in a shape are central differences. The rows are 1-D.
         """
+        if isinstance(bounds, Delay):
+            return bounds.integrate(
+                lambda ends, kind: self.derivatives(ends, parameters, order, kind),
+                len(parameters),
+                np,
+                self.at_coordinates(parameters[2:]),
+                *parameters[:2],
+            )
 
         def at(order: int, *moved: int, by: float = 0.0) -> list[Array]:
             loc, log_scale, *rest = (x + by if j in moved else x for j, x in enumerate(parameters))
@@ -214,6 +250,10 @@ class Family:
                 bend = (ends[0][0] + ends[1][0] - 2 * centre[0]) * _STEP**-2
                 second[i, j] = bend if i == j else (bend - second[i, i] - second[j, j]) / 2
         return [centre[0], *first, *(second[pair] for pair in kernel.pairs(count) if order == 2)]
+
+    def susceptible(self, bounds: Bounds, loc: Array, scale: Array) -> tuple["Family", Array]:
+        """The family of those who are not cured, and their share of the rows inside the bounds."""
+        return self, 1.0
 
     def quantile(self, loc: Array, scale: Array, q: Array) -> Array:
         """The ``q`` quantile of y."""

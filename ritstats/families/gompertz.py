@@ -65,6 +65,9 @@ class Gompertz(Family):
             lower, upper, xp.where(is_wide, width, 0.0), xp.where(is_wide, log_width, log_slope)
         )
 
+    def from_linear(self, xp: Module, values: Array) -> Array:
+        return xp.log(xp.maximum(self.to_target(values, xp), xp.finfo(values.dtype).tiny))
+
     def to_target(self, values: Array, xp: Module = np) -> Array:
         with np.errstate(all="ignore"):
             hazard = xp.exp(values)

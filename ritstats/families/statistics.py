@@ -36,6 +36,10 @@ def quantile_inside(
 
     With uniform ``q`` it is a random draw. It keeps its digits in either tail.
     """
+    own, share = family.susceptible(family.bounds(lower, upper), loc, scale)
+    if own is not family:
+        q, is_cured = np.where(q < share, q / np.maximum(share, q), 0.5), q >= share
+        return np.where(is_cured, np.inf, quantile_inside(own, loc, scale, lower, upper, q))
     log_inside = log_probability(family, loc, scale, lower, upper)
     below = log_probability(family, loc, scale, -np.inf, lower)
     above = log_probability(family, loc, scale, upper, np.inf)

@@ -43,6 +43,31 @@ _PRECISIONS = {
 }
 
 
+def _column(values: Array, like: Array) -> Array:
+    return np.asarray(values, like.dtype).reshape(-1, *[1] * like.ndim)
+
+
+def reach(
+    xp: Module,
+    standard: "Standard",
+    start: Array,
+    side: Array,
+    spans: Array,
+    negligible: float,
+    tilt: Array = 0.0,
+) -> tuple[Array, Array]:
+    """The length over which f changes at ``start``, and the first of ``spans`` to reach its end.
+
+    At ``sinh(span)`` such lengths to that side, exp(tilt z) f(z) has fallen by ``negligible``.
+    """
+    bend = xp.sqrt(xp.abs(standard.curvature(xp, start)) + xp.finfo(start.dtype).tiny)
+    unit = standard.grain(xp) / xp.maximum(xp.abs(standard.score(xp, start)), bend)
+    spans = _column(spans, start)
+    step = side * unit * np.sinh(spans)
+    fall = standard.log_pdf(xp, start) - standard.log_pdf(xp, start + step) - tilt * step - spans
+    return unit, xp.where(fall > negligible, spans, spans[-1]).min(axis=0)
+
+
 def _outward(
     xp: Module, standard: "Standard", start: Array, side: Array, most: Array, tilt: Array = 0.0
 ) -> tuple[Array, Array]:
@@ -52,18 +77,9 @@ def _outward(
     that one rule serves a short interval and a long tail.
     """
     precision = _PRECISIONS[start.dtype.itemsize]
-
-    def column(values: Array) -> Array:
-        return np.asarray(values, start.dtype).reshape(-1, *[1] * start.ndim)
-
-    bend = xp.sqrt(xp.abs(standard.curvature(xp, start)) + xp.finfo(start.dtype).tiny)
-    unit = standard.grain(xp) / xp.maximum(xp.abs(standard.score(xp, start)), bend)
-    spans = column(precision.spans)
-    step = side * unit * np.sinh(spans)
-    fall = standard.log_pdf(xp, start) - standard.log_pdf(xp, start + step) - tilt * step - spans
-    span = xp.where(fall > precision.negligible - 5, spans, spans[-1]).min(axis=0)
+    unit, span = reach(xp, standard, start, side, precision.spans, precision.negligible - 5, tilt)
     span = xp.minimum(span, xp.arcsinh(most / unit)) if most is not None else span
-    nodes, weights = map(column, precision.rule)
+    nodes, weights = (_column(each, start) for each in precision.rule)
     growth = xp.exp(span * (0.5 + 0.5 * nodes))
     return side * unit * (growth - 1 / growth) / 2, unit * span * weights * (
         growth + 1 / growth

@@ -11,16 +11,20 @@ import pandas as pd
 from ..arrays import Floats
 from ..base import LinearModel, describe_kinds, read_level
 from ..data.design import Table
+from ..data.origin import describe_origin, origin_columns, origin_width
 from ..data.sample import Rows, Sample
 from ..data.truncation import describe_truncation, truncation_columns
 from ..families import Family, get_family
 from ..prediction.base import as_modelled
 from ..prediction.distribution import Uncertain
+from ..prediction.event_quantities import CureShare, MeanDelay
 from ..prediction.margins.effects import MarginalEffects
+from ..prediction.quantities import Quantity
 from ..prediction.ratios import Ratios
 from .fitting.estimate import Estimate, Settings
 from .inference.family_choice import best_fit
 from .inference.ratios import check_proportional
+from .model.model import LOG_SCALE
 
 
 class ParametricModel(MarginalEffects, LinearModel, Ratios):
@@ -33,6 +37,7 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
     family: str
     df: float | str | None
     scale_formula: str | None
+    cure_formula: str | None
     fixed_scale: float | None
     _keeps_rows = _takes_offset = _takes_sparse = True
 
@@ -44,13 +49,14 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
         offset: Any,
         truncation: Any,
         formulas: Mapping[str, str | None] | None = None,
+        origin: Any = None,
         **options: Any,
     ) -> Iterator[Sample]:
-        """``_fitting``, which also reads and remembers the offset and the truncation."""
+        """``_fitting``, which also reads and remembers the offset, truncation and origin."""
         self._forget_fit()
         ends = truncation_columns(truncation)
-        formulas = {"scale": self.scale_formula, **(formulas or {})}
-        numbers = {"offset": offset, **ends}
+        formulas = {"scale": self.scale_formula, "cure": self.cure_formula, **(formulas or {})}
+        numbers = {"offset": offset, **ends, **origin_columns(origin)}
         with self._fitting(X, y, formulas=formulas, numbers=numbers, **options) as sample:
             self._offset_column_ = offset if isinstance(offset, str) else None
             self._has_unnamed_offset_ = offset is not None and not isinstance(offset, str)
@@ -60,8 +66,20 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
             yield sample
             self.family_ = self._family_.name
             # Only now is it known whether the family reads a lower end of 0 as open.
-            self.data_facts_["Rows"] = describe_kinds(as_modelled(self._family_, sample.target))
-            self.data_facts_ |= describe_truncation(sample)
+            target = (
+                sample.target if origin is not None else as_modelled(self._family_, sample.target)
+            )
+            self.data_facts_["Rows"] = describe_kinds(target)
+            self.data_facts_ |= describe_origin(sample) | describe_truncation(sample)
+            if self.cure_formula is not None:
+                shares = self._distribution(sample).value(CureShare.after(-np.inf))
+                varies = " on average" if np.ptp(shares) > 1e-9 else ""
+                self.data_facts_["Cured"] = f"{np.average(shares, 0, sample.weight):.1%}{varies}"
+
+    @property
+    def _intervals_hold_y(self) -> bool:
+        sample = self._fitted_data_.sample
+        return sample is not None and origin_width(sample) is None
 
     def _read_settings(self, sample: Sample, **options: Any) -> tuple[Settings, Estimate | None]:
         """The checked settings and, if they took one to choose the family, the fit under them."""
@@ -77,7 +95,7 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
 
     @abstractmethod
     def _all_params(self) -> pd.Series:
-        """The coefficients, then those of the log scale, then the shapes."""
+        """The coefficients, then those of the log scale, the shapes and the cure share."""
 
     @abstractmethod
     def _full_covariance(self) -> Floats:
@@ -86,8 +104,8 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
     def cov_params(self, full: bool = False) -> pd.DataFrame:
         """The covariance matrix of ``params_``.
 
-        With ``full=True`` it also covers the log scale and the shapes, under the names and in the
-        order of ``results_``. A positive shape enters by its log.
+        With ``full=True`` it also covers the log scale, the shapes and the cure share, under the
+        names and in the order of ``results_``. A positive shape enters by its log.
         """
         if not full:
             return super().cov_params()
@@ -98,7 +116,57 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
     def scale_params_(self) -> pd.Series:
         """The coefficients of the log scale; empty if the scale is fixed."""
         params = self._all_params().iloc[len(self._recipe.design.terms) :]
-        return params[~params.index.isin([shape.label for shape in self._family_.shapes])]
+        return params[params.index.str.startswith(LOG_SCALE)]
+
+    @property
+    def cure_params_(self) -> pd.Series:
+        """The coefficients of the log odds of cure, by term; empty without ``cure_formula``."""
+        params, design = self._all_params(), self._recipe.extra.get("cure")
+        terms = [] if design is None else design.terms
+        return params.iloc[len(params) - len(terms) :].set_axis(terms)
+
+    def predict_cure(
+        self, X: Any, level: float | None = None, *, after: Any = None, offset: Any = None
+    ) -> Floats | pd.DataFrame:
+        """The probability of never having the event, after a fit with ``cure_formula``.
+
+        Parameters
+        ----------
+        X : frame or array of shape (n, p)
+        level : float, optional
+            Adds standard errors and a confidence or credible interval, such as 0.95.
+        after : number or array of shape (n,), optional
+            A time up to which the row is known to be free of the event.
+        offset : array or column name, optional
+
+        Returns
+        -------
+        array of shape (n,)
+            With ``level``, a frame of ``estimate``, ``std_error``, ``lower`` and ``upper``. A share
+            that ran to 0 or 1 has no standard error.
+        """
+        rows = self._rows(X, offset)
+        if "cure" not in self._recipe.extra:
+            raise ValueError('This fit has no cure share. Fit with cure_formula="~ 1" or "~ arm".')
+        time = (
+            -np.inf if after is None else self._quantity(X, rows, "probability", lower=after).lower
+        )
+        distribution, quantity = self._distribution(rows), CureShare.after(time)
+        if level is None:
+            return rows.spread(distribution.value(quantity))
+        table = distribution.with_errors(quantity, read_level(level))
+        table[1:, np.isin(table[0], [0, 1]) & (table[1] == 0)] = np.nan  # on the edge of its range
+        return pd.DataFrame(
+            rows.spread(table.T), rows.index, ["estimate", "std_error", "lower", "upper"]
+        )
+
+    def _scored_rows(self, X: Any, y: Any, sample_weight: Any, prediction: Any = None) -> Any:
+        if "cure" in self._recipe.extra and np.any(prediction == np.inf):
+            raise ValueError(
+                "Where half or more are cured, the median is infinite and has no score. Use "
+                "log_likelihood(X), or in scikit-learn scoring=rs.log_likelihood_scorer."
+            )
+        return super()._scored_rows(X, y, sample_weight, prediction)
 
     def time_ratios(self, level: float = 0.95, *, log: bool = False) -> pd.DataFrame:
         """The factor by which each term multiplies every quantile of y, under a log family.
@@ -110,7 +178,9 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
     def _ratios(self, kind: str, level: float, log: bool) -> pd.DataFrame:
         self._check_fitted()
         check_proportional(self._family_, kind, "scale" in self._recipe.extra)
-        return super()._ratios(kind, level, log)
+        table = super()._ratios(kind, level, log)
+        among = " among the uncured" * ("cure" in self._recipe.extra)
+        return table.rename_axis(f"{table.index.name}{among}")
 
     def predict_frame(
         self,
@@ -156,6 +226,12 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
         columns = ["estimate", "std_error", "lower", "upper"]
         return pd.DataFrame(rows.spread(table.T), rows.index, columns)
 
+    def _quantity(self, X: Any, rows: Rows, what: str, **arguments: Any) -> Quantity:
+        quantity = super()._quantity(X, rows, what, **arguments)
+        if what != "impute" or (width := origin_width(rows)) is None:
+            return quantity
+        return MeanDelay(what, lower=quantity.lower, upper=quantity.upper, width=width)
+
     def _rows(self, X: Any, offset: Any, truncation: Any = None, as_observed: bool = False) -> Rows:
         self._check_fitted()
         if offset is None and self._has_unnamed_offset_:
@@ -171,6 +247,7 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
                 "truncation names columns."
             )
         numbers = {"offset": self._offset_column_ if offset is None else offset}
+        numbers |= self._recipe.origin_ends() if as_observed else {}
         return self._read_rows(Table.read(X), numbers=numbers | truncation_columns(truncation))
 
 

@@ -59,6 +59,9 @@ class LikelihoodRegressor(RandomEffects):
         A linear model for the log scale, such as ``"~ group"``.
     fixed_scale : float, optional
         A known scale.
+    cure_formula : str, optional
+        A logistic model for the share that never has the event, such as ``"~ 1"`` or ``"~ arm"``.
+        The main formula then describes the time to the event among the others.
     alpha : float or list of float
         The ridge penalty: the mean negative log-likelihood gains ``alpha / 2`` times the sum of
         the squared standardised slopes, in units of the scale. A list is cross-validated.
@@ -93,6 +96,8 @@ class LikelihoodRegressor(RandomEffects):
         The coefficients of the log scale.
     shape_params_ : Series
         The family's shapes, such as Q, or p and q.
+    cure_params_ : Series
+        The coefficients of the log odds of cure. They are infinite where a share ran to 0.
     group_sd_, group_corr_, icc_, group_effects_
         The random effects' spread, and each group's own.
     family_ : str
@@ -123,6 +128,7 @@ class LikelihoodRegressor(RandomEffects):
         df: float | str | None = None,
         scale_formula: str | None = None,
         fixed_scale: float | None = None,
+        cure_formula: str | None = None,
         alpha: float | Sequence[float] = 0.0,
         cv: Any = 5,
         cov_type: str | None = None,
@@ -138,6 +144,7 @@ class LikelihoodRegressor(RandomEffects):
         self.df = df
         self.scale_formula = scale_formula
         self.fixed_scale = fixed_scale
+        self.cure_formula = cure_formula
         self.alpha = alpha
         self.cv = cv
         self.cov_type = cov_type
@@ -160,6 +167,7 @@ class LikelihoodRegressor(RandomEffects):
         subpopulation: Any = None,
         offset: Any = None,
         truncation: Any = None,
+        origin: Any = None,
     ) -> Self:
         """Fit the model: ``fit(data)`` with a formula, ``fit(X, y)`` without.
 
@@ -183,6 +191,11 @@ class LikelihoodRegressor(RandomEffects):
         truncation : pair, optional
             The window (lower, upper) in which y had to lie for the row to be in the data. Each
             end is a column name, an array, a number or None. Delayed entry is ``("entry", None)``.
+        origin : pair, optional
+            For doubly censored data: the interval (lower, upper) in which each row's clock
+            started, with every time in it equally likely. Each end is a column name, an array or
+            a number. The target and ``truncation`` are then on the same calendar as the origin,
+            and y is the delay from the origin to the event.
 
         Raises
         ------
@@ -191,7 +204,9 @@ class LikelihoodRegressor(RandomEffects):
         """
         weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
         sampling = {"cluster": cluster, "design": design, "subpopulation": subpopulation}
-        with self._fitting_with(X, y, offset, truncation, **weights, **sampling) as sample:
+        with self._fitting_with(
+            X, y, offset, truncation, origin=origin, **weights, **sampling
+        ) as sample:
             self._fit(sample)
         return self
 
@@ -348,6 +363,8 @@ class LikelihoodRegressor(RandomEffects):
     def _effects(self, quantity: Quantity, population: Population, change: Change) -> Result:
         fitted = self._averaged_distribution(population.rows)
         if type(fitted) is not Estimated:
+            return super()._effects(quantity, population, change)
+        if "cure" in self._recipe.extra:
             return super()._effects(quantity, population, change)
         return average_effects(quantity, fitted, population, change)
 

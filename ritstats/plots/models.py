@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..arrays import Floats
 from ..base import LinearModel
 from ..data.design import Design
+from ..data.origin import origin_width
 from ..data.truncation import window_of
 from ..families import Family
 from ..numerics.matrix import Matrix
@@ -170,6 +171,11 @@ class Model:
 
     def as_observed(self, X: Any, n_uses: int) -> tuple[Any, Callable[[Quantity], Floats]]:
         rows = self.call("_rows", X, None, as_observed=True)
+        if origin_width(rows) is not None:
+            raise ValueError(
+                "This plot needs an exact origin. Check a doubly censored fit with "
+                'compare_families() or residuals("quantile"), and draw it with rs.plots.survival.'
+            )
         distribution = self.estimator._distribution(rows)
         if self.posterior is not None:
             draws = max(_MOST_CELLS // (max(len(rows), 1) * n_uses), _FEWEST_DRAWS)

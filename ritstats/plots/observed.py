@@ -154,6 +154,8 @@ def read_observed(
         raise ValueError("There is no formula to name the intervals, so pass them as y after X.")
     if len(target) != len(X):
         raise ValueError(f"y has {len(target):,} rows, but X has {len(X):,}.")
+    if need_target and (recipe := next((m.recipe for m in models if m.recipe), None)):
+        target = recipe.since_origin(target, table)
     weight = _read_weight(models, table, sample_weight, survey_weight)
     outcome = outcome_name(readers[0] if y is None and readers else y)
     rows = Observed(X, target, weight, False, outcome)

@@ -101,8 +101,9 @@ def survival(
     else:
         far = fit_limits(ax, [[0.0, 1.0]])
     draw_curves(ax, Grid(places, False, {}, ""), curves, "", far)
-    target = getattr(next(iter(models.values())).recipe, "target", None)
+    target = getattr(recipe := next(iter(models.values())).recipe, "target", None)
     outcome = outcome_name(target if y is None else y)
+    outcome = "time since the origin" if getattr(recipe, "origin", None) else outcome
     ax.set(xlabel=plain("time" if outcome == "outcome" else outcome), ylabel=_LABELS[what])
     ax.margins(x=0)
     bands = [] if level is None else describe_bands(models, curves, level)

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
+from ..families.delay_statistics import narrowed
 from ..numerics.basis import blocks
 from ..progress import progress
 from .bounded import CutOff, opened
 from .distribution import Distribution, Predictive
+from .event_quantities import MeanDelay
 from .margins.condensed import as_plain, take
 from .quantities import Quantity
 from .uncertainty import Asymptotic, Sampled
@@ -32,7 +34,10 @@ def sample_imputations(
         draws: Iterable[Any] = fitted.draws(count, generator) if is_uncertain else repeat(fitted)
         for column, each in zip(progress(range(count), "Imputing"), draws, strict=False):
             level = np.maximum(generator.random(len(rows)), _LEAST_LEVEL)
-            found[:, column] = _quantile_inside(each, inside.lower, inside.upper, level)
+            ends = inside.lower, inside.upper
+            if isinstance(inside, MeanDelay):
+                ends = narrowed(each.family, each.loc, each.scale, *ends, inside.width, generator)
+            found[:, column] = _quantile_inside(each, *ends, level)
     if (found := rows.spread(found)).shape[0] > len(rows):
         target = model._recipe.read_target(table, y)
         found = np.where((target.lower == target.upper)[:, None], target.lower[:, None], found)

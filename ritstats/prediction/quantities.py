@@ -77,12 +77,12 @@ class Quantity:
                 loc - known,
             )
         shapes = zip(family.shapes, family.shape_values, strict=True)
-        at = np.array([shape.coordinate(each) for shape, each in shapes])
+        at = [shape.coordinate(each) for shape, each in shapes]
 
-        def slope(shift: Any = 0.0, stretch: float = 0.0, bend: Any = 0.0) -> Floats:
+        def slope(shift: Any = 0.0, stretch: float = 0.0, bend: int = -1) -> Floats:
             ahead, behind = (
                 moved.at(
-                    family.at_coordinates(at + by * bend),
+                    family.at_coordinates([x + by * (j == bend) for j, x in enumerate(at)]),
                     here + by * shift,
                     scale * np.exp(by * stretch),
                 )
@@ -90,7 +90,7 @@ class Quantity:
             )
             return (ahead - behind) / (2 * _STEP)
 
-        in_shapes = [slope(bend=direction) for direction in np.eye(len(at))]
+        in_shapes = [slope(bend=j) for j in range(len(at))]
         if self.what == "probability" and self.window is None and not family.scale_is_shape:
             bounds = family.bounds(self.lower, self.upper)
             _, *slopes = family.terms(bounds, loc, np.log(scale), order=1)

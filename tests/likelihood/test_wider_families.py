@@ -210,7 +210,7 @@ def test_nested_families_have_a_likelihood_ratio_test():
         assert fitted(small).lr_test(fitted(large))[:2] == (pytest.approx(statistic), df)
     with pytest.raises(ValueError, match="not a special case"):
         fitted("generalized_gamma").lr_test(fitted("gb2"))
-    with pytest.raises(ValueError, match="weights and truncation"):
+    with pytest.raises(ValueError, match="weights, truncation and origin"):
         fitted("weibull", True).lr_test(fitted("generalized_gamma"))
 
 

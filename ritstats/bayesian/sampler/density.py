@@ -16,8 +16,7 @@ from numpyro.distributions import biject_to
 from numpyro.infer.util import log_density
 
 from ...arrays import Floats, Positions
-from ...families import Bounds
-from ...likelihood.model.observations import Observations
+from ...likelihood.model.observations import Observations, read_bounds
 from ..coefficients import STATIC, Linear
 from ..model import Model, Parameters
 from ..priors import normal
@@ -119,7 +118,7 @@ def prepare(model: Model) -> tuple[Density, Positions]:
     rows, weight = _distinct_rows(model)
     structure, covariates = model.structure, model.covariates.take(rows)
     k, n = covariates.location.shape
-    n_rows = _standard_size(n, 256)
+    n_rows = _standard_size(n, 32 if model.observed.is_doubly_censored else 256)  # costly rows
     n_terms = k if "beta_z" not in structure.priors else _round_up(k, 16 if n <= _SMALL else 4)
     if n_terms > k:
         linear, square = structure.location, (n_terms, n_terms)
@@ -134,10 +133,11 @@ def prepare(model: Model) -> tuple[Density, Positions]:
     covariates = covariates._replace(location=_pad(covariates.location, (n_terms, n)))
     observed = model.observed.take(rows)
     # Padding rows have no weight. Being open on both sides, they have finite terms anywhere.
-    bounds, window = (
-        each and Bounds(*map(_pad, each, [(n_rows,)] * 4, (-np.inf, np.inf, 0.0, 0.0)))
-        for each in observed[:2]
+    ends = [np.full(n_rows - n, end) for end in (-np.inf, np.inf)]
+    padding = read_bounds(
+        model.family, ends[0], ends[1], 0.0 if observed.is_doubly_censored else None
     )
+    bounds, window = (each and jax.tree.map(np.append, each, padding) for each in observed[:2])
     reference, expansion = None if model.reference is None else model.reference[rows], None
     n_levels = model.n_levels and _standard_size(model.n_levels, 32)
     if n_levels:
@@ -198,7 +198,7 @@ def _round_up(count: int, step: int) -> int:
     return -(-count // step) * step
 
 
-def _pad(values: Any, shape: tuple[int, ...], fill: float = 0) -> Any:
-    padded = np.full(shape, fill, values.dtype)
+def _pad(values: Any, shape: tuple[int, ...]) -> Any:
+    padded = np.zeros(shape, values.dtype)
     padded[tuple(map(slice, values.shape))] = values
     return padded

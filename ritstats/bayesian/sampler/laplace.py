@@ -1,7 +1,7 @@
 """The normal approximation to the posterior, which whitens the sampler's coordinates."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -10,7 +10,7 @@ from numpyro.distributions import biject_to
 from scipy.special import expit, logit
 
 from ...arrays import Floats, Positions
-from ...families import get_family
+from ...families import Bounds, Cured, get_family
 from ..model import Model, Parameters
 from ..priors import support_of, weighted_median
 from .density import Density, evaluate, unpadded, with_expansion
@@ -73,6 +73,8 @@ def row_slopes(model: Model, parameters: Parameters) -> tuple[Floats, Floats, Fl
     family, (loc, log_scale) = model.family, model.covariates.predictors(parameters)
     shapes = map(lambda shape, value: shape.coordinate(value), family.shapes, parameters.shapes)
     at = [model.observed.location(loc), log_scale, *shapes]
+    if isinstance(family := model.covariates.with_cure(family, parameters), Cured):
+        at.append(family.logit)
     with np.errstate(all="ignore"):
         value, *slopes = model.observed.log_likelihood(
             lambda bounds: np.array(family.derivatives(bounds, at, order=2))
@@ -123,8 +125,15 @@ def _starts(model: Model) -> Iterator[Parameters]:
     """Least squares, or a resistant fit, or both where outliers can make a second mode.
 
     The mixture can also fit a tight knot of wrong intervals and call all the others wrong. Only
-    the resistant start is sure to lead to the mode in which most are right.
+    the resistant start is sure to lead to the mode in which most are right. A cure share
+    adds a start in which it explains most of the right-censored rows.
     """
+    if (columns := model.covariates.cure) is not None:
+        is_event = model.observed.bounds.upper < np.inf
+        censored = np.clip(np.average(~is_event, weights=model.weight), 0.02, 0.98)
+        cure = logit(0.8 * censored) * np.linalg.lstsq(columns.T, np.ones(len(is_event)))[0]
+        events = replace(model, weight=model.weight * (is_event + 1e-6))
+        yield _rough_fit(events, resistant=model.reference is not None)._replace(cure=cure)
     if model.reference is None:
         yield _rough_fit(model, resistant=False)
     if model.reference is not None or not model.family.standard.is_log_concave:
@@ -134,6 +143,7 @@ def _starts(model: Model) -> Iterator[Parameters]:
 def _rough_fit(model: Model, resistant: bool) -> Parameters:
     """A few EM steps under a normal distribution, without groups or a formula for the scale."""
     design, (bounds, _, shift), weight = model.covariates.location, model.observed, model.weight
+    bounds = Bounds(*bounds[:4])
     bounds, (mean, scale) = bounds if shift is None else bounds.moved(shift), model.context.size
     family, loc = get_family("normal"), np.full(len(weight), mean - model.context.origin)
     for _ in range(30 if resistant else 4):
@@ -176,6 +186,8 @@ def _unconstrained(model: Model, density: Density, start: Parameters) -> Floats:
         **structure.log_scale.sites_at(start.log_scale, structure.priors),
     }
     values |= zip(structure.shape_sites, start.shapes, strict=True)
+    if structure.cure is not None and start.cure is not None:
+        values |= structure.cure.sites_at(start.cure, structure.priors)
     if "group_spread" in structure.priors:
         values["group_spread"] = np.diag(start.factor) / structure.group_unit
     if start.wrong_rate is not None:

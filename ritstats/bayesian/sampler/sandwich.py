@@ -14,6 +14,7 @@ from ...arrays import Floats, Positions
 from ...data.messages import list_values
 from ...data.sample import Sample
 from ...likelihood.fitting.existence import fits_inside, shares_one_threshold
+from ...likelihood.model.cure import LOGIT_CURE
 from ...likelihood.model.model import LOG_SCALE
 from ...numerics.separation import find_separation
 from ...numerics.terms import Terms
@@ -39,7 +40,7 @@ def sandwich_map(
     basis, bounds = _whitened(model, "location"), model.observed.informative()
     has_scale = model.context.settings.fixed_scale is None
     may_shrink = has_scale and not shares_one_threshold(basis, bounds)
-    if may_shrink and fits_inside(basis, bounds):
+    if may_shrink and not model.observed.is_doubly_censored and fits_inside(basis, bounds):
         return None, None
     centre, root, _ = found.mode
     mode = found.parameters(model)
@@ -50,6 +51,8 @@ def sandwich_map(
         (None if covariates.log_scale is None else covariates.log_scale.T, d_scale)
     ] * has_scale
     parts += [(None, each) for each in d_shapes]
+    if covariates.cure is not None:
+        parts[-1] = covariates.cure.T, d_shapes[-1]
     if (rate := mode.wrong_rate) is not None:
         parts.append((None, (1 - share - rate) / (rate * (1 - rate))))
     variance = score_variance(sample, parts)
@@ -99,12 +102,13 @@ def _scored(model: Model, parameters: Parameters) -> Floats:
         *[parameters.log_scale] * (model.context.settings.fixed_scale is None),
     ]
     parts += [np.vectorize(shape.coordinate)(values) for shape, values in shapes]
+    parts += [parameters.cure] * (parameters.cure is not None)
     return np.column_stack(parts + [parameters.wrong_rate] * (model.reference is not None))
 
 
 def _whitened(model: Model, part: str) -> Terms:
-    """A whitened basis of the location's or the scale's columns, which may be collinear."""
-    design = model.covariates.location if part == "location" else model.covariates.log_scale
+    """A whitened basis of one predictor's columns, which may be collinear."""
+    design = getattr(model.covariates, "log_scale" if part == "scale" else part)
     values, vectors = np.linalg.eigh(design * model.weight @ design.T / model.weight.sum())
     kept = values > COLLINEAR * len(values)
     axes = vectors[:, kept] / np.sqrt(values[kept])
@@ -117,11 +121,10 @@ def _refuse_lone_clusters(model: Model, basis: Terms, cluster: Positions) -> Non
     names = list(
         np.array(model.context.columns["location"].terms)[rests_on_one_unit(basis, cluster)]
     )
-    if "scale" in model.context.columns:
-        lone = rests_on_one_unit(_whitened(model, "scale"), cluster)
-        names += [
-            f"{LOG_SCALE}:{term}" for term in np.array(model.context.columns["scale"].terms)[lone]
-        ]
+    for part, prefix in (("scale", LOG_SCALE), ("cure", LOGIT_CURE)):
+        if part in model.context.columns:
+            lone = rests_on_one_unit(_whitened(model, part), cluster)
+            names += [f"{prefix}:{t}" for t in np.array(model.context.columns[part].terms)[lone]]
     if names:
         raise ValueError(
             f"The data cannot support a sandwich error for {list_values(names)}: they rest on a "

@@ -12,6 +12,7 @@ from ...numerics.matrix import Matrix
 from ..frames import as_factor, as_floats, select_columns
 from ..intervals import Intervals
 from ..order import check_order
+from ..origin import since_origin
 from ..target import as_intervals
 from ..truncation import WINDOW_ENDS
 from .base import Design
@@ -31,6 +32,7 @@ class Recipe:
     extra: Mapping[str, Design]
     missing: str
     groupings: tuple[Grouping, ...] = ()
+    origin: Any = None  # ``origin_columns``, with None for an end that was given as an array
 
     @property
     def designs(self) -> dict[str, Design]:
@@ -53,7 +55,23 @@ class Recipe:
         check_order({"X": table, "y": y})
         target = self.target.read(table.need_frame("A formula")) if y is None else as_intervals(y)
         _check_length("The target", len(target), table)
-        return target
+        return self.since_origin(target, table)
+
+    def since_origin(self, target: Intervals, table: Table) -> Intervals:
+        """The target as y: after a fit with an origin, the least and greatest delay."""
+        if self.origin is None:
+            return target
+        ends = {n: as_floats(look_up(table, n, v), n) for n, v in self.origin_ends().items()}
+        return since_origin(target, ends, table.name_rows)
+
+    def origin_ends(self) -> dict[str, Any]:
+        """Where new rows keep their origin."""
+        if None in (ends := dict(self.origin or {})).values():
+            raise ValueError(
+                "This needs each row's origin, but the fit was given arrays. Fit a frame with the "
+                'names of its columns, as in origin=("start", "end").'
+            )
+        return ends
 
 
 def new_recipe(
@@ -225,7 +243,7 @@ class Reader:
         return X, Table(pd.DataFrame(columns, getattr(frame, "index", None), copy=False))
 
     def factors(self, keep: Mask) -> dict[Any, pd.Categorical]:
-        columns = self.values[""] if isinstance(self.values[""], dict) else {}
+        columns = self.variables() if any(isinstance(v, dict) for v in self.values.values()) else {}
         return {n: c[keep] for n, c in columns.items() if isinstance(c, pd.Categorical)}
 
 

@@ -15,6 +15,7 @@ from ...numerics.arrow import Arrow, as_dense
 from ...numerics.matrix import keep_columns
 from ...numerics.terms import Terms
 from ...sampling.variance import row_scores, score_blocks
+from ..model.cure import cure_names
 from ..model.model import Model, Specification, scale_names
 from ..model.objective import Objective
 from ..model.observations import known_location
@@ -64,8 +65,14 @@ class Estimate:
 
     @cached_property
     def family(self) -> Family:
-        """The fitted family, with its shapes."""
+        """The fitted family, with its shapes. With a cure share, use ``family_of`` for y itself."""
         return self.model.family_at(self.theta)
+
+    def family_of(self, rows: Rows) -> Family:
+        """``family``, with the cure share of each of these rows."""
+        if self.model.cure is None:
+            return self.family
+        return self.model_of(rows).row_family_at(self.theta)
 
     @property
     def whole_sample(self) -> Sample:
@@ -78,7 +85,7 @@ class Estimate:
     @property
     def free_shapes(self) -> list[tuple[Any, int]]:
         """Each estimated shape, and its place in theta."""
-        each = zip(self.family.shapes, self.model.predictors[2:], strict=True)
+        each = zip(self.family.shapes, self.model.shape_predictors, strict=True)
         return [(shape, predictor.place.start) for shape, predictor in each if predictor.size]
 
     @property
@@ -88,9 +95,10 @@ class Estimate:
 
     @property
     def names(self) -> list[str]:
-        """The regression terms, then those of the log scale, then the shapes."""
+        """The regression terms, then those of the log scale, the shapes and the cure share."""
         scale = scale_names(self.sample, self.model.has_free_scale)
-        return self.whole_sample.design.terms + scale + [s.label for s, _ in self.free_shapes]
+        shapes = [shape.label for shape, _ in self.free_shapes]
+        return self.whole_sample.design.terms + scale + shapes + cure_names(self.sample)
 
     @cached_property
     def transform(self) -> Any:
@@ -103,14 +111,16 @@ class Estimate:
         location = location if self.limit is None else self.limit.expand(location)
         scale = np.eye(int(model.has_free_scale)) if model.scale is None else model.scale.transform
         shapes = np.diag([shape.reported(self.theta[at])[1] for shape, at in self.free_shapes])
-        n_terms, start = location.shape[0], model.predictors[0].place.start
-        if sparse.issparse(location) or sparse.issparse(scale):
-            parts = [sparse.coo_array(each) for each in (scale, shapes, location)]
-            return sparse.block_diag(parts, "csr")[np.roll(np.arange(start + n_terms), n_terms)]
-        transform, k = np.zeros((n_terms + start, model.size)), len(scale)
-        transform[:n_terms, start:], transform[n_terms : n_terms + k, :k] = location, scale
-        transform[n_terms + k :, k:start] = shapes
-        return transform
+        parts = [scale, shapes, *([] if model.cure is None else [model.cure.transform]), location]
+        n_terms, count = location.shape[0], sum(part.shape[0] for part in parts)
+        if any(map(sparse.issparse, parts)):
+            transform = sparse.block_diag(list(map(sparse.coo_array, parts)), "csr")
+        else:
+            transform, row, column = np.zeros((count, model.size)), 0, 0
+            for part in parts:
+                transform[row : row + len(part), column : column + part.shape[1]] = part
+                row, column = row + len(part), column + part.shape[1]
+        return transform[np.arange(-n_terms, count - n_terms)]
 
     @cached_property
     def to_theta(self) -> Floats:
@@ -118,7 +128,7 @@ class Estimate:
         size = np.sqrt(self.information.diagonal())  # so that units cannot decide what is rounding
         transform = as_dense(self.transform) / size
         lengths = np.maximum(np.linalg.norm(transform, axis=1), 1e-300)
-        is_square = self.limit is None and not self.settings.alpha
+        is_square = self.finite.all() and not self.settings.alpha
         invert: Any = np.linalg.inv if is_square else np.linalg.pinv
         return (
             invert(transform / lengths[:, None])
@@ -127,11 +137,17 @@ class Estimate:
         )
 
     @property
+    def n_cure_terms(self) -> int:
+        return len(cure_names(self.sample))
+
+    @property
     def finite(self) -> Mask:
         """Which of ``params`` have a finite estimate."""
         finite = np.ones(self.transform.shape[0], dtype=bool)
         if self.limit is not None:
             finite[: len(self.limit.values)] = self.limit.values == 0
+        if self.model.cure is not None:
+            finite[-self.n_cure_terms :] = self.model.cure.infinite == 0
         return finite
 
     @cached_property
@@ -142,7 +158,10 @@ class Estimate:
         if self.limit is not None:
             params[: len(self.limit.values)] += sign * self.limit.values
         shapes = [shape.reported(self.theta[at])[0] for shape, at in self.free_shapes]
-        params[len(params) - len(shapes) :] = shapes
+        stop = len(params) - self.n_cure_terms
+        params[stop - len(shapes) : stop] = shapes
+        if self.model.cure is not None:
+            params[stop:] += self.model.cure.infinite
         return params
 
     @property

@@ -14,7 +14,7 @@ from ..mixed.search import with_random_effects
 from ..model.model import Model
 from ..model.objective import BLOCK_ROWS, Objective, Point
 from ..model.observations import known_location, read_observations
-from . import newton, shape_limits
+from . import cure_limits, newton, shape_limits
 from .estimate import Estimate, Settings
 from .existence import NoMaximumError, explain_failure, fits_inside, shares_one_threshold
 from .separation import take_limit
@@ -33,29 +33,44 @@ def maximum_likelihood(
 
 
 def _estimate(sample: Sample, settings: Settings, previous: Estimate | None) -> Estimate:
-    if previous is None or not settings.alpha or settings.family.shapes:
+    if (
+        previous is None
+        or not settings.alpha
+        or previous.model.row_family.shapes
+        or settings.family.shapes
+    ):
         (objective, origin), start = _set_up(sample, settings), None
     else:
         objective = replace(previous.objective, ridge=settings.alpha * len(sample))
         origin, start = previous.origin, previous.theta
+    whole = objective = cure_limits.without_events(sample, settings, objective)
     model, bounds = objective.model, objective.observed.informative()
     if model.has_free_scale and shares_one_threshold(_free(objective), bounds):
         raise NoMaximumError.of_scale("scale unidentified")
 
     # A search that converges proves that there is a maximum, so causes are sought only otherwise.
     first, *others = starting_points(objective) if start is None else [objective.evaluate(start)]
-    search = newton.maximise(objective, first, max_steps=25 if model.family.shapes else 10)
+    if objective.is_mixture:
+        (objective, search), others = (
+            cure_limits.climb(sample, settings, objective, [first, *others]),
+            [],
+        )
+    else:
+        search = newton.maximise(objective, first, max_steps=25 if model.family.shapes else 10)
     if search.status != "converged":
         within = np.eye(model.location.shape[1], int(model.location.intercept))
         ends = objective.observed.finite_ends()
         if found := find_separation(model.location, *ends, within if settings.alpha else None):
-            return _separated(sample, settings, objective, found)
+            return _separated(sample, settings, whole, found)
+        if model.cure is not None:  # a right-censored row need not be met, as it may be cured
+            bounds = bounds._replace(lower=np.where(bounds.upper < np.inf, bounds.lower, -np.inf))
         if model.has_free_scale and fits_inside(_free(objective), bounds):
             raise NoMaximumError.of_scale("scale vanishes")
         search = newton.resume(objective, search, max_steps=50 if model.family.shapes else 300)
     if search.status == "converged":
         search = _best_rival(objective, search, others)
     objective, search, infinite_shapes = shape_limits.settle(objective, search)
+    objective, search = cure_limits.settle(sample, objective, search)
     if search.status != "converged":
         raise explain_failure(sample, objective, search.point)
 
@@ -107,6 +122,10 @@ def _separated(
             "No row is left to fit. Add rows that bound the outcome, or use BayesianRegressor."
         )
         raise NoMaximumError(finding, way_out, "separation")
+    if objective.is_mixture and (found.rows & ends[1]).any():  # their likelihood does not reach 1
+        raise NoMaximumError(
+            finding, "Merge or remove the term, or use BayesianRegressor.", "separation"
+        )
     if settings.on_separation == "raise":
         way_out = (
             'Merge or remove the term, pass on_separation="limit" to estimate the others, add a '
@@ -114,8 +133,11 @@ def _separated(
         )
         raise NoMaximumError(finding, way_out, "separation")
     limit, rest = take_limit(sample, basis, found)
+    certain = objective.model.cure.limits if objective.model.cure else ()
     try:
-        estimate = maximum_likelihood(rest, replace(settings, on_separation="raise"))
+        estimate = maximum_likelihood(
+            rest, replace(settings, on_separation="raise", cure_limits=certain)
+        )
     except ValueError as error:
         way_out = f"The other rows have no fit either. {error}"
         raise NoMaximumError(finding, way_out, "separation") from None

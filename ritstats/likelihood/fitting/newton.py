@@ -57,7 +57,7 @@ def maximise(objective: Objective, point: Point, max_steps: int, rough: bool = F
         curved = information.plus_outer(-bend, along)
         curved = curved.plus_diagonal(np.full(len(unit), 1e-4 * n)) if rough else curved
         step = _ascent(curved, gradient, along)
-        step /= max((np.abs(step) / longest).max(), 1.0)
+        step /= max((np.abs(step) / longest).max(), _cure_excess(model, point.theta, step), 1.0)
         gain = float(gradient @ step)
         if rough and gain < 10 * len(unit):
             return Search(
@@ -97,9 +97,19 @@ def _along(model: Model) -> Floats:
 def _limits(model: Model) -> tuple[Floats, Floats]:
     """The longest step in each coordinate, and the size at which it has run away."""
     longest, farthest = np.full((2, model.size), np.inf)
-    for shape, predictor in zip(model.family.shapes, model.predictors[2:], strict=True):
+    for shape, predictor in zip(model.family.shapes, model.shape_predictors, strict=True):
         longest[predictor.place], farthest[predictor.place] = shape.longest_step, shape.farthest
     return longest, farthest
+
+
+def _cure_excess(model: Model, theta: Floats, step: Floats) -> float:
+    """How many times too far a step moves a cure share, whose likelihood is flat near 0 and 1."""
+    if model.cure is None or model.cure.terms is None:
+        return 0.0
+    cure = model.predictors[-1]
+    return float(
+        np.max(np.abs(model.cure.terms @ step[cure.place]) / (2 + abs(cure.at(theta)) / 2))
+    )
 
 
 def _ascent(information: Arrow, gradient: Floats, along: Floats) -> Floats:
@@ -118,7 +128,7 @@ def _move(model: Model, point: Point, step: Floats) -> Floats:
         return np.full_like(theta, np.nan)
     moved = theta + step - along * (growth + np.log1p(-growth))
     moved[where] = theta[where] + step[where] / (1 - growth)
-    for shape, predictor in zip(model.family.shapes, model.predictors[2:], strict=True):
+    for shape, predictor in zip(model.family.shapes, model.shape_predictors, strict=True):
         if shape.positive:  # it is even in its coordinate
             moved[predictor.place] = np.abs(moved[predictor.place])
     return moved
@@ -126,7 +136,7 @@ def _move(model: Model, point: Point, step: Floats) -> Floats:
 
 def _largest_move(model: Model, step: Floats) -> float:
     """The most that a step changes any row's location, in typical scales, or its log scale."""
-    moves = [each.at(step) for each in model.predictors if each.terms is not None]
+    moves = [each.terms @ step[each.place] for each in model.predictors if each.terms is not None]
     # Coordinates count too: under a penalty, collinear ones can move while no row does.
     return max(np.abs(each).max(initial=0) for each in (*moves, step))
 
@@ -148,7 +158,7 @@ def _line_search(
         if length < 1e-30:
             return None
     is_steep = length == 1 and gain > 10 and best.value - point.value > 0.6 * gain
-    if is_steep and not objective.model.family.shapes:
+    if is_steep and not objective.model.row_family.shapes:
         while (
             length < 1e4 and (longer := at(2 * length)).is_finite and longer.value > best.value + 1
         ):

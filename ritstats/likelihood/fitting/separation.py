@@ -43,6 +43,18 @@ class Limit:
     columns: Mask
     values: Floats
 
+    @classmethod
+    def of(cls, sample: Sample, basis: Terms, found: Separation) -> "Limit":
+        sizes = row_norms(basis.transform)
+        drift = basis.transform @ found.direction
+        values = _towards(undetermined_terms(basis, found.free), drift, 1e-7 * sizes)
+        # Each free direction makes one column redundant; pivoting picks a set that covers them all.
+        loadings = (basis.transform @ found.free / sizes[:, None])[basis.intercept :]
+        columns = np.ones(len(loadings), dtype=bool)
+        if len(columns):
+            columns[qr(loadings.T, mode="r", pivoting=True)[1][: found.free.shape[1]]] = False
+        return cls(sample, basis, found, columns, values)
+
     def expand(self, transform: Any) -> Any:
         """Give the reduced fit's transform a row for every term, zero where none is estimated."""
         rows = np.flatnonzero(np.append([True] * self.basis.intercept, self.columns))
@@ -65,15 +77,8 @@ class Limit:
 
 def take_limit(sample: Sample, basis: Terms, found: Separation) -> tuple[Limit, Sample]:
     """The limit, and the rows and columns that are left to fit."""
-    sizes = row_norms(basis.transform)
-    drift = basis.transform @ found.direction
-    values = _towards(undetermined_terms(basis, found.free), drift, 1e-7 * sizes)
-    # Each free direction makes one column redundant; pivoting picks a set that covers them all.
-    loadings = (basis.transform @ found.free / sizes[:, None])[basis.intercept :]
-    columns = np.ones(sample.X.shape[1], dtype=bool)
-    columns[qr(loadings.T, mode="r", pivoting=True)[1][: found.free.shape[1]]] = False
-    rest = keep_columns(sample.take(np.flatnonzero(~found.rows)), columns)
-    return Limit(sample, basis, found, columns, values), rest
+    limit = Limit.of(sample, basis, found)
+    return limit, keep_columns(sample.take(np.flatnonzero(~found.rows)), limit.columns)
 
 
 def keep_columns(sample: Sample, columns: Mask) -> Sample:

@@ -54,7 +54,7 @@ def _with_largest_infinite(objective: Objective, search: Search, family: Family)
 def _at_corner(objective: Objective, search: Search, family: Family) -> _Settled | None:
     """The fit with the shape that has gone farthest held at its bound, if that is the best."""
     held = list(objective.model.held[1:])
-    reached = [each.at(search.point.theta) for each in objective.model.predictors[2:]]
+    reached = [each.at(search.point.theta) for each in objective.model.shape_predictors]
     j = max((j for j in range(len(held)) if held[j] is None), key=lambda j: abs(reached[j]))
     shape = family.shapes[j]
     held[j] = float(np.copysign(shape.farthest, reached[j]))

@@ -47,7 +47,23 @@ def _direct_starts(objective: Objective) -> list[Point]:
     starts = [_least_squares(objective, bounds, *rows)]
     if not objective.model.family.standard.is_log_concave and rows[2].any():
         starts.append(_trimmed_squares(objective, *rows))
+    if (cure := objective.model.cure) is not None and cure.terms is not None:
+        starts = _with_cure(objective, bounds, rows, starts[0])
     return [objective.evaluate(theta) for theta in starts]
+
+
+def _with_cure(objective: Objective, bounds: Bounds, rows: tuple, usual: Floats) -> list[Floats]:
+    """Two starts: most of the right-censored rows are cured, or few of them are."""
+    (centre, width, weight), is_event = rows, bounds.upper < np.inf
+    terms, place, _ = objective.model.predictors[-1]
+    assert terms is not None
+    censored = np.clip(np.average(~is_event, weights=objective.weight), 0.01, 0.99)
+    of_events = bounds._replace(lower=np.where(is_event, bounds.lower, -np.inf))
+    early = _least_squares(objective, of_events, centre, width, weight * (is_event + 1e-6))
+    for theta, share in [(early, 0.8 * censored), (usual, 0.2 * censored)]:
+        logit = np.full(len(objective), np.log(share / (1 - share)))
+        theta[place] = terms.gram(None).least_squares(terms.sum_rows(logit))
+    return [early, usual]
 
 
 def _stand_ins(objective: Objective, bounds: Bounds) -> tuple[Floats, Floats, Floats]:
@@ -125,13 +141,13 @@ def _trimmed_squares(objective: Objective, centre: Floats, width: Floats, weight
 
 def _as_theta(objective: Objective, beta: Floats, scale: float) -> Floats:
     model = objective.model
-    theta, (location, log_scale, *shapes) = np.zeros(model.size), model.predictors
+    theta, (location, log_scale, *_) = np.zeros(model.size), model.predictors
     theta[location.place] = beta
     if model.scale is None or model.scale.intercept:
         theta[: model.has_free_scale] = np.log(scale)
     else:
         level = model.scale.sum_rows(np.full(len(objective), np.log(scale)))
         theta[log_scale.place] = model.scale.gram(None).solve(level)
-    for shape, predictor in zip(model.family.shapes, shapes, strict=True):
+    for shape, predictor in zip(model.family.shapes, model.shape_predictors, strict=True):
         theta[predictor.place] = shape.coordinate(shape.start)
     return theta

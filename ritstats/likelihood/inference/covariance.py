@@ -250,7 +250,7 @@ def _lone_rows_variances(estimate: Estimate) -> list[Any]:
 
 
 def _find_gaps(estimate: Estimate, cluster: Positions | None, vanishes: Mask) -> Gaps | None:
-    modelled = estimate.model.predictors[:2]
+    modelled = estimate.model.predictors
     lone = [
         (place, LoneDirections.find(terms, cluster))
         for terms, place, _ in modelled

@@ -14,6 +14,7 @@ from ...prediction.quantities import Quantity
 from ...progress import progress
 from ...survival.population import as_population
 from ...survival.turnbull import turnbull
+from ..fitting.cure_limits import describe_cure_limits
 from ..fitting.estimate import Estimate, Settings
 from ..fitting.maximum import maximum_likelihood
 
@@ -94,6 +95,11 @@ def _named(name: str | Family, own: Family) -> Family:
 
 
 def describe_limit(estimate: Estimate) -> str:
+    """What the model has become, if a shape or a cure share ran to a limit."""
+    return " ".join(filter(None, [_describe_shapes(estimate), describe_cure_limits(estimate)]))
+
+
+def _describe_shapes(estimate: Estimate) -> str:
     """What the family has become, if a shape ran to a limit."""
     asked, family = estimate.settings.family, estimate.family
     if estimate.has_extreme_shape:
@@ -139,6 +145,11 @@ def compare_turnbull(
 ) -> pd.DataFrame:
     """The distribution function of y without a family, and under the fit, averaged over rows."""
     sample = estimate.whole_sample
+    if estimate.objective.observed.is_doubly_censored:
+        raise ValueError(
+            "Turnbull's estimate needs an exact origin, and would be biased here. Check the family "
+            'with compare_families() or residuals("quantile").'
+        )
     window = window_of(sample)
     cells = turnbull(sample.target, survey_weight=sample.weight, truncation=window)
     edges = cells.upper[:-1]

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
 from ...arrays import Floats
+from ...data.origin import origin_width
 from ...data.truncation import window_of
 from ...numerics.terms import Terms
 from ...progress import progress
@@ -16,6 +17,7 @@ from ..fitting.maximum import maximum_likelihood
 from ..fitting.separation import keep_columns
 from ..mixed.comparison import boundary_pvalue, has_effects_of, ratio_pvalue
 from ..mixed.estimate import MixedEstimate
+from ..model.cure import CureLogit
 from ..model.model import scale_terms
 from ..model.observations import known_location
 from .corrections import residual_df
@@ -44,9 +46,10 @@ def lr_test(one: Estimate, other: Estimate, small_sample: bool = False) -> Likel
         np.array_equal(inner.target, outer.target)
         and np.array_equal(inner.row_weights, outer.row_weights)
         and np.array_equal(window_of(inner) or [], window_of(outer) or [])
+        and np.all(origin_width(inner) == origin_width(outer))
     ):
         raise ValueError(
-            f"The fits must share their rows, target, weights and truncation; they have "
+            f"The fits must share their rows, target, weights, truncation and origin; they have "
             f"{len(inner):,} and {len(outer):,} rows. Drop rows with missing values before "
             "fitting either."
         )
@@ -57,7 +60,17 @@ def lr_test(one: Estimate, other: Estimate, small_sample: bool = False) -> Likel
             "The fits are not nested: one must be the other with parameters removed or fixed. "
             "Compare aic_ or bic_ instead."
         )
-    return _ratio(small, large, small_sample)
+    ratio = _ratio(small, large, small_sample)
+    if "cure" in inner.matrices or "cure" not in outer.matrices:
+        return ratio
+    if large.n_cure_terms > 1:
+        raise ValueError(
+            "Without a cure share, the terms of cure_formula have no meaning, so the test is not "
+            'chi-squared. Test against cure_formula="~ 1" first, and that against the larger fit.'
+        )
+    # A share of 0 is the edge of its range, so half the time it adds nothing (Self and Liang 1987).
+    rest = chdtrc(ratio.df - 1, ratio.statistic) if ratio.df > 1 else float(ratio.statistic < 1e-8)
+    return ratio._replace(pvalue=float(ratio.pvalue + rest) / 2)
 
 
 def lr_test_columns(
@@ -131,6 +144,11 @@ def _nested(small: Estimate, large: Estimate) -> bool:
     known = [known_location(fit.whole_sample, fit.family) for fit in (small, large)]
     shift, mix = np.zeros(len(inner)) + known[0] - known[1], any_mix(small.whole_basis)
     if not (_spans(large.whole_basis, mix) and _spans(large.whole_basis, shift)):
+        return False
+    inner_cure, outer_cure = (
+        getattr(CureLogit.build(each), "terms", None) for each in (inner, outer)
+    )
+    if inner_cure and not (outer_cure and _spans(outer_cure, any_mix(inner_cure))):
         return False
     if large.settings.fixed_scale is not None:
         return small.settings.fixed_scale == large.settings.fixed_scale

@@ -33,7 +33,9 @@ class Estimated(Distribution, Chained):
     def of(
         cls, estimate: Estimate, rows: Rows, uncertainty: Uncertainty | None = None
     ) -> "Estimated":
-        return cls(estimate.family, *estimate.location_scale(rows), rows, estimate, uncertainty)
+        return cls(
+            estimate.family_of(rows), *estimate.location_scale(rows), rows, estimate, uncertainty
+        )
 
     @np.errstate(invalid="ignore")  # a missing target stays NaN
     def log_likelihood(self, lower: Floats, upper: Floats) -> Floats:

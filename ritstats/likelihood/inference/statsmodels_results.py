@@ -25,6 +25,7 @@ from ...sampling.small_sample import Correction
 from ...sampling.variance import row_scores
 from ...summary import wald_limits
 from ..fitting.estimate import Estimate
+from ..model.cure import LOGIT_CURE
 from ..model.model import LOG_SCALE
 from .covariance import Uncertainty
 from .wald import wald
@@ -44,13 +45,15 @@ class _Term(NamedTuple):
 
 
 def _terms(estimate: Estimate) -> Iterator[_Term]:
-    """Those of the location, then those of the log scale, then the shapes."""
+    """Those of the location, then those of the log scale, the shapes and the cure share."""
     recipe, start = estimate.whole_sample.recipe, 0
     for design, constant, prefix in [
         (recipe.design, "Intercept", ""),
         (recipe.extra.get("scale"), LOG_SCALE, f"{LOG_SCALE}:"),
+        *((None, shape.label, "") for shape, _ in estimate.free_shapes),
+        (recipe.extra.get("cure"), LOGIT_CURE, f"{LOGIT_CURE}:"),
     ]:
-        if estimate.model.has_free_scale if design is None else design.intercept:
+        if constant in estimate.names[start : start + 1]:
             yield _Term(constant, np.array([start]))
             start += 1
         if design is not None:
@@ -58,8 +61,6 @@ def _terms(estimate: Estimate) -> Iterator[_Term]:
                 if columns:
                     yield _Term(prefix + name, start + np.array(columns), design.coding(name))
             start += len(design.columns)
-    for position, name in enumerate(estimate.names[start:], start):
-        yield _Term(name, np.array([position]))
 
 
 class IntervalModel(GenericLikelihoodModel):
@@ -87,7 +88,10 @@ class IntervalModel(GenericLikelihoodModel):
             )
         slopes = estimate.to_theta[:, estimate.finite]
         theta = estimate.theta + slopes @ (params - self.start_params)
-        for j, (shape, at) in enumerate(estimate.free_shapes, -len(estimate.free_shapes)):
+        after = estimate.model.cure and int(np.sum(estimate.model.cure.infinite == 0))
+        for j, (shape, at) in enumerate(
+            estimate.free_shapes, -len(estimate.free_shapes) - (after or 0)
+        ):
             theta[at] = shape.coordinate(np.exp(params[j]) if shape.positive else params[j])
             slopes[at, j] = 1 / shape.reported(theta[at])[1]
         return theta, slopes

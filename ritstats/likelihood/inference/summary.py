@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...data.messages import list_values
+from ...data.sample import Sample
 from ...families import Family
 from ...summary import (
     LONG_TERM,
@@ -18,6 +19,7 @@ from ...summary import (
     wald_table,
 )
 from ..fitting.estimate import Estimate
+from ..model.cure import LOGIT_CURE
 from .covariance import Uncertainty
 from .family_choice import describe_limit, other_scale_note
 from .likelihood_ratio import lr_test_columns
@@ -61,7 +63,7 @@ def summarise(
             f"There is no finite estimate for {terms}. The {count:,} rows that they fit perfectly "
             "play no part in the other estimates."
         )
-    notes += filter(None, [describe_limit(estimate)])
+    notes += filter(None, [describe_limit(estimate), cure_note(sample)])
     notes += [] if is_chosen else other_scale_note(estimate)
 
     facts = {**data_facts, "Family": _name_family(estimate) + ", chosen by AIC" * is_chosen}
@@ -106,6 +108,14 @@ def coefficient_note(family: Family) -> str:
     return "Coefficients are on the scale of log y; exponentiate=True gives ratios."
 
 
+def cure_note(sample: Sample) -> str:
+    """What the two parts of a cure model mean, if it is one."""
+    return (
+        f"{LOGIT_CURE} is the log odds of never having the event. The other terms describe the "
+        "time to the event among those who have it."
+    ) * ("cure" in sample.matrices)
+
+
 def ratio_meaning(family: Family) -> str:
     """What an exponentiated slope means, as the end of a sentence."""
     target = "the hazard" if family.sign < 0 else "the median of y"
@@ -129,6 +139,7 @@ def _exponentiated(table: pd.DataFrame, level: float, family: Family, n_terms: i
     if "std error" in table:
         table.loc[is_log, "std error"] *= table.loc[is_log, "estimate"]
     rest = [re.sub(r"^Log\((\w+)\)", r"\1", name) for name in table.index[n_terms:]]
+    rest = [name.replace(LOGIT_CURE, "Odds(cure)", 1) for name in rest]
     table.index = pd.Index([*table.index[:n_terms], *(re.sub("^scale", "Scale", n) for n in rest)])
     return table.rename(columns={"estimate": "exp(estimate)"})
 

@@ -1,7 +1,7 @@
 """A model: a family, and for each of its parameters a linear predictor made of terms."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -11,9 +11,10 @@ from ...arrays import Floats
 from ...data.design import Design
 from ...data.messages import check_number
 from ...data.sample import Sample
-from ...families import Family
+from ...families import Cured, Family
 from ...numerics.basis import RankError
 from ...numerics.terms import Terms
+from .cure import CureLogit
 
 LOG_SCALE = "Log(scale)"
 
@@ -24,6 +25,7 @@ class Specification:
 
     family: Family
     given_scale: float | None = None
+    cure_limits: tuple = field(default=(), kw_only=True)  # found in rows that are now left out
 
     @classmethod
     def read(cls, family: Family, fixed_scale: Any, scale_formula: Any, **options: Any) -> Self:
@@ -53,11 +55,13 @@ class Predictor(NamedTuple):
         None if the parameter is the same in all rows.
     place : slice
         Its coordinates. If there are none, it is held at ``constant``.
+    constant : number or array
+        An array is added to the terms.
     """
 
     terms: Terms | None
     place: slice
-    constant: float = 0.0
+    constant: Any = 0.0
 
     @property
     def size(self) -> int:
@@ -65,13 +69,14 @@ class Predictor(NamedTuple):
 
     def at(self, theta: Floats) -> Any:
         if self.terms is not None:
-            return self.terms @ theta[self.place]
+            values = self.terms @ theta[self.place]
+            return values + self.constant if isinstance(self.constant, np.ndarray) else values
         return theta[self.place.start] if self.size else np.float64(self.constant)
 
 
 @dataclass(frozen=True)
 class Model:
-    """The predictors of some rows: the location, the log scale, then each shape's coordinate.
+    """The predictors of some rows: the location, the log scale, each shape's coordinate, the cure.
 
     In theta the location comes last, so that its longest factor is the tail of the Hessian.
 
@@ -82,12 +87,14 @@ class Model:
         The design of the log scale; None for one scale in all rows.
     held : tuple
         For the log scale and each shape: the value at which it is fixed, or None if it is free.
+    cure : CureLogit or None
     """
 
     family: Family
     location: Terms
     scale: Terms | None
     held: tuple[float | None, ...]
+    cure: CureLogit | None = None
 
     @classmethod
     def build(cls, sample: Sample, specification: Specification, whiten: bool = True) -> "Model":
@@ -95,7 +102,8 @@ class Model:
         family, fixed = specification.family, specification.fixed_scale
         location = _terms(sample.X, sample, sample.design, whiten)
         held = (None if fixed is None else float(np.log(fixed)), *[None] * len(family.shapes))
-        return cls(family, location, scale_terms(sample), held)
+        cure = CureLogit.build(sample, specification.cure_limits)
+        return cls(family, location, scale_terms(sample), held, cure)
 
     @cached_property
     def predictors(self) -> list[Predictor]:
@@ -104,7 +112,19 @@ class Model:
             size = int(held is None) if terms is None else terms.shape[1]
             found.append(Predictor(terms, slice(start, start + size), held or 0.0))
             start += size
+        if (cure := self.cure) is not None:
+            found.append(Predictor(cure.terms, slice(start, start + cure.size), cure.known))
+            start += cure.size
         return [Predictor(self.location, slice(start, start + self.location.shape[1])), *found]
+
+    @property
+    def shape_predictors(self) -> list[Predictor]:
+        return self.predictors[2 : 1 + len(self.held)]
+
+    @cached_property
+    def row_family(self) -> Family:
+        """The family whose parameters are the predictors: with the cure share, if there is one."""
+        return self.family if self.cure is None else Cured.of(self.family)
 
     @property
     def size(self) -> int:
@@ -120,7 +140,12 @@ class Model:
         return [predictor.at(theta) for predictor in self.predictors]
 
     def family_at(self, theta: Floats) -> Family:
-        return self.family.at_coordinates([each.at(theta) for each in self.predictors[2:]])
+        """The family with its shapes, of the rows that are not cured."""
+        return self.family.at_coordinates([each.at(theta) for each in self.shape_predictors])
+
+    def row_family_at(self, theta: Floats) -> Family:
+        """``row_family``, with its shapes and each row's cure share."""
+        return self.row_family.at_coordinates([each.at(theta) for each in self.predictors[2:]])
 
     def parts(self, slopes: Any) -> list[tuple[Terms | None, Floats]]:
         """The free predictors' terms with derivatives in them, in the order of theta."""
@@ -130,12 +155,14 @@ class Model:
     def on(self, X: Any, matrices: Mapping[str, Any]) -> "Model":
         """The same coordinates for new rows."""
         scale = None if self.scale is None else self.scale.on(matrices["scale"])
-        return replace(self, location=self.location.on(X), scale=scale)
+        cure = self.cure and self.cure.on(matrices["cure"])
+        return replace(self, location=self.location.on(X), scale=scale, cure=cure)
 
     def on_rows(self, rows: Any) -> "Model":
         """The same coordinates for some of its rows."""
         scale = None if self.scale is None else self.scale.on_rows(rows)
-        return replace(self, location=self.location.on_rows(rows), scale=scale)
+        cure = self.cure and self.cure.on_rows(rows)
+        return replace(self, location=self.location.on_rows(rows), scale=scale, cure=cure)
 
     @cached_property
     def scale_mean(self) -> Floats:

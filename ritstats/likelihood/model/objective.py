@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ...arrays import Floats
-from ...families import Bounds
+from ...families import Bounds, Delay
 from ...families.kernel import Kind, pairs
 from ...numerics.arrow import Arrow
 from ...threads import parallel_map
@@ -19,7 +19,7 @@ from .observations import Observations
 BLOCK_ROWS = 2**15  # long enough that threads seldom wait for the interpreter
 _FEWEST_APART = 1500  # rows of one kind that repay a kernel call of their own
 
-_Group = tuple[Kind, Any, Bounds]  # rows of one kind, their positions, and their bounds
+_Group = tuple[Kind, Any, Any]  # rows of one kind, their positions, and their bounds
 
 
 class Point(NamedTuple):
@@ -57,6 +57,11 @@ class Objective:
     def __len__(self) -> int:
         return len(self.model.location)
 
+    @property
+    def is_mixture(self) -> bool:
+        """Whether a row's likelihood is a sum, so that a slow search says little of its maximum."""
+        return self.model.cure is not None or self.observed.is_doubly_censored
+
     def take(self, rows: Any) -> "Objective":
         """Some of the rows in the same coordinates, with their share of the penalty."""
         model, weight = self.model.on_rows(rows), None if self.weight is None else self.weight[rows]
@@ -76,7 +81,7 @@ class Objective:
             stacked = np.zeros((count, len(self)))
             for kind, rows, bounds in groups:
                 own = [each[rows] if each.ndim else each for each in parameters]
-                found = self.model.family.derivatives(bounds, own, order, kind)
+                found = self.model.row_family.derivatives(bounds, own, order, kind)
                 for term, values in zip(stacked, found, strict=True):
                     term[rows] = values
             return stacked
@@ -138,8 +143,10 @@ class Objective:
             one, other = predictors[i], predictors[j]
             if j == 0 or not (one.size and other.size):
                 continue
-            if one.terms is None:
+            if one.terms is None and other.terms is None:
                 block: Any = totals[row]
+            elif one.terms is None:
+                block = other.terms.sum_rows(stacked[row])[:, None]  # type: ignore[union-attr]
             elif other.terms is None:
                 block = one.terms.sum_rows(stacked[row])
             else:
@@ -151,11 +158,16 @@ class Objective:
         return totals[0], gradient, gram.bordered(above)
 
 
-def by_kind(bounds: Bounds, fewest_apart: int = _FEWEST_APART) -> list[_Group]:
+def by_kind(bounds: Bounds | Delay, fewest_apart: int = _FEWEST_APART) -> list[_Group]:
     """Exact and one-sided rows apart from the rest, where there are enough to repay the sorting.
 
     Rows that are open on both sides have no terms.
     """
+    if isinstance(bounds, Delay):  # by the ramps that they have, since each costs a quadrature
+        ramps = (bounds.rising.rate != 0) + 2 * (bounds.falling.rate != 0)
+        ramps *= len(ramps) > _FEWEST_APART // 10
+        groups = (np.flatnonzero(ramps == each) for each in np.unique(ramps))
+        return [("any", rows, bounds.take(rows)) for rows in groups]
     open_below, open_above = bounds.lower == -np.inf, bounds.upper == np.inf
     exact, one_sided = (bounds.lower == bounds.upper) & (bounds.width == 0), open_below ^ open_above
     rest = ~(open_below & open_above)

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...arrays import Floats, Mask
+from ...data.origin import ORIGIN_ENDS, origin_width
 from ...data.sample import Rows
 from ...data.truncation import inside_window, window_of
-from ...families import Array, Bounds, Family
+from ...families import Array, Bounds, Delay, Family
 
 
 class Observations(NamedTuple):
@@ -16,8 +17,9 @@ class Observations(NamedTuple):
 
     Attributes
     ----------
-    bounds : Bounds
-    window : Bounds or None
+    bounds : Bounds or Delay
+        The latter where the origin of some row is an interval.
+    window : Bounds, Delay or None
         The truncation window, which holds ``bounds``.
     shift : array or None
         A known part of the location that could not be taken off the bounds.
@@ -29,10 +31,14 @@ class Observations(NamedTuple):
 
     @classmethod
     def read(cls, family: Family, rows: Rows, lower: Floats, upper: Floats) -> "Observations":
-        """The rows' intervals and windows, with neither an offset nor an origin taken off."""
-        window = window_of(rows)
-        bounds = family.bounds(*inside_window(lower, upper, rows))
-        return cls(bounds, None if window is None else family.bounds(*window))
+        """The rows' intervals and windows, with no known part of the location taken off."""
+        window, width = window_of(rows), origin_width(rows)
+        bounds = read_bounds(family, *inside_window(lower, upper, rows), width)
+        return cls(bounds, None if window is None else read_bounds(family, *window, width))
+
+    @property
+    def is_doubly_censored(self) -> bool:
+        return isinstance(self.bounds, Delay)
 
     def log_likelihood(self, log_prob: Callable[[Any], Array]) -> Array:
         """Each row's log-likelihood, given the family's log-probability of any bounds.
@@ -62,7 +68,7 @@ class Observations(NamedTuple):
 
     def informative(self) -> Bounds:
         """Where each row wants the unknown part of its location: ends on the window are open."""
-        bounds, window = self.bounds, self.window
+        bounds, window = Bounds(*self.bounds[:4]), self.window
         if window is not None:
             is_exact = bounds.lower == bounds.upper
             lower = np.where((bounds.lower > window.lower) | is_exact, bounds.lower, -np.inf)
@@ -77,8 +83,21 @@ class Observations(NamedTuple):
         return bounds.lower > -np.inf, bounds.upper < np.inf
 
 
+def read_bounds(family: Family, lower: Array, upper: Array, width: Any, xp: Any = np) -> Any:
+    """Intervals of y on the linear scale, given the ``origin_width`` of their rows."""
+    if width is None:
+        return family.bounds(lower, upper, xp)
+    return Delay.read(family, lower, upper, width, xp)
+
+
 def read_observations(sample: Any, family: Family) -> Observations:
     """A sample's target and windows, after refusing the rows that the family rules out."""
+    if ORIGIN_ENDS[0] in sample.numbers and (early := family.impossible(sample.target.upper)).any():
+        raise ValueError(
+            f"The event comes before the origin in {sample.name_rows(early)}, but the {family} "
+            "family needs a positive delay. Give the target on the same calendar as the origin, "
+            "not as time since it. If a delay can be negative, choose a family such as 'normal'."
+        )
     family.check_possible(sample.target.upper, sample.name_rows)
     return Observations.read(family, sample, sample.target.lower, sample.target.upper)
 

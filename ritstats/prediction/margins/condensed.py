@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Positions
-from ...families import Family
+from ...families import Cured, Family
 from ...numerics.interpolation import Cells, combine_codes
 from ..bounded import CutOff, TruncatedEnds
 from ..distribution import Distribution, Predictive
@@ -34,16 +34,17 @@ def take(plain: Distribution, rows: Any) -> Distribution:
     """Some of the rows, which may each have shapes of their own."""
     family = plain.family
     if any(map(np.ndim, family.shape_values)):
-        family = family.with_shapes(*(each[rows] for each in family.shape_values))
+        family = family.with_shapes(*(x[rows] if np.ndim(x) else x for x in family.shape_values))
     return replace(plain, family=family, loc=plain.loc[rows], scale=plain.scale[rows])
 
 
 def stack(draws: list[Distribution]) -> Distribution:
     """The rows of several draws of one family, one draw after another."""
-    shapes = np.array([each.family.shape_values for each in draws]).T
+    count, by_shape = len(draws[0].loc), zip(*(d.family.shape_values for d in draws), strict=True)
+    shapes = (np.hstack(x) if np.ndim(x[0]) else np.repeat(x, count) for x in by_shape)
     return replace(
         draws[0],
-        family=draws[0].family.with_shapes(*np.repeat(shapes, len(draws[0].loc), axis=1)),
+        family=draws[0].family.with_shapes(*shapes),
         loc=np.concatenate([each.loc for each in draws]),
         scale=np.concatenate([each.scale for each in draws]),
     )
@@ -54,7 +55,7 @@ def condense(
 ) -> tuple[Cells, Distribution] | None:
     """The cells and their nodes, if that saves work. Only rows of one ``kind`` share a cell."""
     loc, scale = plain.loc, plain.scale
-    if not (len(loc) and np.isfinite(loc).all()):
+    if isinstance(plain.family, Cured) or not (len(loc) and np.isfinite(loc).all()):
         return None
     (step, scales), log_scale = pd.factorize(scale), None
     if len(scales) > max(_FEW_SCALES, kind.max() + 1):

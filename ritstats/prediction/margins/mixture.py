@@ -156,17 +156,17 @@ class Mixture:
         """A function's derivatives in each row's location, log scale and shapes' coordinates."""
         assert self.plain is not None
         plain, family = self.plain, self.plain.family
-        at = np.array(
-            [s.coordinate(x) for s, x in zip(family.shapes, family.shape_values, strict=True)]
-        )
+        at = [s.coordinate(x) for s, x in zip(family.shapes, family.shape_values, strict=True)]
         step = _STEP * (np.minimum(plain.scale, 1.0) if family.log else plain.scale)
 
-        def slope(width: Any, shift: Any = 0.0, stretch: float = 0.0, bend: Any = 0.0) -> Floats:
+        def slope(width: Any, shift: Any = 0.0, stretch: float = 0.0, bend: int = -1) -> Floats:
             ahead, behind = (
                 function(
                     replace(
                         plain,
-                        family=family.at_coordinates(at + by * bend),
+                        family=family.at_coordinates(
+                            [x + by * _STEP * (j == bend) for j, x in enumerate(at)]
+                        ),
                         loc=plain.loc + by * shift,
                         scale=plain.scale * np.exp(by * stretch),
                     )
@@ -175,7 +175,7 @@ class Mixture:
             )
             return self.in_every_row((ahead - behind) / (2 * width))
 
-        in_shapes = [slope(_STEP, bend=_STEP * direction) for direction in np.eye(len(at))]
+        in_shapes = [slope(_STEP, bend=j) for j in range(len(at))]
         return [slope(step, shift=step), slope(_STEP, stretch=_STEP), *in_shapes]
 
     def probability(self, lower: Any, upper: Any = np.inf) -> Term:
