@@ -15,6 +15,7 @@ from . import metrics
 from .arrays import Floats
 from .data.design import Table
 from .data.design.group_terms import refuse_groups
+from .data.design.smooth_terms import refuse_smooths
 from .data.intervals import Intervals
 from .data.messages import check_number
 from .data.order import check_order
@@ -45,6 +46,8 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
         Its matrices may be of the type ``numerics.matrix.Matrix``, where long factors are codes.
     ``_takes_groups``
         It models ``rows.groups``, so its formula may hold random effects such as ``(1 | g)``.
+    ``_takes_smooths``
+        It applies ``design.penalties()``, so its formulas may hold smooths such as ``s(x)``.
     """
 
     formula: str | None
@@ -55,6 +58,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
     _takes_offset = False
     _takes_sparse = False
     _takes_groups = False
+    _takes_smooths = False
 
     def fit(
         self,
@@ -106,6 +110,8 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
                 warnings.warn(f"{message} Its values are exact.", DataConversionWarning, 4)
             if self.formula is not None and not self._takes_groups:
                 refuse_groups(self.formula, type(self).__name__)
+            if not self._takes_smooths:
+                refuse_smooths(self.formula, type(self).__name__)
             table = self._table(X)
             sample = read_sample(
                 table,
@@ -116,6 +122,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
                 keep_rows=self._keeps_rows,
                 sparse=self._takes_sparse,
                 groups=self._takes_groups,
+                smooths=self._takes_smooths,
                 **options,
             )
             if sample.design.offsets and not self._takes_offset:

@@ -19,6 +19,7 @@ class FoldedTerm:
     name: str
     rows: Sequence[int]
     test: str = ""
+    description: str = ""  # in place of the number of coefficients
 
 
 def fold_long_terms(
@@ -34,7 +35,7 @@ def fold_long_terms(
     """
     folded = []
     for term, columns in design.columns_by_term().items():
-        if len(columns) >= LONG_TERM:
+        if len(columns) >= LONG_TERM and term not in (curve.name for curve in design.smooths):
             rows = [start + design.intercept + j for j in columns]
             folded.append(FoldedTerm(prefix + term, rows, test(rows)))
     return folded
@@ -80,7 +81,7 @@ class Summary:
         shown = np.ones(len(self.table), dtype=bool)
         for term in self.folded:
             shown[list(term.rows)] = False
-            text = f"{len(term.rows):,} coefficients, in .table"
+            text = term.description or f"{len(term.rows):,} coefficients, in .table"
             lines[term.rows[0]] = [term.name, f"{text}; {term.test}" if term.test else text]
         rows = self.table[shown].itertuples(name=None)
         for place, (name, *row) in zip(np.flatnonzero(shown).tolist(), rows, strict=True):

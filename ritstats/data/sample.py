@@ -13,6 +13,7 @@ from .design import Design, Table
 from .design.group_terms import refuse_groups
 from .design.grouping import Groups
 from .design.recipe import Reader, Recipe, look_up, new_recipe
+from .design.smooth_terms import refuse_smooths
 from .frames import as_floats
 from .intervals import Intervals
 from .messages import check_choice, describe_rows, list_values
@@ -185,6 +186,7 @@ def read_sample(
     keep_rows: bool = False,
     sparse: bool = False,
     groups: bool = False,
+    smooths: bool = False,
 ) -> Sample:
     """Check the input of a fit.
 
@@ -196,10 +198,12 @@ def read_sample(
     that are not numbers or factors. ``like`` reads held-out rows by the recipe of a fit.
     ``keep_rows`` is for a fit that stores the sample, which then shares no memory with the user.
     With ``sparse``, long factors stay as codes. With ``groups``, the formula may hold random
-    effects.
+    effects, and with ``smooths`` penalised smooths.
     """
     if formula is not None and not groups:
         refuse_groups(formula)
+    for text in () if smooths else (formula, *_given(formulas).values()):
+        refuse_smooths(text)
     check_choice("missing", missing, ["raise", "drop"])
     labels = _given({"cluster": cluster, **(labels or {})})
     stated = Stated.read(

@@ -18,6 +18,7 @@ from ..prediction.contrasts import Change
 from ..prediction.margins.errors import Result
 from ..prediction.margins.population import Population
 from ..prediction.quantities import Quantity
+from ..prediction.smooths import FittedCurve, Smooths
 from ..progress import working
 from ..summary import Summary, wald_limits
 from .base import shape_series
@@ -35,9 +36,10 @@ from .mixed.methods import RandomEffects
 from .mixed.residuals import mixed_residuals
 from .mixed.uncertainty import mixed_uncertainty
 from .model.observations import read_observations
+from .smooth.inference import curve_with_band, smooth_table
 
 
-class LikelihoodRegressor(RandomEffects):
+class LikelihoodRegressor(RandomEffects, Smooths):
     """Interval regression by maximum likelihood, like Stata's ``intreg`` and R's ``survreg``.
 
     The model is y = x'b + offset + scale · e, or the same for log y, where e has a standard
@@ -48,6 +50,7 @@ class LikelihoodRegressor(RandomEffects):
     formula : str, optional
         Such as ``"interval(lo, hi) ~ x1 + x2"``; then call ``fit(data)``. Random effects are
         written as in lme4: ``(1 | g)``, ``(1 + x | g)``, ``(1 + x || g)``, ``(1 | a/b)``.
+        Smooths are written as in mgcv: ``s(x)``, ``s(x, by=g)``, ``te(x, z)``.
     family : str
         For y: ``"normal"``, ``"logistic"``, ``"student_t"`` or ``"extreme_value"``. For log y:
         ``"lognormal"``, ``"loglogistic"``, ``"weibull"``, ``"exponential"``, ``"gamma"``,
@@ -119,6 +122,8 @@ class LikelihoodRegressor(RandomEffects):
     >>> print(f"{fit.params_['educ']:.4f} ({fit.bse_['educ']:.4f}), {fit.llf_:.2f}")
     0.1935 (0.0168), -2730.32
     """
+
+    _takes_smooths = True
 
     def __init__(
         self,
@@ -304,6 +309,17 @@ class LikelihoodRegressor(RandomEffects):
     def shape_params_(self) -> pd.Series:
         """The family's shapes; empty if it has none. One that ran to its limit may be infinite."""
         return shape_series(self._estimate.family, self._estimate.infinite_shapes)
+
+    @property
+    def smooths_(self) -> pd.DataFrame:
+        """Each smooth's effective degrees of freedom ``edf``, and the test that it is zero."""
+        return smooth_table(self._estimate, self._uncertainty_)
+
+    def _smooth_sample(self) -> Sample:
+        return self._estimate.whole_sample
+
+    def _curve_at(self, curve: FittedCurve, basis: Floats, level: float) -> Floats:
+        return curve_with_band(self._estimate, self._uncertainty_, curve, basis, level)
 
     @property
     def results_(self) -> Any:

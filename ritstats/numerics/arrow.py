@@ -85,7 +85,7 @@ class Arrow:
             return Arrow(self.corner * (head * unit), self.edge, self.tail)
         return Arrow(self.corner * head * head.T, self.edge * head * rest, self.tail * rest * rest)
 
-    def plus_diagonal(self, values: Floats) -> "Arrow":
+    def plus_diagonal(self, values: Any) -> "Arrow":
         k = len(self.corner)
         return Arrow(self.corner + np.diag(values[:k]), self.edge, self.tail + values[k:])
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from ..data.messages import list_values
 
 _BLOCK_CELLS = 40_000  # small enough for the cache, and for OpenBLAS's fast small-matrix kernel
@@ -92,11 +92,15 @@ class Basis:
         True makes the weighted mean of z z' the identity, and raises a ValueError that names the
         columns if X lacks full rank. False only standardises, as a penalty needs: theta then
         holds the standardised slopes, and a constant column gets no coordinate.
+    penalised : mask of shape (p,), optional
+        Columns that a penalty identifies. They are only standardised, whatever ``whiten`` says.
 
     Attributes
     ----------
     mean, spread : arrays of shape (p,)
         Weighted means and standard deviations; without an intercept, 0 and the root mean squares.
+    penalised : mask
+        The coordinates of those columns.
     noise : float
         The relative rounding error to expect in ``Z @ theta``.
     """
@@ -108,12 +112,14 @@ class Basis:
         intercept: bool,
         names: Sequence[str],
         whiten: bool = True,
+        penalised: Mask | None = None,
     ) -> None:
         self.X, self.weight, self.intercept = X, weight, intercept
         n, p = X.shape
         self.total_weight = float(n if weight is None else weight.sum())
+        free = np.ones(p, dtype=bool) if penalised is None else ~penalised
         if whiten:
-            check_enough_rows(n, p + intercept)
+            check_enough_rows(n, int(free.sum()) + intercept)
         self._shift = _far_origin(X) if intercept else None
         with np.errstate(over="ignore", invalid="ignore"):
             moments = self._moments(whiten)
@@ -125,14 +131,16 @@ class Basis:
             raise ValueError(f"Column {huge} has values too large to square. Rescale it.")
         # Variation in the last few bits is rounding, not information.
         varies = self.spread > 4 * _EPSILON * np.abs(self.mean)
+        self.spread[~(varies | free)], varies = 1.0, varies | ~free
+        self.penalised = np.append(np.zeros(int(intercept), dtype=bool), ~free[varies])
         if whiten and not varies.all():
             raise RankError.constant(np.array(names)[~varies])
         slopes = np.eye(p)[:, varies] / self.spread[varies]
-        if whiten and p:
+        if whiten and free.any():
             correlation = (moments[2:] - np.outer(offset, offset)) / self.spread
-            root = self._triangular_root(correlation / self.spread[:, None], names)
+            root = self._triangular_root(correlation / self.spread[:, None], names, free)
             # Not SciPy's triangular solver: its BLAS threads would compete with NumPy's.
-            slopes = slopes @ np.linalg.inv(root)
+            slopes[:, free] = slopes[:, free] @ np.linalg.inv(root)
         # The map from [1, X - shift] to Z; its first row is zero without an intercept.
         self._map = np.zeros((p + 1, slopes.shape[1] + intercept))
         self._map[1:, intercept:] = slopes
@@ -159,15 +167,16 @@ class Basis:
         moments[0] *= self.intercept
         return moments
 
-    def _triangular_root(self, correlation: Floats, names: Sequence[str]) -> Floats:
-        """R with R'R = correlation, after the check of rank."""
+    def _triangular_root(self, correlation: Floats, names: Sequence[str], free: Mask) -> Floats:
+        """R with R'R = the correlation of the ``free`` columns, after the check of rank."""
+        correlation = correlation[np.ix_(free, free)]
         if np.linalg.eigvalsh(correlation)[0] > 1e-6:
             return np.asarray(np.linalg.cholesky(correlation).T, dtype=float)
         # Cross-products square the condition number, so decide on a QR factor of the data.
         p, lead = len(correlation), int(self.intercept)
         root: Any = np.zeros((0, p + lead))
         for rows in blocks(*self.X.shape):
-            block = (self.X[rows] - self.mean) / self.spread
+            block = ((self.X[rows] - self.mean) / self.spread)[:, free]
             block = np.column_stack([np.ones((len(block), lead)), block])
             if self.weight is not None:
                 block *= np.sqrt(self.weight[rows])[:, None]
@@ -175,10 +184,10 @@ class Basis:
         root = root[lead:, lead:] / np.sqrt(self.total_weight)
         _, singular, directions = np.linalg.svd(root)
         # A column far from its origin was rounded at that larger size.
-        rounding = 8 * _EPSILON * np.abs(directions) @ (np.abs(self.mean) / self.spread)
+        rounding = 8 * _EPSILON * np.abs(directions) @ (np.abs(self.mean) / self.spread)[free]
         if (flat := singular < _RANK_TOLERANCE + rounding).any():
             involved = np.abs(directions[flat]).max(axis=0) > 1e-5
-            raise RankError.collinear(np.array(names)[involved])
+            raise RankError.collinear(np.array(names)[free][involved])
         return root
 
     def _shifted(self, rows: Any) -> Floats:
@@ -250,11 +259,12 @@ class Basis:
         return (total + total.T) / 2
 
     def squared_norms(self) -> Floats:
-        """|z|² for each row. If whitened, its ratio to ``total_weight`` is the row's leverage."""
+        """Each row's unpenalised |z|². If whitened, its ratio to ``total_weight`` is leverage."""
         norms = np.empty(len(self))
         for rows in blocks(*self.shape):
             block = self._map[1:].T @ self._shifted(rows).T  # transposed, for long inner loops
             block += self._map[0][:, None]
+            block[self.penalised] = 0
             np.einsum("ji,ji->i", block, block, out=norms[rows])
         return norms
 

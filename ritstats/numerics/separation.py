@@ -49,9 +49,10 @@ def find_separation(
     """Search the span of ``within`` (all by default), keeping ``walls @ direction <= 0``."""
     n, size = basis.shape
     two_sided = has_lower & has_upper
-    if within is None and isinstance(basis, Terms) and basis.blocks:
+    if within is None and isinstance(basis, Terms) and (basis.blocks or basis.penalised.any()):
         # Long factors leave too many directions to search, so start from the nearly flat ones.
-        flat: Any = basis.gram(two_sided.astype(float)).flat_directions(1e-6)
+        gram = basis.gram(two_sided.astype(float)).plus_diagonal(basis.penalised)
+        flat: Any = gram.flat_directions(1e-6)
         within = np.linalg.qr(flat)[0]
     frame = null_space(basis, two_sided, within)
     if not frame.shape[1]:

@@ -23,7 +23,8 @@ class Terms:
     The arguments, and ``Z @ theta``, ``Z[rows]``, ``sum_rows``, ``on_rows``, ``shape`` and
     ``noise``, are as for ``Basis``. Indicators are divided by their standard deviation, but are
     neither centred nor whitened, so that they stay sparse. The longest block comes last, where it
-    is the diagonal tail of ``gram``.
+    is the diagonal tail of ``gram``. ``penalties`` are the diagonals of any penalty matrices, with
+    a row for each and a column for each of X. They cover dense columns only.
 
     Attributes
     ----------
@@ -31,6 +32,10 @@ class Terms:
     blocks : list of Indicators
     units : list of arrays
         What multiplies each block's columns; 0 for a constant one, which only a penalty allows.
+    penalised : mask
+        The coordinates that ``penalties`` cover.
+    penalties : array
+        Their diagonals in those coordinates.
     """
 
     def __init__(
@@ -40,18 +45,24 @@ class Terms:
         intercept: bool,
         names: Sequence[str],
         whiten: bool = True,
+        penalties: Floats | None = None,
     ) -> None:
         matrix, self.X, self.intercept = Matrix.of(X), X, intercept
         self.blocks = sorted(matrix.blocks, key=lambda block: block.width)
         self._dense_columns = matrix.dense_columns
+        penalties = np.zeros((0, matrix.shape[1])) if penalties is None else penalties
+        penalties = penalties[:, matrix.dense_columns]
+        covered = np.count_nonzero(penalties, axis=0) > 0
         if whiten:
-            check_enough_rows(len(matrix), matrix.shape[1] + intercept)
+            check_enough_rows(len(matrix), matrix.shape[1] - int(covered.sum()) + intercept)
         self._refuse_oversized(names)
         own = [names[j] for j in matrix.dense_columns] if self.blocks else names
-        self.dense = Basis(matrix.dense, weight, intercept, own, whiten)
+        self.dense = Basis(matrix.dense, weight, intercept, own, whiten, covered)
+        self.penalties = penalties[:, covered] / self.dense.spread[covered] ** 2
         self.noise, self.total_weight = self.dense.noise, self.dense.total_weight
         self.units = [self._unit(block) for block in self.blocks]
         self._edges = np.cumsum([self.dense.shape[1], *(block.width for block in self.blocks)])
+        self.penalised = np.pad(self.dense.penalised, (0, self._edges[-1] - self._edges[0]))
         if whiten and self.blocks:
             self._check_rank(np.array(["Intercept"] * intercept + list(names)))
 
@@ -74,7 +85,7 @@ class Terms:
         constant = np.concatenate([block.columns[unit == 0] for block, unit, _ in self._parts()])
         if len(constant):
             raise RankError.constant(names[constant + self.intercept])
-        gram = self.gram(self.weight) * (1 / self.total_weight)
+        gram = (self.gram(self.weight) * (1 / self.total_weight)).plus_diagonal(self.penalised)
         if not gram.exceeds(_COLLINEAR) and (flat := gram.flat_directions(_COLLINEAR)).size:
             moves = np.abs(self.transform @ flat).max(axis=1) > 1e-5 * row_norms(self.transform)
             moves[: self.intercept] = False
@@ -189,10 +200,14 @@ class Terms:
         return np.vstack(products) * unit
 
     def inverse_gram(self) -> Covariance:
-        """The inverse of the weighted mean of z z', which is the identity if Z is whitened."""
+        """The inverse of the weighted mean of z z', which is the identity if Z is whitened.
+
+        It is that of the unpenalised coordinates, with 0 for the others.
+        """
         if not self.blocks:
-            return Covariance(np.eye(self.shape[1]))
-        return (self.gram(self.weight) * (1 / self.total_weight)).inverse()
+            return Covariance(np.diag(1.0 - self.penalised))
+        gram = self.gram(self.weight) * (1 / self.total_weight)
+        return gram.plus_diagonal(1e30 * self.penalised).inverse()
 
     def squared_norms(self) -> Floats:
         """As for a whitened ``Basis``: the ratio to ``total_weight`` is each row's leverage."""

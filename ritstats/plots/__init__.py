@@ -12,6 +12,7 @@ from .fitted_curves import effect, intervals
 from .forest_plot import coefficients
 from .held_out_error import comparison, learning_curves, training
 from .posterior_checks import predictive_check
+from .smooth_curves import smooth
 from .survival_curves import survival
 from .theory import consistency, excess_risk, theory_checks
 from .turnbull_curves import turnbull
@@ -31,6 +32,7 @@ __all__ = [
     "qq",
     "residuals",
     "selection",
+    "smooth",
     "survival",
     "theory_checks",
     "training",

@@ -111,7 +111,7 @@ class PoolModel:
         features, X = self.matrix, self.covariates(np.arange(n))
         if self.targets:
             frame = self._with_answers(X, Intervals(np.zeros(n), np.zeros(n)))
-            features = read_sample(frame, formula=self.formula, groups=True).X
+            features = read_sample(frame, formula=self.formula, groups=True, smooths=True).X
         elif (inner := unwrap(last)).steps:
             features, last = clone(make_pipeline(*inner.steps)).fit_transform(X), inner.estimator
             features = as_matrix(read_table(getattr(features, "toarray", lambda: features)()))

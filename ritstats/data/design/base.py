@@ -28,6 +28,8 @@ class Design(ABC):
         Whether ``learn`` and ``encode`` may return a ``Matrix``, in which long factors are codes.
     offsets : sequence
         The formula's ``offset()`` terms, which ``offset`` adds up.
+    smooths : sequence of Curve
+        The penalised smooths, each of which is a term with several columns.
     """
 
     variables: list[Any]
@@ -35,6 +37,7 @@ class Design(ABC):
     intercept: bool
     levels: dict[Any, pd.Index]
     offsets: Sequence[Any] = ()
+    smooths: Sequence[Any] = ()
     sparse = False
     owner = "the fit"  # for error messages
 
@@ -42,6 +45,14 @@ class Design(ABC):
     def terms(self) -> list[str]:
         """The coefficients' names, with the intercept first."""
         return ["Intercept"] * self.intercept + self.columns
+
+    def penalties(self) -> Floats:
+        """The diagonal of each of the smooths' penalty matrices, as a row along ``columns``."""
+        found = [np.zeros((0, len(self.columns)))]
+        for curve in self.smooths:
+            own = pd.DataFrame(curve.roughness, columns=curve.columns)
+            found.append(own.reindex(columns=self.columns, fill_value=0.0).to_numpy())
+        return np.vstack(found)
 
     def columns_by_term(self) -> dict[str, list[int]]:
         """Each term's positions among ``columns``, with a factor's levels together."""

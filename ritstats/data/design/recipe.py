@@ -19,6 +19,7 @@ from .base import Design
 from .columns import ColumnDesign
 from .group_terms import refuse_groups, split_groups
 from .grouping import Grouping, Groups
+from .smooth_terms import has_smooths, refuse_smooths
 from .table import Table
 from .variables import take_rows
 
@@ -39,6 +40,11 @@ class Recipe:
         """Every design: the main one under "", the ``extra`` ones, then the random effects'."""
         varying = {f"group {j}": each.design for j, each in enumerate(self.groupings)}
         return {"": self.design, **self.extra, **varying}
+
+    @property
+    def smooths(self) -> list[Any]:
+        """The penalised smooths of every design, once those have been learned."""
+        return [curve for design in self.designs.values() for curve in design.smooths]
 
     @property
     def group_columns(self) -> list[str]:
@@ -92,19 +98,41 @@ def new_recipe(
     groupings: list[Grouping] = []
     for name, text in formulas.items():
         refuse_groups(text, f"The formula for the {name}")
+        if name != "scale":
+            refuse_smooths(text, f"The formula for the {name}")
     if formula is None:
         target, design = None, ColumnDesign(table, bool(intercept), skip)
     else:
         target = target_of(formula, frame)
         formula, terms = split_groups(formula)
         skip = skip + (target.variables if target else []) + [n for t in terms for n in t.factor]
-        design = FormulaDesign(formula, frame, bool(intercept), skip)
+        design = _design(formula, frame, bool(intercept), skip, terms)
+        for term in terms:
+            refuse_smooths(term.effects, "A random effect")
+        if terms and any(map(has_smooths, [formula, *formulas.values()])):
+            raise ValueError(
+                f"Smooths cannot be fitted together with a random effect such as {terms[0]}. Write "
+                "a spline of fixed flexibility, such as cr(x, df=4, constraints='center')."
+            )
         groupings = [Grouping(t, FormulaDesign(f"~ {t.effects}", frame, True, skip)) for t in terms]
-    extra = {name: FormulaDesign(text, frame, True, skip) for name, text in formulas.items()}
+    extra = {name: _design(text, frame, True, skip) for name, text in formulas.items()}
     recipe = Recipe(design, target, extra, missing, tuple(groupings))
     if any(each.offsets for each in recipe.designs.values() if each is not design):
         raise ValueError("offset() belongs in the main formula, which models the location.")
     return recipe
+
+
+def _design(
+    formula: str, frame: pd.DataFrame, intercept: bool, skip: list[str], groups: Any = ()
+) -> Design:
+    from .formula import FormulaDesign
+    from .smooth_design import SmoothDesign
+
+    plain, grouped = (
+        FormulaDesign(formula, frame, intercept, skip),
+        [n for t in groups for n in t.factor],
+    )
+    return SmoothDesign(plain, frame, grouped) if has_smooths(formula) else plain
 
 
 def target_of(formula: str, frame: pd.DataFrame) -> Any:

@@ -168,6 +168,8 @@ class Estimate:
     def n_params(self) -> float:
         """The number of parameters, infinite ones included; under a penalty, the effective one."""
         count = self.transform.shape[0] - len(self.free_shapes) + len(self.settings.family.shapes)
+        if self.objective.smoothing is not None:
+            count -= float(self.shrinkage.trace())
         if not self.objective.ridge:
             return count
         start, mean_weight = self.model.predictors[0].place.start, self.sample.row_weights.mean()
@@ -175,6 +177,20 @@ class Estimate:
         return float(
             count - mean_weight * self.objective.penalty(self.theta)[1][start:] @ variances
         )
+
+    @cached_property
+    def roughness(self) -> Floats:
+        """What the smooths' penalty adds to the diagonal of ``information``."""
+        if (smoothing := self.objective.smoothing) is None:
+            return np.zeros(len(self.theta))
+        return smoothing.curvatures(self.model, self.theta) * self.sample.row_weights.mean()
+
+    @cached_property
+    def shrinkage(self) -> Floats:
+        """The matrix by which the smooths' penalty shrinks the ``penalised`` coordinates."""
+        if not len(at := self.model.penalised):
+            return np.zeros((0, 0))
+        return self.information.inverse().take(at) * self.roughness[at]
 
     @property
     def n_observations(self) -> float:

@@ -14,6 +14,8 @@ from ..mixed.search import with_random_effects
 from ..model.model import Model
 from ..model.objective import BLOCK_ROWS, Objective, Point
 from ..model.observations import known_location, read_observations
+from ..model.penalty import Smoothing
+from ..smooth.selection import choose_smoothness
 from . import cure_limits, newton, shape_limits
 from .estimate import Estimate, Settings
 from .existence import NoMaximumError, explain_failure, fits_inside, shares_one_threshold
@@ -50,6 +52,9 @@ def _estimate(sample: Sample, settings: Settings, previous: Estimate | None) -> 
 
     # A search that converges proves that there is a maximum, so causes are sought only otherwise.
     first, *others = starting_points(objective) if start is None else [objective.evaluate(start)]
+    if objective.smoothing is not None:
+        objective, first = choose_smoothness(sample, objective, first)
+        others = [objective.evaluate(each.theta) for each in others]
     if objective.is_mixture:
         (objective, search), others = (
             cure_limits.climb(sample, settings, objective, [first, *others]),
@@ -70,11 +75,19 @@ def _estimate(sample: Sample, settings: Settings, previous: Estimate | None) -> 
     if search.status == "converged":
         search = _best_rival(objective, search, others)
     objective, search, infinite_shapes = shape_limits.settle(objective, search)
+    if objective.smoothing is not None and search.status == "converged" and search.n_steps > 2:
+        objective, first = choose_smoothness(sample, objective, search.point)  # it has moved
+        objective, search, more = shape_limits.settle(
+            objective, newton.maximise(objective, first, 50)
+        )
+        infinite_shapes = infinite_shapes or more
     objective, search = cure_limits.settle(sample, objective, search)
     if search.status != "converged":
         raise explain_failure(sample, objective, search.point)
 
     (theta, value, _, hessian), mean_weight = search.point, sample.n_observations / len(sample)
+    if objective.smoothing is not None:
+        value = objective.smoothing.applied(search.point[1:], objective.model, theta, sign=-1)[0]
     llf = (value + (objective.penalty(theta)[0] if objective.ridge else 0.0)) * mean_weight
     fit = theta, hessian * -mean_weight, llf, search.n_steps, infinite_shapes
     estimate = Estimate(settings, sample, objective, origin, *fit)
@@ -92,8 +105,10 @@ def _set_up(sample: Sample, settings: Settings) -> tuple[Objective, float]:
     probe = np.sort(probe[np.isfinite(probe)])
     origin = float(probe[len(probe) // 2]) if sample.design.intercept and len(probe) else 0.0
     weight = None if sample.weight is None else sample.weight / sample.weight.mean()
-    ridge = settings.alpha * len(sample)
-    return Objective(model, observed.about(family, origin), weight, ridge), origin
+    objective = Objective(
+        model, observed.about(family, origin), weight, settings.alpha * len(sample)
+    )
+    return objective.smoothed_by(Smoothing.initial(model) if len(model.penalised) else None), origin
 
 
 def _free(objective: Objective) -> Terms:

@@ -82,6 +82,11 @@ def _regress(objective: Objective, centre: Floats, weight: Floats) -> tuple[Floa
     basis = objective.model.location
     ridge = np.full(basis.shape[1], objective.ridge + 1e-12 * len(objective))
     ridge[: basis.intercept] = 1e-12
+    if objective.smoothing is not None:
+        own = objective.smoothing.strength[
+            len(objective.smoothing.strength) - len(basis.penalties) :
+        ]
+        ridge[basis.penalised] += own @ basis.penalties
     beta = basis.gram(weight).plus_diagonal(ridge).solve(basis.sum_rows(weight * centre))
     return beta, float(ridge @ beta**2)
 
@@ -147,7 +152,9 @@ def _as_theta(objective: Objective, beta: Floats, scale: float) -> Floats:
         theta[: model.has_free_scale] = np.log(scale)
     else:
         level = model.scale.sum_rows(np.full(len(objective), np.log(scale)))
-        theta[log_scale.place] = model.scale.gram(None).solve(level)
+        theta[log_scale.place] = (
+            model.scale.gram(None).plus_diagonal(model.scale.penalised).solve(level)
+        )
     for shape, predictor in zip(model.family.shapes, model.shape_predictors, strict=True):
         theta[predictor.place] = shape.coordinate(shape.start)
     return theta

@@ -191,7 +191,8 @@ def sandwich(estimate: Estimate, kind: str) -> Uncertainty:
     """The covariance that the sampling design gives to the rows' scores."""
     sample = estimate.sample
     middle = score_variance(sample, estimate.score_parts(estimate.theta))
-    middle = middle * _convention(kind, sample, len(estimate.theta))
+    middle = middle * _convention(kind, sample, len(estimate.theta) - estimate.shrinkage.trace())
+    middle = _with_smoothing_bias(estimate, middle)
     if sample.cluster is None:
         middle = sum(_lone_rows_variances(estimate), middle)
     found = estimate.information.inverse().sandwich(middle)
@@ -224,7 +225,16 @@ def _from_replicates(estimate: Estimate) -> Uncertainty:
     return Uncertainty("replicates", name, sampling.df, found, gaps=gaps)
 
 
-def _convention(kind: str, sample: Sample, size: int) -> float:
+def _with_smoothing_bias(estimate: Estimate, middle: Any) -> Any:
+    """Add the penalty, which stands for the bias of smoothing, as in the model-based errors."""
+    if (smoothing := estimate.objective.smoothing) is None:
+        return middle
+    bias = estimate.roughness.copy()
+    bias[estimate.model.penalised] *= smoothing.design_effects
+    return middle + (sparse.diags_array(bias) if sparse.issparse(middle) else np.diag(bias))
+
+
+def _convention(kind: str, sample: Sample, size: float) -> float:
     """What multiplies the design's covariance, which has the factor G/(G-1) for G units."""
     n = sample.n_observations
     if kind == "HC0":

@@ -125,6 +125,12 @@ def _ratio(small: Estimate, large: Estimate, small_sample: bool) -> LikelihoodRa
 def _check_testable(estimate: Estimate) -> None:
     if estimate.settings.alpha:
         raise ValueError("A penalised fit has no likelihood-ratio test. Fit with alpha=0.")
+    if estimate.objective.smoothing is not None:
+        raise ValueError(
+            "A fit with smooths has no likelihood-ratio test, because the data chose their degrees "
+            "of freedom. smooths_ tests each smooth, and results_.wald_test_terms() the other "
+            "terms. To test for curvature, fit x + s(x). To compare two fits, use aic_."
+        )
     if estimate.sample.sampling.is_complex:
         raise ValueError(
             "A likelihood-ratio test is not valid with survey weights, clusters or a design. Use "

@@ -58,7 +58,7 @@ def _terms(estimate: Estimate) -> Iterator[_Term]:
             start += 1
         if design is not None:
             for name, columns in design.columns_by_term().items():
-                if columns:
+                if columns and name not in (curve.name for curve in design.smooths):
                     yield _Term(prefix + name, start + np.array(columns), design.coding(name))
             start += len(design.columns)
 
@@ -108,7 +108,9 @@ class IntervalModel(GenericLikelihoodModel):
 
     def hessian(self, params: Any) -> Floats:
         theta, slopes = self._theta(params)
-        hessian = replace(self.estimate.objective, ridge=0.0).evaluate(theta).hessian
+        hessian = (
+            replace(self.estimate.objective, ridge=0.0, smoothing=None).evaluate(theta).hessian
+        )
         return self._weight.mean() * slopes.T @ (hessian @ slopes)
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:

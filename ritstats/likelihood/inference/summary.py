@@ -20,6 +20,7 @@ from ...summary import (
 )
 from ..fitting.estimate import Estimate
 from ..model.cure import LOGIT_CURE
+from ..smooth.inference import summarise_smooths
 from .covariance import Uncertainty
 from .family_choice import describe_limit, other_scale_note
 from .likelihood_ratio import lr_test_columns
@@ -85,7 +86,8 @@ def summarise(
     if uncertainty.found is not None:
         facts["Standard errors"] = uncertainty.description
         facts["Intervals"] = uncertainty.describe_intervals()
-        if n_terms > 1 and sample.design.intercept and estimate.finite.all():
+        is_plain = estimate.finite.all() and not sample.design.smooths
+        if n_terms > 1 and sample.design.intercept and is_plain:
             facts["All slopes 0"] = (
                 _test(estimate, uncertainty, list(range(1, n_terms))) or _NO_TEST
             )
@@ -93,11 +95,11 @@ def summarise(
     def test(rows: list[int]) -> str:
         return _test(estimate, uncertainty, rows)
 
-    folded = fold_long_terms(sample.design, test)
+    prefix = "Scale:" if exponentiate else "Log(scale):"
+    smooths, more = summarise_smooths(estimate, uncertainty, prefix)
+    folded, notes = fold_long_terms(sample.design, test) + smooths, notes + more
     if (design := sample.recipe.extra.get("scale")) is not None:
-        folded += fold_long_terms(
-            design, test, n_terms, "Scale:" if exponentiate else "Log(scale):"
-        )
+        folded += fold_long_terms(design, test, n_terms, prefix)
     return Summary("Interval regression by maximum likelihood", facts, table, notes, folded)
 
 
@@ -153,7 +155,8 @@ def _test(estimate: Estimate, uncertainty: Uncertainty, rows: list[int]) -> str:
     if uncertainty.kind != "nonrobust" and len(rows) >= LONG_TERM:
         return score_test(estimate, rows)
     try:
-        if uncertainty.kind == "nonrobust" and rows[-1] < len(design.terms):
+        has_ratio = uncertainty.kind == "nonrobust" and estimate.objective.smoothing is None
+        if has_ratio and rows[-1] < len(design.terms):
             columns = [row - design.intercept for row in rows]
             ratio = lr_test_columns(estimate, columns, uncertainty.corrections is not None)
             return f"LR {joint_test(ratio.statistic, len(rows), p=ratio.pvalue)}"

@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from ...arrays import Floats
+from ...arrays import Floats, Positions
 from ...data.design import Design
 from ...data.messages import check_number
 from ...data.sample import Sample
@@ -135,6 +136,17 @@ class Model:
     def has_free_scale(self) -> bool:
         return self.held[0] is None
 
+    @cached_property
+    def penalised(self) -> Positions:
+        """The coordinates in theta on which smooths put a penalty."""
+        modelled = [(t, at) for t, at, _ in self.predictors[1::-1] if t is not None]
+        return np.concatenate([at.start + np.flatnonzero(t.penalised) for t, at in modelled])
+
+    @cached_property
+    def penalties(self) -> Floats:
+        """The diagonal of each penalty matrix, as a row along ``penalised``."""
+        return block_diag(*(t.penalties for t in (self.scale, self.location) if t is not None))
+
     def parameters(self, theta: Floats) -> list[Any]:
         """Each predictor's value: an array with one for each row, or one number for all."""
         return [predictor.at(theta) for predictor in self.predictors]
@@ -180,7 +192,7 @@ class Model:
 
 
 def _terms(X: Any, sample: Sample, design: Design, whiten: bool = True) -> Terms:
-    return Terms(X, sample.weight, design.intercept, design.columns, whiten)
+    return Terms(X, sample.weight, design.intercept, design.columns, whiten, design.penalties())
 
 
 def scale_terms(sample: Sample) -> Terms | None:

@@ -1,10 +1,11 @@
 """A model's log-likelihood with its gradient and Hessian, as a sum over blocks of rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import add
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ...numerics.arrow import Arrow
 from ...threads import parallel_map
 from .model import Model
 from .observations import Observations
+from .penalty import Smoothing, less_penalty
 
 BLOCK_ROWS = 2**15  # long enough that threads seldom wait for the interpreter
 _FEWEST_APART = 1500  # rows of one kind that repay a kernel call of their own
@@ -46,12 +48,15 @@ class Objective:
     ridge : float
         The sum loses ``ridge / 2`` times the squared slopes in units of the typical scale. In
         those units the penalty also keeps the scale from collapsing when columns outnumber rows.
+    smoothing : Smoothing or None
+        The penalty on the model's smooths, if it has any.
     """
 
     model: Model
     observed: Observations
     weight: Floats | None
     ridge: float = 0.0
+    smoothing: Smoothing | None = field(default=None, kw_only=True)
     tolerance: ClassVar[float] = 0.0  # a step too small to matter, if the value is approximate
 
     def __len__(self) -> int:
@@ -66,14 +71,28 @@ class Objective:
         """Some of the rows in the same coordinates, with their share of the penalty."""
         model, weight = self.model.on_rows(rows), None if self.weight is None else self.weight[rows]
         share = len(model.location) / len(self)
-        return Objective(model, self.observed.take(rows), weight, self.ridge * share)
+        part = Objective(model, self.observed.take(rows), weight, self.ridge * share)
+        return part.smoothed_by(self.smoothing and self.smoothing.times(share))
+
+    def smoothed_by(self, smoothing: Smoothing | None) -> Self:
+        """The objective under another penalty, with all that it has worked out about its rows."""
+        twin = copy(self)
+        object.__setattr__(twin, "smoothing", smoothing)
+        return twin
 
     @np.errstate(all="ignore")  # the line search rejects a point that overflows
-    def derivatives(self, theta: Floats, order: int) -> Floats:
-        """Each row's unweighted terms, stacked as ``Family.derivatives`` lists them."""
+    def derivatives(self, theta: Floats, order: int, moved: Any = None) -> Floats:
+        """Each row's unweighted terms, stacked as ``Family.derivatives`` lists them.
+
+        ``moved`` is a pair to add to every row's location and log scale.
+        """
         if len(self) > BLOCK_ROWS:
-            return np.hstack(self._over_blocks(lambda block: block.derivatives(theta, order)))
+            return np.hstack(
+                self._over_blocks(lambda block: block.derivatives(theta, order, moved))
+            )
         loc, *others = self.model.parameters(theta)
+        if moved is not None:
+            loc, others[0] = loc + moved[0], others[0] + moved[1]
         parameters = [self.observed.location(loc), *others]
         count = 1 + len(parameters) * (order > 0) + len(pairs(len(parameters))) * (order > 1)
 
@@ -91,20 +110,19 @@ class Objective:
     @np.errstate(all="ignore")
     def evaluate(self, theta: Floats) -> Point:
         parts = self._over_blocks(lambda block: block._sums(theta))
-        value, gradient, hessian = (reduce(add, each) for each in zip(*parts, strict=True))
+        sums: Any = tuple(reduce(add, each) for each in zip(*parts, strict=True))
         if self.ridge:
-            along, (penalty, curvatures) = self.model.scale_mean, self.penalty(theta)
-            pull = curvatures * theta
-            value, gradient = value - penalty, gradient - pull + 2 * penalty * along
-            hessian = hessian.plus_diagonal(-curvatures)
-            hessian = hessian.plus_outer(2 * (pull - penalty * along), along)
-        return Point(theta, float(value), gradient, hessian)
+            sums = less_penalty(sums, theta, self.penalty(theta)[1], self.model.scale_mean)
+        if self.smoothing is not None:
+            sums = self.smoothing.applied(sums, self.model, theta)
+        return Point(theta, float(sums[0]), *sums[1:])
 
     def penalty(self, theta: Floats) -> tuple[float, Floats]:
         """The ridge penalty, and its second derivative in each slope."""
         curvatures, location = np.zeros(len(theta)), self.model.predictors[0]
         strength = self.ridge * np.exp(-2 * self.model.typical_log_scale(theta))
         curvatures[location.place.start + self.model.location.intercept :] = strength
+        curvatures[self.model.penalised] = 0
         return float(0.5 * curvatures @ theta**2), curvatures
 
     @cached_property

@@ -1,0 +1,1 @@
+"""Penalised smooths: the choice of their smoothness, and inference about them."""

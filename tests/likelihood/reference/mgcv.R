@@ -1,0 +1,43 @@
+# Writes mgcv.json: simulated rows, and mgcv's REML fits to them. Run it in this folder.
+library(mgcv)
+set.seed(16)
+n <- 240
+d <- data.frame(x = runif(n), z = rexp(n), w = rnorm(n), g = sample(c("a", "b", "c"), n, TRUE))
+d[1:3] <- round(d[1:3], 3)
+d$y <- round(sin(6 * d$x) + sqrt(d$z) + d$w * d$x + (d$g == "b") * d$x^2 * 2 +
+  rnorm(n) * exp(-0.7 + 0.6 * cos(5 * d$x)), 3)
+d$lo <- ifelse(d$y < -1, -Inf, pmin(floor(d$y), 3))
+d$hi <- ifelse(d$y >= 3, Inf, pmax(floor(d$y) + 1, -1))
+rows <- d[c("x", "z", "w", "g", "y")]
+d$g <- factor(d$g)
+# cnorm takes the finite end of a one-sided row first.
+d$ends <- cbind(ifelse(is.finite(d$lo), d$lo, d$hi), ifelse(is.finite(d$lo), d$hi, -Inf))
+new <- data.frame(
+  x = c(-0.3, 0.1, 0.35, 0.6, 0.9, 1.4), z = c(0.2, 1, 9, 0.5, 2, 0.05),
+  w = c(0, 1, -1, 0.5, 2, -0.5), g = c("a", "b", "c", "a", "b", "c")
+)
+
+describe <- function(formula, family = gaussian()) {
+  control <- gam.control(epsilon = 1e-11, newton = list(conv.tol = 1e-10))
+  fit <- gam(formula, family = family, data = d, method = "REML", control = control)
+  found <- predict(fit, new, se.fit = TRUE)
+  scale <- if (is.null(fit$family$getTheta)) sqrt(fit$sig2) else fit$family$getTheta(TRUE)
+  table <- summary(fit)$s.table
+  list(
+    fit = found$fit, se = found$se.fit, scale = scale, edf = unname(table[, 1]),
+    rank = unname(table[, 2]), statistic = unname(table[, 3]), p = unname(table[, 4])
+  )
+}
+
+fits <- list(
+  additive = describe(y ~ s(x, bs = "cr") + s(z, bs = "cr", k = 6) + g),
+  by_factor = describe(y ~ g + s(x, by = g, bs = "cr")),
+  by_number = describe(y ~ s(x, bs = "cr") + s(x, by = w, bs = "cr")),
+  tensor = describe(y ~ te(x, z, k = c(6, 4))),
+  cnorm = describe(ends ~ s(x, bs = "cr") + s(z, bs = "cr", k = 6) + g, cnorm()),
+  gaulss = describe(
+    list(y ~ s(x, bs = "cr") + s(z, bs = "cr") + w + g, ~ s(x, bs = "cr")), gaulss(b = 0)
+  )
+)
+found <- list(version = as.character(packageVersion("mgcv")), rows = rows, new = new, fits = fits)
+jsonlite::write_json(found, "mgcv.json", digits = I(9), dataframe = "columns", auto_unbox = TRUE)
