@@ -9,9 +9,10 @@ import numpy as np
 from scipy.special import logsumexp, ndtri, ndtri_exp
 
 from ...arrays import Floats, Mask, Positions
-from ...families import Family, statistics
+from ...families import Cured, Family, statistics
 from ...families.standard import Symmetric
 from ...prediction.distribution import Distribution
+from ...prediction.margins.condensed import take
 from ...prediction.quantities import Quantity
 from .blur import stays_normal
 from .rules import even_rule
@@ -69,6 +70,7 @@ class Mixed(Distribution):
 
         def average(rows: Positions, loc: Floats, scale: Floats, log_weights: Floats) -> Floats:
             own, weight = quantity.take(rows), log_weights + np.zeros_like(loc)
+            family = self.family_in(rows)
             if what != "mean":  # the others are conditional on an interval, which moves the weights
                 evidence = own.log_probability(family, loc, scale)
                 is_moved = np.isfinite(evidence.max(axis=0))
@@ -84,10 +86,15 @@ class Mixed(Distribution):
     def log_probability(self, quantity: Quantity) -> Floats:
         if quantity.window is None and (plain := self.plain) is not None:
             return quantity.log_probability(self.family, plain.loc, plain.scale)
-        return np.minimum(
-            self.log_mean(lambda rows, *at: quantity.take(rows).log_probability(self.family, *at)),
-            0,
-        )
+
+        def given_location(rows: Positions, loc: Floats, scale: Floats) -> Floats:
+            return quantity.take(rows).log_probability(self.family_in(rows), loc, scale)
+
+        return np.minimum(self.log_mean(given_location), 0)
+
+    def family_in(self, rows: Positions) -> Family:
+        """Rows that stand for posterior draws each have shapes of their own."""
+        return take(self, rows).family
 
     @np.errstate(all="ignore")
     def log_mean(self, log_values: Callable[[Positions, Floats, Floats], Floats]) -> Floats:
@@ -114,24 +121,27 @@ class Mixed(Distribution):
         """On the linear scale, rows that differ only in location share their solution."""
         family, q, window = self.family, np.asarray(quantity.q, float), quantity.window
         statistics.check_levels(q)
+        if window is None and isinstance(family, Cured):  # whose share no random effect moves
+            is_reached = (own := q * (1 + np.exp(family.logit))) < 1
+            among = replace(quantity, q=np.where(is_reached, own, 0.5))
+            return np.where(is_reached, replace(self, family=family.base)._quantile(among), np.inf)
         if window is None and isinstance(family.standard, Symmetric) and (q == 0.5).all():
             return family.to_target(self.loc)
         columns: list[Any] = [self.scale, self.variance, self.sharpness, q, -np.inf, np.inf]
         if window is not None:
             columns[4:] = family.to_linear(np, family.bounds(*window)).moved(self.loc)[:2]
         table = np.array(np.broadcast_arrays(*columns))
-        scale, variance, sharpness, *rest = (
-            table[:, :1] if (table[:, 0] == table.T).all() else table
-        )
+        is_shared = (table[:, 0] == table.T).all() and not any(map(np.ndim, family.shape_values))
+        scale, variance, sharpness, *rest = table[:, :1] if is_shared else table
         about_zero = Mixed(family, 0 * scale, scale, variance, sharpness, None)
         return family.to_target(self.loc + about_zero._linear_quantile(*rest))
 
     def _linear_quantile(self, q: Floats, least: Floats, most: Floats) -> Floats:
         """The secant method on the normal score of the nearer tail, inside a shrinking bracket."""
-        family = self.family
 
         def solve(rows: Positions, loc: Floats, scale: Floats, log_weights: Floats) -> Floats:
-            linear, level, ends = family.on_linear_scale(scale), q[rows], (least[rows], most[rows])
+            linear = self.family_in(rows).on_linear_scale(scale)
+            level, ends = q[rows], (least[rows], most[rows])
             is_low = level <= 0.5
             if np.isfinite(ends).any():
                 log_weights = log_weights - statistics.log_probability(linear, loc, scale, *ends)

@@ -28,8 +28,6 @@ from .effects import Effects
 from .estimate import MixedEstimate
 from .mixture import Mixed
 
-TARGETS = {"own": "own group", "typical": "typical group", "average": "average over groups"}
-
 
 @dataclass(frozen=True)
 class MixedEstimated(Mixed, Chained):
