@@ -1,5 +1,6 @@
 """The input of ``describe`` as plain arrays, and the reader of rows that each hold an interval."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -70,8 +71,8 @@ class Observed:
             note = "The table holds shares, so it gives no standard errors without sample_size=."
             return replace(self, sampling=None, notes=(*self.notes, note))
         note = (
-            f"The standard errors take the table's {self.weight.sum():,.0f} to be a simple random "
-            "sample. If the counts are scaled up to a population, pass sample_size=."
+            "The standard errors treat the table as a simple random sample of "
+            f"{self.weight.sum():,.0f}. If it is scaled up to a population, pass sample_size=."
         )
         return replace(self, sampling=Sampling(self.weight, "count"), notes=(*self.notes, note))
 
@@ -101,14 +102,15 @@ def read_groups(formula: str, table: Table) -> dict[str, pd.Categorical]:
         raise ValueError(f"{formula!r} has parts split by |; join the groups with +.")
     columns, groups = select_columns(frame, variables_of(side, frame.columns)), {}
     for factor in factors_of(side):
-        if factor.expr == STATISTIC:
+        name = re.sub(r"^C\(`?([^(),`]+)`?\)$", r"\1", factor.expr)
+        if name == STATISTIC:
             raise ValueError(f"The result has an index called {STATISTIC!r}. Rename that column.")
         if factor.expr != "1":
             values = evaluate(factor, columns, {}, table.name_rows)
             values = values.data if isinstance(values, AsFactor) else values
-            groups[factor.expr] = as_factor(values, factor.expr)
-            if factor.expr in columns and columns[factor.expr].dtype.kind == "O":
-                _refuse_twins(columns[factor.expr], groups[factor.expr], factor.expr)
+            groups[name] = as_factor(values, name)
+            if name in columns and columns[name].dtype.kind == "O":
+                _refuse_twins(columns[name], groups[name], name)
     return groups
 
 

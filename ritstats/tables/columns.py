@@ -10,15 +10,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arrays import Mask
 from ..data.design.parsing import syntax
 from ..prediction.estimates import Estimates
 from ..summary import Summary, tail_labels
 from .pseudo_r2 import pseudo_r2
+from .terms import Term, without_modules
 
 FIELDS = ["estimate", "std_error", "lower", "upper", "p_value"]
 _OF_STATSMODELS = {"Observations": "nobs", "Log-likelihood": "llf", "AIC": "aic", "BIC": "bic"}
 _OF_STATSMODELS |= {"R²": "rsquared", "McFadden's R²": "prsquared"}
 _FACTS_IN_NOTES = ("Design", "Clusters", "Subpopulation", "Groups", "Penalty", "Ridge penalty")
+_INITIALS = {"ph": "PH", "po": "PO", "lm": "LM", "gb2": "GB2"}
+# In these models the signs are the opposite of those in the columns beside them.
+_REVERSED = {
+    "ph": "Under proportional hazards, a higher coefficient means a smaller or earlier outcome.",
+    "po": "Under proportional odds, a higher coefficient means a smaller or earlier outcome.",
+}
+_REVERSED["gompertz"] = _REVERSED["ph"]
 
 
 @dataclass(frozen=True)
@@ -29,7 +38,7 @@ class Column:
     ----------
     rows, further : frames with the columns ``FIELDS``
         The coefficients, and other parameters such as the scale.
-    folded : list of str
+    folded : list of Term
         Long factors, whose coefficients are not listed.
     statistics : dict
         Numbers or text, shown under the coefficients.
@@ -38,7 +47,7 @@ class Column:
     outcome: str
     rows: pd.DataFrame
     further: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=FIELDS, dtype=float))
-    folded: Sequence[str] = ()
+    folded: Sequence[Term] = ()
     statistics: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
 
@@ -68,12 +77,34 @@ def at_level(frame: pd.DataFrame, level: float) -> pd.DataFrame:
 def _from_frame(frame: pd.DataFrame, level: float) -> Column:
     if "estimate" not in frame:
         raise ValueError(f"A frame needs a column called estimate; got {list(frame.columns)[:8]}.")
-    rows = pd.DataFrame(at_level(frame, level)).reindex(columns=FIELDS).astype(float)
-    labels = [
-        ", ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in rows.index
+    rows = _as_fields(at_level(frame, level), level)
+    # A bare number or a truth value does not say what it is a value of.
+    levels = [
+        [
+            f"{name}: {value}" if name is not None and not isinstance(value, str) else str(value)
+            for value in rows.index.get_level_values(j)
+        ]
+        for j, name in enumerate(rows.index.names)
     ]
+    labels = list(map(", ".join, zip(*levels, strict=True)))
     notes = ["Imputations are pooled by Rubin's rules."] * ("missing_information" in frame)
     return Column("", rows.set_axis(labels), notes=notes)
+
+
+def _as_fields(frame: pd.DataFrame, level: float) -> pd.DataFrame:
+    """From the columns of an estimate frame, or those of a summary."""
+    in_summary = ["estimate", "std error", *tail_labels(level), "p"]
+    renamed = pd.DataFrame(frame).rename(columns=dict(zip(in_summary, FIELDS, strict=True)))
+    return renamed.reindex(columns=FIELDS).astype(float)
+
+
+def _split(rows: pd.DataFrame, is_coefficient: Mask) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The coefficients, and the further parameters."""
+    further = rows[~is_coefficient].copy()
+    # A scale or a shape has no null value; a slope in the model of one does.
+    is_slope = [Term.read_further(name).part is not None for name in further.index]
+    further["p_value"] = further["p_value"].where(np.array(is_slope, dtype=bool))
+    return rows[is_coefficient], further
 
 
 def _from_statsmodels(results: Any, level: float) -> Column:
@@ -89,34 +120,38 @@ def _from_statsmodels(results: Any, level: float) -> Column:
     for label, name in (_OF_STATSMODELS | bic).items():
         with suppress(AttributeError, NotImplementedError):
             statistics[label] = getattr(results, name)
-    return Column(str(getattr(model, "endog_names", "")), rows, statistics=statistics)
+    outcome = without_modules(str(getattr(model, "endog_names", "")))
+    is_coefficient = np.arange(len(rows)) < len(rows) - getattr(model, "k_extra", 0)
+    return Column(outcome, *_split(rows, is_coefficient), statistics=statistics)
 
 
 def _from_summary(fit: Any, summary: Summary, level: float) -> Column:
-    names = ["estimate", "std error", *tail_labels(level), "p"]
-    rows = summary.table.reindex(columns=names).set_axis(FIELDS, axis=1).astype(float)
+    rows = _as_fields(summary.table, level)
     place, facts = np.arange(len(rows)), summary.facts
     is_shown = ~np.isin(place, [row for term in summary.folded for row in term.rows])
     is_coefficient = place < len(fit.params_)
-    further = rows[is_shown & ~is_coefficient].copy()
-    # A scale or a shape has no null value; a slope in the model of one does.
-    further.loc[~further.index.str.contains(":"), "p_value"] = np.nan
+    main, further = _split(rows[is_shown], is_coefficient[is_shown])
 
     family = getattr(fit, "_model_", None) or getattr(fit, "_family_", None)
-    statistics = {"Model": str(family or fit.settings_.loss), "Observations": fit._n_observations_}
+    model = str(family or fit.settings_.loss)
+    statistics = {"Model": _INITIALS.get(model, model), "Observations": fit._n_observations_}
     if not (is_weighted := fit._weighting_ == "survey"):  # else there is no true likelihood
         own = {"Log-likelihood": "llf_", "AIC": "aic_", "BIC": "bic_"}
         statistics |= {label: getattr(fit, name, None) for label, name in own.items()}
     statistics["Pseudo-R²"] = None if "Groups" in facts else pseudo_r2(fit)
-    notes = ["The rows have sampling weights."] * is_weighted
+    notes = [_REVERSED[model]] if model in _REVERSED else []
+    notes += ["The rows have sampling weights."] * is_weighted
     notes += [f"{name}: {facts[name]}." for name in _FACTS_IN_NOTES if name in facts]
     if "R-hat" in summary.table:
         notes.append("Estimates, errors and intervals are those of the posterior.")
     elif len(rows) and rows["std_error"].isna().all():
         notes.append("There are no standard errors; the fit's summary says why.")
-    folded = [term.name for term in summary.folded]
+    folded = [
+        (Term.read if is_coefficient[term.rows[0]] else Term.read_further)(term.name)
+        for term in summary.folded
+    ]
     outcome = _outcome(fit._recipe.target)
-    return Column(outcome, rows[is_shown & is_coefficient], further, folded, statistics, notes)
+    return Column(outcome, main, further, folded, statistics, notes)
 
 
 def _outcome(target: Any) -> str:
@@ -138,4 +173,4 @@ def _outcome(target: Any) -> str:
             stem = re.fullmatch(r"(\w\w+)[_. ][^_. ]+, \1[_. ][^_. ]+", ", ".join(names))
             return ast.Name(stem[1] if stem else ", ".join(names))
 
-    return ast.unparse(Shorten().visit(tree)).replace("np.", "")
+    return without_modules(ast.unparse(Shorten().visit(tree)))

@@ -1,7 +1,8 @@
 """From the models' numbers to the text of each cell."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,9 +67,9 @@ def _number(value: float, decimals: int) -> str:
     )
 
 
-def by_term(frame: pd.DataFrame, is_formula: bool) -> dict[Term, Any]:
+def by_term(frame: pd.DataFrame, read: Callable[[str], Term]) -> dict[Term, Any]:
     """The rows under names by which different models, and different libraries, agree."""
-    terms = list(map(Term.read if is_formula else Term.whole, frame.index))
+    terms = list(map(read, frame.index))
     if len(set(terms)) < len(terms):
         if (twice := frame.index.duplicated()).any():
             raise ValueError(f"One model has two rows called {list_values(frame.index[twice])}.")
@@ -88,8 +89,9 @@ def estimate_rows(
     return rows
 
 
-def folded_rows(terms: list[Term], columns: list[Column], style: Style) -> list[Row]:
-    has = [set(map(Term.read, column.folded)) for column in columns]
+def folded_rows(terms: list[Term], models: list[list[Term]], style: Style) -> list[Row]:
+    """Whether each model has a long factor, be its levels folded or listed."""
+    has = [{term.without_levels for term in model} for model in models]
     return [
         Row(term.text(style.labels), [("Yes" if term in own else "No", "") for own in has])
         for term in terms
@@ -99,14 +101,17 @@ def folded_rows(terms: list[Term], columns: list[Column], style: Style) -> list[
 def statistic_names(columns: list[Column]) -> list[str]:
     names = [name for c in columns for name, value in c.statistics.items() if _is_known(value)]
     order = ["Model", *_DECIMALS, *_LAST]
-    return sorted(set(names), key=order.index)
+    return sorted(dict.fromkeys(names), key=lambda name: order.index(name) if name in order else -1)
 
 
 def statistic_rows(names: list[str], columns: list[Column], style: Style) -> list[Row]:
     def text(name: str, value: Any) -> str:
         if not _is_known(value):
             return ""
-        return value if isinstance(value, str) else _number(value, _DECIMALS.get(name, 3))
+        if isinstance(value, bool | np.bool_):
+            return "Yes" if value else "No"
+        decimals = 0 if isinstance(value, Integral) else _DECIMALS.get(name, 3)
+        return value if isinstance(value, str) else _number(value, decimals)
 
     return [
         Row(

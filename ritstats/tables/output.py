@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -22,6 +23,9 @@ _LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {sign: f"{{{sign}}}" for si
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "−": "$-$"}
 _LATEX |= {"-": "-{}", "'": "'{}", "`": r"\textasciigrave{}", '"': r"\texttt{\char34}"}
+_LATEX |= {"≈": r"$\approx$", "≠": r"$\neq$", "∞": r"$\infty$"}
+# pdfLaTeX has Greek letters only as symbols. Whole Greek words are left to another engine.
+_GREEK_SYMBOL = re.compile("(?<![Ά-ώ])[α-ξπρσ-ωΓΔΘΛΞΠΣΦΨΩ](?![Ά-ώ])")
 _PAGE_POINTS, _EMU_PER_POINT, _LETTER_EMS, _MOST_LETTERS = 432, 12_700, 0.52, 28
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")  # XML refuses most
 
@@ -64,13 +68,15 @@ class ModelTable:
     def to_latex(self, path: File | None = None, *, label: str | None = None) -> str:
         """The table in LaTeX, which is also written to ``path`` if that is given.
 
-        The document needs the packages booktabs, makecell, tabularx and threeparttable. With a
+        The document needs the packages booktabs, makecell and threeparttable. With a
         caption, or a ``label`` to refer to, the table is a float.
         """
         if label is not None and not re.fullmatch(r"[\w:.\-]+", label, re.ASCII):
             raise ValueError(f"label may hold letters, digits and _ : . - only; got {label!r}.")
         made = self._made(_latex, _latex_cell, tab_label=label)
-        return _saved(made.make("tex", tex_style={"tabcolsep": "6pt"}) + "\n", path)
+        # With a set width the columns are equally wide, and a long cell drops out of line.
+        style = {"tab_width": None, "tabcolsep": "7pt"}
+        return _saved(made.make("tex", tex_style=style) + "\n", path)
 
     def to_docx(self, path: File) -> None:
         """Write the table to a new Word document."""
@@ -139,7 +145,12 @@ def _html(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return _plain(text).translate(str.maketrans(_LATEX))
+    return _GREEK_SYMBOL.sub(_greek, _plain(text).translate(str.maketrans(_LATEX)))
+
+
+def _greek(letter: re.Match[str]) -> str:
+    name = unicodedata.name(letter[0]).split()[-1].lower().replace("lamda", "lambda")
+    return f"$\\{name.title() if letter[0].isupper() else name}$"
 
 
 def _with_minus(text: str) -> str:

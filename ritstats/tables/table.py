@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,7 @@ def table(
     keep: Any = None,
     drop: Any = (),
     labels: Mapping[str, str] | None = None,
+    add: Mapping[str, Sequence[Any]] | None = None,
     digits: int | None = None,
     caption: str | None = None,
     notes: str | None = None,
@@ -61,6 +64,9 @@ def table(
         rows, such as "Log(scale)" or "BIC".
     labels : dict, optional
         What to call variables, rows and outcomes.
+    add : dict, optional
+        Rows of your own, with a text, number, bool or None for each column, as in
+        ``{"Controls": [False, True]}``. In a row that the table has, None keeps the cell.
     digits : int, optional
         Decimals. By default each row has enough to show two digits of its standard errors.
     caption, notes : str, optional
@@ -94,12 +100,17 @@ def table(
     is_by_statistic = isinstance(fits, pd.DataFrame) and STATISTIC in fits.index.names[1:]
     named = _split_statistics(fits, level) if is_by_statistic else _name_fits(fits)
     columns = [read_column(fit, level) for fit in named.values()]
+    for name, values in (add or {}).items():
+        columns = _with_row(columns, str(name), values)
     if exponentiate:
         columns = [replace(column, rows=_exponentiated(column.rows)) for column in columns]
 
-    main = [by_term(column.rows, not is_by_statistic) for column in columns]
-    further = [by_term(column.further, False) for column in columns]
-    folded = [list(map(Term.read, column.folded)) for column in columns]
+    main = [
+        by_term(column.rows, Term.read_group if is_by_statistic else Term.read)
+        for column in columns
+    ]
+    further = [by_term(column.further, Term.read_further) for column in columns]
+    folded = [column.folded for column in columns]
     terms = [
         list(dict.fromkeys(t for own in each for t in own)) for each in (main, folded, further)
     ]
@@ -115,9 +126,10 @@ def table(
     terms = [[term for term in each if not term.names & dropped] for each in terms]
 
     style = Style(below, stars, digits, labels)
+    of_models = [list(chain(*own)) for own in zip(main, folded, further, strict=True)]
     sections = [
         estimate_rows(terms[0], main, style, is_by_statistic)
-        + folded_rows(terms[1], columns, style),
+        + folded_rows(terms[1], of_models, style),
         estimate_rows(terms[2], further, style),
         statistic_rows([name for name in statistics if name not in dropped], columns, style),
     ]
@@ -140,6 +152,20 @@ def _name_fits(fits: Any) -> dict[str, Any]:
     if not fits:
         raise ValueError("A table needs at least one fitted model.")
     return {str(name): fit for name, fit in fits.items()}
+
+
+def _with_row(columns: list[Column], name: str, values: Any) -> list[Column]:
+    cells = list(values) if pd.api.types.is_list_like(values) else []
+    is_cell = [cell is None or isinstance(cell, str | Real | np.bool_) for cell in cells]
+    if len(cells) != len(columns) or not all(is_cell):
+        raise ValueError(
+            f"add= needs a list with a text, number, bool or None for each of the {len(columns)} "
+            f"columns; {name!r} has {values!r}."
+        )
+    return [
+        column if cell is None else replace(column, statistics={**column.statistics, name: cell})
+        for column, cell in zip(columns, cells, strict=True)
+    ]
 
 
 def _split_statistics(frame: pd.DataFrame, level: float) -> dict[str, Any]:

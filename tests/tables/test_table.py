@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -129,6 +130,58 @@ def test_a_description_gets_a_column_for_each_statistic(data):
     assert under(frame, "base")[0] == f"[{wider['lower']:.2f}, {wider['upper']:.2f}]"
 
 
+def test_slopes_of_the_scale_are_named_and_dropped_with_it(data):
+    fit = ML("y ~ x + g", scale_formula="~ g").fit(data)
+    rows = rs.table(fit, labels={"g": "Band", "Log(scale)": "Spread"}).to_frame().index
+    assert {"Spread", *(f"Spread, Band: {text}" for text in TEXTS)} <= set(rows)
+    rows = rs.table(fit, drop="Log(scale)").to_frame().index
+    assert not rows.str.contains("scale").any()
+    assert f"g: {TEXTS[0]}" in rows
+
+
+def test_a_long_factor_counts_where_its_levels_are_listed(data):
+    fits = [ML("y ~ x + C(firm)").fit(data), smf.ols("y ~ x + C(firm)", data).fit()]
+    assert rs.table(fits, keep="x").to_frame().loc["firm"].tolist() == ["Yes", "Yes"]
+
+
+def test_rows_of_ones_own(fit):
+    add = {"Controls": [False, True], "Firms": [40, 1200], "Observations": [None, "all"]}
+    frame = rs.table([fit, fit], add=add).to_frame()
+    assert frame.loc[list(add)].to_numpy().tolist() == [
+        ["No", "Yes"],
+        ["40", "1,200"],
+        ["400", "all"],
+    ]
+
+
+def test_marginal_effects_keep_their_errors_and_names(data, fit):
+    effects = fit.marginal_effects(data)
+    frame = rs.table(effects, digits=3).to_frame()
+    assert list(frame.index[::2]) == list(effects.index)
+    assert list(frame.iloc[1::2, 0]) == [f"({error:.3f})" for error in effects["std error"]]
+    assert frame.loc["x"].item().endswith("***")
+
+
+def test_numeric_groups_are_named(data):
+    found = rs.describe("y ~ C(odd)", data.assign(odd=data["firm"] % 2), "mean")
+    frame = rs.table(found, labels={"odd": "Odd"}, below=None).to_frame()
+    assert list(frame.index) == ["Odd: 0", "Odd: 1"]
+
+
+def test_opposite_signs_are_explained(data, fit):
+    hazards = rs.SemiparametricRegressor("interval(pay_lo, pay_hi) ~ x").fit(data)
+    assert hazards.params_["x"] < 0 < fit.params_["x"]
+    assert "For (2) only: Under proportional hazards" in rs.table([fit, hazards]).notes[-1]
+
+
+def test_a_dispersion_of_statsmodels_is_not_exponentiated(data):
+    counts = data.assign(n=np.exp(data["y"]).round())
+    results = smf.negativebinomial("n ~ x", counts).fit(disp=0)
+    frame = rs.table(results, exponentiate=True, digits=3).to_frame()
+    assert frame.loc["alpha"].item() == f"{results.params['alpha']:.3f}"
+    assert frame.loc["x"].item() == f"{np.exp(results.params['x']):.3f}***"
+
+
 def test_text_stays_text_in_html(marked):
     class Reader(HTMLParser):
         text, tags = "", ()
@@ -162,6 +215,8 @@ def test_latex_is_escaped(marked, tmp_path):
     assert (tmp_path / "table.tex").read_text("utf-8") == text
     assert text.count(r"\$10 to \$20 \& 5\%\_x") == 2
     assert r"\input" not in text
+    greek = replace(marked, caption="μg/L, Δ and λ in Κρήτη").to_latex()
+    assert r"$\mu$g/L, $\Delta$ and $\lambda$ in Κρήτη" in greek
     with pytest.raises(ValueError, match="label may hold"):
         marked.to_latex(label="a}b")
 
@@ -169,9 +224,7 @@ def test_latex_is_escaped(marked, tmp_path):
 @pytest.mark.slow
 @pytest.mark.skipif(not all(map(shutil.which, ["pdflatex", "pdftotext"])), reason="needs TeX")
 def test_latex_compiles_and_prints_the_text(marked, tmp_path):
-    packages = (
-        r"\usepackage[T1]{fontenc}\usepackage{lmodern,booktabs,makecell,tabularx,threeparttable}"
-    )
+    packages = r"\usepackage[T1]{fontenc}\usepackage{lmodern,booktabs,makecell,threeparttable}"
     (tmp_path / "a.tex").write_text(
         rf"\documentclass{{article}}{packages}\begin{{document}}{marked.to_latex()}\end{{document}}"
     )
@@ -188,6 +241,7 @@ def test_mistakes_are_named(data, fit):
         (data, {}, "column called estimate"),
         (fit, {"keep": "z"}, "keep= has 'z', but the table has"),
         (fit, {"labels": {"z": "Z"}}, "labels= has 'z'"),
+        (fit, {"add": {"Controls": "Yes"}}, "add= needs a list"),
         (fit, {"below": "se"}, "below must be"),
         (fit, {"stars": [5]}, "stars"),
     ]:
