@@ -1,17 +1,38 @@
-"""``python -m ritstats``: fit real income brackets, offline, and print the results."""
+"""``python -m ritstats``: from real income brackets to population estimates, offline."""
+
+import numpy as np
 
 import ritstats as rs
 
-FORMULA = "interval(income_lo, income_hi) ~ age + I(age**2) + educ"
+FORMULA = "interval(income) ~ age + I(age**2) + educ"
+WHAT = ["mean", "median", "gini"]
+
+
+def _as_typed(lower: float, upper: float) -> str:
+    """The label of a bracket, of which the data set keeps only the bounds."""
+    if upper == np.inf:
+        return f"${lower:,.0f} and over"
+    return f"${lower:,.0f}-${upper - 1:,.0f}" if lower else f"Less than ${upper:,.0f}"
 
 
 def main() -> None:
-    """Fit by maximum likelihood, which suits fixed brackets, and then by the LM loss."""
+    """Read typed brackets, fit the family with the least AIC, and describe the population."""
     survey = rs.datasets.anes_income()
-    print("Household income in the 1996 American National Election Study, known in 24 brackets.\n")
-    print(rs.LikelihoodRegressor(FORMULA, family="lognormal").fit(survey).summary(), flush=True)
-    print("\nThe same brackets in dollars, with no assumption about the distribution.\n")
-    print(rs.LinearRegressor(FORMULA).fit(survey).summary())
+    survey["income"] = list(map(_as_typed, survey["income_lo"], survey["income_hi"]))
+    print("In the 1996 American National Election Study, household income is interval-censored:\n")
+    print(survey[["age", "educ", "income"]].iloc[[0, 400, -1]], end="\n\n")
+
+    print(f'>>> fit = rs.LikelihoodRegressor("{FORMULA}", family="auto")')
+    print(">>> fit.fit(survey).summary()", flush=True)
+    fit = rs.LikelihoodRegressor(FORMULA, family="auto")
+    print(fit.fit(survey).summary(), end="\n\n")
+
+    print("The population, from that fit and, as a check, from the brackets with no family:\n")
+    estimates = {
+        "fit.margins": fit.margins(WHAT),
+        "rs.describe": rs.describe("interval(income) ~ 1", survey, WHAT),
+    }
+    print(rs.table(estimates, below="interval"))
 
 
 if __name__ == "__main__":

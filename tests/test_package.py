@@ -44,12 +44,15 @@ def test_every_public_name_loads():
     assert not hasattr(rs, "LinearRegression")
 
 
-def test_main_prints_both_fits_without_a_warning():
+def test_main_goes_from_typed_brackets_to_the_population_without_a_warning():
     output = run("-m", "ritstats")
-    educ = [line.split()[1] for line in output.splitlines() if line.startswith("educ")]
-    assert len(educ) == 2
-    assert educ[0] == "0.19353"  # as R's survreg
-    assert "944 (876 bounded, 68 open above)" in output
+    assert "$105,000 and over" in output
+    assert "dagum, chosen by AIC" in output
+    # The typed labels must give what the data set's own bounds give.
+    formula = "interval(income_lo, income_hi) ~ age + I(age**2) + educ"
+    fit = rs.LikelihoodRegressor(formula, family="dagum").fit(rs.datasets.anes_income())
+    assert "{estimate:,.0f}".format_map(mean := fit.margins("mean").iloc[0]) in output
+    assert "[{lower:,.0f}, {upper:,.0f}]".format_map(mean) in output
 
 
 LAYERS = [
