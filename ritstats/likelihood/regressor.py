@@ -289,9 +289,12 @@ class LikelihoodRegressor(RandomEffects, Smooths):
         return self._uncertainty_.errors_of_params(self._estimate)[:count]
 
     def _limits(self, level: float) -> tuple[Any, Any]:
-        errors = self.bse_.to_numpy()
-        factor, df = self._uncertainty_.correction(self._estimate.transform[: len(errors)])
+        errors, (factor, df) = self.bse_.to_numpy(), self._correction()
         return wald_limits(self.params_.to_numpy(), errors * factor, df, level)
+
+    def _correction(self) -> tuple[Any, Any]:
+        """What multiplies each coefficient's error in its interval, and its degrees of freedom."""
+        return self._uncertainty_.correction(self._estimate.transform[: len(self.params_)])
 
     @property
     def _is_corrected(self) -> bool:

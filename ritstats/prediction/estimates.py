@@ -144,9 +144,8 @@ class Estimates(pd.DataFrame):
         value, error = joint.estimate[at], joint.std_error[at]
         value = value * np.log(value) if (joint.links == "log").all() else value
         root = matrix_root(joint.matrix(at) / error / error[:, None])
-        z, _, rank, _ = np.linalg.lstsq(
-            root, (value / error) / np.broadcast_to(joint.factor, len(joint.df))[at], rcond=1e-6
-        )
+        factor = np.broadcast_to(joint.factor, len(joint.df))[at]
+        z, _, rank, _ = np.linalg.lstsq(root, value / error / factor, rcond=1e-6)
         # Hotelling's correction, which is the adjusted Wald test of a survey.
         if (df := joint.df[at].min() - rank + 1) < 1:
             raise ValueError(f"There are too few clusters to test {rank} rows at once.")

@@ -18,6 +18,7 @@ class _Analysis(NamedTuple):
     estimate: pd.Series
     covariance: Floats
     df: Any
+    factor: Any = 1.0
     links: Any = "identity"
     title: str = "coefficient"
     has_tests: bool = True
@@ -83,7 +84,8 @@ def pool(fits: Iterable[Any], level: float = 0.95, *, df: float | None = None) -
         between = (deviations**2).sum(axis=0)
         total = np.mean(variances, axis=0) + between
         lost = np.where(total > 0, between / total, 0.0)
-        complete = np.min([each.df + 0 * lost for each in analyses], axis=0)
+        complete = np.mean([each.df + 0 * lost for each in analyses], axis=0)
+        squares = np.mean([each.factor**2 + 0 * lost for each in analyses], axis=0)
         if df is not None:
             complete[:] = df if df == np.inf else check_number("df", df, 0, above=True)
         observed = (1 - 2 / (complete + 3)) * complete * (1 - lost)
@@ -97,6 +99,7 @@ def pool(fits: Iterable[Any], level: float = 0.95, *, df: float | None = None) -
         values.mean(axis=0),
         total,
         df=pooled_df,
+        factor=np.sqrt(lost + (1 - lost) * squares),
         links=first.links,
         level=level,
         title=first.title,
@@ -111,8 +114,12 @@ def _read(fit: Any) -> _Analysis:
     if isinstance(fit, pd.DataFrame):
         return _read_frame(fit)
     if hasattr(fit, "params_") and hasattr(fit, "cov_params"):
-        df = fit._covariance()[1] if hasattr(fit, "_covariance") else np.inf
-        return _Analysis(fit.params_, np.array(fit.cov_params()), df)
+        covariance, factor = np.array(fit.cov_params()), 1.0
+        if hasattr(fit, "_correction"):
+            factor, df = fit._correction()
+        else:
+            df = fit._covariance()[1] if hasattr(fit, "_covariance") else np.inf
+        return _Analysis(fit.params_, covariance, df, factor)
     if not (hasattr(fit, "params") and hasattr(fit, "cov_params")):
         raise TypeError(
             f"pool cannot read a {type(fit).__name__}. It takes fitted models with coefficients "
@@ -138,5 +145,11 @@ def _read_frame(frame: pd.DataFrame) -> _Analysis:
     joint = source.joint
     covariance = joint.matrix() if joint.knows_covariance else joint.std_error**2
     return _Analysis(
-        frame["estimate"], covariance, joint.df, joint.links, source.title, source.has_tests
+        frame["estimate"],
+        covariance,
+        joint.df,
+        joint.factor,
+        joint.links,
+        source.title,
+        source.has_tests,
     )

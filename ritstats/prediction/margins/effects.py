@@ -1,6 +1,6 @@
 """Average marginal effects: how a prediction moves with each variable of the user's data."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,13 +68,12 @@ class MarginalEffects(ProbabilisticModel):
         sample = self._fitted_data_.sample
         assert sample is not None
         names = [variables] if isinstance(variables, str) else variables
-        as_z = not sample.sampling.is_complex
-        tables = [
-            _as_table(change.labels, self._effects(quantity, population, change), level, as_z)
-            for change in _changes(population, sample, names)
-        ]
-        tables = tables or [_as_table([], Result(np.empty(0), np.empty(0)), level, as_z)]
-        return pd.concat(tables).rename_axis(name_quantity(quantity))
+        labels, results = [], []
+        for change in _changes(population, sample, names):
+            labels += change.labels
+            results.append(self._effects(quantity, population, change))
+        index = pd.Index(labels, name=name_quantity(quantity))
+        return _as_table(index, results, level, as_z=not sample.sampling.is_complex)
 
     def _effects(self, quantity: Quantity, population: Population, change: Change) -> Result:
         """By predicting each version of the rows. A linear model may have a faster way."""
@@ -109,17 +108,23 @@ def _changes(population: Population, sample: Sample, variables: Any) -> Iterator
             yield change
 
 
-def _as_table(labels: list[str], found: Result, level: float, as_z: bool) -> pd.DataFrame:
-    effects = pd.Series(found.estimate, labels, float)
-    if found.draws is not None:
-        table = estimate_frame(effects.index, effects, draws=found.draws, level=level)
-        names = ["estimate", "std error", *tail_labels(level)]
-        return pd.DataFrame(table.to_numpy(), labels, names)
-    if found.covariance is None:
+def _as_table(index: pd.Index, results: list[Result], level: float, as_z: bool) -> pd.DataFrame:
+    def joined(field: Callable[[Result], Any]) -> pd.Series:
+        parts = (np.broadcast_to(field(each), len(each.estimate)) for each in results)
+        return pd.Series(np.concatenate([[], *parts]), index)
+
+    effects = joined(lambda each: each.estimate)
+    if draws := [each.draws for each in results if each.draws is not None]:
+        table = estimate_frame(index, effects, draws=np.hstack(draws), level=level)
+        return pd.DataFrame(table.to_numpy(), index, ["estimate", "std error", *tail_labels(level)])
+    if any(each.covariance is None for each in results):
         return effects.to_frame("estimate")
-    variances = found.covariance if found.covariance.ndim == 1 else found.covariance.diagonal()
-    errors = pd.Series(np.sqrt(np.maximum(variances, 0)), labels)
-    return wald_table(effects, errors, found.df, level, found.factor, as_z)
+    variances = joined(lambda each: c if (c := each.covariance).ndim == 1 else c.diagonal())
+    df, factor = joined(lambda each: each.df).to_numpy(), joined(lambda each: each.factor)
+    is_shared = results and np.ndim(results[0].df) == 0
+    return wald_table(
+        effects, variances.clip(0) ** 0.5, df[0] if is_shared else df, level, factor, as_z
+    )
 
 
 def name_quantity(quantity: Quantity) -> str:

@@ -11,6 +11,7 @@ from ...data.messages import list_values
 from ...data.sample import Sample
 from ...data.truncation import window_of
 from ...progress import progress
+from ...sampling.small_sample import mean_correction
 from ..distribution import Predictive
 from ..estimates import STATISTIC, Estimates, estimate_frame
 from ..statistic_names import Statistic
@@ -68,7 +69,8 @@ def margins_table(
     sampling = sample.sampling if sample and is_conditional else population.design
     found = estimate(versions(), request, sampling, selection(order, int(np.prod(shape))))
     if sample and is_conditional and found.covariance is not None:
-        found = _within_groups(found, sample, groups, order.ravel() % len(groups))
+        is_corrected = getattr(model, "small_sample", True)
+        found = _within_groups(found, sample, groups, order.ravel() % len(groups), is_corrected)
 
     columns = {}
     if has_tail:
@@ -191,14 +193,17 @@ def _beyond(
     return np.where(whole > 0, np.maximum(1 - totals[edge] / whole, 0), np.nan)
 
 
-def _within_groups(found: Result, sample: Sample, groups: Groups, group: Positions) -> Result:
+def _within_groups(
+    found: Result, sample: Sample, groups: Groups, group: Positions, is_corrected: bool
+) -> Result:
     """A conditional margin is as precise as its own group's rows and clusters allow."""
     units = np.bincount(groups.code, sample.copies)
     if (cluster := sample.cluster) is not None:
         units = np.bincount(pd.unique(cluster * len(groups) + groups.code) % len(groups))
-    df = np.maximum(np.minimum(units, groups.n_effective) - 1, 1)[group]
-    assert found.covariance is not None
     if (is_lone := units[group] < 2).any():
         note = "A group with one row or one cluster has no standard error."
         found = found._replace(covariance=without_errors(found.covariance, is_lone), note=note)
-    return found._replace(df=np.minimum(found.df, df))
+    if not is_corrected:
+        return found
+    factor, df = mean_correction(sample.sampling, groups.code)
+    return found._replace(factor=factor[group], df=df[group])
