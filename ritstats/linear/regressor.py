@@ -266,9 +266,13 @@ class LinearRegressor(LinearModel):
         return self._errors(of_every_term=True).std_error
 
     def _limits(self, level: float) -> tuple[Any, Any]:
-        std_error, errors = self.bse_.to_numpy(), self._errors()
-        factor, df = errors.correction or (1.0, errors.df)
+        std_error, (factor, df) = self.bse_.to_numpy(), self._correction()
         return wald_limits(self.params_.to_numpy(), std_error * factor, df, level)
+
+    def _correction(self) -> tuple[Any, Any]:
+        """What multiplies each coefficient's error in its interval, and its degrees of freedom."""
+        errors = self._errors()
+        return errors.correction or (1.0, errors.df)
 
     def summary(self, level: float = 0.95) -> Summary:
         """The coefficients with their errors and ``level`` intervals, or why there are none."""

@@ -55,6 +55,11 @@ class Errors:
         varies = self.std_error > 0
         return (matrix + matrix.T) / 2 * varies * varies[:, None]
 
+    def of_rows(self, rows: Any) -> Floats:
+        """The standard error of each row times the coefficients. Rows may be sparse."""
+        gradients = (rows * (self.std_error > 0)) @ self.transform
+        return np.sqrt(np.maximum(self.covariance.variances(gradients), 0))
+
 
 def sandwich(objective: Objective, solution: Solution, small_sample: bool = False) -> Errors:
     """The M-estimator's covariance, robust to unequal variances and, on request, to clusters."""

@@ -9,10 +9,12 @@ from matplotlib.axes import Axes
 from sklearn.utils import _safe_indexing
 
 from ..arrays import Floats
-from ..data.design.formula import FormulaDesign
+from ..data.design import Table
+from ..data.design.formula_target import FormulaTarget
 from ..data.truncation import Window, window_of
 from ..prediction.quantities import Quantity
 from ..survival.estimate import Turnbull
+from ..survival.groups import group_columns
 from ..survival.population import as_population
 from ..survival.turnbull import turnbull
 from .canvas import (
@@ -85,20 +87,21 @@ def distribution(
     log = bool(models) and all(model.log for model in models.values()) if log is None else log
     if log:
         rows.check_log_axis()
-    names = FormulaDesign(formula, rows.X, True).variables if formula else []
-    for name in names:
-        rows = rows.having(name)
+    labels = _labels(formula, rows)
+    if (lacking := labels.isna().any(axis=1).to_numpy()).any():
+        rows, labels = rows.without(lacking), labels[~lacking].reset_index(drop=True)
     window = _shared_window(models.values(), rows)
     estimates = {
         label: turnbull(rows.target[group], survey_weight=rows.weight[group], truncation=window)
-        for label, group in _groups(rows, names).items()
+        for label, group in _groups(labels).items()
     }
 
     ax = get_axes(ax)
     set_scale(ax, "x", log)
     far = fit_limits(ax, [end for e in estimates.values() for end in (e.lower, e.upper)], "x")
     for j, (label, estimate) in enumerate(estimates.items()):
-        _draw_turnbull(ax, estimate, survival, far, plain(label), series_style(j) if names else {})
+        series = series_style(j) if labels.size else {}
+        _draw_turnbull(ax, estimate, survival, far, plain(label), series)
     grid = evenly_spaced(np.array(ax.get_xlim()), log, _POINTS)
     for name, model in models.items():
         cdf = _average_cdf(model, rows, grid, *estimates.values())
@@ -121,12 +124,23 @@ def _shared_window(models: Iterable[Model], rows: Observed) -> Window | None:
     return windows[0] if windows else None
 
 
-def _groups(rows: Observed, names: list[str]) -> dict[str, Any]:
-    """The rows of each combination of these columns' values, by its label in the legend."""
-    if not names:
+def _labels(formula: str | None, rows: Observed) -> pd.DataFrame:
+    """Each row's value of the factors on the right of the formula, as ``turnbull`` reads them."""
+    if formula is None:
+        return pd.DataFrame(index=range(len(rows)))
+    columns = group_columns(formula, Table(rows.X), FormulaTarget(formula, rows.X).variables)
+    found = {
+        name: rows.column(each) if isinstance(each, str) else each.array
+        for name, each in columns.items()
+    }
+    return pd.DataFrame(found, range(len(rows)))
+
+
+def _groups(labels: pd.DataFrame) -> dict[str, Any]:
+    """The rows of each combination of labels, by its name in the legend."""
+    if not (names := list(labels)):
         return {"Turnbull's estimate": slice(None)}
-    frame = pd.DataFrame({name: rows.column(name) for name in names})
-    groups = frame.groupby(names, observed=True)
+    groups = labels.groupby(names, observed=True)
     if groups.ngroups > MOST_CURVES:
         raise ValueError(
             f"The right of the formula makes {groups.ngroups:,} groups, too many for a curve each "

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Floats
@@ -215,13 +216,15 @@ class Model:
         try:
             if self.has_law:
                 return self.call("predict_frame", X, what, level, **arguments)[table.columns]
-            covariance, df = self.estimator._covariance()
+            errors = self.estimator._errors(of_every_term=True)
         except ValueError:  # the legend says that there are no errors, and summary() says why
             return table
-        rows = Matrix.of(self.call("_read_rows", X).X).toarray()
-        rows = np.c_[np.ones(len(rows)), rows] if self.recipe.design.intercept else rows
-        error = np.sqrt(np.maximum(np.einsum("ij,ij->i", rows @ covariance, rows), 0))
-        table["lower"], table["upper"] = wald_limits(estimate, error, df, level)
+        rows = sparse.csr_array(Matrix.of(self.call("_read_rows", X).X).compact())
+        if self.recipe.design.intercept:
+            rows = sparse.hstack([np.ones((len(estimate), 1)), rows], "csr")
+        table["lower"], table["upper"] = wald_limits(
+            estimate, errors.of_rows(rows), errors.df, level
+        )
         return table
 
 

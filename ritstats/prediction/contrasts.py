@@ -45,15 +45,27 @@ class Contrasts(NamedTuple):
     gap: Floats | float = 1.0
     replaces: Positions | None = None
 
+    def take(self, some: slice) -> "Contrasts":
+        """Some of the comparisons."""
+        kept = np.append(0, np.arange(1, len(self.labels) + 1)[some])
+        products = [each._replace(coding=each.coding[kept]) for each in self.products]
+        return self._replace(labels=self.labels[some], products=products)
+
     def changes(self, which: int, coefficients: Floats) -> Any:
         """A function from a slice of rows to the change in their predictor, as (version, row)."""
         own = [
-            (p.coding @ coefficients[p.columns], p.partner)
-            for p in self.products
-            if p.which == which
+            # Whichever side is wider takes the coefficients, so nothing is levels by levels.
+            (coding @ slopes, partner)
+            if len(slopes) > len(slopes.T)
+            else (coding, partner @ slopes.T)
+            for coding, partner, slopes in (
+                (p.coding, p.partner, coefficients[p.columns])
+                for p in self.products
+                if p.which == which
+            )
         ]
         return lambda rows: sum(
-            ((partner[rows] @ each.T).T for each, partner in own), np.zeros((1, 1))
+            (as_dense(each @ partner[rows].T) for each, partner in own), np.zeros((1, 1))
         )
 
     def add_gradients(self, total: Floats, which: int, rows: slice, weight: Floats) -> None:

@@ -183,3 +183,12 @@ def test_a_formula_draws_turnbulls_estimate_for_each_arm():
     assert legend(rs.plots.distribution("lo ~ 1", rows)) == ["Turnbull's estimate"]
     with pytest.raises(ValueError, match=r"9 groups.*~ 1"):
         rs.plots.distribution("y ~ x", {"y": range(9), "x": range(9)})
+
+
+def test_a_formula_may_compute_its_groups():
+    rows = pd.DataFrame({"lo": np.arange(12) % 3, "x": [*np.arange(11) - 5.0, None]})
+    ax = rs.plots.distribution("interval(lo, lo + 1) ~ I(x > 0)", rows)
+    assert legend(ax) == ["I(x > 0) = False", "I(x > 0) = True"]
+    assert ax.get_legend().get_title().get_text() == "rows left out: 1"
+    corners = {*map(tuple, ax.collections[1].get_paths()[0].vertices.round(6))}
+    assert {(0, 0), (1, 0.4), (2, 0.8), (3, 1)} <= corners

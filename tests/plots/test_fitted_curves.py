@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -105,6 +107,20 @@ def test_the_band_of_a_least_squares_fit_is_that_of_statsmodels(anes):
     expected = ols.fit(cov_type="HC1", use_t=True).get_prediction(np.c_[age**0, age, 6 * age**0])
     assert_allclose(estimate, expected.predicted_mean)
     assert_allclose(band(ax), expected.conf_int(alpha=0.1).T)
+
+
+def test_the_band_of_a_fit_with_a_long_factor_needs_no_full_covariance():
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"x": rng.normal(size=12_000), "town": np.arange(12_000) % 2000})
+    df["y"] = df.x + rng.normal(size=12_000)
+    fit = rs.LinearRegressor("y ~ x + C(town)", loss="mid_mse").fit(df)
+    limits = stats.t.interval(0.95, 12_000 - 2001, fit.params_.iloc[0], fit.bse_.iloc[0])
+    tracemalloc.start()
+    ax = rs.plots.effect(fit, df, x="x", at={"x": [0, 1, 2], "town": 0})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2000**2 * 8 / 2
+    assert_allclose(band(ax)[:, 0], limits, 1e-4)
 
 
 @pytest.mark.parametrize(

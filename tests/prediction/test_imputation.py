@@ -86,6 +86,18 @@ def test_our_fits_their_margins_and_plain_frames_pool_alike():
     )
 
 
+@pytest.mark.parametrize("model", [rs.LikelihoodRegressor(), rs.LinearRegressor(loss="mid_mse")])
+def test_pooling_keeps_the_small_sample_correction(model):
+    model.fit(X, COMPLETED[0], cluster=np.arange(20) // 2)
+    found, limits = rs.pool([model, model]), model.conf_int().to_numpy()
+    # With nothing missing, Barnard and Rubin's df are v (v + 1) / (v + 3) for the fit's own v.
+    own = [max(np.roots([1, 1 - df, -3 * df])) for df in found.df]
+    assert_allclose(
+        (found.upper - found.estimate) / stats.t.ppf(0.975, found.df),
+        (limits[:, 1] - found.estimate) / stats.t.ppf(0.975, own),
+    )
+
+
 @pytest.mark.parametrize(
     ("fits", "message"),
     [

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import tracemalloc
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -14,6 +15,7 @@ from scipy import integrate, optimize, special, stats
 
 import ritstats as rs
 from ritstats.families import get_family
+from ritstats.likelihood.inference import marginal_effects
 from ritstats.likelihood.inference.marginal_effects import _Versions
 from ritstats.prediction.distribution import Distribution
 from ritstats.prediction.margins import condensed
@@ -447,3 +449,23 @@ def test_any_fit_that_keeps_the_protocol_gets_the_same_margins(kind, over):
 def test_mistakes_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         fit(family="normal").margins(**arguments)
+
+
+@pytest.mark.parametrize("options", [{}, {"scale_formula": "~ x"}])
+def test_effects_of_a_few_levels_at_a_time_are_those_of_all_at_once(options, monkeypatch):
+    df = incomes(2000).assign(town=np.arange(2000) % 55)
+    model = fit(df, "interval(lo, hi) ~ x + C(town)", options=options, survey_weight="w")
+    together = model.marginal_effects(what="mean")
+    monkeypatch.setattr(marginal_effects, "_MOST_CELLS", 1200)
+    assert_allclose(model.marginal_effects(what="mean"), together, 1e-8)
+
+
+def test_effects_of_a_long_factor_take_memory_in_proportion_to_its_levels():
+    df = incomes(20_000).assign(town=np.arange(20_000) % 2000)
+    model = fit(df, "y ~ x + C(town)")
+    tracemalloc.start()
+    found = model.marginal_effects(what="location")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2000**2 * 8 / 2
+    assert_allclose(found.iloc[:, :2].T, [model.params_[1:], model.bse_[1:]], 1e-6, 1e-9)

@@ -3,6 +3,7 @@
 No design matrix is built for any level, so a factor of hundreds of levels costs about one fit.
 """
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,14 @@ from ...numerics.interpolation import Cells, combine_codes
 from ...numerics.matrix import Matrix
 from ...prediction.contrasts import Change, Contrasts
 from ...prediction.margins.condensed import cell_width
-from ...prediction.margins.errors import Result, delta_method
+from ...prediction.margins.errors import Result, delta_method, less_first, selection
 from ...prediction.margins.population import Population
 from ...prediction.quantities import Quantity
 from ..fitting.estimate import Estimate
 from ..fitting.separation import runaway
 from .predictions import Estimated
 
-_MANY_LEVELS, _FEW_VALUES = 30, 8
+_MANY_LEVELS, _FEW_VALUES, _MOST_CELLS = 30, 8, 2**19
 
 
 @np.errstate(invalid="ignore")  # a limit makes some values infinite
@@ -32,14 +33,33 @@ def average_effects(
     quantity: Quantity, fitted: Estimated, population: Population, change: Change
 ) -> Result:
     """One variable's effects. It moves in every term that holds it, the scale's included."""
+    share, results = population.weight / population.weight.sum(), []
+    for contrasts in change.contrasts():
+        whole = _Versions(quantity, fitted, contrasts)
+        found = whole.compare_at_nodes(share)
+        if found is not None and population.design is None:
+            results.append(_with_errors(*found, whole, fitted, population, change))
+            continue
+        # Dense gradients are held for a few levels at a time.
+        count, most = len(contrasts.labels), _MOST_CELLS // fitted.n_parameters + 1
+        for part in (slice(start, start + most) for start in range(0, count, most)):
+            some = whole if count <= most else _Versions(quantity, fitted, contrasts.take(part))
+            own = (
+                some.compare(share) if found is None else (found[0][part], as_dense(found[1][part]))
+            )
+            results.append(_with_errors(*own, some, fitted, population, change))
+    return Result.join(results)
+
+
+def _with_errors(
+    effects: Floats,
+    gradients: Any,
+    versions: "_Versions",
+    fitted: Estimated,
+    population: Population,
+    change: Change,
+) -> Result:
     total_weight, uncertainty = population.weight.sum(), fitted.uncertainty
-    share = population.weight / total_weight
-    versions = (_Versions(quantity, fitted, contrasts) for contrasts in change.contrasts())
-    kept, found = [], []
-    for each in versions:
-        found.append(each.compare_at_nodes(share) or each.compare(share))
-        kept += [each] * (population.design is not None)
-    effects, gradients = (np.concatenate(each) for each in zip(*found, strict=True))
     if np.isnan(effects).any():
         raise ValueError(
             f"The effect of {change.variable!r} has no finite average, because it is infinite or "
@@ -50,7 +70,7 @@ def average_effects(
         return Result(effects)
 
     def influence(rows: slice) -> Floats:
-        return (np.vstack([each.in_rows(rows) for each in kept]).T - effects) / total_weight
+        return (versions.in_rows(rows).T - effects) / total_weight
 
     result = delta_method(fitted, effects, gradients, influence, population.design, diagonal=True)
     if result.note:
@@ -103,7 +123,8 @@ class _Versions:
         count, factor = len(self.contrasts.labels) + 1, share / self.gap
         totals = [np.zeros((count, each.shape[0])) for each in self.maps]
         effects, gradient = np.zeros(count - 1), np.zeros((count, model.size))
-        for part in blocks(len(rows), count + Matrix.of(rows.X).size // len(rows) // 8, least=512):
+        width = count + Matrix.of(rows.X).size // len(rows) // 8
+        for part in blocks(len(rows), width, least=max(512, model.size)):
             if self.infinite and self.cancels:  # an infinite part that does not move drops out
                 sign = self.family.sign if quantity.what == "location" else 1
                 effects += sign * self.infinite(part)[1:].sum(axis=1)
@@ -125,11 +146,11 @@ class _Versions:
             gradient[:, predictor.place] += total @ each
         return effects, gradient[1:] - gradient[0]
 
-    def compare_at_nodes(self, share: Floats) -> tuple[Floats, Floats] | None:
+    def compare_at_nodes(self, share: Floats) -> tuple[Floats, Any] | None:
         """``compare`` for many levels, at a few nodes that stand for the rows, where it can.
 
         At any level, a row's location follows from the rest of its predictor and from the columns
-        that multiply the factor. One of those may be continuous.
+        that multiply the factor. One of those may be continuous. The gradient is sparse.
         """
         contrasts, quantity, X = self.contrasts, self.quantity, Matrix.of(self.rows.X)
         if contrasts.replaces is None or self.infinite or len(self.maps) > 1:
@@ -160,22 +181,38 @@ class _Versions:
         (rest, second), partner = cells.nodes(), partner[cells.like]
         for j in smooth:
             partner[:, j] = second
-        weight, loc = cells.gather(share), rest + coding @ partner.T
-        found = quantity.take(cells.like).with_slopes(self.family, loc, self.scale[cells.like])
-        values, d_loc, *d_rest = (np.broadcast_to(each, loc.shape) for each in found)
+        weight, own_quantity = cells.gather(share), quantity.take(cells.like)
+        # Each slope in the location is summed with these weights: the intercept's, those of the
+        # other columns, and those of the columns that multiply the factor.
+        weights = [weight, *(cells.gather(share * column) for column in others.dense.T)]
+        weights, sums = np.column_stack([*weights, weight[:, None] * partner]), []
+        for part in blocks(len(coding), len(rest), least=1):
+            loc = rest + coding[part] @ partner.T
+            found = own_quantity.with_slopes(self.family, loc, self.scale[cells.like])
+            values, d_loc, *d_rest = (np.broadcast_to(each, loc.shape) for each in found)
+            sums.append(
+                np.column_stack([*(v @ weight for v in (values, *d_rest)), d_loc @ weights])
+            )
+        values, *sums = np.vstack(sums).T
+        model, terms, n_rest = self.model, self.model.location, len(self.model.predictors) - 1
+        in_rest, intercept, in_columns = sums[:n_rest], sums[n_rest], iter(sums[n_rest + 1 :])
 
-        terms, gradient = self.model.location, np.zeros((len(loc), self.model.size))
-        totals, start = np.zeros((len(loc), X.shape[1])), 0
-        for j, column in zip(np.flatnonzero(is_other), others.dense.T, strict=True):
-            totals[:, j] = d_loc @ cells.gather(share * column)
+        def placed(columns: Any, positions: Any, width: int) -> Any:
+            return sparse.csr_array(columns) @ selection(positions, width)
+
+        size = X.shape[1] + terms.intercept
+        dense = [intercept] * terms.intercept + list(islice(in_columns, others.shape[1]))
+        positions = np.flatnonzero(np.append([True] * terms.intercept, is_other))
+        totals = placed(np.reshape(dense, (-1, len(values))).T, positions, size)
         for each in products:
-            sums = d_loc * weight @ partner[:, start : (start := start + each.partner.shape[1])]
-            totals[:, each.columns] += as_dense(each.coding)[:, :, None] * sums[:, None]
-        totals = np.column_stack([d_loc @ weight] * terms.intercept + [totals])
-        gradient[:, self.model.predictors[0].place] = totals @ terms.transform
-        for predictor, slope in zip(self.model.predictors[1:], d_rest, strict=True):
-            gradient[:, predictor.place] = (slope @ weight)[:, None]
-        return (values[1:] - values[0]) @ weight, gradient[1:] - gradient[0]
+            for at, column in zip(each.columns.T, in_columns, strict=False):
+                scaled = sparse.diags_array(column) @ sparse.csr_array(each.coding)
+                totals += placed(scaled, at + terms.intercept, size)
+        places = [np.arange(model.size)[each.place] for each in model.predictors]
+        gradient = placed(totals @ sparse.csr_array(terms.transform), places[0], model.size)
+        for at, column in zip(places[1:], in_rest, strict=True):
+            gradient += placed(np.outer(column, np.ones(len(at))), at, model.size)
+        return values[1:] - values[0], less_first(len(values) - 1) @ gradient
 
 
 def _infinite_part(estimate: Estimate, rows: Rows, contrasts: Contrasts, relative: bool) -> Any:

@@ -70,7 +70,7 @@ class Estimated(Distribution, Chained):
         return found
 
     def variances(self, gradients: Floats) -> Floats:
-        found, known = np.full(len(gradients), np.nan), self._has_error(gradients)
+        found, known = np.full(gradients.shape[0], np.nan), self._has_error(gradients)
         if self.uncertainty is not None and known.any():
             found[known] = self.uncertainty.std_errors(gradients[known]) ** 2
         return found
@@ -78,7 +78,7 @@ class Estimated(Distribution, Chained):
     def _has_error(self, gradients: Floats) -> Any:
         own = self.uncertainty
         if own is None or own.found is None or own.gaps is None:
-            return np.full(len(gradients), own is not None and own.found is not None)
+            return np.full(gradients.shape[0], own is not None and own.found is not None)
         return ~own.gaps.involve(gradients)
 
     def why_no_errors(self) -> str:

@@ -1,11 +1,10 @@
 """Average marginal effects: how a prediction moves with each variable of the user's data."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ...base import read_level
 from ...data.design import Columns
@@ -18,7 +17,7 @@ from ..contrasts import Change, change_of, read_variables
 from ..distribution import Predictive
 from ..estimates import estimate_frame
 from ..quantities import Quantity
-from .errors import Request, Result, estimate
+from .errors import Request, Result, estimate, less_first
 from .functionals import Found, Linear
 from .mixture import Groups, Mixture, Term
 from .population import Population
@@ -73,7 +72,7 @@ class MarginalEffects(ProbabilisticModel):
             labels += change.labels
             results.append(self._effects(quantity, population, change))
         index = pd.Index(labels, name=name_quantity(quantity))
-        return _as_table(index, results, level, as_z=not sample.sampling.is_complex)
+        return _as_table(index, Result.join(results), level, as_z=not sample.sampling.is_complex)
 
     def _effects(self, quantity: Quantity, population: Population, change: Change) -> Result:
         """By predicting each version of the rows. A linear model may have a faster way."""
@@ -90,9 +89,8 @@ class MarginalEffects(ProbabilisticModel):
                 yield self._averaged_distribution(population.with_values({change.variable: column}))
 
         groups = Groups.of(np.zeros(n_rows, np.intp), population.weight, np.ones(n_rows))
-        less_first = sparse.hstack([-np.ones((count, 1)), sparse.eye_array(count)], format="csr")
         request = Request(groups, find, may_condense=False)
-        return estimate(versions(), request, population.design, less_first)
+        return estimate(versions(), request, population.design, less_first(count))
 
 
 def _changes(population: Population, sample: Sample, variables: Any) -> Iterator[Change]:
@@ -108,23 +106,15 @@ def _changes(population: Population, sample: Sample, variables: Any) -> Iterator
             yield change
 
 
-def _as_table(index: pd.Index, results: list[Result], level: float, as_z: bool) -> pd.DataFrame:
-    def joined(field: Callable[[Result], Any]) -> pd.Series:
-        parts = (np.broadcast_to(field(each), len(each.estimate)) for each in results)
-        return pd.Series(np.concatenate([[], *parts]), index)
-
-    effects = joined(lambda each: each.estimate)
-    if draws := [each.draws for each in results if each.draws is not None]:
-        table = estimate_frame(index, effects, draws=np.hstack(draws), level=level)
+def _as_table(index: pd.Index, found: Result, level: float, as_z: bool) -> pd.DataFrame:
+    effects = pd.Series(found.estimate, index)
+    if found.draws is not None:
+        table = estimate_frame(index, effects, draws=found.draws, level=level)
         return pd.DataFrame(table.to_numpy(), index, ["estimate", "std error", *tail_labels(level)])
-    if any(each.covariance is None for each in results):
+    if found.covariance is None:
         return effects.to_frame("estimate")
-    variances = joined(lambda each: c if (c := each.covariance).ndim == 1 else c.diagonal())
-    df, factor = joined(lambda each: each.df).to_numpy(), joined(lambda each: each.factor)
-    is_shared = results and np.ndim(results[0].df) == 0
-    return wald_table(
-        effects, variances.clip(0) ** 0.5, df[0] if is_shared else df, level, factor, as_z
-    )
+    errors = pd.Series(np.sqrt(np.maximum(found.covariance, 0)), index)
+    return wald_table(effects, errors, found.df, level, found.factor, as_z)
 
 
 def name_quantity(quantity: Quantity) -> str:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from ...arrays import Floats
 from ...data.survey.sampling import Sampling, group_adder
+from ...numerics.arrow import as_dense
 from ...numerics.basis import blocks
 from ..distribution import Predictive
 from ..uncertainty import Asymptotic, Chained, Sampled
@@ -33,6 +34,24 @@ class Result(NamedTuple):
     df: Any = np.inf
     note: str = ""
     factor: Any = 1.0
+
+    @classmethod
+    def join(cls, results: Sequence["Result"]) -> "Result":
+        """One after another, with variances for a covariance."""
+
+        def joined(field: Callable[[Result], Any]) -> Floats:
+            parts = (np.broadcast_to(field(each), len(each.estimate)) for each in results)
+            return np.concatenate([[], *parts])
+
+        value = joined(lambda each: each.estimate)
+        if draws := [each.draws for each in results if each.draws is not None]:
+            return cls(value, draws=np.hstack(draws))
+        if any(each.covariance is None for each in results):
+            return cls(value)
+        variances = joined(lambda each: c if (c := each.covariance).ndim == 1 else c.diagonal())
+        is_shared = results and all(np.ndim(each.df) == 0 for each in results)
+        df = results[0].df if is_shared else joined(lambda each: each.df)
+        return cls(value, variances, df=df, factor=joined(lambda each: each.factor))
 
 
 @dataclass(frozen=True)
@@ -157,10 +176,11 @@ def delta_method(
 ) -> Result:
     """The error of the parameters and, given ``sampling``, that of the rows drawn.
 
-    With ``diagonal``, the result's covariance holds just the variances.
+    With ``diagonal``, the result's covariance holds just the variances. Gradients may be sparse.
     """
-    is_known = np.isfinite(gradients).all(axis=1) & np.isfinite(value)
-    gradients = np.where(is_known[:, None], gradients, 0.0)
+    is_known = np.isfinite(gradients.sum(axis=1)) & np.isfinite(value)
+    if not is_known.all():
+        gradients = np.where(is_known[:, None], as_dense(gradients), 0.0)
     covariance = fitted.variances(gradients) if diagonal else fitted.covariance(gradients)
     (factor, df), is_missing = fitted.correction(gradients), np.isnan(covariance)
     if sampling is not None and not is_missing.all():
@@ -273,3 +293,8 @@ def _mean_shares(
 def selection(columns: Any, n_columns: int) -> sparse.csr_array:
     """The matrix that picks these entries."""
     return sparse.eye_array(n_columns, format="csr")[np.ravel(columns)]
+
+
+def less_first(count: int) -> sparse.csr_array:
+    """The matrix that takes the first entry from each of the ``count`` that follow."""
+    return sparse.hstack([sparse.csr_array(-np.ones((count, 1))), sparse.eye_array(count)], "csr")
