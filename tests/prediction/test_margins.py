@@ -305,6 +305,19 @@ def test_a_mean_says_how_much_of_it_is_extrapolated():
     assert "extrapolated" not in fit(DF[DF.hi < np.inf]).margins()
 
 
+def test_a_step_baseline_gives_no_error_for_what_lies_beyond_its_steps():
+    model = rs.SemiparametricRegressor(FORMULA).fit(DF)
+    found = model.margins(["mean", "gini", "median", "p99", "poverty_rate"], "g", relative_line=0.6)
+    assert found.estimate.notna().all()
+    assert found.std_error.isna().tolist() == [True, True, False, True, False] * 2
+    assert "'restricted_mean' with upper=70" in repr(found)
+    assert model.margins("restricted_mean", upper=70).std_error.item() > 0
+    shares = model.margins("shares", edges=[70, 100])
+    assert shares.std_error.isna().tolist() == [False, True, True]
+    closed = rs.SemiparametricRegressor(FORMULA).fit(DF.replace(np.inf, 300))
+    assert closed.margins().std_error.item() > 0
+
+
 def test_groups_outside_the_model_keep_their_own_shares():
     found = fit().margins("shares", ["region", "g"])
     observed = pd.crosstab([DF.region, DF.g], DF.hi, normalize="index")

@@ -184,8 +184,8 @@ class _Versions:
         weight, own_quantity = cells.gather(share), quantity.take(cells.like)
         # Each slope in the location is summed with these weights: the intercept's, those of the
         # other columns, and those of the columns that multiply the factor.
-        weights = [weight, *(cells.gather(share * column) for column in others.dense.T)]
-        weights, sums = np.column_stack([*weights, weight[:, None] * partner]), []
+        of_others = [weight, *(cells.gather(share * column) for column in others.dense.T)]
+        weights, sums = np.column_stack([*of_others, weight[:, None] * partner]), []
         for part in blocks(len(coding), len(rest), least=1):
             loc = rest + coding[part] @ partner.T
             found = own_quantity.with_slopes(self.family, loc, self.scale[cells.like])

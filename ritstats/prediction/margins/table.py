@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...arrays import Floats, Positions
+from ...arrays import Floats, Mask, Positions
 from ...data.messages import list_values
 from ...data.sample import Sample
 from ...data.truncation import window_of
@@ -18,11 +18,12 @@ from ..statistic_names import Statistic
 from ..uncertainty import Asymptotic, Sampled
 from .condensed import as_plain
 from .errors import Request, Result, estimate, selection, without_errors
-from .functionals import Found, Functionals
+from .functionals import Found, Functionals, Linear
 from .mixture import Groups, Mixture
 from .population import Population
 
 _MOST_ROWS, _DRAWS_FOR_SHARE = 5_000, 100
+_NEGLIGIBLE = 1e-9
 _TITLES = {"gini": "Gini coefficient", "theil": "Theil index"}
 
 
@@ -50,10 +51,21 @@ def margins_table(
     ends = (sample.target.lower, sample.target.upper) if sample and is_conditional else None
     is_positive, edge = model._is_positive, _last_edge(model)
     has_tail = any(each.kind == "mean" and each.upper > edge for each in statistics)
-    extrapolated = []
+    # Steps say nothing of the open bracket, so no error can count what is unknown there.
+    stops_at_edge = (
+        edge < np.inf and isinstance(first, Asymptotic) and getattr(first, "has_steps", False)
+    )
+    extrapolated, unknown = [], []
 
     def find(_: int, mixture: Mixture, tolerance: float) -> list[Found]:
-        return list(map(Functionals(mixture, is_positive, tolerance).find, statistics))
+        found = list(map(Functionals(mixture, is_positive, tolerance).find, statistics))
+        if stops_at_edge:
+            above = mixture.mean_of(simple := mixture.probability(edge))
+            for j, each in enumerate(statistics):
+                unknown.append(_reaches(each, edge, above, groups))
+                if unknown[-1].all():  # its own gradient would be costly, and then unused
+                    found[j] = Found(found[j].value, lambda: Linear(simple))
+        return found
 
     def versions() -> Iterator[Predictive]:
         count = len(scenarios)
@@ -62,7 +74,7 @@ def margins_table(
             if has_tail:
                 extrapolated.append(_beyond(edge, fitted, request, statistics))
 
-    passes = sum(1 if _takes_one_pass(each) else 10 for each in statistics)
+    passes = sum(map(_count_passes, statistics))
     shape = len(scenarios), len(statistics), len(groups)
     order = np.arange(np.prod(shape)).reshape(shape)[..., : len(labels)].transpose(2, 0, 1)
     request = Request(groups, find, ends, passes)
@@ -71,6 +83,13 @@ def margins_table(
     if sample and is_conditional and found.covariance is not None:
         is_corrected = getattr(model, "small_sample", True)
         found = _within_groups(found, sample, groups, order.ravel() % len(groups), is_corrected)
+    if np.any(unknown) and (is_unknown := np.ravel(unknown)[order.ravel()]).any():
+        found = found._replace(covariance=without_errors(found.covariance, is_unknown))
+        notes.append(
+            f"A step baseline says nothing of y beyond {edge:,.10g}, so what depends on that range "
+            f"has no standard error. Ask for 'restricted_mean' with upper={edge:.10g}, or fit "
+            "baseline='spline'."
+        )
 
     columns = {}
     if has_tail:
@@ -95,9 +114,11 @@ def margins_table(
     )
 
 
-def _takes_one_pass(statistic: Statistic) -> bool:
-    is_average = statistic.kind in ("mean", "probability", "poverty_rate", "poverty_gap")
-    return is_average and not statistic.is_relative
+def _count_passes(statistic: Statistic) -> int:
+    """About how many passes over the rows it takes."""
+    if statistic.kind in ("gini", "theil"):
+        return 40
+    return 10 if statistic.q or statistic.is_relative else 1
 
 
 def _index(labels: pd.DataFrame, scenarios: pd.DataFrame, statistics: Sequence[Statistic]) -> Any:
@@ -176,6 +197,21 @@ def _last_edge(model: Any) -> float:
         return np.inf
     ends = np.where(sample.target.upper == np.inf, sample.target.lower, sample.target.upper)
     return float(ends.max())
+
+
+def _reaches(statistic: Statistic, edge: float, above: Floats, groups: Groups) -> Mask:
+    """In which groups a statistic depends on the shape of the share ``above`` the edge."""
+    reaches: Any = True
+    if statistic.q:
+        reaches = above > 1 - max(statistic.q)
+    elif statistic.is_relative:
+        reaches = groups.pooled(above) > 0.5
+    elif statistic.kind == "mean":
+        reaches = statistic.upper > edge
+    elif statistic.kind not in ("gini", "theil"):
+        ends = statistic.lower, statistic.upper, statistic.line
+        reaches = any(edge < end < np.inf for end in ends)
+    return reaches & (above > _NEGLIGIBLE)
 
 
 @np.errstate(all="ignore")
