@@ -46,6 +46,13 @@ def recipes() -> dict[str, Callable[[], Axes]]:
         edges = [1000 * edge for edge in (5, 10, 15, 25, 35, 50, 75, 105)]
         return plots.predictive_check(fit, edges=edges, ax=_axes())
 
+    def margins() -> Axes:
+        rows = df.assign(college=np.where(df["educ"] >= 6, "degree", "no degree"))
+        formula = "interval(income_lo, income_hi) ~ age + I(age**2) + college"
+        fit = rs.LikelihoodRegressor(formula, family="gamma", scale_formula="~ college").fit(rows)
+        found = fit.margins("poverty_rate", "college", {"age": range(20, 81, 4)}, line=20_000)
+        return plots.margins(found, ax=_axes())
+
     def training() -> Axes:
         X, y = load_digits(return_X_y=True)
         fit = rs.NeuralRegressor(epochs=60).fit(X, rs.simulate.intervals(y, 6, random_state=0))
@@ -86,6 +93,7 @@ def recipes() -> dict[str, Callable[[], Axes]]:
         "qq": lambda: plots.qq(lognormal, df, ax=_axes()),
         "calibration": lambda: plots.calibration(lognormal, df, ax=_axes()),
         "predictive_check": predictive_check,
+        "margins": margins,
         "training": training,
         "turnbull": turnbull,
         "selection": selection,
