@@ -112,7 +112,8 @@ def summarise(
             count = shown["beta"].shape[1]
             table[:2, :count] = describe(np.exp(shown["beta"]), level, None)[:2]
             table[2:, :count] = np.exp(table[2:, :count])
-        notes.append(f"The regression coefficients are exponentiated{ratio_meaning(model.family)}.")
+        meaning = ratio_meaning(model.family, posterior.sample)
+        notes.append(f"The regression coefficients are exponentiated{meaning}.")
     elif settings.family.log:
         notes.append(coefficient_note(model.family))
     if note := cure_note(posterior.sample):

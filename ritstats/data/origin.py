@@ -23,7 +23,7 @@ def origin_columns(origin: Any) -> dict[str, Any]:
     """The two ends, as further ``numbers`` for ``read_sample`` or ``read_rows``."""
     if origin is None:
         return {}
-    ends = (origin, origin) if isinstance(origin, str) else origin
+    ends = origin if isinstance(origin, tuple | list) or np.ndim(origin) > 1 else (origin, origin)
     if not isinstance(ends, tuple | list) or len(ends) != 2 or any(end is None for end in ends):
         raise ValueError(
             "origin must be a pair (lower, upper), each a column name, an array or a number, such "

@@ -124,7 +124,8 @@ def intervals_from_visits(
     if exact is not None:
         check_order({"frame": table, "exact": exact})
         is_exact = positive & (_read_results(look_up(table, "exact", exact), "exact") == 1)
-        lower = np.where(-subjects.greatest(-since, is_exact) == upper, upper, lower)
+        is_first = subjects.greatest(since, is_exact & (since == upper[subjects.codes])) == upper
+        lower = np.where(is_first, upper, lower)
     used = [name for name in (id, time, event, exact) if isinstance(name, str)]
     others = frame.drop(columns=[*used, "lower", "upper"], errors="ignore").groupby(subjects.codes)
     constant = others.first().loc[:, (others.nunique() <= 1).all().to_numpy()]

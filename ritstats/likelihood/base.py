@@ -16,11 +16,15 @@ from ..data.sample import Rows, Sample
 from ..data.truncation import describe_truncation, truncation_columns
 from ..families import Family, get_family
 from ..prediction.base import as_modelled
+from ..prediction.contrasts import Change
 from ..prediction.distribution import Uncertain
 from ..prediction.event_quantities import CureShare, MeanDelay
-from ..prediction.margins.effects import MarginalEffects
+from ..prediction.margins.effects import MarginalEffects, name_quantity
+from ..prediction.margins.errors import Result
+from ..prediction.margins.population import Population
 from ..prediction.quantities import Quantity
 from ..prediction.ratios import Ratios
+from ..prediction.statistic_names import NO_CURE
 from .fitting.estimate import Estimate, Settings
 from .inference.family_choice import best_fit
 from .inference.ratios import check_proportional
@@ -75,6 +79,10 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
                 shares = self._distribution(sample).value(CureShare.after(-np.inf))
                 varies = " on average" if np.ptp(shares) > 1e-9 else ""
                 self.data_facts_["Cured"] = f"{np.average(shares, 0, sample.weight):.1%}{varies}"
+
+    @property
+    def _has_cure(self) -> bool:
+        return "cure" in self._recipe.extra
 
     @property
     def _intervals_hold_y(self) -> bool:
@@ -145,23 +153,24 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
             With ``level``, a frame of ``estimate``, ``std_error``, ``lower`` and ``upper``. A share
             that ran to 0 or 1 has no standard error.
         """
+        if level is not None:
+            return self.predict_frame(X, "cure", level, lower=after, offset=offset)
         rows = self._rows(X, offset)
-        if "cure" not in self._recipe.extra:
-            raise ValueError('This fit has no cure share. Fit with cure_formula="~ 1" or "~ arm".')
-        time = (
-            -np.inf if after is None else self._quantity(X, rows, "probability", lower=after).lower
-        )
-        distribution, quantity = self._distribution(rows), CureShare.after(time)
-        if level is None:
-            return rows.spread(distribution.value(quantity))
-        table = distribution.with_errors(quantity, read_level(level))
-        table[1:, np.isin(table[0], [0, 1]) & (table[1] == 0)] = np.nan  # on the edge of its range
-        return pd.DataFrame(
-            rows.spread(table.T), rows.index, ["estimate", "std_error", "lower", "upper"]
-        )
+        quantity = self._quantity(X, rows, "cure", lower=after)
+        return rows.spread(self._distribution(rows).value(quantity))
+
+    def _effects(self, quantity: Quantity, population: Population, change: Change) -> Result:
+        found = super()._effects(quantity, population, change)
+        if self._has_cure and quantity.what == "quantile" and not np.isfinite(found.estimate).all():
+            raise ValueError(
+                f"There is no {name_quantity(quantity)}: in some rows so many may be cured that "
+                'it is never reached. Ask for what="cure", or for what="probability" or "mean" '
+                "with upper= a time."
+            )
+        return found
 
     def _scored_rows(self, X: Any, y: Any, sample_weight: Any, prediction: Any = None) -> Any:
-        if "cure" in self._recipe.extra and np.any(prediction == np.inf):
+        if self._has_cure and np.any(prediction == np.inf):
             raise ValueError(
                 "Where half or more are cured, the median is infinite and has no score. Use "
                 "log_likelihood(X), or in scikit-learn scoring=rs.log_likelihood_scorer."
@@ -179,7 +188,7 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
         self._check_fitted()
         check_proportional(self._family_, kind, "scale" in self._recipe.extra)
         table = super()._ratios(kind, level, log)
-        among = " among the uncured" * ("cure" in self._recipe.extra)
+        among = " among the uncured" * self._has_cure
         return table.rename_axis(f"{table.index.name}{among}")
 
     def predict_frame(
@@ -203,8 +212,9 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
         Parameters
         ----------
         X : frame or array of shape (n, p)
-        what : {"median", "quantile", "probability", "impute", "mean", "location", "scale"}
-            The last two are the model's own parameters, for log y under a log family.
+        what : {"median", "quantile", "probability", "impute", "mean", "cure", "location", "scale"}
+            The last two are the model's own parameters, for log y under a log family. ``"cure"``
+            is as in ``predict_cure``, with ``lower`` for its ``after``.
         level : float
         q, lower, upper, y, offset, truncation
             As for the method of the same name.
@@ -214,7 +224,8 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
         DataFrame
             ``estimate``, which is what that method returns, ``std_error``, ``lower`` and ``upper``.
             Confidence intervals come from the delta method, on the logit of a probability and on
-            the log of a scale or of a quantity under a log family.
+            the log of a scale or of a quantity under a log family. With a cure share, a quantile's
+            interval is where the survival curve's band crosses its level, and may have no end.
         """
         if truncation is not None and what != "impute":
             raise ValueError(f"truncation= has no meaning with what={what!r}.")
@@ -223,14 +234,26 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
         table = self._distribution(rows).with_errors(quantity, read_level(level))
         if what == "median":
             table[0] = self._predict(rows)
+        elif what == "cure":  # a share on the edge of its range has no error
+            table[1:, np.isin(table[0], [0, 1]) & (table[1] == 0)] = np.nan
         columns = ["estimate", "std_error", "lower", "upper"]
         return pd.DataFrame(rows.spread(table.T), rows.index, columns)
 
     def _quantity(self, X: Any, rows: Rows, what: str, **arguments: Any) -> Quantity:
+        if isinstance(what, str) and what == "cure":
+            return self._cure_share(X, rows, **arguments)
         quantity = super()._quantity(X, rows, what, **arguments)
         if what != "impute" or (width := origin_width(rows)) is None:
             return quantity
         return MeanDelay(what, lower=quantity.lower, upper=quantity.upper, width=width)
+
+    def _cure_share(self, X: Any, rows: Rows, lower: Any = None, **others: Any) -> CureShare:
+        if not self._has_cure:
+            raise ValueError(NO_CURE)
+        if unused := [name for name, value in others.items() if value is not None]:
+            raise ValueError(f"{unused[0]}= has no meaning with what='cure'.")
+        known = -np.inf if lower is None else lower
+        return CureShare.after(self._quantity(X, rows, "probability", lower=known).lower)
 
     def _rows(self, X: Any, offset: Any, truncation: Any = None, as_observed: bool = False) -> Rows:
         self._check_fitted()

@@ -200,7 +200,7 @@ class LikelihoodRegressor(RandomEffects, Smooths):
             For doubly censored data: the interval (lower, upper) in which each row's clock
             started, with every time in it equally likely. Each end is a column name, an array or
             a number. The target and ``truncation`` are then on the same calendar as the origin,
-            and y is the delay from the origin to the event.
+            and y is the delay from the origin to the event. One column or array is an exact origin.
 
         Raises
         ------
@@ -381,9 +381,7 @@ class LikelihoodRegressor(RandomEffects, Smooths):
 
     def _effects(self, quantity: Quantity, population: Population, change: Change) -> Result:
         fitted = self._averaged_distribution(population.rows)
-        if type(fitted) is not Estimated:
-            return super()._effects(quantity, population, change)
-        if "cure" in self._recipe.extra:
+        if type(fitted) is not Estimated or self._has_cure:
             return super()._effects(quantity, population, change)
         return average_effects(quantity, fitted, population, change)
 

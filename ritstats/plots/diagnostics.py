@@ -81,7 +81,8 @@ def residuals(
     """
     model, bins, most = Model.read(fit), read_count("bins", bins), read_count("max_rows", max_rows)
     kind, level = _read_kind(model, kind, "interval"), read_level(level)
-    rows, fitted = _read_predicted(model, X, y, sample_weight, survey_weight, x)
+    is_drawn = x is None or kind == "interval"
+    rows, fitted = _read_predicted(model, X, y, sample_weight, survey_weight, x, is_drawn)
     axis = Covariate.of_prediction(rows, fitted) if x is None else Covariate.read(rows, x)
     groups, centres = _group(axis, rows, bins)
     generator, log_x = np.random.default_rng(random_state), model.log and x is None
@@ -147,7 +148,7 @@ def qq(
     """
     model, level = Model.read(fit), read_level(level)
     model.need_law("A quantile plot", "Use rs.plots.residuals.")
-    rows = _read_predicted(model, X, y, sample_weight, survey_weight)[0]
+    rows = _read_predicted(model, X, y, sample_weight, survey_weight, is_drawn=False)[0]
     generator = np.random.default_rng(random_state)
     chosen, weight = rows.choose(max(len(rows), _MOST_COPIES), generator)
     scores = Scores.read(model, rows).take(chosen).draw(generator)
@@ -207,7 +208,8 @@ def calibration(
     """
     model, bins = Model.read(fit), read_count("bins", bins)
     kind = _read_kind(model, kind, "median")
-    rows, fitted = _read_predicted(model, X, y, sample_weight, survey_weight)
+    is_drawn = kind == "median"
+    rows, fitted = _read_predicted(model, X, y, sample_weight, survey_weight, is_drawn=is_drawn)
     if kind == "quantile":
         levels = np.linspace(0, 1, 101)
         least, split, most = Scores.read(model, rows).shares_below(levels, rows.weight)
@@ -241,9 +243,12 @@ def _read_kind(model: Model, kind: str | None, other: str) -> str:
 
 
 def _read_predicted(
-    model: Model, X: Any, y: Any, counts: Any, survey: Any, x: Any = None
+    model: Model, X: Any, y: Any, counts: Any, survey: Any, x: Any = None, is_drawn: bool = True
 ) -> tuple[Observed, Floats]:
-    """The rows that have a finite prediction, and a value of ``x``, with that prediction."""
+    """The rows that have a finite prediction, and a value of ``x``, with that prediction.
+
+    Unless the prediction ``is_drawn``, a row stays whose median a cure share makes infinite.
+    """
     rows = read_observed([model], X, y, counts, survey)
     if x is not None:
         rows = rows.having(x)
@@ -254,6 +259,8 @@ def _read_predicted(
         )
     fitted = model.observed_median(rows.X)
     known = np.isfinite(fitted) & ((fitted > 0) | (not model.log))
+    if not is_drawn and getattr(model.estimator, "_has_cure", False):
+        known |= fitted == np.inf
     return rows.without(~known), fitted[known]
 
 

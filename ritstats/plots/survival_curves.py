@@ -57,7 +57,7 @@ def survival(
     what : {"survival", "incidence", "hazard"}
         The cumulative incidence is one minus the survival.
     times : array, optional
-        By default from 0, or the earliest bound if that is negative, to the latest finite bound.
+        By default from 0, or a negative bound that the model allows, to the latest finite bound.
     level : float or None
         The coverage of the pointwise band; None draws no band.
 
@@ -79,7 +79,8 @@ def survival(
     rows = read_observed(
         models.values(), X, y, sample_weight, survey_weight, need_target=times is None
     )
-    places = _follow_up(rows) if times is None else np.sort(read_times(times))
+    is_positive = all(model.log for model in models.values())
+    places = _follow_up(rows, is_positive) if times is None else np.sort(read_times(times))
     if profiles is None:
         variables = variables_of(models.values(), rows)
         by = variables[0] if by is None and len(variables) == 1 and not at else by
@@ -111,10 +112,10 @@ def survival(
     return ax
 
 
-def _follow_up(rows: Observed) -> Floats:
+def _follow_up(rows: Observed, is_positive: bool) -> Floats:
     ends = np.append(rows.target.lower, rows.target.upper)
     ends = np.append(ends[np.isfinite(ends)], 0.0)
-    return np.linspace(ends.min(), ends.max(), _POINTS)
+    return np.linspace(0.0 if is_positive else ends.min(), ends.max(), _POINTS)
 
 
 def _named_rows(profiles: Any) -> dict[str, Any]:

@@ -23,6 +23,7 @@ _ARGUMENTS = {
     "poverty_rate": ("line", "relative_line"),
     "poverty_gap": ("line", "relative_line"),
 }
+NO_CURE = 'There is no cure share. Fit a model with cure_formula="~ 1" or "~ arm".'
 _PERCENTILES = re.compile(r"p(\d{1,2}(?:\.\d+)?)(?:/p(\d{1,2}(?:\.\d+)?))?")
 
 
@@ -33,8 +34,8 @@ class Statistic:
     Attributes
     ----------
     kind : str
-        "mean", "quantile", "probability", "gini", "theil", "quantile_ratio", "poverty_rate" or
-        "poverty_gap".
+        "mean", "quantile", "probability", "cure", "gini", "theil", "quantile_ratio",
+        "poverty_rate" or "poverty_gap".
     label : str
         Its name in the index of a result.
     q : tuple
@@ -55,12 +56,14 @@ class Statistic:
 
     def link(self, is_positive: bool) -> str:
         """The scale on which its confidence interval is symmetric, given the sign of y."""
-        if self.kind in ("probability", "gini", "poverty_rate", "poverty_gap"):
+        if self.kind in ("probability", "cure", "gini", "poverty_rate", "poverty_gap"):
             return "logit"
         return "log" if is_positive or self.kind in ("theil", "quantile_ratio") else "identity"
 
 
-def read_statistics(what: Any, brackets: Any = None, **arguments: Any) -> list[Statistic]:
+def read_statistics(
+    what: Any, brackets: Any = None, *, has_cure: bool = False, **arguments: Any
+) -> list[Statistic]:
     """Check one name or several against the arguments that came with them.
 
     The arguments are ``q``, ``lower``, ``upper``, ``edges``, ``line`` and ``relative_line``.
@@ -69,10 +72,13 @@ def read_statistics(what: Any, brackets: Any = None, **arguments: Any) -> list[S
     names = list(what) if isinstance(what, list | tuple) else [what]
     if not names:
         raise ValueError("Name at least one statistic, such as 'mean'.")
+    known = [*_ARGUMENTS, *["cure"] * has_cure]
     for name in names:
-        if not (isinstance(name, str) and (name in _ARGUMENTS or _PERCENTILES.fullmatch(name))):
+        if isinstance(name, str) and name == "cure" and not has_cure:
+            raise ValueError(NO_CURE)
+        if not (isinstance(name, str) and (name in known or _PERCENTILES.fullmatch(name))):
             raise ValueError(
-                f"Unknown statistic {name!r}. Choose among {list_values(_ARGUMENTS, 20)}, a "
+                f"Unknown statistic {name!r}. Choose among {list_values(known, 20)}, a "
                 "percentile such as 'p90', and a ratio such as 'p90/p10'."
             )
     given = {key: value for key, value in arguments.items() if value is not None}

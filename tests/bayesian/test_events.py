@@ -93,7 +93,8 @@ def test_quantiles_invert_the_survival_curve():
     assert quantiles[2] == np.inf
     margins = [each.margins("restricted_mean", over="arm", upper=9) for each in (model, exact)]
     assert_allclose(margins[0].iloc[:, :2], margins[1].iloc[:, :2], atol=0.06)
-    assert_allclose(model.hazard_ratios(), exact.hazard_ratios(), atol=0.04)
+    ratios = [each.hazard_ratios(log=True) for each in (model, exact)]
+    assert (ratios[0] - ratios[1]).abs().le(0.3 * ratios[1]["std_error"], axis=0).all(axis=None)
 
 
 def test_the_summary_says_what_the_prior_decided():

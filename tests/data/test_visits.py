@@ -123,3 +123,9 @@ def test_an_exact_time_counts_if_it_is_the_first_event():
 def test_refusals(changes, options, message):
     with pytest.raises(ValueError, match=message):
         read(DATED.assign(**changes), **{"origin": "start"} | options)
+
+
+def test_exact_events_leave_the_censored_as_they_are():
+    visits = {"id": [1, 1, 2, 2], "t": [3, 5, 3, 6], "event": [0, 1, 0, 0], "died": [0, 1, 0, 0]}
+    found = rs.intervals_from_visits(visits, "id", "t", "event", exact="died")
+    assert found.to_numpy().tolist() == [[5, 5], [6, np.inf]]

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 from scipy.special import expit
@@ -153,3 +154,48 @@ def test_margins_and_imputations():
     is_cured = np.isinf(found.sample_imputations(censored, 30, 0).to_numpy())
     share = found.predict_cure(censored, after=censored.lo).mean()
     assert is_cured.mean() == pytest.approx(share, abs=0.015)
+
+
+def test_the_cure_share_of_a_population():
+    found = fit(cure_formula="~ arm + x")
+    params, covariance = found.cure_params_.to_numpy(), found.cov_params(full=True).iloc[-3:, -3:]
+    rows = [np.column_stack([np.ones(300), np.full(300, arm), CURED.x]) for arm in (0, 1)]
+    shares = [expit(X @ params) for X in rows]
+    control, treated = (p * (1 - p) @ X / 300 for p, X in zip(shares, rows, strict=True))
+    slope = treated - control
+    expected = [np.mean(shares[1] - shares[0]), np.sqrt(slope @ covariance @ slope)]
+    table = found.margins("cure", at={"arm": [0, 1]})
+    assert_allclose(table["estimate"], np.mean(shares, axis=1))
+    assert_allclose(table.differences().iloc[0, :2], expected, rtol=1e-5)
+    effects = found.marginal_effects(what="cure")
+    assert effects.index.name == "effect on the cure share"
+    assert_allclose(effects.iloc[-1, :2], expected, rtol=1e-4)
+    own = found.predict_cure(CURED, after=CURED.lo.fillna(0)) * CURED.hi.isna()
+    assert_allclose(found.margins("cure", conditional=True)["estimate"], own.mean())
+    with pytest.raises(ValueError, match="no cure share"):
+        fit(cure_formula=None).margins("cure")
+    with pytest.raises(ValueError, match=r"no effect on the median: .* what=.cure."):
+        found.marginal_effects()
+
+
+@pytest.mark.parametrize("family", ["weibull", "gompertz", "normal"])
+def test_a_quantile_has_the_limits_at_which_the_band_crosses_its_level(family):
+    found = fit(family=family)
+    share = found.predict_cure(PROFILE, 0.95).iloc[0]
+
+    def limits(q):
+        return found.predict_frame(PROFILE, "quantile", q=q).iloc[0]
+
+    band = found.predict_survival(PROFILE, limits(0.3)[["lower", "upper"]], 0.95)
+    assert_allclose([band["lower"].iloc[0], band["upper"].iloc[1]], 0.7, atol=1e-6)
+    unreached = limits(1.02 - share["estimate"])
+    assert unreached["estimate"] == unreached["upper"] == np.inf
+    assert limits(0.3)["upper"] < unreached["lower"] < 20
+    assert limits(1.02 - share["lower"])["lower"] == np.inf
+
+
+def test_diagnostic_plots_keep_rows_whose_median_is_not_reached():
+    found = fit()
+    assert np.isinf(found.predict(CURED)).any()
+    ax = rs.plots.qq(found, CURED, ax=Figure().subplots())
+    assert len(ax.lines[0].get_xdata()) == len(CURED)

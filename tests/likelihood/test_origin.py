@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 from sklearn.model_selection import cross_val_score
@@ -133,3 +134,18 @@ def test_scorers_read_the_origin_by_name():
 def test_bad_origins_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         fit(outbreak(), **options)
+
+
+def test_random_effects_need_an_exact_origin():
+    df = outbreak().query("hi > last and lo != hi").assign(g=lambda d: d.index % 20)
+    model = ML(FORMULA + " + (1 | g)", family="lognormal")
+    with pytest.raises(ValueError, match="does not take an origin that is an interval"):
+        model.fit(df, origin=ORIGIN)
+    expected = model.fit(df.assign(lo=df.lo - df["last"], hi=df.hi - df["last"])).params_
+    assert_allclose(model.fit(df, origin=df["last"]).params_, expected)
+
+
+def test_a_survival_curve_starts_at_the_origin():
+    df = outbreak(60)
+    assert (df.lo < df["last"]).any()
+    assert rs.plots.survival(fit(df), df, ax=Figure().subplots()).get_xlim()[0] == 0

@@ -52,9 +52,8 @@ def summarise(
         notes = notes if uncertainty.gaps is None else [uncertainty.gaps.note, *notes]
     if exponentiate:
         table = _exponentiated(table, level, family, len(sample.design.terms))
-        notes.append(
-            f"Estimates and limits are exponentiated{ratio_meaning(family)}. Tests are against 1."
-        )
+        meaning = ratio_meaning(family, sample)
+        notes.append(f"Estimates and limits are exponentiated{meaning}. Tests are against 1.")
     elif family.log:
         notes.append(coefficient_note(family))
     if estimate.limit is not None:
@@ -118,10 +117,11 @@ def cure_note(sample: Sample) -> str:
     ) * ("cure" in sample.matrices)
 
 
-def ratio_meaning(family: Family) -> str:
+def ratio_meaning(family: Family, sample: Sample) -> str:
     """What an exponentiated slope means, as the end of a sentence."""
     target = "the hazard" if family.sign < 0 else "the median of y"
-    return f": each slope multiplies {target}" if family.log else ""
+    among = " among the uncured" * ("cure" in sample.matrices)
+    return f": each slope multiplies {target}{among}" if family.log else ""
 
 
 def _name_family(estimate: Estimate) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ...base import read_level
 from ...data.messages import check_choice
+from ...data.origin import origin_width
 from ...data.sample import Rows, Sample
 from ...prediction.distribution import Predictive
 from ...summary import Summary, wald_limits
@@ -44,6 +45,7 @@ class RandomEffects(GroupedModel):
         given = {
             "a ridge penalty (alpha=)": is_penalised,
             "a cure share (cure_formula=)": "cure" in sample.matrices,
+            "an origin that is an interval (origin=)": origin_width(sample) is not None,
         }
         if sample.groups and (refused := [name for name in given if given[name]]):
             raise ValueError(

@@ -16,6 +16,7 @@ from ..base import ProbabilisticModel
 from ..contrasts import Change, change_of, read_variables
 from ..distribution import Predictive
 from ..estimates import estimate_frame
+from ..event_quantities import CureShare
 from ..quantities import Quantity
 from .errors import Request, Result, estimate, less_first
 from .functionals import Found, Linear
@@ -120,6 +121,8 @@ def _as_table(index: pd.Index, found: Result, level: float, as_z: bool) -> pd.Da
 def name_quantity(quantity: Quantity) -> str:
     """What the effects are effects on."""
     match quantity.what:
+        case "probability" if isinstance(quantity, CureShare):
+            name = "cure share"
         case "quantile":
             name = "median" if quantity.q == 0.5 else f"{quantity.q:g} quantile"
         case "mean" if np.any(quantity.upper < np.inf):

@@ -56,6 +56,8 @@ class Functionals:
                 return self._mean_of(mixture.mean(statistic.upper))
             case "probability":
                 return self._mean_of(mixture.probability(statistic.lower, statistic.upper))
+            case "cure":
+                return self._mean_of(mixture.cure())
             case "quantile":
                 (q,) = statistic.q
                 return Found(self._quantile(q), lambda: Linear(self._quantile_term(q)))

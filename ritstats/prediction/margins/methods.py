@@ -34,6 +34,11 @@ class Margins(IntervalRegressor):
         return getattr(getattr(self, "_family_", None), "log", False)
 
     @property
+    def _has_cure(self) -> bool:
+        """Whether a share of the rows never has the event."""
+        return False
+
+    @property
     def _intervals_hold_y(self) -> bool:
         """Whether a fitted row's target says no more and no less than that y lies inside it."""
         return True
@@ -76,6 +81,7 @@ class Margins(IntervalRegressor):
             ``"mean"``, ``"restricted_mean"``, ``"median"``, ``"quantile"``, ``"probability"``,
             ``"shares"``, ``"gini"``, ``"theil"``, ``"quantile_ratio"``, ``"poverty_rate"`` or
             ``"poverty_gap"``; or a percentile or a ratio of two, as in ``"p90"`` and ``"p90/p10"``.
+            After a fit with ``cure_formula``, ``"cure"`` is the share that never has the event.
         over : column name, list of names, or array of labels, optional
             The groups. They need not be in the model.
         at : dict, optional
@@ -123,7 +129,14 @@ class Margins(IntervalRegressor):
             brackets = bracket_edges(sample.target, 0.0 if self._is_positive else -np.inf)
         lines = {"line": line, "relative_line": relative_line}
         statistics = read_statistics(
-            what, brackets, q=q, lower=lower, upper=upper, edges=edges, **lines
+            what,
+            brackets,
+            has_cure=self._has_cure,
+            q=q,
+            lower=lower,
+            upper=upper,
+            edges=edges,
+            **lines,
         )
         return margins_table(population, statistics, over, at, conditional, read_level(level))
 

@@ -12,6 +12,7 @@ from ...arrays import Floats, Mask, Positions
 from ...numerics.interpolation import Cells, combine_codes
 from ..bounded import CutOff, opened
 from ..distribution import Distribution, Predictive
+from ..event_quantities import CureShare
 from ..quantities import Quantity
 from ..uncertainty import RowFunction
 from .condensed import as_plain, condense, take
@@ -183,6 +184,12 @@ class Mixture:
         (start, stop), atoms = (self._by_row(end) for end in (lower, upper)), self.atoms
         inside = (atoms.value > self._by_atom(lower)) & (atoms.value <= self._by_atom(upper))
         return Term(lambda rows: self._probability(rows, start, stop), inside.astype(float))
+
+    def cure(self) -> Term:
+        """The probability that y is infinite."""
+        lower, upper = self.ends or (-np.inf, np.inf)
+        share, never = CureShare.after(lower), np.zeros(len(self.atoms.value))
+        return Term(lambda rows: np.where(upper == np.inf, rows.value(share), 0.0), never)
 
     def mean(self, upper: Any = np.inf) -> Term:
         """The mean of min(y, upper)."""

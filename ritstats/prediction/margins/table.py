@@ -24,7 +24,7 @@ from .population import Population
 
 _MOST_ROWS, _DRAWS_FOR_SHARE = 5_000, 100
 _NEGLIGIBLE = 1e-9
-_TITLES = {"gini": "Gini coefficient", "theil": "Theil index"}
+_TITLES = {"gini": "Gini coefficient", "theil": "Theil index", "cure": "cure share"}
 
 
 def margins_table(
