@@ -46,6 +46,8 @@ class Rows:
         The number of rows in the user's data.
     groups : tuple of Groups
         One for each of the recipe's ``groupings``, which are the formula's random effects.
+    absorbed : tuple of arrays
+        For each ``absorb()`` term, every row's position among its levels; -1 for a new one.
     """
 
     X: Floats
@@ -56,6 +58,7 @@ class Rows:
     n_given: int
     index: pd.Index | None
     groups: tuple[Groups, ...] = field(default=(), kw_only=True)
+    absorbed: tuple[Positions, ...] = field(default=(), kw_only=True)
 
     def __len__(self) -> int:
         return len(self.X)
@@ -151,6 +154,7 @@ class Sample(Rows):
             numbers={name: column[rows] for name, column in self.numbers.items()},
             labels={name: column[rows] for name, column in self.labels.items()},
             groups=tuple(each.take(rows) for each in self.groups),
+            absorbed=tuple(codes[rows] for codes in self.absorbed),
             factors={name: column[rows] for name, column in self.factors.items()},
             positions=rows if self.positions is None else self.positions[rows],
             target=self.target[rows],
@@ -223,7 +227,7 @@ def read_sample(
     else:
         recipe = make_recipe(table, skip)
     for each in [] if like else [recipe.design, *recipe.extra.values()]:
-        each.sparse = sparse
+        each.sparse = sparse and not recipe.absorbed
     if like is None and recipe.target is not None and y is not None:
         raise ValueError("The formula names the target, so call fit(data) without y.")
     target = recipe.read_target(table, y)
@@ -248,7 +252,7 @@ def read_sample(
     fields = reader.build(keep, like is None, weight if weighting == "count" else None)
     if keep_rows:
         fields["X"], fields["table"] = reader.copy_of(fields["X"])
-    if not recipe.design.terms:
+    if not (recipe.design.terms or recipe.absorbed):
         raise ValueError("There is nothing to fit: no covariate and no intercept.")
     if len(set(terms := recipe.design.terms)) < len(terms):
         twice = list_values({term for term in terms if terms.count(term) > 1})

@@ -24,6 +24,7 @@ from ..summary import Summary, wald_limits
 from .base import shape_series
 from .fitting.estimate import Estimate, Settings
 from .fitting.maximum import maximum_likelihood
+from .fixed_effects.estimate import AbsorbedEstimate
 from .inference import family_choice, likelihood_ratio
 from .inference.covariance import NoErrorsError, read_cov_type, uncertainty_of
 from .inference.marginal_effects import average_effects
@@ -77,6 +78,9 @@ class LikelihoodRegressor(RandomEffects, Smooths):
     small_sample : bool
         Correct intervals and p-values for few rows or clusters. False gives those of R and Stata:
         normal, or t on a design's degrees of freedom. Estimates and ``bse_`` are the same.
+    bias_correction : bool
+        Correct the bias that fixed effects on few rows cause, with ``absorb(g)`` or a plain factor
+        with under ten rows a level. False gives the maximum likelihood estimate.
     on_separation : {"raise", "limit"}
         What to do when a coefficient runs to infinity. ``"limit"`` reports it as infinite, and
         estimates the others without the rows that it fits perfectly.
@@ -138,6 +142,7 @@ class LikelihoodRegressor(RandomEffects, Smooths):
         cv: Any = 5,
         cov_type: str | None = None,
         small_sample: bool = True,
+        bias_correction: bool = True,
         on_separation: str = "raise",
         on_new_group: str = "raise",
         fit_intercept: bool = True,
@@ -154,6 +159,7 @@ class LikelihoodRegressor(RandomEffects, Smooths):
         self.cv = cv
         self.cov_type = cov_type
         self.small_sample = small_sample
+        self.bias_correction = bias_correction
         self.on_separation = on_separation
         self.on_new_group = on_new_group
         self.fit_intercept = fit_intercept
@@ -225,6 +231,7 @@ class LikelihoodRegressor(RandomEffects, Smooths):
             options = {
                 "alpha": float(alphas[len(alphas) // 2]),
                 "on_separation": self.on_separation,
+                "bias_correction": read_flag("bias_correction", self.bias_correction),
             }
             settings, estimate = self._read_settings(sample, **options)
             if is_searched:
@@ -235,6 +242,8 @@ class LikelihoodRegressor(RandomEffects, Smooths):
             self._estimate_ = estimate
             find: Any = mixed_uncertainty if sample.groups else uncertainty_of
             self._uncertainty_ = find(estimate, kind, small_sample)
+        if sample.absorbed:  # averages leave out the groups that were set aside
+            self._fitted_data_ = replace(self._fitted_data_, sample=estimate.sample)
         self._family_, self.alpha_ = estimate.family, settings.alpha
         self._store_coefficients(estimate.params[: len(sample.design.terms)])
         self.scale_, self.llf_ = estimate.typical_scale, estimate.llf
@@ -323,6 +332,12 @@ class LikelihoodRegressor(RandomEffects, Smooths):
 
     def _curve_at(self, curve: FittedCurve, basis: Floats, level: float) -> Floats:
         return curve_with_band(self._estimate, self._uncertainty_, curve, basis, level)
+
+    @property
+    def absorbed_effects_(self) -> dict[str, pd.Series]:
+        """The effects of each ``absorb()`` term. They are infinite in always censored groups."""
+        estimate = self._estimate
+        return estimate.reported_effects() if isinstance(estimate, AbsorbedEstimate) else {}
 
     @property
     def results_(self) -> Any:

@@ -103,6 +103,8 @@ def make_grid(
 
     places, discrete, values = (np.zeros(1), False, {}) if x is None else _axis(models, x, at)
     held = {name: _typical(rows, name) for name in variables if name not in (*moved, by, *at)}
+    for model in models:
+        held |= {n: v for n, v in model.typical_levels.items() if n not in (*moved, by, *at)}
     chosen = {name: value for name, value in at.items() if name not in (*moved, by)}
 
     def build(extra: dict[Any, Any]) -> Any:
@@ -114,7 +116,7 @@ def make_grid(
     curves = {"": build({})} if by is None else {}
     for value in () if by is None else np.atleast_1d(at[by]) if by in at else _levels(rows, by):
         curves[f"{by} = {short(value)}"] = build({by: value})
-    new = [groups[g] for g in groups if g not in (*variables, *moved, by, *at)]
+    new = [groups[g] for g in groups if g not in (*held, *moved, by, *at)]
     return Grid(places.astype(float), discrete, curves, _describe(chosen, held, new))
 
 

@@ -124,6 +124,16 @@ class Model:
         return f"a typical {column}" if is_typical else f"the average over {column}"
 
     @property
+    def typical_levels(self) -> dict[str, Any]:
+        """For the columns of ``absorb()``, the level whose effect is the median."""
+        found: dict[str, Any] = {}
+        for each in getattr(self.recipe, "absorbed", ()):
+            effects = self.estimator.absorbed_effects_[each.name]
+            level = (ranked := effects[np.isfinite(effects)].sort_values()).index[len(ranked) // 2]
+            found |= zip(each.term.factor, level if type(level) is tuple else [level], strict=True)
+        return found
+
+    @property
     def other_columns(self) -> list[str]:
         """What predictions need beside the covariates: an offset, or a conformal fit's groups."""
         offset = getattr(self.inner.estimator, "_offset_column_", None)

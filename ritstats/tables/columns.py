@@ -138,6 +138,8 @@ def _from_summary(fit: Any, summary: Summary, level: float) -> Column:
     if not (is_weighted := fit._weighting_ == "survey"):  # else there is no true likelihood
         own = {"Log-likelihood": "llf_", "AIC": "aic_", "BIC": "bic_"}
         statistics |= {label: getattr(fit, name, None) for label, name in own.items()}
+    if absorbed := getattr(fit._recipe, "absorbed", ()):
+        statistics["Fixed effects"] = ", ".join(each.name for each in absorbed)
     statistics["Pseudo-R²"] = None if "Groups" in facts else pseudo_r2(fit)
     notes = [_REVERSED[model]] if model in _REVERSED else []
     notes += ["The rows have sampling weights."] * is_weighted

@@ -1,4 +1,4 @@
-"""The text of random effects: terms such as ``(1 + x | g)``, which formulaic does not know."""
+"""The text of ``(1 + x | g)`` and ``absorb(g)``, terms which formulaic does not know."""
 
 import re
 from functools import lru_cache
@@ -7,6 +7,10 @@ from typing import NamedTuple
 _TOKEN = re.compile(r"""`[^`]*`|'[^']*'|"[^"]*"|\|\||\S""")
 _NAME = r"`[^`]+`|[^\W\d][\w.]*"
 _COLUMN = re.compile(rf"\s*(?:C\(\s*({_NAME})\s*\)|({_NAME}))\s*([:/]|$)")
+
+_ABSORB = re.compile(
+    r"""`[^`]*`|'[^']*'|"[^"]*"|(?<![\w.])absorb\s*\(((?:`[^`]*`|\([^()]*\)|[^()`])*)\)"""
+)
 
 
 class GroupTerm(NamedTuple):
@@ -20,18 +24,23 @@ class GroupTerm(NamedTuple):
         The columns whose combinations are the groups.
     is_correlated : bool
         False for ``||``.
+    is_absorbed : bool
+        True for the fixed effects of ``absorb(g)``.
     """
 
     effects: str
     factor: tuple[str, ...]
     is_correlated: bool = True
+    is_absorbed: bool = False
 
     def __str__(self) -> str:
+        if self.is_absorbed:
+            return f"absorb({':'.join(self.factor)})"
         return f"({self.effects} {'|' if self.is_correlated else '||'} {':'.join(self.factor)})"
 
 
 def split_groups(formula: str) -> tuple[str, tuple[GroupTerm, ...]]:
-    """The formula without its random effects, and those. ``(1 | a/b)`` gives two terms.
+    """The formula without its random and absorbed effects, and those. ``(1 | a/b)`` gives two terms.
 
     Examples
     --------
@@ -39,14 +48,16 @@ def split_groups(formula: str) -> tuple[str, tuple[GroupTerm, ...]]:
     >>> rest.strip(), *map(str, terms)
     ('y ~ x', '(1 | school)', '(1 | school:room)', '(0 + x || rater)')
     """
-    return _split(formula) if isinstance(formula, str) and "|" in formula else (formula, ())
+    has_any = isinstance(formula, str) and ("|" in formula or "absorb" in formula)
+    return _split(formula) if has_any else (formula, ())
 
 
 def refuse_groups(formula: str, owner: str = "This function") -> None:
     """Stop a formula with random effects from reaching a fit that would ignore them."""
     if terms := split_groups(formula)[1]:
+        kind = "absorbed" if terms[0].is_absorbed else "random"
         raise ValueError(
-            f"{owner} takes no random effects, but the formula has {terms[0]}. Fit it with "
+            f"{owner} takes no {kind} effects, but the formula has {terms[0]}. Fit it with "
             f"LikelihoodRegressor, or enter the groups as a factor, C({terms[0].factor[-1]})."
         )
 
@@ -77,13 +88,46 @@ def _split(formula: str) -> tuple[str, tuple[GroupTerm, ...]]:
             rest += formula[done : before.start() if before[0] == "+" else before.end()]
             done = token.end()
     rest += formula[done:]
+    rest, absorbed = _split_absorbed(rest)
+    terms += absorbed
     return rest + " 1" * (bool(terms) and rest.rstrip().endswith("~")), tuple(terms)
+
+
+def _split_absorbed(formula: str) -> tuple[str, list[GroupTerm]]:
+    rest, factors, done = "", [], 0
+    for found in _ABSORB.finditer(formula):
+        if found[1] is None:
+            continue
+        before, after = formula[done : found.start()].rstrip(), formula[found.end() :].lstrip()
+        is_added = (rest + before).rstrip()[-1:] in ("+", "~") and after[:1] in "+-"
+        parts = [_columns(part) for part in re.findall(r"(?:`[^`]*`|[^,+])+", found[1])]
+        if not (is_added and parts and all(parts)):
+            raise ValueError(
+                f"Cannot read {found[0]}. It takes the columns that hold the groups, and is added "
+                "to the right side of the formula, as in y ~ x + absorb(firm, year). Write "
+                "absorb(a:b) for their combinations, and compute anything else as a column."
+            )
+        factors += [factor for part in parts for factor in part]
+        rest, done = rest + before.removesuffix("+"), found.end()
+    terms = [GroupTerm("1", factor, is_absorbed=True) for factor in dict.fromkeys(factors)]
+    return rest + formula[done:], terms
 
 
 def _factors(code: str, effects: str, text: str) -> list[tuple[str, ...]]:
     """The columns of each grouping factor that the right of a bar names."""
     if not effects:
         raise ValueError(f"{text} has no effect. For a random intercept, write (1 |{code}).")
+    if factors := _columns(code):
+        return factors
+    raise ValueError(
+        f"Right of the bar in {text} there must be the column that holds the groups. Write "
+        f"({effects} | a/b) for b nested in a, ({effects} | a) + ({effects} | b) for crossed "
+        f"factors, and ({effects} | a:b) for their combinations. Compute anything else as a column."
+    )
+
+
+def _columns(code: str) -> list[tuple[str, ...]]:
+    """The columns of each factor in text such as ``a/b:c``; none if it is anything else."""
     factors: list[tuple[str, ...]] = []
     names: list[str] = []
     start = 0
@@ -93,8 +137,4 @@ def _factors(code: str, effects: str, text: str) -> list[tuple[str, ...]]:
         if not found[3]:
             return factors
         start = found.end()
-    raise ValueError(
-        f"Right of the bar in {text} there must be the column that holds the groups. Write "
-        f"({effects} | a/b) for b nested in a, ({effects} | a) + ({effects} | b) for crossed "
-        f"factors, and ({effects} | a:b) for their combinations. Compute anything else as a column."
-    )
+    return []

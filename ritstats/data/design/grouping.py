@@ -77,7 +77,8 @@ class Grouping:
 
     def learn(self, columns: Mapping[str, pd.Categorical], n_rows: int) -> Positions:
         """Fix the levels from complete rows, whose design is learned, and return their codes."""
-        if not 0 < (count := len(self.design.terms)) <= _MOST_EFFECTS:
+        count = 1 if self.term.is_absorbed else len(self.design.terms)
+        if not 0 < count <= _MOST_EFFECTS:
             raise ValueError(
                 f"{self.term} gives each group {count:,} effects; there must be 1 to "
                 f"{_MOST_EFFECTS}. The groups go right of the bar, as in (1 + x | g). For an "

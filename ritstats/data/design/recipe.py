@@ -34,6 +34,7 @@ class Recipe:
     missing: str
     groupings: tuple[Grouping, ...] = ()
     origin: Any = None  # ``origin_columns``, with None for an end that was given as an array
+    absorbed: tuple[Grouping, ...] = ()
 
     @property
     def designs(self) -> dict[str, Design]:
@@ -49,7 +50,8 @@ class Recipe:
     @property
     def group_columns(self) -> list[str]:
         """The columns that say which groups a row is in."""
-        return list(dict.fromkeys(name for each in self.groupings for name in each.term.factor))
+        every = self.groupings + self.absorbed
+        return list(dict.fromkeys(name for each in every for name in each.term.factor))
 
     def read_target(self, table: Table, y: Any) -> Intervals:
         """``y`` if given, else the left of the formula, with one row for each of ``table``."""
@@ -116,7 +118,10 @@ def new_recipe(
             )
         groupings = [Grouping(t, FormulaDesign(f"~ {t.effects}", frame, True, skip)) for t in terms]
     extra = {name: _design(text, frame, True, skip) for name, text in formulas.items()}
-    recipe = Recipe(design, target, extra, missing, tuple(groupings))
+    random = tuple(each for each in groupings if not each.term.is_absorbed)
+    absorbed = tuple(each for each in groupings if each.term.is_absorbed)
+    design.intercept &= not absorbed  # it is absorbed too, but factors still lose a level to it
+    recipe = Recipe(design, target, extra, missing, random, absorbed=absorbed)
     if any(each.offsets for each in recipe.designs.values() if each is not design):
         raise ValueError("offset() belongs in the main formula, which models the location.")
     return recipe
@@ -171,7 +176,8 @@ class Reader:
         self.table, self.missing = table, recipe.missing
         self.designs, self.groupings = recipe.designs, recipe.groupings
         self.groups: dict[str, Any] = {}
-        for grouping in self.groupings if groups else ():
+        self.absorbed = recipe.absorbed
+        for grouping in self.absorbed + (self.groupings if groups else ()):
             self.groups |= grouping.read(table)
         self.values = {name: design.read(table) for name, design in self.designs.items()}
         self.numbers = {n: np.array(as_floats(look_up(table, n, v), n)) for n, v in numbers.items()}
@@ -230,6 +236,9 @@ class Reader:
         return {
             "X": matrices.pop(""),
             "groups": groups,
+            "absorbed": tuple(
+                (each.learn if learn else each.encode)(columns, n_rows) for each in self.absorbed
+            ),
             "matrices": matrices,
             "numbers": numbers,
             "labels": {n: c.remove_unused_categories() for n, c in kept(self.labels).items()},

@@ -28,6 +28,7 @@ class Settings(Specification):
 
     alpha: float = 0.0
     on_separation: str = "raise"
+    bias_correction: bool = True
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,7 @@ class Estimate:
     def params(self) -> Floats:
         """All parameters in the user's units, in the order of ``names``."""
         params, sign = self.transform @ self.theta, self.family.sign
-        params[0] += sign * self.origin
+        params[: self.sample.design.intercept] += sign * self.origin
         if self.limit is not None:
             params[: len(self.limit.values)] += sign * self.limit.values
         shapes = [shape.reported(self.theta[at])[0] for shape, at in self.free_shapes]
@@ -170,6 +171,7 @@ class Estimate:
         count = self.transform.shape[0] - len(self.free_shapes) + len(self.settings.family.shapes)
         if self.objective.smoothing is not None:
             count -= float(self.shrinkage.trace())
+        count += self.n_absorbed
         if not self.objective.ridge:
             return count
         start, mean_weight = self.model.predictors[0].place.start, self.sample.row_weights.mean()
@@ -195,6 +197,35 @@ class Estimate:
     @property
     def n_observations(self) -> float:
         return self.whole_sample.n_observations
+
+    @property
+    def n_absorbed(self) -> int:
+        """The parameters that are not in theta."""
+        return 0
+
+    @property
+    def n_for_scale(self) -> float:
+        """The observations, less the effects for which the scale has been corrected."""
+        return self.sample.n_observations
+
+    def for_ratio(self, other: "Estimate") -> "Estimate":
+        """The form of this fit whose ``llf`` can be tested against that of the other's."""
+        return self
+
+    def for_ranking(self) -> "Estimate":
+        """The form of this fit whose ``aic`` can be set against that of another family."""
+        return self
+
+    def effects_variance(self, rows: Rows) -> Any:
+        """What parameters outside theta add to the variance of each row's fitted location."""
+        return 0.0
+
+    def facts(self) -> dict[str, str]:
+        """What the summary says of the model's further parts."""
+        return {}
+
+    def notes(self) -> list[str]:
+        return []
 
     @property
     def aic(self) -> float:

@@ -11,6 +11,7 @@ from ...numerics.separation import Separation, explain_separation, find_separati
 from ...numerics.terms import Terms
 from ...threads import parallel_map
 from ..mixed.search import with_random_effects
+from ..fixed_effects.search import absorbed_maximum, without_bias
 from ..model.model import Model
 from ..model.objective import BLOCK_ROWS, Objective, Point
 from ..model.observations import known_location, read_observations
@@ -31,7 +32,9 @@ def maximum_likelihood(
     ``previous`` is a penalised fit of the same sample to start from.
     """
     with parallel_map(sample.X.size) if len(sample) > BLOCK_ROWS else nullcontext():
-        return _estimate(sample, settings, previous)
+        if sample.absorbed:
+            return absorbed_maximum(sample, settings, _set_up)
+        return without_bias(sample, settings, lambda: _estimate(sample, settings, previous))
 
 
 def _estimate(sample: Sample, settings: Settings, previous: Estimate | None) -> Estimate:

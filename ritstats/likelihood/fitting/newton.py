@@ -64,7 +64,7 @@ def maximise(objective: Objective, point: Point, max_steps: int, rough: bool = F
                 point._replace(theta=_move(model, point, step * unit)), "converged", count
             )
 
-        largest = _largest_move(model, step) if gain < 1e-3 else np.inf
+        largest = _largest_move(model, step) if gain < max(1e-3, n * tolerance**2) else np.inf
         if largest < tolerance + noise or (is_numerical and gain < 1e-12 and largest < 1e-3):
             if not information.exceeds(_LARGEST_ERROR**-2):
                 return Search(point, "stalled", count)

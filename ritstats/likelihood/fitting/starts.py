@@ -41,9 +41,8 @@ def _apart(one: Point, other: Point) -> bool:
 
 
 def _direct_starts(objective: Objective) -> list[Point]:
-    bounds, _, shift = objective.observed
-    bounds = bounds if shift is None else bounds.moved(shift)
-    rows = _stand_ins(objective, bounds)
+    bounds = objective.observed.shifted_bounds()
+    rows = stand_ins(objective, bounds)
     starts = [_least_squares(objective, bounds, *rows)]
     if not objective.model.family.standard.is_log_concave and rows[2].any():
         starts.append(_trimmed_squares(objective, *rows))
@@ -66,7 +65,13 @@ def _with_cure(objective: Objective, bounds: Bounds, rows: tuple, usual: Floats)
     return [early, usual]
 
 
-def _stand_ins(objective: Objective, bounds: Bounds) -> tuple[Floats, Floats, Floats]:
+def least_squares_start(objective: Objective) -> Floats:
+    """The usual start, without its evaluation."""
+    bounds = objective.observed.shifted_bounds()
+    return _least_squares(objective, bounds, *stand_ins(objective, bounds))
+
+
+def stand_ins(objective: Objective, bounds: Bounds) -> tuple[Floats, Floats, Floats]:
     """Each row's centre or its one finite end, its width, and its weight."""
     end = bounds.nearer_end()
     informed = np.isfinite(end)

@@ -22,7 +22,7 @@ def residual_df(estimate: Estimate) -> float:
     """The observations less the coefficients and shapes; infinite if the scale is known."""
     if not (size := estimate.model.predictors[1].size):
         return np.inf
-    n_fitted = min(estimate.n_params, len(estimate.theta)) - size
+    n_fitted = min(estimate.n_params, len(estimate.theta) + estimate.n_absorbed) - size
     return max(estimate.sample.n_observations - n_fitted, 1.0)
 
 
@@ -78,12 +78,14 @@ class Corrections:
         """The inverse cross-products of the scale's design, and its leverage-weighted sum."""
         estimate, weight = self.estimate, self.estimate.sample.row_weights
         location, scale = estimate.model.location, estimate.model.scale
-        n = estimate.sample.n_observations
+        n = estimate.n_for_scale
         if scale is None:
             return Covariance(np.array([[1 / n]])), np.array([n - residual_df(estimate)])
         inverse = location.gram(mass := weight * self._rows[1]).inverse()
         parts = blocks(len(location), len(inverse.core))
         leverage = mass * np.concatenate([inverse.variances(location.rows(at)) for at in parts])
+        if n < estimate.sample.n_observations:
+            leverage *= (n - residual_df(estimate)) / max(leverage.sum(), 1e-300)
         return scale.gram(weight).inverse(), scale.sum_rows(leverage)
 
     @cached_property
@@ -95,13 +97,13 @@ class Corrections:
         pull[estimate.model.predictors[1].place] = self._scale_design[1]
         # For exact normal rows this is p / 2n. Censoring adds to it, by less than to the variance.
         variance = self.model_covariance.variances(estimate.model.scale_mean[None])[0]
-        return self.model_covariance @ pull / np.sqrt(2 * estimate.sample.n_observations * variance)
+        return self.model_covariance @ pull / np.sqrt(2 * estimate.n_for_scale * variance)
 
     def _model_based(self, gradients: Any) -> Correction:
         estimate, count = self.estimate, gradients.shape[0]
         scale, (n, df) = (
             estimate.model.scale,
-            (estimate.sample.n_observations, residual_df(estimate)),
+            (estimate.n_for_scale, residual_df(estimate)),
         )
         if np.isinf(df):
             return Correction.none(count)

@@ -56,12 +56,12 @@ def best_fit(sample: Sample, settings: Settings) -> Estimate:
             'family="auto" cannot choose. Name a family; compare_families() then ranks those on '
             "its scale."
         )
-    best, failure = None, None
+    best, least, failure = None, np.inf, None
     for fit in _fits(sample, settings, _candidates(sample, settings)):
         if isinstance(fit, ValueError):
             failure = failure or fit
-        elif not fit.has_extreme_shape and (best is None or fit.aic < best.aic - 1e-6):
-            best = fit
+        elif not fit.has_extreme_shape and (aic := fit.for_ranking().aic) < least - 1e-6:
+            best, least = fit, aic
     if best is None:
         raise ValueError(f'family="auto" found no family with a maximum, so name one. {failure}')
     return best
@@ -77,7 +77,7 @@ def compare_families(estimate: Estimate, families: Sequence[str | Family] | None
     rows = [
         [*[np.nan] * 5, str(fit)]
         if isinstance(fit, ValueError)
-        else [fit.llf, fit.n_params, fit.aic, fit.bic, fit.typical_scale, describe_limit(fit)]
+        else _compared(fit.for_ranking())
         for fit in _fits(sample, settings, chosen, estimate)
     ]
     index = pd.Index([family.name for family in chosen], name="family")
@@ -86,6 +86,10 @@ def compare_families(estimate: Estimate, families: Sequence[str | Family] | None
     table.insert(3, "delta_aic", table["aic"] - table["aic"].min())
     table = table.sort_values("aic")
     return table if (table["note"] != "").any() else table.drop(columns="note")
+
+
+def _compared(fit: Estimate) -> list[float | str]:
+    return [fit.llf, fit.n_params, fit.aic, fit.bic, fit.typical_scale, describe_limit(fit)]
 
 
 def _named(name: str | Family, own: Family) -> Family:
@@ -120,7 +124,8 @@ def other_scale_note(estimate: Estimate) -> list[str]:
     """A note, if a plain family of log y fits far better than this one of y, or the reverse."""
     estimate = getattr(estimate, "pooled", estimate)  # random effects would make this slow
     settings, sample, rows = estimate.settings, estimate.whole_sample, ""
-    if "offset" in sample.numbers or settings.given_scale:
+    is_slow = bool(sample.absorbed) and len(sample) > _MOST_ROWS_SCREENED  # groups must stay whole
+    if "offset" in sample.numbers or settings.given_scale or is_slow:
         return []
     names = ["normal", "logistic"] if settings.family.log else ["lognormal", "weibull"]
     families, known = [settings.family, *map(get_family, names)], estimate
@@ -129,11 +134,11 @@ def other_scale_note(estimate: Estimate) -> list[str]:
         sample, known = sample.take(np.sort(chosen)), None
         rows = f" on {_MOST_ROWS_SCREENED:,} of the rows"
     own, *others = _fits(sample, replace(settings, on_separation="limit"), families, known)
-    rivals = [fit for fit in others if isinstance(fit, Estimate)]
+    rivals = [fit.for_ranking() for fit in others if isinstance(fit, Estimate)]
     if not (rivals and isinstance(own, Estimate)):
         return []
     best = min(rivals, key=lambda fit: fit.aic)
-    scale, gain = "log y" if best.family.log else "y itself", own.aic - best.aic
+    scale, gain = "log y" if best.family.log else "y itself", own.for_ranking().aic - best.aic
     return [
         f"The {best.family} family, which models {scale}, fits far better: its AIC is lower by "
         f'{gain:,.0f}{rows}. Try it, or family="auto".'

@@ -41,6 +41,7 @@ def lr_test(one: Estimate, other: Estimate, small_sample: bool = False) -> Likel
             "The fits differ in family, and the smaller is not a special case of the larger at "
             "finite values of its shapes. Compare aic_."
         )
+    small, large = small.for_ratio(large), large.for_ratio(small)
     inner, outer = small.whole_sample, large.whole_sample
     if not (
         np.array_equal(inner.target, outer.target)
@@ -80,7 +81,7 @@ def lr_test_columns(
     _check_testable(estimate)
     sample = estimate.whole_sample
     kept = ~np.isin(np.arange(sample.X.shape[1]), columns)
-    if kept.all() or not (kept.any() or sample.design.intercept):
+    if kept.all() or not (kept.any() or sample.design.intercept or sample.absorbed):
         raise ValueError("There is no smaller model to test against. Pass one: lr_test(other).")
     small = maximum_likelihood(keep_columns(sample, kept), estimate.settings)
     return _ratio(small, estimate, small_sample)
@@ -111,6 +112,7 @@ def lr_test_pooled(estimate: MixedEstimate) -> LikelihoodRatio:
 
 def _ratio(small: Estimate, large: Estimate, small_sample: bool) -> LikelihoodRatio:
     """The small-sample p-value is that of the F test, to which exact normal rows reduce."""
+    small, large = small.for_ratio(large), large.for_ratio(small)
     statistic, df = max(2 * (large.llf - small.llf), 0.0), round(large.n_params - small.n_params)
     if isinstance(large, MixedEstimate):
         return LikelihoodRatio(
@@ -118,7 +120,7 @@ def _ratio(small: Estimate, large: Estimate, small_sample: bool) -> LikelihoodRa
         )
     if not small_sample or np.isinf(left := residual_df(large)):
         return LikelihoodRatio(statistic, df, float(chdtrc(df, statistic)))
-    f = np.expm1(min(statistic / large.sample.n_observations, 700)) * left / df
+    f = np.expm1(min(statistic / large.n_for_scale, 700)) * left / df
     return LikelihoodRatio(statistic, df, float(fdtrc(df, left, f)))
 
 

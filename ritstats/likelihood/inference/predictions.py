@@ -52,7 +52,10 @@ class Estimated(Distribution, Chained):
             slopes = [np.broadcast_to(slope, len(self.rows)) for slope in slopes]
             parts = self.estimate.model_of(self.rows).parts(slopes)
             gradients = (row_scores(parts, rows) for rows in score_blocks(parts))
-            return np.hstack([uncertainty.spread(each) for each in gradients])
+            found = np.hstack([uncertainty.spread(each) for each in gradients])
+            if np.ndim(variance := self.estimate.effects_variance(self.rows)):
+                found[0] = np.sqrt(found[0] ** 2 + variance * slopes[0] ** 2)
+            return found
 
         return delta_method(quantity, self, spread, level)
 

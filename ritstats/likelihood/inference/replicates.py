@@ -44,7 +44,7 @@ class _Refitter:
         self.third: Floats | None = None
         self.sums: list[tuple[Floats, Arrow]] = []
         is_dense = not any(each.terms and each.terms.blocks for each in estimate.model.predictors)
-        if is_dense and 2 * len(self.theta) < min(n_replicates, 100):
+        if is_dense and self.plain.is_sum_of_rows and 2 * len(self.theta) < min(n_replicates, 100):
             self.third, self.sums = self._third_derivatives(), self._all_sums()
 
     def _third_derivatives(self) -> Floats:
@@ -89,7 +89,7 @@ class _Refitter:
             self.sums[number] if self.sums else self.plain.add_up(self.terms * weight)[1:]
         )
         unit = self.estimate.information.diagonal() ** -0.5
-        is_peaked = (hessian.scaled(unit) * -1.0).exceeds(1e-6)
+        is_peaked = self.plain.is_sum_of_rows and (hessian.scaled(unit) * -1.0).exceeds(1e-6)
         if is_peaked and (change := self._quickly(weight, gradient, hessian)) is not None:
             return change, True
         objective: Objective = replace(self.plain, weight=weight)

@@ -36,7 +36,7 @@ def residuals(estimate: Estimate, kind: str, random_state: Any) -> pd.Series | p
         return pd.DataFrame(sample.spread(change), sample.index, estimate.names)
     observed, (loc, log_scale, *_) = (
         estimate.objective.observed,
-        estimate.model.parameters(estimate.theta),
+        estimate.objective.parameters(estimate.theta),
     )
     family = estimate.model.row_family_at(estimate.theta)
     fitted = _Fitted(family, observed.location(loc), np.exp(log_scale))

@@ -63,10 +63,11 @@ def summarise(
             f"There is no finite estimate for {terms}. The {count:,} rows that they fit perfectly "
             "play no part in the other estimates."
         )
-    notes += filter(None, [describe_limit(estimate), cure_note(sample)])
+    notes += filter(None, [describe_limit(estimate), cure_note(sample), *estimate.notes()])
     notes += [] if is_chosen else other_scale_note(estimate)
 
     facts = {**data_facts, "Family": _name_family(estimate) + ", chosen by AIC" * is_chosen}
+    facts |= estimate.facts()
     if not family.fixed_scale:
         varies = "varies by row, geometric mean " * (estimate.model.scale is not None)
         facts["Scale"] = f"{varies}{estimate.typical_scale:.5g}" + " (fixed)" * bool(

@@ -13,6 +13,7 @@ from ...data.design import Design
 from ...data.messages import check_number
 from ...data.sample import Sample
 from ...families import Cured, Family
+from ...families.kernel import pairs
 from ...numerics.basis import RankError
 from ...numerics.terms import Terms
 from .cure import CureLogit
@@ -151,6 +152,11 @@ class Model:
         """Each predictor's value: an array with one for each row, or one number for all."""
         return [predictor.at(theta) for predictor in self.predictors]
 
+    def curvature_row(self, i: int, j: int) -> int:
+        """Where the rows' stacked terms have the second derivative in two parameters."""
+        count = len(self.predictors)
+        return 1 + count + pairs(count).index((i, j))
+
     def family_at(self, theta: Floats) -> Family:
         """The family with its shapes, of the rows that are not cured."""
         return self.family.at_coordinates([each.at(theta) for each in self.shape_predictors])
@@ -161,8 +167,8 @@ class Model:
 
     def parts(self, slopes: Any) -> list[tuple[Terms | None, Floats]]:
         """The free predictors' terms with derivatives in them, in the order of theta."""
-        pairs = list(zip(self.predictors, slopes, strict=True))
-        return [(each.terms, slope) for each, slope in (*pairs[1:], pairs[0]) if each.size]
+        first, *others = zip(self.predictors, slopes, strict=True)
+        return [(each.terms, slope) for each, slope in (*others, first) if each.size]
 
     def on(self, X: Any, matrices: Mapping[str, Any]) -> "Model":
         """The same coordinates for new rows."""

@@ -58,6 +58,7 @@ class Objective:
     ridge: float = 0.0
     smoothing: Smoothing | None = field(default=None, kw_only=True)
     tolerance: ClassVar[float] = 0.0  # a step too small to matter, if the value is approximate
+    is_sum_of_rows: ClassVar[bool] = True  # whether ``add_up`` gives it for any weights
 
     def __len__(self) -> int:
         return len(self.model.location)
@@ -87,12 +88,21 @@ class Objective:
         ``moved`` is a pair to add to every row's location and log scale.
         """
         if len(self) > BLOCK_ROWS:
-            return np.hstack(
-                self._over_blocks(lambda block: block.derivatives(theta, order, moved))
-            )
-        loc, *others = self.model.parameters(theta)
+            parts = self.over_blocks(lambda block, _: block.derivatives(theta, order, moved))
+            return np.hstack(parts)
+        loc, *others = self.parameters(theta)
         if moved is not None:
             loc, others[0] = loc + moved[0], others[0] + moved[1]
+        return self.row_terms([loc, *others], order)
+
+    def parameters(self, theta: Floats) -> list[Any]:
+        """The family's parameters in each row, without the known part of the location."""
+        return self.model.parameters(theta)
+
+    @np.errstate(all="ignore")
+    def row_terms(self, parameters: list[Any], order: int) -> Floats:
+        """``derivatives``, at any values of those parameters."""
+        loc, *others = parameters
         parameters = [self.observed.location(loc), *others]
         count = 1 + len(parameters) * (order > 0) + len(pairs(len(parameters))) * (order > 1)
 
@@ -109,7 +119,7 @@ class Objective:
 
     @np.errstate(all="ignore")
     def evaluate(self, theta: Floats) -> Point:
-        parts = self._over_blocks(lambda block: block._sums(theta))
+        parts = self.over_blocks(lambda block, _: block._sums(theta))
         sums: Any = tuple(reduce(add, each) for each in zip(*parts, strict=True))
         if self.ridge:
             sums = less_penalty(sums, theta, self.penalty(theta)[1], self.model.scale_mean)
@@ -131,17 +141,17 @@ class Objective:
         return Observations(by_kind(bounds), None if window is None else by_kind(window))
 
     @cached_property
-    def _blocks(self) -> list["Objective"]:
+    def _blocks(self) -> list[tuple["Objective", slice]]:
         count = 2 * -(-len(self) // (2 * BLOCK_ROWS))  # even, to share out evenly
         edges = np.linspace(0, len(self), count + 1).astype(int)
-        return [self.take(slice(edges[i], edges[i + 1])) for i in range(count)]
+        return [(self.take(rows), rows) for rows in map(slice, edges, edges[1:])]
 
-    def _over_blocks(self, work: Callable[["Objective"], Any]) -> list[Any]:
-        """Results in row order, so that sums do not depend on the number of threads."""
+    def over_blocks(self, work: Callable[["Objective", slice], Any]) -> list[Any]:
+        """``work(block, its rows)`` in row order, so that sums do not depend on the threads."""
         if len(self) <= BLOCK_ROWS:
-            return [work(self)]
+            return [work(self, slice(None))]
         with parallel_map(self.model.location.X.size) as apply:
-            return list(apply(work, self._blocks))
+            return list(apply(lambda block: work(*block), self._blocks))
 
     @np.errstate(all="ignore")
     def _sums(self, theta: Floats) -> tuple[float, Floats, Arrow]:

@@ -66,6 +66,10 @@ class Observations(NamedTuple):
         shift = None if self.shift is None else self.shift[rows]
         return Observations(self.bounds.take(rows), window, shift)
 
+    def shifted_bounds(self) -> Bounds:
+        """``bounds``, less the known part of the location."""
+        return self.bounds if self.shift is None else self.bounds.moved(self.shift)
+
     def informative(self) -> Bounds:
         """Where each row wants the unknown part of its location: ends on the window are open."""
         bounds, window = Bounds(*self.bounds[:4]), self.window

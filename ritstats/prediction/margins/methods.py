@@ -55,6 +55,14 @@ class Margins(IntervalRegressor):
     @abstractmethod
     def _distribution(self, rows: Rows) -> Predictive: ...
 
+    def _refuse_absorbed(self, what: str) -> None:
+        self._check_fitted()
+        for each in getattr(self._recipe, "absorbed", ()):
+            raise ValueError(
+                f"{what} need the spread between groups, which the noisy effects of {each.term} "
+                f"overstate. Fit (1 | {each.name}) instead, or C({each.name}) if groups are large."
+            )
+
     def margins(
         self,
         what: str | Sequence[str] = "mean",
@@ -123,6 +131,7 @@ class Margins(IntervalRegressor):
         gini             0.411      0.008  0.394  0.427
         poverty_rate     0.279      0.005  0.270  0.289
         """
+        self._refuse_absorbed("Margins")
         population = Population.read(self, data, offset, sample_weight, "data")
         sample, brackets = getattr(getattr(self, "_fitted_data_", None), "sample", None), None
         if sample is not None and edges is None and "shares" in np.ravel(what).tolist():
@@ -180,7 +189,7 @@ class Margins(IntervalRegressor):
         >>> draws.shape, bool(draws.ge(df["income_lo"], axis=0).all(axis=None))
         ((944, 5), True)
         """
-        self._check_fitted()
+        self._refuse_absorbed("Multiple imputations")
         if np.ndim(m):
             raise TypeError("m is the number of imputations. Pass the target as y=.")
         generator, count = np.random.default_rng(random_state), read_count("m", m)

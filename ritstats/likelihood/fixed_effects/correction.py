@@ -1,0 +1,244 @@
+"""What is added to the log-likelihood so that effects on few rows do not bias the rest.
+
+Each effect is integrated out under a flat prior, by the best normal approximation to its posterior.
+So a row's terms are averaged over the noise in its effects, and each level gains half the log of
+its variance. On exact normal rows that is REML. Cox and Reid's adjustment is the same to first
+order, but has no maximum when a group's rows share a wide bracket.
+
+Groups that are always open on one side are missing from the sample. The chance that a group
+straddles an edge, and so is kept, is in proportion to the expected range of its outcomes. A group
+therefore loses half the log of that range for each side on which it has an open row. For binary
+pairs this is close to the conditional likelihood.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+
+from ...arrays import Floats
+from ...families import Bounds
+from ...families.kernel import pairs
+from ...numerics.absorption import Factor, in_rows
+from ..model.objective import Objective
+
+LARGE_GROUP = 16  # rows a level, from which two nodes are as good as five
+_SLIGHT = 2e-3  # levels a row, below which a factor's share of the information is left out
+
+
+class Bend(NamedTuple):
+    """A part of the Hessian that is not a sum over rows: one outer product for each level.
+
+    Attributes
+    ----------
+    slopes : list of arrays or None
+        For each of the family's parameters, what each row adds to its level's vector.
+    times : array
+        What multiplies each level's outer product.
+    """
+
+    factor: Factor
+    slopes: list[Any]
+    times: Floats
+
+
+class Corrected(NamedTuple):
+    """The rows' terms under the correction.
+
+    Attributes
+    ----------
+    stacked : array
+        As from ``Objective.derivatives``, with the variances moved to their best values.
+    value : float
+        What the levels add to the sum of the rows' values.
+    variances : list of arrays
+        Those best values, as far as one step of Newton's method finds them.
+    gain : float
+        Twice what that step gained.
+    centred : array or None
+        For each level of the first factor, the curvature in ``stacked`` that belongs to differences
+        between its rows, for each unit of weight.
+    """
+
+    stacked: Floats
+    value: float = 0.0
+    variances: Sequence[Floats] = ()
+    gain: float = 0.0
+    bends: Sequence[Bend] = ()
+    centred: Floats | None = None
+
+
+class _Levels(NamedTuple):
+    """What the correction needs of one factor's levels, and does not depend on the parameters."""
+
+    factor: Factor
+    total: Floats  # of the weights
+    entropy: Floats  # what multiplies the log variance
+    pull: Floats  # what multiplies the log of the squared range
+    freedom: Floats  # the divisor of a variance within the level
+    edge: Any  # each row's threshold, where its level has only one-sided rows
+    edge_variance: Floats
+    is_slight: bool
+
+
+def threshold_variance(factor: Factor, bounds: Bounds, copies: Floats) -> float:
+    """How much the censoring points of one-sided rows vary within a level.
+
+    It stands in for the points that other rows hide, so the groups that are set aside count too.
+    """
+    is_low, is_high = bounds.lower == -np.inf, bounds.upper == np.inf
+    squares, count = 0.0, 0.0
+    for is_open, ends in ((is_low & ~is_high, bounds.upper), (is_high & ~is_low, bounds.lower)):
+        rows = np.flatnonzero(is_open)
+        if len(end := ends[rows]) and np.ptp(end):
+            own, times = Factor(factor.codes[rows], factor.count), copies[rows]
+            size = own.sum(times)
+            squares += times @ (end - (own.sum(times * end) / np.maximum(size, 1))[own.codes]) ** 2
+            count += np.maximum(size - 1, 0).sum()
+    return squares / max(count, 1)
+
+
+class Correction:
+    """The correction for some factors of an objective's rows.
+
+    ``free`` is the number of parameters in each factor, ``hidden`` its ``threshold_variance``, and
+    ``copies`` the number of independent observations that each row stands for.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        factors: Sequence[Factor],
+        free: Sequence[int],
+        hidden: Sequence[float],
+        copies: Floats,
+    ) -> None:
+        self.objective, self.factors = objective, factors
+        self.weight = np.ones(len(objective)) if objective.weight is None else objective.weight
+        self.levels = [self._read(*each, copies) for each in zip(factors, free, hidden, strict=True)]
+        nodes, weights = hermegauss(2 if copies.sum() >= LARGE_GROUP * sum(free) else 5)
+        self.rule = list(zip(nodes, weights / weights.sum(), strict=True))
+        standard = objective.model.family.standard
+        width = 2.0 if standard.shapes else np.ptp(standard.quantile(np.array([0.16, 0.84])))
+        self.unit_variance = min(width / 2, 2.0) ** 2
+
+    def _read(self, factor: Factor, free: int, hidden: float, copies: Floats) -> _Levels:
+        bounds, weight = self.objective.observed.informative(), self.weight
+        total = np.maximum(factor.sum(weight), 1e-300)
+        single = factor.sum(weight * weight / copies) / total  # the weight of one observation
+        entropy, freedom = single * free / factor.count / 2, total - single
+        is_low, is_high = bounds.lower == -np.inf, bounds.upper == np.inf
+        is_open = [(is_low & ~is_high) * weight, (is_high & ~is_low) * weight]
+        sides = sum(factor.sum(each) > 0 for each in is_open)
+        is_status = factor.sum(~(is_low | is_high)) == 0
+        edge: Any = 0.0
+        if is_status.any():
+            edge = np.where(is_status[factor.codes] & (is_low ^ is_high), bounds.nearer_end(), 0.0)
+        edge_variance = ~is_status * hidden
+        has_range = freedom > 1e-9 * total
+        pull, freedom = entropy * sides * has_range / 2, np.where(has_range, freedom, np.inf)
+        is_slight = free < _SLIGHT * copies.sum()
+        return _Levels(factor, total, entropy, pull, freedom, edge, edge_variance, is_slight)
+
+    def first_variances(self) -> list[Floats]:
+        """Those of exact normal rows with a scale of 1."""
+        return [np.maximum(2 * each.entropy / each.total, 1e-12) for each in self.levels]
+
+    def change_of_units(self, log_ratio: Floats) -> float:
+        """What the correction gains if each row's location is multiplied by ``exp(log_ratio)``."""
+        totals = [each.factor.sum(self.weight * log_ratio) / each.total for each in self.levels]
+        pairs = zip(self.levels, totals, strict=True)
+        return 2 * sum(float((each.entropy - each.pull) @ mean) for each, mean in pairs)
+
+    def at(self, parameters: list[Any], variances: Sequence[Floats]) -> Corrected:
+        """The terms for these values of the family's parameters, and of the effects' variances."""
+        stacked, in_variance = self._average(parameters, in_rows(self.factors, variances))
+        slope, curvature, *crossed = in_variance * self.weight
+        value, gain, best, bends = 0.0, 0.0, [], []
+        for each, variance in zip(self.levels, variances, strict=True):
+            # Newton's method on the log of "variance times information is 1", which is linear
+            # for exact normal rows.
+            loss, is_used = -variance * each.factor.sum(slope), each.entropy > 0
+            is_peaked = (loss > 0) & is_used
+            loss = np.where(is_peaked, loss, 1.0)
+            stiffness = 1.0 - variance**2 * each.factor.sum(curvature) / loss
+            stiffness = np.maximum(stiffness, 0.5)
+            step = np.log(np.where(is_peaked, each.entropy / loss, 1.0)) / stiffness
+            step = np.clip(step + (is_used & ~is_peaked), -3, 1.5)
+            best.append(variance * np.exp(step))
+            value += each.entropy @ np.log(best[-1])
+            gain += each.entropy @ (stiffness * step**2)
+            if not each.is_slight:
+                times = best[-1] ** 2 / np.where(is_used, each.entropy * stiffness, np.inf)
+                bends.append(Bend(each.factor, crossed, times))
+        change = in_rows(self.factors, [new - old for new, old in zip(best, variances, strict=True)])
+        stacked[0] += change * (in_variance[0] + change / 2 * in_variance[1])
+        stacked[1 : 1 + len(parameters)] += change * in_variance[2:]
+        centred = None
+        for each in self.levels:
+            if each.pull.any():
+                more, curved, own = self._range(each, parameters, stacked)
+                value, bends = value + more, bends + own
+                centred = curved if each is self.levels[0] and own else centred
+        return Corrected(stacked, float(value), best, float(gain), bends, centred)
+
+    def _average(self, parameters: list[Any], variance: Floats) -> tuple[Floats, Floats]:
+        """The mean of each row's terms over normal noise in its location.
+
+        Also the first and second derivative of the mean value in the variance, and then its mixed
+        derivative with each parameter.
+        """
+        count = len(parameters)
+        mixed = [self.objective.model.curvature_row(0, j) for j in range(count)]
+        stacked = np.zeros((1 + count + len(pairs(count)), len(variance)))
+        in_variance = np.zeros((2 + count, len(variance)))
+
+        def work(block: Objective, rows: slice) -> None:
+            loc, *others = (each[rows] if each.ndim else each for each in parameters)
+            spread, mean, odd = np.sqrt(variance[rows]), stacked[:, rows], in_variance[:, rows]
+            for node, weight in self.rule:
+                terms = block.row_terms([loc + node * spread, *others], order=2)
+                terms *= weight
+                mean += terms
+                odd[1] += node**2 * terms[mixed[0]]
+                for into, row in zip((odd[0], *odd[2:]), (1, *mixed), strict=True):
+                    into += node * terms[row]
+            half = 0.5 / spread
+            odd[0] *= half
+            odd[2:] *= half
+            odd[1] = (odd[1] - 2 * odd[0]) * half**2
+
+        self.objective.over_blocks(work)
+        return stacked, in_variance
+
+    def _range(
+        self, levels: _Levels, parameters: list[Any], stacked: Floats
+    ) -> tuple[float, Floats, list[Bend]]:
+        """Add the derivatives of the term in the range; give its value, ``centred`` and bends."""
+        factor, weight, count = levels.factor, self.weight, len(parameters)
+        gap = parameters[0] - levels.edge
+        gap -= (factor.sum(weight * gap) / levels.total)[factor.codes]
+        noise = self.unit_variance * np.exp(2 * parameters[1])
+        mean_noise = factor.sum(weight * noise) / levels.total if noise.ndim else noise
+        squared = mean_noise + factor.sum(weight * gap**2) / levels.freedom + levels.edge_variance
+        curved = 2 * levels.pull / squared / levels.freedom
+        in_rows_ = curved[factor.codes]
+        in_scale = (2 * levels.pull / squared / levels.total)[factor.codes] * noise
+        gap *= in_rows_
+        stacked[1] -= gap
+        stacked[2] -= in_scale
+        value = -float(levels.pull @ np.log(squared))
+        if levels.is_slight:
+            return value, curved, []
+        stacked[self.objective.model.curvature_row(0, 0)] -= in_rows_
+        stacked[self.objective.model.curvature_row(1, 1)] -= 2 * in_scale
+        rest, inverse = [None] * (count - 2), 1 / np.where(levels.pull > 0, levels.pull, np.inf)
+        return (
+            value,
+            curved,
+            [
+                Bend(factor, [weight, None, *rest], curved / levels.total),
+                Bend(factor, [weight * gap, weight * in_scale, *rest], inverse),
+            ],
+        )
