@@ -64,9 +64,7 @@ def count_free_levels(factors: Sequence[Factor]) -> list[int]:
     ]
 
 
-def solve_levels(
-    factors: Sequence[Factor], weight: Floats, sums: Sequence[Floats]
-) -> list[Floats]:
+def solve_levels(factors: Sequence[Factor], weight: Floats, sums: Sequence[Floats]) -> list[Floats]:
     """The effects whose weighted totals by level are ``sums``, for each column of those.
 
     The first factor, which should be the longest, is eliminated. Conjugate gradients find the rest.

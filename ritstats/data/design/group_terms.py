@@ -40,7 +40,7 @@ class GroupTerm(NamedTuple):
 
 
 def split_groups(formula: str) -> tuple[str, tuple[GroupTerm, ...]]:
-    """The formula without its random and absorbed effects, and those. ``(1 | a/b)`` gives two terms.
+    """The formula without its random and absorbed effects, and those. ``(1 | a/b)`` gives two.
 
     Examples
     --------

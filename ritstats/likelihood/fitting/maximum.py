@@ -10,8 +10,8 @@ from ...data.sample import Sample
 from ...numerics.separation import Separation, explain_separation, find_separation
 from ...numerics.terms import Terms
 from ...threads import parallel_map
-from ..mixed.search import with_random_effects
 from ..fixed_effects.search import absorbed_maximum, without_bias
+from ..mixed.search import with_random_effects
 from ..model.model import Model
 from ..model.objective import BLOCK_ROWS, Objective, Point
 from ..model.observations import known_location, read_observations

@@ -6,7 +6,7 @@ decide the remaining coefficients, on a subset of the columns that has full rank
 
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any
 
@@ -84,7 +84,10 @@ def take_limit(sample: Sample, basis: Terms, found: Separation) -> tuple[Limit, 
 def keep_columns(sample: Sample, columns: Mask) -> Sample:
     """The sample with fewer columns, for fitting only: its design cannot read new rows."""
     design = copy(sample.design)
+    place, terms = np.cumsum(columns) - 1, design.columns_by_term().items()
+    kept = {term: place[own][columns[own]].tolist() for term, own in terms}
     design.columns = list(compress(design.columns, columns))
+    design.columns_by_term = partial(dict, kept)  # type: ignore[method-assign]
     X: Any = matrix.keep_columns(sample.X, columns)
     return replace(sample, X=X, recipe=replace(sample.recipe, design=design))
 

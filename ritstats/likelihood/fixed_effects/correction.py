@@ -116,7 +116,9 @@ class Correction:
     ) -> None:
         self.objective, self.factors = objective, factors
         self.weight = np.ones(len(objective)) if objective.weight is None else objective.weight
-        self.levels = [self._read(*each, copies) for each in zip(factors, free, hidden, strict=True)]
+        self.levels = [
+            self._read(*each, copies) for each in zip(factors, free, hidden, strict=True)
+        ]
         nodes, weights = hermegauss(2 if copies.sum() >= LARGE_GROUP * sum(free) else 5)
         self.rule = list(zip(nodes, weights / weights.sum(), strict=True))
         standard = objective.model.family.standard
@@ -172,7 +174,9 @@ class Correction:
             if not each.is_slight:
                 times = best[-1] ** 2 / np.where(is_used, each.entropy * stiffness, np.inf)
                 bends.append(Bend(each.factor, crossed, times))
-        change = in_rows(self.factors, [new - old for new, old in zip(best, variances, strict=True)])
+        change = in_rows(
+            self.factors, [new - old for new, old in zip(best, variances, strict=True)]
+        )
         stacked[0] += change * (in_variance[0] + change / 2 * in_variance[1])
         stacked[1 : 1 + len(parameters)] += change * in_variance[2:]
         centred = None

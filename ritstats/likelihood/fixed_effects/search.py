@@ -25,7 +25,7 @@ _ABSORBED = 1e-13  # the share of a column's variance that must be left within t
 
 
 def without_bias(sample: Sample, settings: Settings, fit: Callable[[], Estimate]) -> Estimate:
-    """The ordinary ``fit()``, or the corrected one if a plain factor has few rows for each level."""
+    """The ordinary ``fit()``, corrected if a plain factor has few rows for each level."""
     is_wanted = settings.bias_correction and not (settings.alpha or sample.groups)
     if not (is_wanted and (thin := thin_factors(sample))):
         return fit()
@@ -43,8 +43,8 @@ def without_bias(sample: Sample, settings: Settings, fit: Callable[[], Estimate]
         ordinary = fit()
     except NoMaximumError as error:
         raise NoMaximumError(error.finding, way_out, error.cause) from None
-    if ordinary.limit:
-        raise NoMaximumError("Some coefficients are infinite, and the others biased", way_out)
+    if ordinary.limit:  # the rows that are left have had their own fit
+        return ordinary
     plain = ordinary.objective
     factors = tuple(thin.values())
     free = tuple(count_free_levels(factors))
@@ -149,9 +149,10 @@ def _within(sample: Sample, factors: tuple[Factor, ...]) -> tuple[list[Floats], 
     means, within, is_absorbed = _regress_on_levels(factors, sample.row_weights, sample.X)
     if is_absorbed.any():
         terms = " + ".join(str(each.term) for each in sample.recipe.absorbed)
+        columns = list_values(np.array(sample.design.columns)[is_absorbed])
         raise ValueError(
-            f"{terms} leaves no variation in {list_values(np.array(sample.design.columns)[is_absorbed])}"
-            ", as when a covariate is constant in each group. Remove it, since the fixed effects "
+            f"{terms} leaves no variation in {columns}, as when "
+            "a covariate is constant in each group. Remove it, since the fixed effects "
             f"already control for it. To estimate it, fit (1 | {sample.recipe.absorbed[0].name})."
         )
     return means, within
@@ -166,9 +167,11 @@ def _start(
     effects, left, is_absorbed = _regress_on_levels(factors, weight, centre[:, None])
     fitted, origin = centre - left[:, 0], float(np.median(effects[0]))
     about = replace(plain, observed=plain.observed.about(family, fitted))
-    if plain.model.has_free_scale and not np.logical_and(*plain.observed.finite_ends()).any():
-        if is_absorbed[0] or shares_one_threshold(plain.model.location, about.observed.informative()):
-            raise NoMaximumError.of_scale("scale unidentified")
+    is_status = plain.model.has_free_scale and not np.all(plain.observed.finite_ends(), 0).any()
+    if is_status and (
+        is_absorbed[0] or shares_one_threshold(plain.model.location, about.observed.informative())
+    ):
+        raise NoMaximumError.of_scale("scale unidentified")
     theta = least_squares_start(about)
     if plain.model.has_free_scale and (plain.model.scale is None or plain.model.scale.intercept):
         theta[0] -= np.log1p(-used) / 2
@@ -209,16 +212,18 @@ def _climb(sample: Sample, objective: Any, theta: Floats) -> dict[str, Any]:
     }
 
 
-def _explain(sample: Sample, objective: Any, search: newton.Search, start: Floats) -> NoMaximumError:
+def _explain(
+    sample: Sample, objective: Any, search: newton.Search, start: Floats
+) -> NoMaximumError:
     model, point = objective.model, search.point
-    if model.has_free_scale and len(start) == model.size:
-        if model.typical_log_scale(point.theta) < model.typical_log_scale(start) - 4:
-            return NoMaximumError(
-                "The scale shrinks to 0, because the fixed effects and the slopes can put every "
-                "row inside its interval",
-                "Give the scale with fixed_scale=, or use random effects, as in (1 | g).",
-                "scale vanishes",
-            )
+    log_scale = model.typical_log_scale
+    if len(start) == model.size and log_scale(point.theta) < log_scale(start) - 4:
+        return NoMaximumError(
+            "The scale shrinks to 0, because the fixed effects and the slopes can put every row "
+            "inside its interval",
+            "Give the scale with fixed_scale=, or use random effects, as in (1 | g).",
+            "scale vanishes",
+        )
     found = explain_failure(sample, objective, point)
     if isinstance(objective, AbsorbedObjective):
         way_out = "Remove or merge terms, try another family, or use random effects, as in (1 | g)."

@@ -75,9 +75,7 @@ def compare_families(estimate: Estimate, families: Sequence[str | Family] | None
         _candidates(sample, settings) if names is None else [_named(each, own) for each in names]
     )
     rows = [
-        [*[np.nan] * 5, str(fit)]
-        if isinstance(fit, ValueError)
-        else _compared(fit.for_ranking())
+        [*[np.nan] * 5, str(fit)] if isinstance(fit, ValueError) else _compared(fit.for_ranking())
         for fit in _fits(sample, settings, chosen, estimate)
     ]
     index = pd.Index([family.name for family in chosen], name="family")
