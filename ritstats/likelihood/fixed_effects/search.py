@@ -26,7 +26,7 @@ _ABSORBED = 1e-13  # the share of a column's variance that must be left within t
 
 def without_bias(sample: Sample, settings: Settings, fit: Callable[[], Estimate]) -> Estimate:
     """The ordinary ``fit()``, corrected if a plain factor has few rows for each level."""
-    is_wanted = settings.bias_correction and not (settings.alpha or sample.groups)
+    is_wanted = settings.bias_correction and not settings.alpha
     if not (is_wanted and (thin := thin_factors(sample))):
         return fit()
     name = next(iter(thin)).removeprefix("C(").partition(",")[0].removesuffix(")")
@@ -34,10 +34,10 @@ def without_bias(sample: Sample, settings: Settings, fit: Callable[[], Estimate]
         f"The levels of {name} have few rows each, so write absorb({name}) in its place, which "
         f"sets aside those that cannot be estimated, or (1 | {name})."
     )
-    if _has_event_parts(sample):
+    if part := _other_part(sample):
         raise ValueError(
             f"The levels of {name} have so few rows each that the fit would be biased, and there "
-            "is no correction with cure_formula= or origin=. Merge levels, or remove the term."
+            f"is no correction beside {part}. Write (1 | {name}) in its place, or merge levels."
         )
     try:
         ordinary = fit()
@@ -62,8 +62,12 @@ def absorbed_maximum(
     given: Sample, settings: Settings, set_up: Callable[[Sample, Settings], tuple[Objective, float]]
 ) -> AbsorbedEstimate:
     """Fit a formula with ``absorb()``. ``set_up`` gives the objective of a sample without it."""
-    _refuse_other_parts(given, settings)
     names = tuple(each.name for each in given.recipe.absorbed)
+    if part := "a penalty" if settings.alpha else _other_part(given):
+        raise ValueError(
+            f"absorb({names[0]}) cannot be fitted beside {part}. Write (1 | {names[0]}) in its "
+            f"place, or C({names[0]}) if the groups are large."
+        )
     counts = [len(each.levels) for each in given.recipe.absorbed]  # type: ignore[arg-type]
     whole = [Factor(*each) for each in zip(given.absorbed, counts, strict=True)]
     observed = read_observations(given, settings.family)
@@ -114,24 +118,15 @@ def absorbed_maximum(
     return replace(estimate, aside=tuple(aside))
 
 
-def _has_event_parts(sample: Sample) -> bool:
-    return "cure" in sample.matrices or sample.recipe.origin is not None
-
-
-def _refuse_other_parts(sample: Sample, settings: Settings) -> None:
-    term = sample.recipe.absorbed[0]
-    if settings.alpha:
-        raise ValueError(f"{term.term} takes no penalty. Leave alpha out, or write C({term.name}).")
-    if _has_event_parts(sample):
-        raise ValueError(
-            f"{term.term} cannot be fitted with cure_formula= or origin=. If the groups are large, "
-            f"write C({term.name}) in its place."
-        )
-    if sample.groups:
-        raise ValueError(
-            f"{term.term} cannot be fitted beside random effects. Write (1 | {term.name}) or "
-            f"C({term.name}) in its place."
-        )
+def _other_part(sample: Sample) -> str:
+    """A part of the model that the correction does not cover; empty if there is none."""
+    parts = {
+        "random effects": sample.groups,
+        "smooths": sample.recipe.smooths,
+        "cure_formula=": "cure" in sample.matrices,
+        "origin=": sample.recipe.origin is not None,
+    }
+    return next((name for name, is_there in parts.items() if is_there), "")
 
 
 def _regress_on_levels(factors: tuple[Factor, ...], weight: Floats, columns: Floats) -> Any:
