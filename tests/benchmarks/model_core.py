@@ -118,9 +118,8 @@ def factors():
     seconds = best_time(lambda: fitted(df, formula=formula + " + g"), 1)[0]
     tracemalloc.start()
     fitted(df, formula=formula + " + g")
-    print(
-        f"20,000 rows, 2,000 levels: {seconds:.3f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB"
-    )
+    peak = tracemalloc.get_traced_memory()[1] / 1e6
+    print(f"20,000 rows, 2,000 levels: {seconds:.3f} s, {peak:.0f} MB")
     tracemalloc.stop()
 
 

@@ -149,6 +149,14 @@ def test_families_are_ranked_without_favouring_a_peak(log):
     assert_allclose(in_other_units["delta_aic"], ranking["delta_aic"], atol=1e-3)
 
 
+def test_a_bracket_from_zero_does_not_decide_between_scales():
+    data = panel(3, "narrow", n=1500)
+    data[["lo", "hi"]] = 1e4 * np.exp(data[["lo", "hi"]])
+    fit = ML(f"{BASE} + absorb(g, h)", family="lognormal").fit(data)
+    assert fit.compare_families(["logistic", "lognormal"]).index[0] == "lognormal"
+    assert "far better" not in str(fit.summary())
+
+
 def test_a_fit_is_pickled_tabulated_and_drawn():
     data = panel(2, "coarse", n=400)
     fit = pickle.loads(pickle.dumps(ML(f"{BASE} + absorb(g, h)").fit(data)))

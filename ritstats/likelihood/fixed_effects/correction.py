@@ -169,8 +169,8 @@ class Correction:
             step = np.log(np.where(is_peaked, each.entropy / loss, 1.0)) / stiffness
             step = np.clip(step + (is_used & ~is_peaked), -3, 1.5)
             best.append(variance * np.exp(step))
-            value += each.entropy @ np.log(best[-1])
-            gain += each.entropy @ (stiffness * step**2)
+            value += float(each.entropy @ np.log(best[-1]))
+            gain += float(each.entropy @ (stiffness * step**2))
             if not each.is_slight:
                 times = best[-1] ** 2 / np.where(is_used, each.entropy * stiffness, np.inf)
                 bends.append(Bend(each.factor, crossed, times))

@@ -60,7 +60,7 @@ class CorrectedEstimate(Estimate):
                 ends = np.log([self.sample.target.lower, self.sample.target.upper])
             log_y = np.ma.masked_invalid(ends).mean(axis=0).filled(0.0)
             change = self.objective.correction.change_of_units(log_y)
-        return replace(self, llf=self.criterion + change * self.sample.row_weights.mean())
+        return replace(self, llf=self.criterion + change * float(self.sample.row_weights.mean()))
 
     def notes(self) -> list[str]:
         rows = self.n_observations / self.objective.factors[0].count

@@ -107,8 +107,9 @@ class CorrectedObjective(Objective):
 
         return np.hstack(self.over_blocks(work))
 
-    def derivatives(self, theta: Floats, order: int) -> Floats:
+    def derivatives(self, theta: Floats, order: int, moved: Any = None) -> Floats:
         parameters = self.parameters(theta)
+        assert moved is None  # only smooths move rows
         stacked = self._terms(theta, parameters, self.inner.variances).stacked
         return stacked if order == 2 else stacked[: 1 + order * len(parameters)]
 
@@ -169,7 +170,8 @@ class AbsorbedObjective(CorrectedObjective):
         known, *others = self.model.parameters(theta)
         effects, variances = self.inner.effects_at(theta), self.inner.variances
         scale = np.exp(self.model.typical_log_scale(theta))
-        reach, before = [np.full(len(each), 2 * scale) for each in effects], [0.0] * len(effects)
+        reach = [np.full(len(each), 2 * scale) for each in effects]
+        before = [np.zeros_like(each) for each in effects]
         for _ in range(_MOST_PASSES):
             found = self._terms(theta, [known + in_rows(self.factors, effects), *others], variances)
             point, steps, follow, gain = self._eliminate(theta, found)
@@ -182,7 +184,7 @@ class AbsorbedObjective(CorrectedObjective):
                 reach[k] = np.where(turned, np.maximum(np.abs(before[k]) / 2, scale / 8), reach[k])
                 is_long = np.abs(step) > reach[k]
                 before[k] = np.clip(step, -reach[k], reach[k])
-                effects[k], is_cut = effects[k] + before[k], is_cut or is_long.any()
+                effects[k], is_cut = effects[k] + before[k], is_cut or bool(is_long.any())
                 reach[k][is_long] *= 2
             ahead = point.gradient @ (point.hessian * -1.0).solve_positive(point.gradient)
             error = gain * min(1.0, 0.05 + np.sqrt(gain / len(self)))
@@ -208,7 +210,7 @@ class AbsorbedObjective(CorrectedObjective):
         sums = [np.column_stack([self._level_sums(f, mixed), f.sum(stacked[1])]) for f in factors]
         weight = -curvature
         solved = solve_levels(factors, weight, sums)
-        gains = sum(one.T @ other for one, other in zip(sums, solved, strict=True))
+        gains: Any = sum(one.T @ other for one, other in zip(sums, solved, strict=True))
         matrix = hessian.corner + (gains[:-1, :-1] + gains[:-1, :-1].T) / 2
         gradient, gain = gradient + gains[:-1, -1], gains[-1, -1]
 

@@ -203,7 +203,7 @@ def _climb(sample: Sample, objective: Any, theta: Floats) -> dict[str, Any]:
         "llf": float(values @ sample.row_weights),
         "n_steps": search.n_steps,
         "infinite_shapes": shapes,
-        "criterion": value * mean_weight,
+        "criterion": float(value * mean_weight),
     }
 
 
@@ -239,7 +239,8 @@ def _follow_effects(
     follow = [each[:, place] for each in inner.follow]
     values = [e - f @ theta[place] for e, f in zip(inner.effects_at(theta), follow, strict=True)]
     moves = [each @ to_theta for each in follow]
-    location = model.location.on(model.location.X + in_rows(factors, moves), model.location.weight)
+    X: Any = model.location.X  # dense, beside absorb()
+    location = model.location.on(X + in_rows(factors, moves), model.location.weight)
     latest = [Inner(theta, -np.inf, inner.variances, values)]
     effects = zip(means, moves, values, inner.noise, strict=True)
     found = [Effects(mean - move, value, noise) for mean, move, value, noise in effects]
@@ -249,7 +250,8 @@ def _follow_effects(
 def _spread(fitted: Effects | None, levels: Any, count: int, n_columns: int) -> Effects:
     """A factor's effects among all its levels. One that adds nothing has None."""
     found = Effects(np.zeros((count, n_columns)), np.full(count, np.nan), np.full(count, np.nan))
-    for whole, part in zip(found, fitted or (0.0, 0.0, 0.0), strict=True):
+    parts: Any = fitted or (0.0, 0.0, 0.0)
+    for whole, part in zip(found, parts, strict=True):
         whole[levels] = part
     return found
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ...data.intervals import Intervals
 from ...data.sample import Rows, Sample
 from ...data.truncation import window_of
 from ...families import FAMILIES, Family, get_family
@@ -17,6 +18,7 @@ from ...survival.turnbull import turnbull
 from ..fitting.cure_limits import describe_cure_limits
 from ..fitting.estimate import Estimate, Settings
 from ..fitting.maximum import maximum_likelihood
+from ..fixed_effects.levels import thin_factors
 
 _MOST_EDGES = 40
 _FAR_BETTER = 10.0  # in AIC
@@ -32,6 +34,18 @@ def _candidates(sample: Sample, settings: Settings) -> list[Family]:
     if "scale" in sample.matrices or settings.given_scale:
         found = [each for each in found if not each.fixed_scale]
     return found
+
+
+def _alike_on_both_scales(sample: Sample, settings: Settings) -> Sample:
+    """Beside fixed effects, open the rows that start at 0, as a log family does.
+
+    Otherwise the families would set different groups aside, and correct the rest differently.
+    """
+    lower, upper = sample.target.lower, sample.target.upper
+    is_corrected = settings.bias_correction and (sample.absorbed or thin_factors(sample))
+    if not (is_corrected and (at_zero := (lower == 0) & (upper > 0)).any()):
+        return sample
+    return replace(sample, target=Intervals(np.where(at_zero, -np.inf, lower), upper))
 
 
 def _fits(
@@ -56,15 +70,15 @@ def best_fit(sample: Sample, settings: Settings) -> Estimate:
             'family="auto" cannot choose. Name a family; compare_families() then ranks those on '
             "its scale."
         )
-    best, least, failure = None, np.inf, None
-    for fit in _fits(sample, settings, _candidates(sample, settings)):
+    best, least, failure, alike = None, np.inf, None, _alike_on_both_scales(sample, settings)
+    for fit in _fits(alike, settings, _candidates(sample, settings)):
         if isinstance(fit, ValueError):
             failure = failure or fit
         elif not fit.has_extreme_shape and (aic := fit.for_ranking().aic) < least - 1e-6:
             best, least = fit, aic
     if best is None:
         raise ValueError(f'family="auto" found no family with a maximum, so name one. {failure}')
-    return best
+    return best if alike is sample else maximum_likelihood(sample, best.settings)
 
 
 def compare_families(estimate: Estimate, families: Sequence[str | Family] | None) -> pd.DataFrame:
@@ -74,9 +88,10 @@ def compare_families(estimate: Estimate, families: Sequence[str | Family] | None
     chosen = (
         _candidates(sample, settings) if names is None else [_named(each, own) for each in names]
     )
+    alike = _alike_on_both_scales(sample, settings)
     rows = [
         [*[np.nan] * 5, str(fit)] if isinstance(fit, ValueError) else _compared(fit.for_ranking())
-        for fit in _fits(sample, settings, chosen, estimate)
+        for fit in _fits(alike, settings, chosen, estimate if alike is sample else None)
     ]
     index = pd.Index([family.name for family in chosen], name="family")
     index = index.where(~index.duplicated(keep=False), list(map(str, chosen)))
@@ -131,6 +146,8 @@ def other_scale_note(estimate: Estimate) -> list[str]:
         chosen = np.random.default_rng(0).choice(len(sample), _MOST_ROWS_SCREENED, replace=False)
         sample, known = sample.take(np.sort(chosen)), None
         rows = f" on {_MOST_ROWS_SCREENED:,} of the rows"
+    if (alike := _alike_on_both_scales(sample, settings)) is not sample:
+        sample, known = alike, None
     own, *others = _fits(sample, replace(settings, on_separation="limit"), families, known)
     rivals = [fit.for_ranking() for fit in others if isinstance(fit, Estimate)]
     if not (rivals and isinstance(own, Estimate)):

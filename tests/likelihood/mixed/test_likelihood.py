@@ -207,7 +207,7 @@ def test_frequency_weights_are_copies_and_order_and_units_do_not_matter(terms):
 
 
 def test_a_long_factor_beside_random_effects_equals_its_columns():
-    data = grouped(80, 6, 1.0, other=0.5, n_other=55)
+    data = grouped(100, 6, 1.0, other=0.5, n_other=55)
     columns = pd.get_dummies(data.h, prefix="h", drop_first=True, dtype=float)
     long = fit("C(h) + (1 | g)", data)
     wide = fit(" + ".join([*columns, "(1 | g)"]), data.join(columns))
