@@ -20,7 +20,7 @@ class Factor(NamedTuple):
     codes: Positions
     count: int  # type: ignore[assignment]
 
-    def sum(self, values: Floats | None = None) -> Floats:
+    def sum(self, values: Any = None) -> Floats:
         """Each level's total of a vector, or its number of rows."""
         return np.bincount(self.codes, values, self.count).astype(float, copy=False)
 
@@ -77,7 +77,7 @@ def solve_levels(factors: Sequence[Factor], weight: Floats, sums: Sequence[Float
     cuts = np.cumsum([factor.count for factor in factors[1:-1]], dtype=int)
     diagonal, others = np.vstack(totals[1:]), range(1, len(factors))
 
-    def onto_first(rest: Floats) -> Floats:
+    def onto_first(rest: Floats) -> Any:
         return sum(tables[0, j] @ part for j, part in enumerate(np.split(rest, cuts), 1))
 
     def from_first(first: Floats) -> Floats:
@@ -91,7 +91,7 @@ def solve_levels(factors: Sequence[Factor], weight: Floats, sums: Sequence[Float
             into[j - 1] += tables[k, j].T @ given[k - 1]
         return found
 
-    size = sum((each**2 / total).sum(axis=0) for each, total in zip(sums, totals, strict=True))
+    size: Any = sum((each**2 / total).sum(axis=0) for each, total in zip(sums, totals, strict=True))
     right = np.vstack(sums[1:]) - from_first(sums[0])
     rest = _conjugate_gradients(product, right, diagonal, _RESIDUAL**2 * size)
     return [(sums[0] - onto_first(rest)) / totals[0], *np.split(rest, cuts)]
