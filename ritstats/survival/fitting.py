@@ -1,7 +1,6 @@
 """From a sample to a semiparametric fit, with the errors that say why there is none."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -59,10 +58,7 @@ class Fitted:
     absorbed: Floats
     fit: BaselineFit
     baselines: list[Baseline]
-
-    @cached_property
-    def llf(self) -> float:
-        return float(self.fit.weight @ self.fit.log_likelihoods())
+    llf: float
 
     @property
     def to_coefficients(self) -> Floats:
@@ -135,7 +131,7 @@ def fit_baseline(sample: Sample, settings: Settings, columns: Mask | None = None
         offset = offset - basis @ absorbed
     fit_to = _fit_splines if settings.is_spline else _fit_steps
     try:
-        fit, baselines = fit_to(
+        fit, baselines, value = fit_to(
             sample, settings, stratum, np.ascontiguousarray(basis[:][:, 1:]), offset
         )
         if len(names):
@@ -146,7 +142,8 @@ def fit_baseline(sample: Sample, settings: Settings, columns: Mask | None = None
                 raise NoMaximumError(directions[:, -1])
     except NoMaximumError as failure:
         raise ValueError(_why_no_maximum(failure, sample, basis, names)) from None
-    return Fitted(sample, settings, columns, levels, basis, absorbed, fit, baselines)
+    llf = float(value * sample.row_weights.mean())
+    return Fitted(sample, settings, columns, levels, basis, absorbed, fit, baselines, llf)
 
 
 def _check_ends(sample: Sample) -> None:
@@ -196,7 +193,7 @@ def _why_no_maximum(failure: NoMaximumError, sample: Sample, basis: Basis, names
 
 def _fit_steps(
     sample: Sample, settings: Settings, stratum: Positions | None, Z: Floats, offset: Floats | None
-) -> tuple[BaselineFit, list[Baseline]]:
+) -> tuple[BaselineFit, list[Baseline], float]:
     link, weight = settings.link, sample.row_weights
     cells = find_cells(*observed(sample), weight, stratum)
     if cells.is_truncated(1):
@@ -208,8 +205,10 @@ def _fit_steps(
             "No row is known to come before another, as all the intervals share a point, so the "
             "coefficients cannot be estimated without a family. Use LikelihoodRegressor."
         )
-    point = StepLikelihood(cells, weight, link, Z, offset).maximise()
+    point = (likelihood := StepLikelihood(cells, weight, link, Z, offset)).maximise()
     fit = StepFit.of(link, cells, point.h, Z, point.theta, offset, sample.sampling, None)
+    if not fit.has_knots:
+        fit = replace(fit, known_information=likelihood.dense_information(point) * weight.mean())
     baselines: list[Baseline] = []
     for edges in (fit.cells.segments[number] for number in cells.main):
         basis, own = fit.basis[edges], slice(edges.start, edges.stop - 1)
@@ -217,12 +216,12 @@ def _fit_steps(
         ends = fit.cells.lower[own], fit.cells.upper[own]
         rest = fit.h[edges], basis[:, place], fit.df_at(edges)
         baselines.append(Steps.of(link, settings.log, place, *ends, *rest))
-    return fit, baselines
+    return fit, baselines, point.value
 
 
 def _fit_splines(
     sample: Sample, settings: Settings, stratum: Positions | None, Z: Floats, offset: Floats | None
-) -> tuple[BaselineFit, list[Baseline]]:
+) -> tuple[BaselineFit, list[Baseline], float]:
     (target, window), link, log = observed(sample), settings.link, settings.log
     members: list[Any] = [slice(None)] if stratum is None else split_by(stratum)
     ends = on_axis(target.lower, log), on_axis(target.upper, log)
@@ -237,9 +236,8 @@ def _fit_splines(
         Smooth(link, log, place, spline, point.gamma[place])
         for spline, place in zip(splines, places, strict=True)
     ]
-    return SplineFit(
-        Z, point.theta, offset, sample.sampling, None, likelihood, point.gamma
-    ), baselines
+    fit = SplineFit(Z, point.theta, offset, sample.sampling, None, likelihood, point.gamma)
+    return fit, baselines, point.value
 
 
 def _knots(sample: Sample, settings: Settings, lower: Floats, upper: Floats, rows: Any) -> Floats:

@@ -12,6 +12,7 @@ from scipy import sparse, special
 from ..arrays import Floats, Positions
 from ..data.survey.sampling import Sampling
 from ..numerics.arrow import as_dense
+from .information import inverse_root
 
 
 class ChiSquared(NamedTuple):
@@ -88,9 +89,6 @@ class BaselineFit(ABC):
     @abstractmethod
     def terms(self) -> list[Term]: ...
 
-    @abstractmethod
-    def log_likelihoods(self) -> Floats: ...
-
     @property
     def weight(self) -> Floats:
         return self.sampling.weight if self.rows is None else self.sampling.weight[self.rows]
@@ -104,11 +102,14 @@ class BaselineFit(ABC):
         """The degrees of freedom of Wald statistics."""
         return self.sampling.df if self.sampling.is_complex else np.inf
 
+    def information(self) -> Floats:
+        return information_of(self.terms(), self.Z, self.weight)
+
     @cached_property
     def inverse_information(self) -> Floats:
-        information = information_of(self.terms(), self.Z, self.weight)
+        information = self.information()
         try:
-            root = np.linalg.inv(np.linalg.cholesky(information))
+            root = inverse_root(information)
         except np.linalg.LinAlgError:  # a flat direction, as of a cell with next to no probability
             unit = np.abs(information.diagonal()) ** -0.5
             values, vectors = np.linalg.eigh(information * unit * unit[:, None])

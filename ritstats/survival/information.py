@@ -70,6 +70,12 @@ class Information:
         top -= np.bincount(self.high, self.ties * steps[self.low], size)
         return np.append(top, steps @ self.border + self.corner @ theta)
 
+    def toarray(self) -> Floats:
+        size = len(self.diagonal)
+        ties = np.bincount(self.low * size + self.high, self.ties, size * size).reshape(size, size)
+        top = np.diag(self.diagonal) - ties - ties.T
+        return np.block([[top, self.border], [self.border.T, self.corner]])
+
     def solve(self, right: Floats, accuracy: float) -> Floats:
         """Raises LinAlgError unless the matrix is positive definite."""
         size, spans = len(self.diagonal), self.high - self.low
@@ -78,7 +84,8 @@ class Information:
             factor = self._band_factor(spans, width, slice(None))
             found = lapack.dpbtrs(factor, np.column_stack([right[:size], self.border]), 1)[0]
             schur = self.corner - self.border.T @ found[:, 1:]
-            theta = _inverse(schur) @ (right[size:] - found[:, 0] @ self.border)
+            root = inverse_root(schur)
+            theta = root @ (right[size:] - found[:, 0] @ self.border) @ root
             return np.append(found[:, 0] - found[:, 1:] @ theta, theta)
         typical = 2 * int(np.median(spans[spans > 1]))
         width = typical if typical <= _WIDEST_PRECONDITIONER else 1
@@ -96,13 +103,13 @@ class Information:
     def _iterate(self, right: Floats, factor: Floats, accuracy: float) -> Floats:
         """Conjugate gradients. SciPy's would not notice negative curvature, and would stop on the
         plain norm of the residual, which the largest entries rule."""
-        size, corner = len(self.diagonal), _inverse(self.corner)
+        size, root = len(self.diagonal), inverse_root(self.corner)
         found, residual, direction = np.zeros_like(right), right.copy(), np.zeros_like(right)
         gain: Any = 0.0
         before: Any = np.inf
         for _ in range(_MAX_ITERATIONS):
             guess = np.append(
-                lapack.dpbtrs(factor, residual[:size], 1)[0], corner @ residual[size:]
+                lapack.dpbtrs(factor, residual[:size], 1)[0], root @ residual[size:] @ root
             )
             if not (left := residual @ guess) > accuracy**2 * gain:
                 break
@@ -116,6 +123,11 @@ class Information:
         return found
 
 
-def _inverse(matrix: Floats) -> Floats:
-    root = np.linalg.inv(np.linalg.cholesky(matrix))
-    return root.T @ root
+def inverse_root(matrix: Floats) -> Floats:
+    """R with R'R the inverse. Raises LinAlgError unless the matrix is positive definite."""
+    if not len(matrix):
+        return matrix
+    factor, failure = lapack.dpotrf(matrix, lower=1)
+    if failure:
+        raise np.linalg.LinAlgError
+    return lapack.dtrtri(factor, lower=1)[0]

@@ -19,6 +19,7 @@ from ..arrays import Floats, Mask
 from ..data.intervals import Intervals
 from ..data.truncation import Window
 from .inference import BaselineFit, Term, gradient_of, information_of
+from .information import inverse_root
 from .links import Link
 from .newton import Move, climb
 
@@ -125,7 +126,6 @@ class Point(NamedTuple):
     gamma: Floats
     theta: Floats
     value: float
-    values: Floats
     terms: list[Term]
 
 
@@ -204,7 +204,7 @@ class SplineLikelihood:
             terms += map(Term, *parts)
         value = float(self.weight @ values)
         is_sound = np.isfinite(value + sum(term.bend.sum() for term in terms))
-        return Point(gamma, theta, value if is_sound else -np.inf, values, terms)
+        return Point(gamma, theta, value if is_sound else -np.inf, terms)
 
     def propose(self, point: Point, caution: float) -> Move:
         gradient, size = gradient_of(point.terms, self.Z, self.weight), len(point.gamma)
@@ -212,7 +212,7 @@ class SplineLikelihood:
         information += np.diag((1e-14 + 1e-6 * caution) * (information.diagonal() + 1e-3))
         if len(self.ends) > 1:
             information += (1 - caution) * information_of(point.terms[3:], self.Z, self.weight)
-        root = np.linalg.inv(np.linalg.cholesky(information))
+        root = inverse_root(information)
         step = root.T @ (root @ gradient)
         shortfall = _LEAST_RISE - self.constraints @ (point.gamma + step[:size])
         if shortfall.max() > 0:
@@ -240,6 +240,3 @@ class SplineFit(BaselineFit):
 
     def terms(self) -> list[Term]:
         return self.likelihood.at(self.gamma, self.theta).terms
-
-    def log_likelihoods(self) -> Floats:
-        return self.likelihood.at(self.gamma, self.theta).values

@@ -21,13 +21,15 @@ class StepFit(BaselineFit):
     """``h`` is the baseline at the edges of ``cells``. Each joins ``pooled`` of Turnbull's.
 
     Its parameters are the steps or, where there are many, some of them as knots. The error of so
-    fine a step function is nearly a straight line between knots.
+    fine a step function is nearly a straight line between knots. The search may have left
+    ``known_information``, if there are no knots.
     """
 
     link: Link
     cells: Cells
     h: Floats
     pooled: Positions
+    known_information: Floats | None = None
 
     @classmethod
     def of(cls, link: Link, cells: Cells, h: Floats, *rest: Any) -> "StepFit":
@@ -48,11 +50,22 @@ class StepFit(BaselineFit):
         found = (by * self.link.slopes(h[a] + eta, h[b] + eta).value for a, b, by in self._ends())
         return sum(found, np.zeros(len(eta)))
 
+    @property
+    def _most_knots(self) -> int:
+        count = len(self.cells.starts) - 1
+        return min(max(_MOST_IN_ALL // count, _FEWEST_KNOTS), _MOST_KNOTS)
+
+    @property
+    def has_knots(self) -> bool:
+        return bool(np.diff(self.cells.starts).max() - 2 > self._most_knots)
+
+    def information(self) -> Floats:
+        return super().information() if self.known_information is None else self.known_information
+
     @cached_property
     def basis(self) -> sparse.csr_array:
         """The derivatives of h at each edge in the parameters."""
-        segments = self.cells.segments
-        most = int(np.clip(_MOST_IN_ALL // len(segments), _FEWEST_KNOTS, _MOST_KNOTS))
+        segments, most = self.cells.segments, self._most_knots
         knots = np.concatenate([at.start + 1 + _knots(self.h[at][1:-1], most) for at in segments])
         edges = np.flatnonzero(~self.cells.is_outer)
         after = np.searchsorted(knots, edges)

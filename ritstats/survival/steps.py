@@ -121,6 +121,13 @@ class StepLikelihood:
             found.append(Information(diagonal, low, high, ties, border, sums.corner))
         return found
 
+    def dense_information(self, point: Point) -> Floats:
+        """That of the steps, less the outer ones, and then of the coefficients."""
+        heads, group, kept = _runs(point.h[1:] != point.h[:-1], self.is_outer)
+        own, *windows = (each.toarray() for each in self.information(point, heads, group))
+        is_free = np.append(~self.is_outer[kept], np.ones(len(point.theta), dtype=bool))
+        return (own - sum(windows))[is_free][:, is_free]
+
     def _to_steps(self, h: Floats) -> Floats:
         return h if self.floor is None else np.exp(h)
 
@@ -182,11 +189,8 @@ def estimate_masses(cells: Cells, weight: Floats) -> Floats:
     on_left, on_right = cells.is_truncated(0), cells.is_truncated(1)
     if on_right and not on_left:
         return estimate_masses(cells.mirrored(), weight)[::-1]
-    size = int(cells.starts[-1])
-    if cells.window is None and size * size < len(weight):  # as with fixed brackets
-        weight = np.bincount(cells.first * size + cells.last, weight).astype(float, copy=False)
-        first, last = np.divmod(np.flatnonzero(weight), size)
-        cells, weight = replace(cells, first=first, last=last), weight[weight > 0]
+    if cells.window is None:
+        cells, weight = _merge_repeats(cells, weight)
     # Each choice makes the likelihood concave, unless rows are truncated on both sides.
     link = LINKS["ph"] if on_left and not on_right else IDENTITY
     h = StepLikelihood(cells, weight, link, np.empty((len(weight), 0))).maximise().h
@@ -195,6 +199,22 @@ def estimate_masses(cells: Cells, weight: Floats) -> Floats:
         own = mass[edges.start : edges.stop - 1]
         own /= own.sum()
     return mass
+
+
+def _merge_repeats(cells: Cells, weight: Floats) -> tuple[Cells, Floats]:
+    """Add up equal rows where a table finds them: all if cells are few, else the one-sided."""
+    first, last, size = cells.first, cells.last, int(cells.starts[-1])
+    if size * size < len(weight):
+        key = first * size + last
+    else:
+        key = np.where(last == size - 1, size + first, np.arange(2 * size, 2 * size + len(weight)))
+        key = np.where(first == 0, last, key)
+    totals = np.bincount(key, weight)
+    example = np.empty(len(totals), dtype=np.intp)
+    example[key] = np.arange(len(key))
+    (kept,) = np.nonzero(totals > 0)
+    rows = example[kept]
+    return replace(cells, first=first[rows], last=last[rows]), totals[kept].astype(float)
 
 
 def _runs(is_open: Mask, is_held: Mask) -> tuple[Positions, Positions, Positions]:
