@@ -230,7 +230,7 @@ def _fit_splines(
         splines, members, target, window, log, link, sample.row_weights, Z, offset
     )
     point = likelihood.maximise(np.random.default_rng(settings.random_state))
-    stops = np.cumsum([len(spline.knots) for spline in splines])
+    stops = np.cumsum([len(spline.knots) for spline in splines]).tolist()
     places = [slice(stop - len(s.knots), stop) for s, stop in zip(splines, stops, strict=True)]
     baselines: list[Baseline] = [
         Smooth(link, log, place, spline, point.gamma[place])

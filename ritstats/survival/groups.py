@@ -16,6 +16,12 @@ from ..data.frames import select_columns
 from ..data.messages import list_values
 
 _STRATA = re.compile(r"`[^`]*`|(?<=[~+])\s*strata\(((?:`[^`]*`|[^()`])*)\)\s*(?=\+|$)")
+_LEFT_OVER = re.compile(r"`[^`]*`|(?<![\w.])(strata|cluster)\(")
+_WAYS_OUT = {
+    "strata": "strata() takes column names and stands alone, as in ~ arm + strata(centre). For an "
+    "effect in each stratum, write ~ arm:C(centre) + strata(centre).",
+    "cluster": 'Clusters are not part of the formula. Pass their column as cluster="id".',
+}
 
 
 def split_strata(formula: Any) -> tuple[Any, list[str]]:
@@ -30,7 +36,13 @@ def split_strata(formula: Any) -> tuple[Any, list[str]]:
         )
         return " 1 "
 
-    return _STRATA.sub(remove, formula) if isinstance(formula, str) else formula, names
+    if not isinstance(formula, str):
+        return formula, names
+    plain = _STRATA.sub(remove, formula)
+    for found in _LEFT_OVER.finditer(plain):
+        if found[1]:
+            raise ValueError(_WAYS_OUT[found[1]])
+    return plain, names
 
 
 def strata_columns(strata: Any, in_formula: Sequence[str]) -> dict[str, Any]:
