@@ -84,7 +84,7 @@ def turnbull(
     for curve, band, name, style in zip(curves, bands, names, styles, strict=True):
         x, edges = _corners(curve, log)
         values = np.array([curve.cumulative, *(band or ())])[:, edges]
-        values[1:, edges == 0], values[1:, edges == len(curve.lower)] = 0.0, 1.0
+        values[1:, edges == 0] = 0.0
         y, *limits = 1 - values if what == "survival" else values
         ax.plot(x, y, linewidth=1.8, gid="curve", label=plain(name) or None, **style)
         shade: Style = {"facecolor": style["color"], "alpha": 0.15, "linewidth": 0}

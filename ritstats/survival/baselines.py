@@ -7,7 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.interpolate import PchipInterpolator
 from scipy.optimize import isotonic_regression
+from scipy.special import stdtrit
 
 from ..arrays import Floats, Positions
 from .links import Link
@@ -89,7 +91,8 @@ def between(start: Floats, stop: Floats) -> Floats:
 class Steps(Baseline):
     """Cells, and h at their edges. Each row's probability of a bounded cell is spread evenly on it.
 
-    In an open cell, h goes on with the ``slope`` of a straight line through the steps.
+    In an open cell, h goes on with the ``slope`` of a straight line through the steps. ``df`` and
+    ``pooled`` are those of ``StepFit`` at each edge.
     """
 
     lower: Floats
@@ -97,6 +100,7 @@ class Steps(Baseline):
     h: Floats
     basis: sparse.csr_array
     df: Floats
+    pooled: Positions
     slope: float
 
     @classmethod
@@ -173,6 +177,40 @@ class Steps(Baseline):
         )
         return np.where(self.is_unknown(y), np.clip(y, self.upper[0], last), y)
 
+    @cached_property
+    def _smooth(self) -> PchipInterpolator | None:
+        ends = on_axis(np.column_stack([self.upper[:-1], self.lower[1:]]).ravel(), self.log)
+        x, first = np.unique(ends, return_index=True)
+        h, is_finite = np.repeat(self.h[1:-1], 2)[first], np.isfinite(x)
+        return PchipInterpolator(x[is_finite], h[is_finite]) if is_finite.sum() > 1 else None
+
+    def bend(self, y: Floats, eta: Floats) -> Floats:
+        """How far a smooth h through the steps lies above what the even spread implies at y."""
+        before, after, _ = self._edges(y)
+        if (smooth := self._smooth) is None or not (before < after).any():
+            return np.zeros(len(y))
+        x = on_axis(y, self.log)
+        inside = np.clip(x, *smooth.x[[0, -1]])
+        h = np.clip(smooth(inside) + self.slope * (x - inside), self.h[before], self.h[after])
+        found = h + eta - self.link.quantile(self.tails(y, eta)[0])
+        return np.where((before < after) & np.isfinite(found), found, 0.0)
+
+    def band_shape(self, y: Floats, variances: Floats, level: float) -> Floats:
+        """As (3, n): the critical value at y, and a move of the lower and the upper limit of h.
+
+        A short step has a large error, and its limits would stick out of the band. The moves make
+        the baseline's own band monotone, given the variances of its parameters.
+        """
+        df, which = np.unique(self.df, return_inverse=True)
+        table = np.zeros((3, len(self.h)))
+        table[0] = stdtrit(df, (1 + level) / 2)[which]
+        limits = self.h + np.outer([-1, 1], table[0] * np.sqrt(self.basis @ variances))
+        for move, limit in zip(table[1:, 1:-1], limits[:, 1:-1], strict=True):
+            if len(limit):
+                move[:] = isotonic_regression(limit, weights=self.pooled[1:-1]).x - limit
+        before, after, _ = self._edges(y)
+        return table[:, before] + self.locate(y).share * (table[:, after] - table[:, before])
+
     def cell_of(self, q: Any, eta: Floats) -> Positions:
         z = self.link.quantile(q) - eta
         return np.clip(np.searchsorted(self.h, z - 1e-9) - 1, 0, len(self.lower) - 1)
@@ -211,7 +249,7 @@ class Steps(Baseline):
         edges = np.unique(np.linspace(0, count, round(2 * count**0.5) + 1).round().astype(int))
         inner = (self.upper[edges[1:-1] - 1] + self.lower[edges[1:-1]]) / 2
         lower, upper = np.append(self.lower[0], inner), np.append(inner, self.upper[-1])
-        fields = {"h": self.h[edges], "basis": self.basis[edges], "df": self.df[edges]}
+        fields = {name: getattr(self, name)[edges] for name in ("h", "basis", "df", "pooled")}
         return replace(self, lower=lower, upper=upper, **fields)
 
     @cached_property

@@ -18,8 +18,7 @@ from .links import IDENTITY
 from .step_fit import StepFit
 from .steps import estimate_masses, heights
 
-# Both were chosen by simulation. The first is for limits that are then made monotone.
-_SMOOTHED_DF, _DF_PER_STEP = 30.0, 2.5
+_DF_PER_STEP = 2.5  # chosen by simulation
 
 
 @dataclass(frozen=True)
@@ -132,7 +131,7 @@ class Curve:
         """
         h = self.fit.h[self.edges]
         survival = h[-1] - h[1:-1]
-        each = self.fit.df_at(self.edges, _SMOOTHED_DF)[1:-1] if df is None else df
+        each = self.fit.df_at(self.edges)[1:-1] if df is None else df
         critical = stdtrit(each, (1 + level) / 2)
         with np.errstate(all="ignore"):
             hazard = -np.log(survival)

@@ -214,7 +214,7 @@ def _fit_steps(
         basis, own = fit.basis[edges], slice(edges.start, edges.stop - 1)
         place = slice(basis.indices.min(), basis.indices.max() + 1) if basis.nnz else slice(0, 0)
         ends = fit.cells.lower[own], fit.cells.upper[own]
-        rest = fit.h[edges], basis[:, place], fit.df_at(edges)
+        rest = fit.h[edges], basis[:, place], fit.df_at(edges), fit.pooled[edges]
         baselines.append(Steps.of(link, settings.log, place, *ends, *rest))
     return fit, baselines, point.value
 

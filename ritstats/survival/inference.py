@@ -11,7 +11,7 @@ from scipy import sparse, special
 
 from ..arrays import Floats, Positions
 from ..data.survey.sampling import Sampling
-from ..numerics.arrow import as_dense
+from ..numerics.arrow import as_dense, row_products
 from .information import inverse_root
 
 
@@ -102,6 +102,10 @@ class BaselineFit(ABC):
         """The degrees of freedom of Wald statistics."""
         return self.sampling.df if self.sampling.is_complex else np.inf
 
+    def df_of(self, gradients: Floats) -> Any:
+        """Those of the functions with these gradients."""
+        return self.df
+
     def information(self) -> Floats:
         return information_of(self.terms(), self.Z, self.weight)
 
@@ -123,6 +127,18 @@ class BaselineFit(ABC):
         if not self.sampling.is_complex:
             return inverse
         return inverse @ as_dense(self.sampling.covariance(self.scores(), centre=False)) @ inverse
+
+    @cached_property
+    def baseline_variances(self) -> Floats:
+        """Those of the baseline's parameters if the coefficients were known."""
+        size = len(self.covariance) - len(self.theta)
+        cross, inverse = (
+            self.covariance[:size, size:],
+            np.linalg.pinv(self.covariance[size:, size:]),
+        )
+        return np.maximum(
+            self.covariance.diagonal()[:size] - row_products(cross, cross @ inverse), 0
+        )
 
     def scores(self) -> Any:
         """Each row's unweighted gradient, for all the rows of ``sampling``."""

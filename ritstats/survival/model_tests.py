@@ -55,6 +55,9 @@ def proportionality(fitted: Fitted) -> pd.DataFrame:
             "covariate to vary at two or more thresholds."
         )
 
+    if not fitted.fit.sampling.is_complex:
+        covariance *= _few_rows_factor(fitted)
+
     def test(at: Any) -> ChiSquared:
         try:
             return quadratic_test(score[at], covariance[np.ix_(at, at)], fitted.fit.df)
@@ -63,6 +66,16 @@ def proportionality(fitted: Fitted) -> pd.DataFrame:
 
     table = by_term(fitted, test, skip_inner=False)
     return pd.concat([table, pd.DataFrame([test(list(range(len(score))))], ["all terms"])])
+
+
+def _few_rows_factor(fitted: Fitted) -> float:
+    """n / (n - parameters), as in least squares. Without it, 100 rows gave a level of 8%.
+
+    Exact rows have a step each, which costs no more than the few of interval-censored rows.
+    """
+    n, p = fitted.sample.n_observations, len(fitted.fit.theta)
+    most = 3 * np.cbrt(n * len(fitted.baselines) ** 2)
+    return n / max(n - p - min(len(fitted.fit.inverse_information) - p, most), 1)
 
 
 def drop_columns(fitted: Fitted, columns: Sequence[int]) -> ChiSquared:

@@ -162,26 +162,32 @@ class Semiparametric(Asymptotic):
             [np.isfinite(e) & np.isinf(y) for e, y in zip(ends, (lower, upper), strict=True)]
         )
 
-    def _around(self, below: Floats, error: Floats, y: Any, level: float) -> Floats:
-        """Limits for a value of the distribution function at y, made on the scale of h."""
-        link = self.baselines[0].link
-        df: Any = self.fit.df
-        if self.has_steps:
-            df = self.by_stratum(lambda own, y, _: own.df[np.array(own.edges_around(y))].min(0), y)
+    def _around(
+        self, below: Floats, error: Floats, y: Any, level: float, is_cdf: Any = True
+    ) -> Floats:
+        """Limits for a probability that ends at y, made on the scale of h.
+
+        Inside a cell, those of the distribution function lean towards a smooth curve through the
+        steps. With fixed visits and many rows, the even spread misses by more than its error.
+        """
+        link, sides = self.baselines[0].link, np.array([[-1], [1]])
         z = link.quantile(below)
-        margin = stdtrit(df, (1 + level) / 2) * np.nan_to_num(error / link.density(z), posinf=0)
-        return link.tails(z + np.outer([-1, 1], margin))[0]
+        error = np.nan_to_num(error / link.density(z), posinf=0)
+        margins = np.tile(stdtrit(self.fit.df, (1 + level) / 2) * error, (2, 1))
+        for own, rows, eta, at, size, by in self._parts(y, error, is_cdf) if self.has_steps else ():
+            shape = own.band_shape(at, self.fit.baseline_variances[own.place], level)
+            even = np.maximum(shape[0] * size + sides * by * shape[1:], 0)
+            margins[:, rows] = np.maximum(even + sides * by * own.bend(at, eta), even / 2)
+        return link.tails(z + sides * margins)[0]
 
     def _probability_limits(
         self, value: Floats, error: Floats, lower: Any, upper: Any, level: float
     ) -> Floats:
         is_above = upper == np.inf
         y, below = np.where(is_above, lower, upper), np.where(is_above, 1 - value, value)
-        limits = self._around(below, error, y, level)
+        limits = self._around(below, error, y, level, is_cdf := is_above | (lower == -np.inf))
         if self.has_steps:
-            limits = np.where(
-                is_above | (lower == -np.inf), self._widened(limits, y, level), limits
-            )
+            limits = np.where(is_cdf, self._widened(limits, y, level), limits)
         return np.where(is_above, 1 - limits[::-1], limits)
 
     def _widened(self, limits: Floats, y: Floats, level: float) -> Floats:
@@ -206,7 +212,7 @@ class Semiparametric(Asymptotic):
         there = Quantity("probability", upper=at)
         below, link = self.value(there), self.baselines[0].link
         ends = link.quantile(self._around(below, self._std_error(there), at, level))
-        levels = link.tails(link.quantile(q) + np.nan_to_num(ends - link.quantile(below)))[0]
+        levels = link.tails(link.quantile(q) - np.nan_to_num(ends[::-1] - link.quantile(below)))[0]
         limits = self.value(Quantity("quantile", np.clip(levels, 1e-300, 1 - 1e-16)))
         error = (limits[1] - limits[0]) / (2 * stdtrit(self.fit.df, (1 + level) / 2))
         if self.has_steps:
@@ -245,7 +251,7 @@ class Semiparametric(Asymptotic):
         return gradients @ self.fit.covariance @ gradients.T
 
     def degrees_of_freedom(self, gradients: Floats) -> Any:
-        return self.fit.df
+        return self.fit.df_of(gradients)
 
     def influence(self, gradients: Floats) -> Iterator[Floats]:
         scores, directions = self.fit.scores(), self.fit.inverse_information @ gradients.T

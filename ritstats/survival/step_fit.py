@@ -8,12 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats, Positions
+from ..numerics.arrow import row_products
 from .cells import Cells
 from .inference import BaselineFit, Term
 from .links import Link
 
 _MOST_KNOTS, _MOST_IN_ALL, _FEWEST_KNOTS = 500, 2000, 4
 MOST_STRATA = 1000
+_RAW_DF, _POOLED_DF, _DF_PER_STEP = 17.0, 30.0, 0.35  # the last two were chosen by simulation
 
 
 @dataclass(frozen=True)
@@ -92,15 +94,31 @@ class StepFit(BaselineFit):
             ]
         return terms
 
-    def df_at(self, edges: Any, pooled_df: float = 17.0) -> Floats:
+    def df_at(self, edges: Any) -> Floats:
         """The degrees of freedom of Wald limits for the baseline at these edges.
 
         A step that pools many distinct visits converges at the cube root of n. Over its standard
         error it still has a fixed distribution (Deng, Han and Zhang 2021), whose 95% point is that
-        of t on about 17 degrees of freedom. A step that pools none is normal.
+        of t on about 17 degrees of freedom. Limits that are then made monotone need less
+        room. A step that pools none is normal.
         """
         with np.errstate(divide="ignore"):
-            return np.minimum(pooled_df / (1 - 1 / self.pooled[edges]), self.df)
+            return np.minimum(_POOLED_DF / (1 - 1 / self.pooled[edges]), self.df)
+
+    def df_of(self, gradients: Floats) -> Floats:
+        """As ``df_at``, for limits that are not made monotone, and fewer with few steps.
+
+        They hold for a function of one step. One that averages over several has more, and so has
+        one whose error comes mostly from the coefficients.
+        """
+        size = self.basis.shape[1]
+        pooling = ((1 - 1 / self.pooled) @ self.basis) / self.basis.sum(axis=0)
+        errors = np.abs(gradients[:, :size]) * np.sqrt(np.abs(self.covariance.diagonal()[:size]))
+        least = np.clip(_DF_PER_STEP * size / (len(self.cells.starts) - 1), 3, _RAW_DF)
+        with np.errstate(all="ignore"):
+            share = errors**2 @ pooling / row_products(gradients, gradients @ self.covariance)
+            count = errors.sum(axis=1) ** 2 / (errors**2).sum(axis=1)
+            return np.fmin(least * count / np.minimum(share, 1), self.df)
 
 
 def _knots(steps: Floats, most: int) -> Positions:

@@ -6,11 +6,12 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.special import logit
 
 import ritstats as rs
 from ritstats import SemiparametricRegressor as Model
 from ritstats.prediction.quantities import Quantity
-from tests.survival.common import DATA, TIMES
+from tests.survival.common import DATA, TIMES, simulate
 
 FIXED, MIXED = "interval(fixed_lo, fixed_hi) ~ x + arm", "interval(mixed_lo, mixed_hi) ~ x + arm"
 SHIFTED = "interval(np.log(lo + 0.5) - 1, np.log(hi + 0.5) - 1) ~ x + strata(arm)"
@@ -108,6 +109,35 @@ def test_inside_a_gap_and_beyond_the_last_visit():
     ]:
         with pytest.raises(ValueError, match=cause):
             call()
+
+
+def test_limits_between_fixed_visits_allow_for_the_bend_of_the_curve():
+    edges, x = np.array([0, 0.5, 1, 1.5, 2, np.inf]), np.repeat([0, 1], 5)
+    counts = np.diff(-np.exp(-np.outer([1, 2], edges**2))).ravel() * 2000
+    rows = pd.DataFrame({"lo": np.tile(edges[:-1], 2), "hi": np.tile(edges[1:], 2), "x": x})
+    fit = Model("interval(lo, hi) ~ x").fit(rows.assign(count=counts.round()), None, "count")
+    times = np.array([0.25, 1.25])
+    band, true = fit.predict_survival(rows[:1], times, 0.95), np.exp(-(times**2))
+    assert (np.abs(band["estimate"] - true) > 3 * band["std_error"]).all()
+    assert ((band["lower"] < true) & (true < band["upper"])).all()
+    low = fit.predict_frame(rows[:1], "quantile", q=1 - true[0]).iloc[0]
+    assert low["lower"] < low["estimate"] < 0.15 < 0.25 < low["upper"] < 0.5
+
+
+def test_the_band_of_the_baseline_does_not_turn_back():
+    rows = simulate(200, 0)
+    fit = Model("interval(lo, hi) ~ 1").fit(rows)
+    times = rs.turnbull(rows[["lo", "hi"]]).upper[:-1]
+    band = fit.predict_survival(rows[:1], times, 0.95)
+    assert band[["lower", "upper"]].diff().max(axis=None) < 1e-9
+
+
+@pytest.mark.parametrize(("visits", "least", "most"), [("fixed", 1.95, 1.97), ("status", 2.2, 3.2)])
+def test_margins_are_widened_only_where_steps_pool_visits(visits, least, most):
+    fit = Model("interval(lo, hi) ~ x").fit(simulate(400, 0, visits))
+    found = fit.margins("probability", lower=1).iloc[0]
+    critical = (logit(found["upper"]) - logit(found["estimate"])) / found["std_error"]
+    assert least < critical * found["estimate"] * (1 - found["estimate"]) < most
 
 
 def test_a_heavy_tail_has_no_mean():

@@ -218,6 +218,22 @@ def test_strata_with_their_own_slopes_are_separate_fits(baseline):
         both.predict(DATA.assign(arm=2))
 
 
+@pytest.mark.parametrize("model", LINKS)
+@pytest.mark.parametrize(
+    ("options", "baseline"),
+    [
+        ({}, "steps, in 3 strata"),
+        ({"baseline": "spline", "knots": 1}, "monotone spline in log y, 3 interior knots, in 3"),
+    ],
+)
+def test_the_summary_describes_the_fit(model, options, baseline):
+    fit = Model(FORMULA, model=model, strata="site", **options).fit(DATA)
+    summary = fit.summary(exponentiate=True)
+    assert baseline in repr(summary)
+    assert_allclose(summary.table["exp(estimate)"], np.exp(fit.coef_))
+    assert_allclose(summary.table.iloc[:, -2:], np.exp(fit.conf_int()))
+
+
 def test_likelihood_ratio_tests():
     large, small = Model(f"{FORMULA} + C(site)").fit(DATA), Model(FORMULA).fit(DATA)
     test = large.lr_test_terms().loc["C(site)"]
@@ -307,6 +323,8 @@ def test_a_maximum_exists_exactly_when_no_direction_orders_the_rows():
         (FORMULA, {"strata": "psu"}, "cluster="),
         (FORMULA, {"strata": DATA["site"]}, "name of a column"),
         (f"{FORMULA} + I(2 * x)", {}, r"collinear.*Remove one of them\.$"),
+        (f"{FORMULA} * strata(site)", {}, "stands alone"),
+        (f"{FORMULA} + cluster(psu)", {}, "cluster="),
         ("interval(0 * x, w) ~ x", {}, "share a point"),
         ("interval(lo - 9, hi - 9) ~ x", {"log": True}, "positive outcome"),
     ],
