@@ -184,7 +184,12 @@ def _report(population: Population, statistics: list[Statistic], level: float) -
         known = observed.known_mean[:, None]
         np.copyto(measured.estimate, known, where=is_mean & ~np.isnan(known))
     errors = combine_errors(observed, measured, median, slopes)
-    if observed.sampling is not None and (alone := group_df(observed) < 1).any():
+    if observed.is_current_status:
+        notes.append(
+            "Each row is only known to lie above or below a threshold, so confidence intervals "
+            "need a family. Fit a LikelihoodRegressor and call its margins."
+        )
+    elif observed.sampling is not None and (alone := group_df(observed) < 1).any():
         notes.append(f"One row or cluster gives no standard error for {population.name(alone)}.")
 
     columns = {}

@@ -62,7 +62,8 @@ def combine_errors(
 def group_df(observed: Observed) -> Floats:
     """The design's degrees of freedom or, if fewer, a group's own units less one."""
     sampling, group = observed.sampling, observed.group
-    if sampling is None:
+    # With no family, estimates from current status data are not normal: intervals would cover 85%.
+    if sampling is None or observed.is_current_status:
         return np.zeros(len(observed.size))
     units = np.bincount(group, sampling.copies)
     # Where every cluster was taken, the units of the next stage are the ones that vary.

@@ -62,6 +62,15 @@ class Observed:
         weight, copies = self.sampling.weight, self.sampling.copies
         return np.bincount(self.group, weight) ** 2 / np.bincount(self.group, weight**2 / copies)
 
+    @cached_property
+    def is_current_status(self) -> bool:
+        """Whether each row only says on which side it lies of a threshold, and these overlap."""
+        is_below, is_above = self.lower == self.lower.min(), self.upper == self.upper.max()
+        if not ((is_below | is_above) & (self.lower < self.upper)).all():
+            return False
+        below, above = self.upper[~is_above], self.lower[~is_below]
+        return bool(below.max(initial=-np.inf) > above.min(initial=np.inf))
+
     def as_table(self, size: Floats | None) -> "Observed":
         """As the cells of a frequency table, with each group's sample size if it is known."""
         if size is not None:

@@ -174,3 +174,13 @@ def test_an_open_bottom_starts_at_zero_only_where_that_is_natural():
     assert from_table(table, "mean", bounds=(-np.inf, None))["least"].item() == -np.inf
     assert from_table(table, "mean", "np.log(interval(lo, hi)) ~ 1")["least"].item() == -np.inf
     assert np.isfinite(from_table(table, "mean", bounds=(0, 1000))["greatest"].item())
+
+
+def test_single_yes_or_no_answers_get_estimates_but_no_intervals():
+    rng = np.random.default_rng(0)
+    y, bid = INCOME.rvs(3000, random_state=rng), rng.choice([20, 40, 60, 100, 150], 3000)
+    rows = pd.DataFrame({"lo": np.where(y > bid, bid, 0), "hi": np.where(y > bid, np.inf, bid)})
+    found = rs.describe("interval(lo, hi) ~ 1", rows, "median")
+    assert found["estimate"].item() == pytest.approx(INCOME.median(), rel=0.1)
+    assert found[["std_error", "lower", "upper"]].isna().all(axis=None)
+    assert "need a family" in found.attrs["notes"][-1]
