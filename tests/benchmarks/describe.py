@@ -18,7 +18,7 @@ import pandas as pd
 
 import ritstats as rs
 from tests.descriptive.made import INCOME, coarsen
-from tests.descriptive.surveys import POPULATIONS, coverage
+from tests.descriptive.surveys import POPULATIONS, coverage, coverage_of_differences
 
 WHAT = ["mean", "median", "gini"]
 BINSMOOTH = """
@@ -75,5 +75,6 @@ if __name__ == "__main__":
         case ["coverage"]:
             for name in POPULATIONS:
                 print(name, coverage(name, 1000).round(1).to_dict())
+            print("differences", coverage_of_differences(1000).round(1).to_dict())
         case _:
             rows()

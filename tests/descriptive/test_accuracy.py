@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ritstats as rs
-from tests.descriptive.surveys import POPULATIONS, coverage
+from tests.descriptive.surveys import POPULATIONS, coverage, coverage_of_differences
 
 
 @pytest.mark.parametrize(
@@ -26,3 +26,8 @@ def test_intervals_cover_under_a_stratified_clustered_design(name):
     found = coverage(name, 1000)
     assert found.drop("gini").between(93, 97).all()
     assert found["gini"] >= 93
+
+
+@pytest.mark.slow
+def test_intervals_for_differences_between_groups_cover():
+    assert coverage_of_differences(1000).between(93, 97).all()
