@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
+from ..arrays import Floats, Positions
+from ..data.design import Table
+from ..data.sample import Rows
+from ..data.truncation import window_of
 from ..families.delay_statistics import narrowed
 from ..numerics.basis import blocks
 from ..progress import progress
 from .bounded import CutOff, opened
+from .cluster_copula import ClusterCopula
 from .distribution import Distribution, Predictive
 from .event_quantities import MeanDelay
 from .margins.condensed import as_plain, take
@@ -32,9 +36,14 @@ def sample_imputations(
         fitted = model._distribution(rows)
         is_uncertain = isinstance(fitted, Asymptotic | Sampled)
         draws: Iterable[Any] = fitted.draws(count, generator) if is_uncertain else repeat(fitted)
+        # Truncated or doubly censored rows have no standard normal scores.
+        is_plain = window_of(rows) is None and not isinstance(inside, MeanDelay)
+        cluster = _clusters(model, table, rows) if is_plain else None
+        copula = None if cluster is None else ClusterCopula(cluster, generator)
         for column, each in zip(progress(range(count), "Imputing"), draws, strict=False):
-            level = np.maximum(generator.random(len(rows)), _LEAST_LEVEL)
             ends = inside.lower, inside.upper
+            level = copula.levels(*_outside(each, *ends)) if copula else generator.random(len(rows))
+            level = np.maximum(level, _LEAST_LEVEL)
             if isinstance(inside, MeanDelay):
                 ends = narrowed(each.family, each.loc, each.scale, *ends, inside.width, generator)
             found[:, column] = _quantile_inside(each, *ends, level)
@@ -44,6 +53,35 @@ def sample_imputations(
     return pd.DataFrame(
         found, rows.index, pd.RangeIndex(1, count + 1, name="imputation"), copy=False
     )
+
+
+def _clusters(model: Any, table: Table, rows: Rows) -> Positions | None:
+    """The rows' first-stage units, by the fit's own columns or because they are the fitted rows."""
+    fitted, own = getattr(model, "_fitted_data_", None), rows.positions
+    if fitted is None:
+        return None
+    names, sample, frame = list(fitted.cluster_columns), fitted.sample, table.frame
+    if names and frame is not None and set(names) <= set(frame):
+        unit = frame.groupby(names, observed=True).ngroup().fillna(-1).to_numpy(np.intp)
+    elif sample is not None and sample.sampling.is_clustered and sample.n_given == rows.n_given:
+        if not (sample.index is None or rows.index is None or sample.index.equals(rows.index)):
+            return None
+        unit = sample.sampling.survey.stages[0].unit
+    else:
+        return None
+    unit = np.where(unit < 0, -1 - np.arange(len(unit)), unit)  # a row without one stands alone
+    return pd.factorize(unit if own is None else unit[own])[0]
+
+
+@np.errstate(all="ignore")
+def _outside(rows: Predictive, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """The probabilities below and above each interval."""
+    if isinstance(rows, CutOff):
+        lower, upper = opened(lower, upper, rows.low, rows.high)
+    far = np.full(len(lower), np.inf)
+    below = rows.value(Quantity("probability", lower=-far, upper=lower))
+    above = rows.value(Quantity("probability", lower=upper, upper=far))
+    return np.where(lower > -np.inf, below, 0.0), np.where(upper < np.inf, above, 0.0)
 
 
 def _quantile_inside(rows: Predictive, lower: Floats, upper: Floats, level: Floats) -> Floats:

@@ -36,6 +36,32 @@ def test_each_imputation_draws_its_own_parameters(design):
     assert means.mean() == pytest.approx(location.estimate, abs=0.15 * location.std_error)
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"cluster": "town"},
+        {"cluster": np.arange(4000) // 20},
+        {"design": rs.SurveyDesign(strata="stratum", cluster="psu")},
+    ],
+)
+def test_draws_keep_the_correlation_within_clusters(given):
+    rng, town = np.random.default_rng(0), np.arange(4000) // 20
+    y = rng.normal(0, 0.6, 200)[town] + rng.normal(0, 0.8, 4000)
+    edges, is_missing = np.array([-np.inf, -0.5, 0.5, np.inf]), rng.random(4000) < 0.4
+    ends = edges[np.searchsorted(edges, y)[:, None] + [-1, 0]]
+    df = pd.DataFrame(np.where(is_missing[:, None], np.nan, ends), columns=["lo", "hi"])
+    df.loc[::10, ["lo", "hi"]] = y[::10, None]
+    df = df.assign(town=town, stratum=town // 4, psu=town % 4)
+    model = fit(df, "interval(lo, hi) ~ 1", "normal", {"missing": "drop"}, **given)
+    draws = model.sample_imputations(df, 10, 0)
+    assert not (draws.lt(df.lo, axis=0) | draws.gt(df.hi, axis=0)).any(axis=None)
+    assert draws.var().mean() == pytest.approx(model.scale_**2, rel=0.04)
+    between = pd.Series(y).groupby(town).mean().var() / y.var()
+    assert (draws.groupby(town).mean().var() / draws.var()).mean() == pytest.approx(
+        between, rel=0.1
+    )
+
+
 def test_draws_respect_far_tails_truncation_and_missing_covariates():
     model = fit(DF.query("y > 10"), options={"missing": "drop"}, truncation=(10, None))
     new = pd.DataFrame({"x": [0, 0, np.nan, np.nan], "g": "a", "lo": [1e20, None, 15, 12]})

@@ -163,6 +163,7 @@ class Margins(IntervalRegressor):
 
         Each column first draws the parameters, so that ``rs.pool`` counts their uncertainty too.
         An exact row keeps its value, and a missing target is drawn from its whole distribution.
+        After a fit with clusters, the draws keep the correlation within them.
 
         Parameters
         ----------

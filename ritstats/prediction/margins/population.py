@@ -16,6 +16,7 @@ from ...data.intervals import Intervals
 from ...data.messages import list_values, unknown_columns
 from ...data.order import check_order
 from ...data.sample import Rows, Sample, read_rows, read_weight
+from ...data.survey.design import per_stage
 from ...data.survey.sampling import Sampling
 from ...numerics.interpolation import combine_codes
 
@@ -39,6 +40,7 @@ class FittedData:
     sample: Sample | None
     is_weighted: bool
     weight_column: Any
+    cluster_columns: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, table: Table, sample: Sample, options: Mapping[str, Any]) -> "FittedData":
@@ -50,11 +52,22 @@ class FittedData:
         kept: Sample | None = sample
         if sample.table is None:
             kept = None if frame is None else replace(sample, X=np.empty((len(sample), 0)))
-        return cls(frame, kept, sample.weight is not None, name)
+        design = options.get("design")
+        units = per_stage(getattr(design, "cluster", options.get("cluster")))[:1]
+        if units and (strata := getattr(design, "strata", None)) is not None:
+            units += per_stage(strata)[:1]
+        is_named = all(isinstance(each, str) for each in units)
+        return cls(frame, kept, sample.weight is not None, name, tuple(units) * is_named)
 
     def __reduce__(self) -> tuple[Any, ...]:
         sample = None if self.sample is None or self.sample.table is None else self.sample
-        return FittedData, (None, sample, self.is_weighted, self.weight_column)
+        return FittedData, (
+            None,
+            sample,
+            self.is_weighted,
+            self.weight_column,
+            self.cluster_columns,
+        )
 
 
 @dataclass(frozen=True)
