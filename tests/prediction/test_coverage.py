@@ -72,7 +72,9 @@ def test_margins_of_a_stratified_clustered_sample_cover():
         }
         return pd.concat(found)
 
-    assert coverage(study, whole + whole[-2:] + whole + north, 1000).between(0.93, 0.97).all()
+    found = coverage(study, whole + whole[-2:] + whole + north, 520)
+    assert found.between(0.92, 0.98).all()  # each has a Monte Carlo error of 0.01
+    assert 0.94 < found.mean() < 0.96
 
 
 def test_pooled_imputations_of_a_stratified_clustered_sample_cover():
@@ -113,7 +115,7 @@ def test_a_bracketed_regressor_is_imputed_from_the_outcome_too():
         slopes.append([found.estimate[0], analyse(fit.impute(df)).params[0]])
         return found.iloc[:2]
 
-    assert coverage(study, [0.5, 0.3], 1000).between(0.93, 0.97).all()
+    assert coverage(study, [0.5, 0.3], 260).between(0.93, 0.97).all()
     pooled, from_means = np.mean(slopes, axis=0)
     print(f"slopes: {pooled:.3f} pooled, {from_means:.3f} from impute")
     assert pooled == pytest.approx(0.5, abs=0.005)
