@@ -151,7 +151,8 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
         -------
         array of shape (n,)
             With ``level``, a frame of ``estimate``, ``std_error``, ``lower`` and ``upper``. A share
-            that ran to 0 or 1 has no standard error.
+            that ran to 0 or 1 has no standard error. At 0 it has a profile-likelihood interval, if
+            errors are model-based and unpenalised, and up to 100 distinct rows need one.
         """
         if level is not None:
             return self.predict_frame(X, "cure", level, lower=after, offset=offset)
@@ -234,8 +235,6 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
         table = self._distribution(rows).with_errors(quantity, read_level(level))
         if what == "median":
             table[0] = self._predict(rows)
-        elif what == "cure":  # a share on the edge of its range has no error
-            table[1:, np.isin(table[0], [0, 1]) & (table[1] == 0)] = np.nan
         columns = ["estimate", "std_error", "lower", "upper"]
         return pd.DataFrame(rows.spread(table.T), rows.index, columns)
 

@@ -114,7 +114,9 @@ class Joint:
         """As (2, estimates). ``together``, they all cover at once with that probability."""
         if self.draws is not None:
             tail = self._joint_tail(level) if together else (1 - level) / 2
-            return np.quantile(self.draws, [tail, 1 - tail], axis=0)
+            # Between draws, an infinite one would give NaN.
+            method: Any = "nearest" if np.isinf(self.draws).any() else "linear"
+            return np.quantile(self.draws, [tail, 1 - tail], axis=0, method=method)
         if together and self._varies.any():
             multiplier = brentq(lambda c: self._beyond(c) - (1 - level), 0, 1e7)
             tail = special.stdtr(self.df[self._varies].min(), -multiplier)

@@ -91,6 +91,8 @@ def test_quantiles_invert_the_survival_curve():
     quantiles = model.predict_quantile(row, [0.1, 0.45, 0.8])[0]
     assert_allclose(model.predict_survival(row, quantiles[:2])[0], [0.9, 0.55], atol=1e-6)
     assert quantiles[2] == np.inf
+    limits = model.margins("median", data=row)[["lower", "upper"]]
+    assert_allclose(limits, model.predict_frame(row)[["lower", "upper"]], rtol=0.02)
     margins = [each.margins("restricted_mean", over="arm", upper=9) for each in (model, exact)]
     assert_allclose(margins[0].iloc[:, :2], margins[1].iloc[:, :2], atol=0.06)
     ratios = [each.hazard_ratios(log=True) for each in (model, exact)]

@@ -1,6 +1,7 @@
 """Cure shares and uncertain origins: the coverage of 95% intervals, and time beside the peers.
 
 python -m tests.benchmarks.events coverage
+    python -m tests.benchmarks.events bayesian
 python -m tests.benchmarks.events speed    # needs Rscript with flexsurvcure
 """
 
@@ -25,7 +26,8 @@ d <- read.csv(commandArgs(TRUE)[1])
 d$lo[d$lo == 0] <- NA
 d$hi[is.infinite(d$hi)] <- NA
 seconds <- system.time(fit <- flexsurvcure(
-  Surv(lo, hi, type = "interval2") ~ arm, data = d, dist = "weibull", anc = list(scale = ~arm)
+  Surv(lo, hi, type = "interval2") ~ arm, data = d, dist = "weibull", anc = list(scale = ~arm),
+  inits = c(0.3, 1.5, 7, 0, 0)
 ))
 cat(sum(seconds[1:2]), fit$loglik)
 """
@@ -59,8 +61,8 @@ def cure_model():
     return rs.LikelihoodRegressor(FORMULA, family="weibull", cure_formula="~ arm")
 
 
-def cure_coverage(df):
-    fit, share = cure_model().fit(df), expit(-0.2)
+def cure_coverage(df, model):
+    fit, share = model.fit(df), expit(-0.2)
     y, shares = stats.weibull_min(1.5, scale=np.exp(2.3)), fit.margins("cure", at={"arm": [0, 1]})
     return {
         "cure share": covers(fit.predict_cure(TREATED, 0.95), share),
@@ -95,13 +97,20 @@ def delay_coverage(df):
 def coverage():
     rng = np.random.default_rng(0)
     studies = {
-        "100 patients, to 36": lambda: cure_coverage(trial(rng, 100, 36)),
-        "1,000 patients, to 36": lambda: cure_coverage(trial(rng, 1000, 36)),
-        "300 patients, to 16": lambda: cure_coverage(trial(rng, 300, 16)),
+        "100 patients, to 36": lambda: cure_coverage(trial(rng, 100, 36), cure_model()),
+        "1,000 patients, to 36": lambda: cure_coverage(trial(rng, 1000, 36), cure_model()),
+        "300 patients, to 16": lambda: cure_coverage(trial(rng, 300, 16), cure_model()),
         "100 delays": lambda: delay_coverage(outbreak(rng, 100)),
     }
     for name, study in studies.items():
         print(name, pd.DataFrame([study() for _ in range(SAMPLES)]).mean().to_dict(), flush=True)
+
+
+def bayesian():
+    rng, options = np.random.default_rng(0), {"chains": 2, "draws": 500, "random_state": 0}
+    model = rs.BayesianRegressor(FORMULA, family="weibull", cure_formula="~ arm", **options)
+    found = [cure_coverage(trial(rng, 300, 16), model) for _ in range(SAMPLES // 4)]
+    print("300 patients, to 16", pd.DataFrame(found).mean().to_dict())
 
 
 def timed(function):
@@ -126,4 +135,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    {"coverage": coverage, "speed": speed}[sys.argv[1]]()
+    {"coverage": coverage, "bayesian": bayesian, "speed": speed}[sys.argv[1]]()

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
-from scipy import integrate, stats
+from scipy import integrate, optimize, stats
 from scipy.special import expit
 
 import ritstats as rs
@@ -70,7 +70,7 @@ def test_a_share_that_runs_to_zero_is_the_fit_without_one():
     assert_allclose(found.bse_, plain.bse_, rtol=1e-6)
     assert found.aic_ == pytest.approx(plain.aic_ + 4)
     assert found.cure_params_["Intercept"] == -np.inf
-    assert_allclose(found.predict_cure(PROFILE.assign(arm=9), 0.9), [[0, *[np.nan] * 3]])
+    assert_allclose(found.predict_cure(PROFILE.assign(arm=9), 0.9).iloc[0, :3], [0, np.nan, 0])
     assert_allclose(
         found.predict_frame(PROFILE, "mean"), plain.predict_frame(PROFILE, "mean"), 1e-5
     )
@@ -199,3 +199,22 @@ def test_diagnostic_plots_keep_rows_whose_median_is_not_reached():
     assert np.isinf(found.predict(CURED)).any()
     ax = rs.plots.qq(found, CURED, ax=Figure().subplots())
     assert len(ax.lines[0].get_xdata()) == len(CURED)
+
+
+@pytest.mark.parametrize("cure_formula", ["~ arm", "~ 0 + C(arm)"])
+def test_a_share_of_zero_has_the_limit_of_the_profile_likelihood(cure_formula):
+    df = CURED[(CURED.arm == 0) | CURED.hi.notna() | (CURED.lo < 3)]
+    found = fit(df, cure_formula, "interval(lo, hi) ~ arm", {"sample_weight": "count"})
+    estimate, _, lower, upper = found.predict_cure(PROFILE, 0.9).iloc[0]
+    assert estimate == lower == 0
+    assert found.margins("cure", at={"arm": [0, 1]})["upper"].isna().tolist() == [False, True]
+    lo, hi, arm = df.lo.fillna(0).to_numpy(), df.hi.fillna(np.inf).to_numpy(), df.arm.to_numpy()
+
+    def loss(p):
+        y = stats.weibull_min(np.exp(-p[2]), scale=np.exp(p[0] + p[1] * arm))
+        own, share = np.where(lo == hi, y.pdf(lo + (lo == 0)), y.sf(lo) - y.sf(hi)), expit(p[3])
+        share = np.where(arm == 1, upper, share)
+        return -df["count"].to_numpy() @ np.log((1 - share) * own + share * (hi == np.inf))
+
+    least = optimize.minimize(loss, [1.4, -0.4, -0.6, -1]).fun
+    assert 2 * (found.llf_ + least) == pytest.approx(stats.chi2.ppf(0.9, 1), abs=1e-3)

@@ -12,6 +12,7 @@ from ...numerics.arrow import Covariance, as_dense
 from ...numerics.basis import blocks
 from ...prediction.delta_method import delta_method
 from ...prediction.distribution import Distribution
+from ...prediction.event_quantities import CureShare
 from ...prediction.joint import matrix_root
 from ...prediction.quantities import Quantity
 from ...prediction.uncertainty import Chained
@@ -19,6 +20,7 @@ from ...sampling.variance import row_scores, score_blocks
 from ..fitting.estimate import Estimate
 from ..model.observations import Observations
 from .covariance import Uncertainty
+from .cure_bound import upper_limits
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,14 @@ class Estimated(Distribution, Chained):
                 found[0] = np.sqrt(found[0] ** 2 + variance * slopes[0] ** 2)
             return found
 
-        return delta_method(quantity, self, spread, level)
+        table = delta_method(quantity, self, spread, level)
+        if isinstance(quantity, CureShare):
+            table[1:, np.isin(table[0], [0, 1]) & (table[1] == 0)] = np.nan  # on the boundary
+            is_zero = (table[0] == 0) & np.isnan(table[1]) & (quantity.lower == -np.inf)
+            if is_zero.any() and uncertainty.kind == "nonrobust":
+                upper = upper_limits(self.estimate, self.rows.matrices["cure"][is_zero], level)
+                table[2:, is_zero] = 0 * upper, upper
+        return table
 
     @property
     def n_parameters(self) -> int:

@@ -23,7 +23,7 @@ class CureLogit:
     terms : Terms or None
         None if no share is left to estimate.
     known : array or number
-        -inf or inf where the share has run to 0 or 1, and otherwise 0.
+        -inf or inf where the share has run to 0 or 1, or what a profile holds fixed; else 0.
     limits : tuple of Limit
         How shares ran there, in order. Each leaves the next fewer columns.
     """
@@ -62,7 +62,8 @@ class CureLogit:
     def on_rows(self, rows: Any) -> "CureLogit":
         """The same coordinates for some of its rows."""
         terms = None if self.terms is None else self.terms.on_rows(rows)
-        return replace(self, terms=terms, known=self.known[rows] if self.limits else self.known)
+        known = self.known[rows] if np.ndim(self.known) else self.known
+        return replace(self, terms=terms, known=known)
 
     @property
     def transform(self) -> Any:

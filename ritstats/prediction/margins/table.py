@@ -90,6 +90,14 @@ def margins_table(
             f"has no standard error. Ask for 'restricted_mean' with upper={edge:.10g}, or fit "
             "baseline='spline'."
         )
+    is_cure = np.resize([each.kind == "cure" for each in statistics], len(index))
+    on_boundary = is_cure & np.isin(found.estimate.round(14), [0, 1])
+    if found.covariance is not None and on_boundary.any():
+        found = found._replace(covariance=without_errors(found.covariance, on_boundary))
+        notes.append(
+            "A cure share of 0 or 1 has no standard error. predict_cure(X, 0.95) gives one of 0 an "
+            "upper limit, and BayesianRegressor gives intervals for differences too."
+        )
 
     columns = {}
     if has_tail:
