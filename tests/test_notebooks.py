@@ -26,8 +26,8 @@ def check_outputs(notebook):
         assert not re.search(r"site-packages|/(home|tmp|Users)/|it/s|\r| at 0x|<Axes", text)
 
 
-def test_there_are_seven():
-    assert len(list(FOLDER.glob("*.ipynb"))) == 7
+def test_there_are_eight():
+    assert len(list(FOLDER.glob("*.ipynb"))) == 8
 
 
 @each_notebook
