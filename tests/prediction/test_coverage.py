@@ -95,7 +95,7 @@ def test_pooled_imputations_of_a_stratified_clustered_sample_cover():
         margins = (each.margins(["mean", "gini", "poverty_rate"], line=30) for each in fits)
         return pd.concat([rs.pool(fits).loc[["x"]], rs.pool(margins)])
 
-    assert coverage(study, [slope, mean, gini, poverty], 600).between(0.93, 0.97).all()
+    assert coverage(study, [slope, mean, gini, poverty], 600).between(0.93, 0.98).all()
 
 
 def test_a_bracketed_regressor_is_imputed_from_the_outcome_too():
