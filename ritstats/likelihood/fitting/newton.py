@@ -31,16 +31,20 @@ class Search:
 
 
 @np.errstate(all="ignore")  # a search without a maximum overflows, and is then stopped
-def maximise(objective: Objective, point: Point, max_steps: int, rough: bool = False) -> Search:
+def maximise(
+    objective: Objective, point: Point, max_steps: int, rough: bool = False, within: float = 0.0
+) -> Search:
     """Climb from ``point``.
 
     A ``rough`` search stops within the sampling error, and is damped, because a subsample may say
-    nothing about a rare level.
+    nothing about a rare level. A step shorter than ``within`` is always the last.
     """
     model, n = objective.model, len(objective)
     where, along, (longest, farthest) = model.predictors[0].place, _along(model), _limits(model)
     is_numerical = bool(model.family.shapes or model.family.scale_is_shape)
-    tolerance = max(2e-9 * np.sqrt(n), _DIFFERENCE_NOISE * is_numerical, objective.tolerance)
+    tolerance = max(
+        2e-9 * np.sqrt(n), _DIFFERENCE_NOISE * is_numerical, objective.tolerance, within
+    )
     unit = np.ones(model.size)
     for count in range(max_steps):
         log_scale = model.typical_log_scale(point.theta)

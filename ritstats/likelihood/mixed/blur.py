@@ -60,9 +60,11 @@ class Blur:
                 square = np.exp(2 * others[0])
                 total = square + variance
                 terms = nodes.terms(family, mean[rows, None], [0.5 * np.log(total)], 2)[..., 0]
-                found[:3, rows] = terms[[0, 1, 3]]
+                for into, term in zip(found, (0, 1, 3), strict=False):
+                    into[rows] = terms[term]
                 found[3] = 1 + found[2] * variance
-                found[4:, rows] = terms[2] * (square / total)[rows]
+                if full:
+                    found[4, rows] = terms[2] * (square / total)[rows]
                 continue
             x, (centre, spread) = own.nodes[:, 0], guess[:, rows, None]
             u = centre + spread * x

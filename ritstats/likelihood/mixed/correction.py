@@ -7,6 +7,7 @@ other variances are zero the result is that of quadrature, so fits by either met
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from .quadrature import MOST_DIMENSIONS, Quadrature
 from .requirements import is_constant
 
 _LEAST_LEVERAGE = 0.015  # groups of over about 70 rows leave no error worth finding
-_NEAR = 0.1  # squared standard errors, within which a correction is kept
+_NEAR = 0.3  # squared standard errors, within which a correction is kept
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,24 @@ class Corrected(Propagation):
     def describe(self) -> str:
         is_used = "correction" in self.memory
         return super().describe() + ", corrected by quadrature" * is_used
+
+    def last_step(self, theta: Floats) -> float:
+        if self._is_exact:
+            return 0.0
+        if "is_near" not in self.memory:  # the correction will move the maximum anyway
+            return 0.05
+        # A variance of 0 must be reached closely enough to be recognised.
+        smallest = np.abs(self.model.effects.root(theta[self.model.spread]).diagonal()).min()
+        return min(1e-3, 1e-2 * smallest)
+
+    @cached_property
+    def _is_exact(self) -> bool:
+        bounds, window, _ = self.observed
+        return (
+            stays_normal(self.model.family)
+            and window is None
+            and (bounds.lower == bounds.upper).all()
+        )
 
     def _evaluate(self, theta: Floats) -> Point:
         point = super()._evaluate(theta)
@@ -40,14 +59,13 @@ class Corrected(Propagation):
 
     @np.errstate(all="ignore")
     def refine(self, theta: Floats, slack: float = 1.0) -> bool:
-        changed, memory, bounds = super().refine(theta, slack), self.memory, self.observed.bounds
-        if "point" not in memory or len(memory["point"].theta) != len(theta):
+        changed, memory = super().refine(theta, slack), self.memory
+        if self._is_exact or "point" not in memory or len(memory["point"].theta) != len(theta):
             return changed
         if "correction" in memory and len(near := memory["correction"][0]) == len(theta):
             if abs((theta - near) @ (memory["point"].hessian @ (theta - near))) < _NEAR:
                 return changed
-        elif stays_normal(self.model.family) and (bounds.lower == bounds.upper).all():
-            return changed
+        changed, memory["is_near"] = changed or "is_near" not in memory, True
         sweep, effects = self.settled(theta), self.model.effects
         errors = [
             self._error(theta, sweep, j)
@@ -94,8 +112,10 @@ class Corrected(Propagation):
         exact = Quadrature(*parts, group_weight=weight)
         rough = Propagation(*parts, group_weight=weight, power=self.power)
         exact.refine(own, slack=10.0)
+        precision, shift = sweep.sites  # a start, once they are measured from the offset
+        rough.memory["sites"] = np.array([precision, shift - precision * offset])
         rough.refine(own)
-        rough.settled(own, 1e-5)
+        rough.settled(own, 1e-3)
         self.memory["is_too_sharp"] = self.is_too_sharp or exact.is_too_sharp
         slopes = exact.slopes(own) - rough.slopes(own)
         # The other effects take up part of any change in the coefficients.

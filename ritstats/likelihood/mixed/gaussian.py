@@ -8,7 +8,6 @@ diagonal block, and the rest form one dense matrix.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -86,25 +85,21 @@ class Nested(Gaussian):
             paths[:, span, : span.start], paths[:, span, span] = -pull @ above, root
         return cls(effects, paths)
 
-    @cached_property
-    def _root(self) -> sparse.csr_array:
-        effects, values, columns, lengths = self.effects, [], [], [np.zeros(1, dtype=np.intp)]
-        for span, innermost in zip(effects.spans, effects.innermost, strict=True):
-            block = self.paths[innermost, span, : span.stop]
-            values.append(block.ravel())
-            columns.append(np.repeat(effects.paths[innermost, : span.stop], block.shape[1], 0))
-            lengths.append(np.full(len(columns[-1]), span.stop))
-        parts = np.concatenate(values), np.concatenate(columns, axis=None)
-        return sparse.csr_array((*parts, np.concatenate(lengths).cumsum()))
-
     def root(self, noise: Floats) -> Floats:
-        return self._root @ noise
+        found, variables = np.empty(noise.shape), self.effects.paths
+        found[variables] = np.einsum("gab,gb...->ga...", self.paths, noise[variables])
+        return found
 
     def root_transposed(self, right: Floats) -> Floats:
-        return self._root.T @ right
+        variables = self.effects.paths  # an outer group's are on many paths, and count once
+        shares = (right.T / np.bincount(variables.ravel())).T[variables]
+        products = np.einsum("gab,ga...->gb...", self.paths, shares)
+        return sum_groups(variables.ravel(), products.reshape(-1, *right.shape[1:]))
 
     def log_diagonal(self) -> Floats:
-        return np.log(self._root.diagonal())
+        found = np.empty(len(self.effects.owners))
+        found[self.effects.paths] = np.log(self.paths.diagonal(axis1=1, axis2=2))
+        return found
 
     def with_location(self, rows: Effects, loadings: Floats) -> Floats:
         each = zip(self.effects.spans, self.effects.innermost, rows.codes, strict=True)
@@ -199,6 +194,8 @@ def _cross(
 
 def sum_groups(codes: Positions, values: Floats) -> Floats:
     """The sum of each group's entries along the first axis."""
+    if values.ndim == 1:
+        return np.asarray(np.bincount(codes, values), dtype=float)
     adder = group_adder(codes, int(codes.max()) + 1, np.ones(len(codes)))
     return (adder @ values.reshape(len(codes), -1)).reshape(-1, *values.shape[1:])
 

@@ -64,6 +64,10 @@ class Marginal(Objective, ABC):
     def describe(self) -> str:
         """The method, for a summary."""
 
+    def last_step(self, theta: Floats) -> float:
+        """A step so short, beside the error of the integral, that a search may end with it."""
+        return 0.0
+
     def finished(self, point: Point) -> Point:
         """The last point of a search, with a Hessian that is fit for standard errors."""
         return point

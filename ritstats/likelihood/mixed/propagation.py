@@ -22,8 +22,9 @@ from .objective import Marginal, Posterior
 
 _MOST_SWEEPS = 100
 _REMEMBERED = 6  # sweeps, from which the next sites are extrapolated
-_GAIN = 3e-3  # the share of their first error that the sites keep
-_DIFFERENCE = 2e-3  # the step for the Hessian, in coordinates that have no units
+_GAIN = 3e-2  # the share of their first error that the sites keep
+# For the Hessian: a step in coordinates that have no units, and the error left in the sites.
+_ROUGH_DIFFERENCE, _FINE_DIFFERENCE = (3e-2, 3e-3), (2e-3, 4e-6)
 _ROW_TOLERANCE = 1e-5
 _HIGHEST_RUNG = 12
 
@@ -41,6 +42,8 @@ class Sweep(NamedTuple):
         Of the row's variables with its location.
     cavity : tuple
         The arguments of ``Blur.terms``: the location given all other sites.
+    error : float
+        How far the next sweep would move the sites.
     """
 
     sites: Floats
@@ -51,6 +54,7 @@ class Sweep(NamedTuple):
     covariance: Floats
     cavity: tuple[list[Any], Floats, Floats]
     terms: Floats
+    error: float = np.inf
 
 
 class _History:
@@ -118,12 +122,14 @@ class Propagation(Marginal):
             step = (
                 np.array([-curvature, slope - mean * curvature]) / (narrowing * self.power) - sites
             )
-            change = np.array([step[0] * scale, step[1] - step[0] * sweep.loc]) * scale
+            # A site's precision matters only as far as the location is in doubt.
+            reach = np.minimum(np.sqrt(sweep.cavity[1]), scale)
+            change = np.array([step[0] * reach, step[1] - step[0] * sweep.loc]) * scale
             if not np.isfinite(error := np.sqrt(np.mean(change**2))):
                 break
-            tolerance = tolerance or float(np.clip(_GAIN * error, 1e-8, 1e-3))
+            tolerance = tolerance or float(np.clip(_GAIN * error, 1e-8, 3e-3))
             if error < tolerance:
-                return sweep
+                return sweep._replace(error=float(error))
             if error > last_error or (self.power < 1 and error > 1e-2):
                 history, damping = _History(), min(damping, 0.6)
             sound, last_error = sites, error
@@ -133,7 +139,7 @@ class Propagation(Marginal):
     def settled(self, theta: Floats, tolerance: float | None = None) -> Sweep:
         """The fixed point, from the last one."""
         known, sweep = self.memory.get("sweep", (None, None))
-        if known is theta and tolerance is None:
+        if known is theta and (tolerance is None or sweep.error < tolerance):
             return sweep
         sweep = self._settle(
             theta, self._first_sites(theta) if sweep is None else sweep.sites, tolerance
@@ -143,6 +149,8 @@ class Propagation(Marginal):
 
     def _first_sites(self, theta: Floats) -> Floats:
         """Those of Laplace's approximation, unless the closed form makes any start safe."""
+        if "sites" in self.memory:
+            return np.asarray(self.memory["sites"])
         (loc, log_scale, *shapes), loadings = self.parameters(theta), self.model.loadings(theta)
         if self.memory["blur"].rungs is None:
             widening = 1 + (loadings**2).sum(axis=1) * np.exp(-2 * log_scale)
@@ -224,7 +232,7 @@ class Propagation(Marginal):
         if hessian is None:
             if "point" in memory and value < memory["point"].value - 1:  # it will be rejected
                 return memory["point"]._replace(theta=theta, value=value, gradient=gradient)
-            hessian = self._hessian(theta)
+            hessian = self._hessian(theta, *_ROUGH_DIFFERENCE)
         memory["point"] = Point(theta, value, gradient, hessian)
         return memory["point"]
 
@@ -232,9 +240,11 @@ class Propagation(Marginal):
     def finished(self, point: Point) -> Point:
         return point._replace(hessian=self._hessian(point.theta))
 
-    def _hessian(self, theta: Floats) -> Arrow:
+    def _hessian(
+        self, theta: Floats, size: float = _FINE_DIFFERENCE[0], error: float = _FINE_DIFFERENCE[1]
+    ) -> Arrow:
         """In the coefficients, that of the sites; in the rest, by differences of the gradient."""
-        sweep, location = self.settled(theta, _GAIN * _DIFFERENCE), self.model.predictors[0]
+        sweep, location = self.settled(theta, error), self.model.predictors[0]
         gradient, hessian = self._gradient(sweep), np.empty((len(theta),) * 2)
         precision, design = sweep.sites[0], self.model.location
         reach = as_dense(sweep.matrix.T @ design.rows(times=self.copies * precision))
@@ -245,9 +255,9 @@ class Propagation(Marginal):
             reach.T @ reach - design.gram(self.row_weights * precision).toarray()
         )
         count = location.place.start
-        for j, step in enumerate(np.eye(count, len(theta)) * _DIFFERENCE):
-            moved = self._settle(theta + step, sweep.sites, _GAIN * _DIFFERENCE)
-            hessian[j] = (self._gradient(moved) - gradient) / _DIFFERENCE
+        for j, step in enumerate(np.eye(count, len(theta)) * size):
+            moved = self._settle(theta + step, sweep.sites, error)
+            hessian[j] = (self._gradient(moved) - gradient) / size
         hessian[count:, :count] = hessian[:count, count:].T
         return Arrow.dense((hessian + hessian.T) / 2)
 

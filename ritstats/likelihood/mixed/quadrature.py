@@ -23,6 +23,7 @@ from .objective import Marginal, Posterior, drop_lost_nodes
 MOST_DIMENSIONS = 3
 _MOST_NODES = (1_500, 12_000, 30_000)  # for a row, by the dimensions; fewer if shapes cost more
 _TOLERANCES = (1e-6, 1e-5, 1e-4)  # likewise, in the log-likelihood of one of 1,000 groups
+_SMALL_SHIFT = 0.2  # of a frame, in its own standard deviations
 _HESSIAN_TOLERANCE = 1e-2  # of a group's share, relative
 
 
@@ -110,8 +111,15 @@ class Quadrature(Marginal):
                 change = np.linalg.cholesky(0.98 * sharper[inner] + 0.02 * np.eye(dimensions + 1))
                 frames[inner] @= change
                 correction[inner] @= change
-                found = self._integrals(place, make_batches(self, rungs, np.flatnonzero(rough)))
-                values[rough], moments[inner] = found[0][rough], found[1][inner]
+                values[rough], moments[inner] = better[rough], np.eye(dimensions + 1)
+                # The rule's result in a frame that has hardly moved is the one just found.
+                shift = np.abs(change - np.eye(dimensions + 1)).max(axis=(1, 2))
+                again = np.bincount(outermost[inner], shift > _SMALL_SHIFT, len(sizes)) > 0
+                found = self._integrals(place, make_batches(self, rungs, np.flatnonzero(again)))
+                values[again], moments[again[outermost]] = (
+                    found[0][again],
+                    found[1][again[outermost]],
+                )
         memory["is_too_sharp"] = shortfall > 1
         if "rungs" in memory and (rungs == before).all():
             return False

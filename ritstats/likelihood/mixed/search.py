@@ -8,7 +8,7 @@ from ...arrays import Floats
 from ...data.messages import list_values
 from ..fitting import newton, shape_limits
 from ..fitting.estimate import Estimate
-from ..fitting.existence import NoMaximumError, explain_failure
+from ..fitting.existence import NoMaximumError, explain_failure, shares_one_threshold
 from ..fitting.newton import Search
 from .correction import Corrected
 from .effects import Effects, MixedModel
@@ -59,7 +59,8 @@ def _climb(objective: Marginal, theta: Floats) -> Search:
     objective.refine(theta, slack=0.5)
     point, n_steps = objective.evaluate(theta), 0
     for _ in range(_ROUNDS):
-        search = newton.maximise(objective, point, _STEPS)
+        within = objective.last_step(point.theta)
+        search = newton.maximise(objective, point, _STEPS, within=within)
         point, n_steps = search.point, n_steps + search.n_steps
         if not point.is_finite or _spread_ratio(objective, point.theta) > _LARGEST_RATIO:
             return Search(point, "stalled", n_steps)
@@ -96,6 +97,8 @@ def _set_up(pooled: Estimate) -> tuple[Marginal, Floats]:
         theta[0] += np.log(narrowing)
         if family.standard.steep_tail or family.shapes:  # where a narrow start can overflow
             theta[0] -= np.log(narrowing) / 3
+    elif shares_one_threshold(model.location, objective.observed.informative()):
+        theta[model.spread.start :] /= narrowing  # the pooled fit has shrunk these instead
     return objective, theta
 
 
