@@ -22,6 +22,7 @@ from ..prediction.smooths import FittedCurve, Smooths
 from ..progress import working
 from ..summary import Summary, wald_limits
 from .base import shape_series
+from .checks.methods import ModelChecks
 from .fitting.estimate import Estimate, Settings
 from .fitting.maximum import maximum_likelihood
 from .fixed_effects.estimate import AbsorbedEstimate
@@ -40,7 +41,7 @@ from .model.observations import read_observations
 from .smooth.inference import curve_with_band, smooth_table
 
 
-class LikelihoodRegressor(RandomEffects, Smooths):
+class LikelihoodRegressor(RandomEffects, Smooths, ModelChecks):
     """Interval regression by maximum likelihood, like Stata's ``intreg`` and R's ``survreg``.
 
     The model is y = x'b + offset + scale · e, or the same for log y, where e has a standard

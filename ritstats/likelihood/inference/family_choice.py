@@ -105,6 +105,20 @@ def _compared(fit: Estimate) -> list[float | str]:
     return [fit.llf, fit.n_params, fit.aic, fit.bic, fit.typical_scale, describe_limit(fit)]
 
 
+def under_family(estimate: Estimate, name: str) -> Estimate:
+    """The same model, refitted under another family."""
+    settings, sample = estimate.settings, estimate.whole_sample
+    if (family := _named(name, settings.family)) not in (known := _candidates(sample, settings)):
+        raise ValueError(
+            f"This model's offset, scale or cure share has no meaning in the {name} family. Fit that model "
+            f"yourself, or choose among {', '.join(each.name for each in known)}."
+        )
+    (fit,) = _fits(sample, settings, [family], estimate)
+    if isinstance(fit, ValueError):
+        raise fit
+    return fit
+
+
 def _named(name: str | Family, own: Family) -> Family:
     if isinstance(name, Family):
         return name

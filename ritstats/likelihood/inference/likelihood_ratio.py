@@ -39,10 +39,33 @@ def lr_test(one: Estimate, other: Estimate, small_sample: bool = False) -> Likel
     if not large.settings.family.contains(small.settings.family):
         raise ValueError(
             "The fits differ in family, and the smaller is not a special case of the larger at "
-            "finite values of its shapes. Compare aic_."
+            "finite values of its shapes. Use vuong_test, or compare aic_."
         )
     small, large = small.for_ratio(large), large.for_ratio(small)
-    inner, outer = small.whole_sample, large.whole_sample
+    check_same_rows(small, large)
+    if small.n_params == large.n_params or not (
+        has_effects_of(large, small) and _nested(small, large)
+    ):
+        raise ValueError(
+            "The fits are not nested: one must be the other with parameters removed or fixed. "
+            "Use vuong_test, or compare aic_ or bic_."
+        )
+    ratio = _ratio(small, large, small_sample)
+    if "cure" in small.sample.matrices or "cure" not in large.sample.matrices:
+        return ratio
+    if large.n_cure_terms > 1:
+        raise ValueError(
+            "Without a cure share, the terms of cure_formula have no meaning, so the test is not "
+            'chi-squared. Test against cure_formula="~ 1" first, and that against the larger fit.'
+        )
+    # A share of 0 is the edge of its range, so half the time it adds nothing (Self and Liang 1987).
+    rest = chdtrc(ratio.df - 1, ratio.statistic) if ratio.df > 1 else float(ratio.statistic < 1e-8)
+    return ratio._replace(pvalue=float(ratio.pvalue + rest) / 2)
+
+
+def check_same_rows(one: Estimate, other: Estimate) -> None:
+    """Refuse two fits whose likelihoods cannot be compared."""
+    inner, outer = one.whole_sample, other.whole_sample
     if not (
         np.array_equal(inner.target, outer.target)
         and np.array_equal(inner.row_weights, outer.row_weights)
@@ -54,24 +77,11 @@ def lr_test(one: Estimate, other: Estimate, small_sample: bool = False) -> Likel
             f"{len(inner):,} and {len(outer):,} rows. Drop rows with missing values before "
             "fitting either."
         )
-    if small.n_params == large.n_params or not (
-        has_effects_of(large, small) and _nested(small, large)
-    ):
-        raise ValueError(
-            "The fits are not nested: one must be the other with parameters removed or fixed. "
-            "Compare aic_ or bic_ instead."
-        )
-    ratio = _ratio(small, large, small_sample)
-    if "cure" in inner.matrices or "cure" not in outer.matrices:
-        return ratio
-    if large.n_cure_terms > 1:
-        raise ValueError(
-            "Without a cure share, the terms of cure_formula have no meaning, so the test is not "
-            'chi-squared. Test against cure_formula="~ 1" first, and that against the larger fit.'
-        )
-    # A share of 0 is the edge of its range, so half the time it adds nothing (Self and Liang 1987).
-    rest = chdtrc(ratio.df - 1, ratio.statistic) if ratio.df > 1 else float(ratio.statistic < 1e-8)
-    return ratio._replace(pvalue=float(ratio.pvalue + rest) / 2)
+
+
+def is_special_case(small: Estimate, large: Estimate) -> bool:
+    """Whether the larger model holds the smaller, at finite values of its parameters."""
+    return large.settings.family.contains(small.settings.family) and _nested(small, large)
 
 
 def lr_test_columns(

@@ -1,0 +1,1 @@
+"""Tests of whether a fitted model suits its data."""
