@@ -17,6 +17,7 @@ from ..progress import progress
 from ..sampling.score_test import has_few_clusters, robust_score_test
 from ..sampling.small_sample import Correction, WorkingModel
 from ..sampling.variance import clusters_of, rests_on_one_unit, score_variance, unit_factor
+from ..summary import joint_test
 from .objective import Objective, Solution
 from .solver.costs import Costs
 from .validity import Unsupported, check_support
@@ -203,7 +204,9 @@ def score_test(objective: Objective, rows: list[int]) -> str:
         check_support(null, solution)
     except Unsupported:
         return ""
-    return robust_score_test(sample, terms, null.terms, _scores(null.data, null.residual(solution)))
+    score = _scores(null.data, null.residual(solution))
+    found = robust_score_test(sample, terms, null.terms, score)
+    return joint_test(*found) if found else ""
 
 
 def _curvature(objective: Objective, residual: Floats, weight: Floats) -> Floats:

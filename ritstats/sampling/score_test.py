@@ -3,6 +3,8 @@
 A Wald test would take each level's error from its own few rows, and reject far too often.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
@@ -10,8 +12,12 @@ from scipy.sparse.linalg import spsolve
 from ..arrays import Floats
 from ..data.sample import Sample
 from ..numerics.terms import Terms
-from ..summary import joint_test
 from .variance import score_variance, unit_factor
+
+
+class ScoreTest(NamedTuple):
+    chi_squared: float
+    n_tested: int
 
 
 def has_few_clusters(sample: Sample, terms: Terms) -> bool:
@@ -19,12 +25,12 @@ def has_few_clusters(sample: Sample, terms: Terms) -> bool:
     return bool(sample.sampling.df < 2 * terms.shape[1])
 
 
-def robust_score_test(sample: Sample, whole: Terms, rest: Terms, score: Floats) -> str:
-    """The test in words. ``score`` is each row's derivative in the fit of ``rest``."""
+def robust_score_test(sample: Sample, whole: Terms, rest: Terms, score: Floats) -> ScoreTest | None:
+    """``score`` is each row's derivative in the fit of ``rest``. None if nothing is tested."""
     (total, n_whole), (fitted, n_rest) = (_statistic(sample, each, score) for each in (whole, rest))
     # The fit balances the scores, which takes this share from their variance.
     left = 1 - n_rest / (sample.copies @ (score != 0))
-    return joint_test((total - fitted) * left, n_whole - n_rest) if n_whole > n_rest else ""
+    return ScoreTest((total - fitted) * left, n_whole - n_rest) if n_whole > n_rest else None
 
 
 def _statistic(sample: Sample, terms: Terms, score: Floats) -> tuple[float, int]:

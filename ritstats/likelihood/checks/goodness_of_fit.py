@@ -17,6 +17,8 @@ from scipy.special import chdtrc, fdtrc
 
 from ...arrays import Floats, Mask
 from ...data.frames import as_floats
+from ...data.origin import origin_width
+from ...data.sample import Sample
 from ...data.truncation import inside_window, window_of
 from ...families.kernel import pairs
 from ...summary import Summary
@@ -80,9 +82,12 @@ class _Brackets:
     def __init__(self, estimate: Estimate, edges: Floats, is_model_based: bool) -> None:
         self.estimate, sample = estimate, estimate.sample
         n, weight, count = len(sample), sample.row_weights, len(estimate.model.predictors)
-        lower, upper = inside_window(sample.target.lower, sample.target.upper, sample)
+        lower, upper = _ends(
+            sample, *inside_window(sample.target.lower, sample.target.upper, sample)
+        )
         lower = np.maximum(lower, edges[0])
-        least, most = window_of(sample) or (np.full(n, -np.inf), np.full(n, np.inf))
+        window = window_of(sample) or (np.full(n, -np.inf), np.full(n, np.inf))
+        least, most = _ends(sample, *window)
         own = estimate.objective.derivatives(estimate.theta, order=1)
         observed, expected = np.zeros((2, len(edges) - 1, n))
         products, slopes = np.zeros((len(pairs(count)), n)), []
@@ -111,6 +116,7 @@ class _Brackets:
         """The log-probability of other intervals in some rows, then its derivatives."""
         estimate = self.estimate
         family, sample = estimate.model.family, estimate.sample
+        lower = lower if (width := origin_width(sample)) is None else lower - width
         ends = np.where(rows, lower, -np.inf), np.where(rows, upper, np.inf)
         known = estimate.origin + known_location(sample, family)
         observed = Observations.read(family, sample, *ends).about(family, known)
@@ -179,10 +185,18 @@ def _scale(pearson: float, covariance: Floats, design_df: float) -> tuple[float,
     return pearson * df / total, df, float(fdtrc(df, df * design_df, pearson / total))
 
 
+def _ends(sample: Sample, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """Bounds on y or, where the origin is an interval, on the time since that began."""
+    if (width := origin_width(sample)) is None:
+        return lower, upper
+    # A sliver of a bracket that rounding left would be read as an exact time.
+    return np.round(lower + width, 8), np.round(upper, 8)
+
+
 def _own_edges(estimate: Estimate, floor: float) -> Floats:
     """The ends of the rows' intervals or, if there are many, some of their quantiles."""
     sample = estimate.sample
-    ends = np.concatenate([sample.target.lower, sample.target.upper])
+    ends = np.concatenate(_ends(sample, sample.target.lower, sample.target.upper))
     is_inner = (ends > floor) & (ends < np.inf)
     if len(distinct := pd.unique(ends[is_inner])) < _MOST_BRACKETS:
         return np.sort(distinct)

@@ -62,6 +62,7 @@ class ModelChecks(ABC):
         >>> model = rs.LikelihoodRegressor("interval(income_lo, income_hi) ~ educ", family="gamma")
         >>> found = model.fit(rs.datasets.anes_income()).goodness_of_fit()
         >>> print(f"{found.statistic:.1f} on {found.df:.1f} df, p = {found.pvalue:.3f}")
+        34.1 on 21.0 df, p = 0.035
         """
         estimate = self._to_check("goodness_of_fit")
         return goodness_of_fit(estimate, edges, self._uncertainty_.kind == "nonrobust")
@@ -83,6 +84,7 @@ class ModelChecks(ABC):
         >>> import ritstats as rs
         >>> model = rs.LikelihoodRegressor("interval(income_lo, income_hi) ~ age + educ")
         >>> print(f"{model.fit(rs.datasets.anes_income()).link_test().pvalue:.3f}")
+        0.620
         """
         return link_test(self._to_check(), self._uncertainty_)
 
@@ -105,7 +107,8 @@ class ModelChecks(ABC):
         >>> import ritstats as rs
         >>> model = rs.LikelihoodRegressor("interval(income_lo, income_hi) ~ educ", family="gamma")
         >>> t, df, pvalue = model.fit(rs.datasets.anes_income()).vuong_test("lognormal")
-        >>> print(f"t = {t:.2f}, p = {pvalue:.3f}")
+        >>> print(f"t = {t:.2f}, p = {pvalue:.0e}")
+        t = 5.48, p = 5e-08
         """
         estimate = self._to_check("vuong_test")
         if isinstance(other, str):

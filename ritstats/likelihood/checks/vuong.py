@@ -35,7 +35,7 @@ def vuong_test(one: Estimate, other: Estimate) -> VuongTest:
     if is_special_case(*sorted((one, other), key=lambda fit: fit.n_params)):
         test = "results_.wald_test on the larger" if sampling.is_complex else "lr_test"
         raise ValueError(
-            f"One model is a special case of the other, where Vuong's test is not valid. Use {test}."
+            f"One model is a special case of the other, so Vuong's test is not valid. Use {test}."
         )
     gain = weight @ difference - _overfitting(one) + _overfitting(other)
     (factor,), (df,) = mean_correction(sampling, np.zeros(len(weight), dtype=np.intp))

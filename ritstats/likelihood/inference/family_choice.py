@@ -110,8 +110,8 @@ def under_family(estimate: Estimate, name: str) -> Estimate:
     settings, sample = estimate.settings, estimate.whole_sample
     if (family := _named(name, settings.family)) not in (known := _candidates(sample, settings)):
         raise ValueError(
-            f"This model's offset, scale or cure share has no meaning in the {name} family. Fit that model "
-            f"yourself, or choose among {', '.join(each.name for each in known)}."
+            f"This model's offset, scale or cure share has no meaning in the {name} family. Fit "
+            f"that model yourself, or choose among {', '.join(each.name for each in known)}."
         )
     (fit,) = _fits(sample, settings, [family], estimate)
     if isinstance(fit, ValueError):

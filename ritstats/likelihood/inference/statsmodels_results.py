@@ -2,38 +2,32 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
 from patsy import DesignInfo, PatsyError
-from scipy.special import stdtr
+from scipy.special import chdtrc, stdtr
 from statsmodels.base.model import (
-    GenericLikelihoodModel,
     GenericLikelihoodModelResults,
     LikelihoodModelResults,
     LikelihoodResultsWrapper,
 )
-from statsmodels.stats.contrast import ContrastResults, MultiCompResult
+from statsmodels.stats.contrast import ContrastResults, MultiCompResult, WaldTestResults
 from statsmodels.stats.multitest import multipletests
 
 from ...arrays import Floats, Positions
 from ...data.messages import list_values
 from ...sampling.small_sample import Correction
-from ...sampling.variance import row_scores
-from ...summary import wald_limits
+from ...summary import LONG_TERM, wald_limits
 from ..fitting.estimate import Estimate
 from ..model.cure import LOGIT_CURE
 from ..model.model import LOG_SCALE
 from .covariance import Uncertainty
+from .score_test import score_test
+from .statsmodels_model import HOW_TO_PREDICT, IntervalModel
 from .wald import wald
-
-_PREDICT = (
-    "Predict with the LikelihoodRegressor that made these results: predict(), or predict_frame() "
-    "for standard errors."
-)
 
 
 class _Term(NamedTuple):
@@ -61,60 +55,6 @@ def _terms(estimate: Estimate) -> Iterator[_Term]:
                 if columns and name not in (curve.name for curve in design.smooths):
                     yield _Term(prefix + name, start + np.array(columns), design.coding(name))
             start += len(design.columns)
-
-
-class IntervalModel(GenericLikelihoodModel):
-    """The likelihood as a function of the finite parameters, with exact derivatives."""
-
-    def __init__(self, estimate: Estimate, outcome: str) -> None:
-        self.estimate, sample, finite = estimate, estimate.sample, estimate.finite
-        # No design goes to statsmodels, which would copy it and take its rank again.
-        super().__init__(pd.Series(sample.target.midpoint, name=outcome))
-        self.data.xnames = np.array(estimate.names)[finite].tolist()
-        self.start_params = estimate.params[finite]
-        self.nparams, self.k_constant = int(finite.sum()), int(sample.design.intercept)
-        self.k_extra = estimate.model.predictors[0].place.start
-        self.df_model = estimate.n_params - self.k_constant - self.k_extra
-        self.df_resid = estimate.n_observations - estimate.n_params
-        self._weight = sample.row_weights
-
-    def _theta(self, params: Any) -> tuple[Floats, Floats]:
-        """The coordinates of some parameters, and their derivative in those."""
-        estimate, params = self.estimate, np.asarray(params)
-        if estimate.sample.groups:
-            raise NotImplementedError(
-                "With random effects, the rows have no likelihoods of their own, and these "
-                "parameters leave out the variances. Use llf, cov_params() and lr_test()."
-            )
-        slopes = estimate.to_theta[:, estimate.finite]
-        theta = estimate.theta + slopes @ (params - self.start_params)
-        after = estimate.model.cure and int(np.sum(estimate.model.cure.infinite == 0))
-        for j, (shape, at) in enumerate(
-            estimate.free_shapes, -len(estimate.free_shapes) - (after or 0)
-        ):
-            theta[at] = shape.coordinate(np.exp(params[j]) if shape.positive else params[j])
-            slopes[at, j] = 1 / shape.reported(theta[at])[1]
-        return theta, slopes
-
-    def loglikeobs(self, params: Any) -> Floats:
-        return self._weight * self.estimate.objective.derivatives(self._theta(params)[0], 0)[0]
-
-    def score_obs(self, params: Any, **kwds: Any) -> Floats:
-        theta, slopes = self._theta(params)
-        return row_scores(self.estimate.score_parts(theta), slice(None), self._weight) @ slopes
-
-    def score(self, params: Any) -> Floats:
-        return self.score_obs(params).sum(axis=0)
-
-    def hessian(self, params: Any) -> Floats:
-        theta, slopes = self._theta(params)
-        hessian = (
-            replace(self.estimate.objective, ridge=0.0, smoothing=None).evaluate(theta).hessian
-        )
-        return self._weight.mean() * slopes.T @ (hessian @ slopes)
-
-    def predict(self, *args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError(_PREDICT)
 
 
 class Contrasts(ContrastResults):
@@ -258,7 +198,8 @@ class IntervalResults(GenericLikelihoodModelResults):
     ) -> Any:
         """statsmodels' Wald test of each term, with a factor's levels together.
 
-        A term with an infinite coefficient is left out.
+        A term with an infinite coefficient is left out. Under a sandwich covariance, 30 or more
+        coefficients get the summary's robust score test, where there are enough clusters for it.
         """
         estimate = self.model.estimate
         picks = np.eye(len(estimate.finite))[:, estimate.finite]
@@ -270,11 +211,36 @@ class IntervalResults(GenericLikelihoodModelResults):
         tests = [(name, rows) for name, rows in terms if len(rows) > 1 or not skip_single]
         for part in combine_terms or ():
             hidden = "" if LOG_SCALE in part else LOG_SCALE  # so that "g" does not match "Log"
-            if not (found := [rows for name, rows in terms if part in name.removeprefix(hidden)]):
+            if not (held := [rows for name, rows in terms if part in name.removeprefix(hidden)]):
                 raise ValueError(f"No term holds {part!r}; there are {list_values(dict(terms))}.")
-            tests.append((part, np.vstack(found)))
-        # Without a formula of its own statsmodels tests column by column, unless told to skip them.
-        return super().wald_test_terms(True, [*tests, *(extra_constraints or ())], None, scalar)
+            tests.append((part, np.vstack(held)))
+        found = [self._by_scores(rows) or self.wald_test(rows, scalar=scalar) for _, rows in tests]
+        found += [self.wald_test(each, scalar=scalar) for _, each in extra_constraints or ()]
+        table = pd.DataFrame(
+            [
+                [t.statistic, t.pvalue, int(getattr(t, "df_num", t.df_denom)), t.df_denom]
+                for t in found
+            ],
+            [name for name, _ in (*tests, *(extra_constraints or ()))],
+            ["statistic", "pvalue", "df_constraint", "df_denom"],
+        )
+        table = table if self.use_t else table.drop(columns="df_denom")
+        return WaldTestResults(None, "F" if self.use_t else "chi2", None, table=table)
+
+    def _by_scores(self, picks: Floats) -> ContrastResults | None:
+        """The score test of the parameters that these rows pick, where Wald's is unreliable."""
+        if self._covariance.kind == "nonrobust" or len(picks) < LONG_TERM:
+            return None
+        estimate = self.model.estimate
+        rows = np.flatnonzero(estimate.finite)[picks.any(axis=0)].tolist()
+        if self._covariance.found is None or (found := score_test(estimate, rows)) is None:
+            return None
+        chi_squared, count = found
+        test = ContrastResults(statistic=chi_squared, df_denom=count, distribution="chi2")
+        if self.use_t:
+            test.statistic, test.df_num, test.df_denom = chi_squared / count, count, np.inf
+        test.pvalue = chdtrc(count, chi_squared)
+        return test
 
     def t_test_pairwise(
         self,
@@ -351,7 +317,7 @@ class IntervalResults(GenericLikelihoodModelResults):
 
     def predict(self, *args: Any, **kwargs: Any) -> NoReturn:
         """Not supported: use the estimator's ``predict`` or ``predict_frame``."""
-        raise NotImplementedError(_PREDICT)
+        raise NotImplementedError(HOW_TO_PREDICT)
 
     get_prediction = predict
 

@@ -154,7 +154,8 @@ def _test(estimate: Estimate, uncertainty: Uncertainty, rows: list[int]) -> str:
     """
     design = estimate.whole_sample.design
     if uncertainty.kind != "nonrobust" and len(rows) >= LONG_TERM:
-        return score_test(estimate, rows)
+        scored = score_test(estimate, rows)
+        return f"score {joint_test(*scored)}" if scored else ""
     try:
         has_ratio = uncertainty.kind == "nonrobust" and estimate.objective.smoothing is None
         if has_ratio and rows[-1] < len(design.terms):
