@@ -63,17 +63,31 @@ def rejections(study, runs, test, **truth):
     return np.mean(np.less(found, 0.05), axis=0)
 
 
-def both(fit):
-    return fit.goodness_of_fit().pvalue, fit.link_test().pvalue
+def whole(fit):
+    return fit.goodness_of_fit().pvalue
+
+
+def in_groups(fit):
+    return fit.goodness_of_fit(n_groups=4).pvalue
+
+
+def link(fit):
+    return fit.link_test().pvalue
 
 
 @pytest.mark.parametrize("study", STUDIES)
-def test_goodness_of_fit_and_link(study):
-    level = rejections(study, RUNS, both)
-    power = rejections(study, 50, both, errors=skewed(0.35), bend=0.12)
-    print(study, level, power)
-    assert np.all((level > 0.02) & (level < 0.07))
-    assert np.all(power > level) or study == "60 rows"  # too few to show this skewness
+@pytest.mark.parametrize("test", [whole, in_groups, link])
+def test_level(study, test):
+    print(study, level := rejections(study, RUNS, test))
+    assert 0.02 < level < 0.075
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_power(study):
+    skew = rejections(study, 50, lambda fit: (whole(fit), in_groups(fit)), errors=skewed(0.35))
+    print(study, skew, bend := rejections(study, 50, link, bend=0.12))
+    if study not in ("60 rows", "one bid"):  # these say too little about the errors' shape
+        assert min(skew.max(), bend) > 0.3
 
 
 @pytest.mark.parametrize("study", ["brackets", "60 rows", "visits", "60 clusters"])

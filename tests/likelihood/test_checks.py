@@ -58,6 +58,19 @@ def test_the_table_equals_numerical_shares_and_scores(study):
     assert_allclose(table.z, totals / np.sqrt(sampling.variances(influence)), atol=1e-5)
 
 
+def test_groups_of_one_factor_are_the_textbook_test_of_a_two_way_table():
+    fit, df = fitted("brackets", "interval(lo, hi) ~ z", n=6000)
+    counts = pd.crosstab(df.z, df.lo).to_numpy()
+    means = fit.intercept_ + fit.coef_ * [[0], [1]]
+    expected = np.diff(stats.norm.cdf(EDGES, means, fit.scale_)) * counts.sum(1, keepdims=True)
+    found = fit.goodness_of_fit(n_groups=4)
+    theirs = stats.chisquare(counts.ravel(), expected.ravel(), ddof=4)
+    assert_allclose([found.statistic, found.pvalue, found.df], [*theirs, 13], 1e-6)
+    assert "Group 2: 1 to 1.648721" in repr(found)
+    robust = fit.set_params(cov_type="robust").fit(df).goodness_of_fit(n_groups=4)
+    assert_allclose(robust.table.z, found.table.z, atol=0.15)
+
+
 def test_a_frequency_table_equals_its_rows():
     df = draw(np.random.default_rng(0), "brackets")[0].round({"x": 0})
     model = ML(FORMULA, family="lognormal")

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 from scipy.special import chdtrc, fdtrc
 
 from ...arrays import Floats, Mask
@@ -41,8 +42,8 @@ class GoodnessOfFit:
     pearson : float
         The statistic before scaling.
     table : DataFrame
-        For each bracket: the ``observed`` and ``expected`` shares, and ``z``, their difference
-        over its standard error.
+        For each bracket, in each group if there are several: the ``observed`` and ``expected``
+        shares, and ``z``, their difference over its standard error.
     """
 
     statistic: float
@@ -54,7 +55,10 @@ class GoodnessOfFit:
     def _summary(self) -> Summary:
         p = "< 0.001" if self.pvalue < 0.001 else f"= {self.pvalue:.3f}"
         facts = {"Test": f"chi2({round(self.df, 1):g}) = {self.statistic:.2f}, p {p}"}
-        labels = [f"{each.left:,.7g} to {each.right:,.7g}" for each in self.table.index]
+        index = self.table.index
+        labels = [f"{b.left:,.7g} to {b.right:,.7g}" for b in index.get_level_values("bracket")]
+        if index.nlevels > 1:
+            labels = [f"Group {g}: {label}" for (g, _), label in zip(index, labels, strict=True)]
         return Summary("Goodness of fit", facts, self.table.round(4).set_axis(labels), [])
 
     def __repr__(self) -> str:
@@ -70,17 +74,19 @@ class _Brackets:
     Attributes
     ----------
     differences : array of shape (n, k)
-    expected : array of shape (k,)
+    expected : array of shape (n_groups, k)
         Weighted totals.
-    slopes : array of shape (k, len(theta))
+    slopes : array of shape (n_groups * k, len(theta))
         The derivative of the expected totals less the observed.
     squares : tuple or None
         If asked for, and each row is just one bracket: the multinomial covariance of the totals,
         and the expected information.
     """
 
-    def __init__(self, estimate: Estimate, edges: Floats, is_model_based: bool) -> None:
-        self.estimate, sample = estimate, estimate.sample
+    def __init__(
+        self, estimate: Estimate, edges: Floats, groups: Mask, is_model_based: bool
+    ) -> None:
+        self.estimate, self.groups, sample = estimate, groups, estimate.sample
         n, weight, count = len(sample), sample.row_weights, len(estimate.model.predictors)
         lower, upper = _ends(
             sample, *inside_window(sample.target.lower, sample.target.upper, sample)
@@ -88,6 +94,7 @@ class _Brackets:
         lower = np.maximum(lower, edges[0])
         window = window_of(sample) or (np.full(n, -np.inf), np.full(n, np.inf))
         least, most = _ends(sample, *window)
+        weights = groups * weight
         own = estimate.objective.derivatives(estimate.theta, order=1)
         observed, expected = np.zeros((2, len(edges) - 1, n))
         products, slopes = np.zeros((len(pairs(count)), n)), []
@@ -103,14 +110,19 @@ class _Brackets:
                 part = self._terms(np.maximum(lower, left), np.minimum(upper, right), spans)
                 share, moved = self._share(part - own, spans)
                 observed[j], slope, is_model_based = observed[j] + share, slope - moved, False
-            parts = estimate.model.parts(slope * weight)
-            slopes.append(np.hstack([s.sum() if Z is None else Z.sum_rows(s) for Z, s in parts]))
+            slopes.append([self._total(slope * each) for each in weights])
         observed -= expected
-        self.differences, self.expected = observed.T, expected @ weight
-        self.slopes, self.squares = np.array(slopes), None
+        self.differences, self.expected = observed.T, weights @ expected.T
+        self.slopes, self.squares = np.hstack(slopes).reshape(self.expected.size, -1), None
         if is_model_based:
             information = estimate.objective.add_up(np.vstack([own, products]))[2] * weight.mean()
-            self.squares = np.diag(self.expected) - expected * weight @ expected.T, information
+            together = block_diag(*(expected * each @ expected.T for each in weights))
+            self.squares = np.diag(self.expected.ravel()) - together, information
+
+    def _total(self, slopes: Floats) -> Floats:
+        """The derivative of a total in theta, from the rows' derivatives in each predictor."""
+        parts = self.estimate.model.parts(slopes)
+        return np.hstack([each.sum() if Z is None else Z.sum_rows(each) for Z, each in parts])
 
     def _terms(self, lower: Floats, upper: Floats, rows: Mask) -> Floats:
         """The log-probability of other intervals in some rows, then its derivatives."""
@@ -129,43 +141,71 @@ class _Brackets:
         return share, share * terms[1:]
 
     def covariance(self, merged: Floats) -> Floats:
-        """That of the totals' differences, once the brackets are added up by these columns."""
+        """That of the totals' differences, once the cells are added up by these columns."""
         slopes = merged.T @ self.slopes
         if self.squares is not None:
             multinomial, information = self.squares
             return merged.T @ multinomial @ merged - slopes @ information.solve(slopes.T)
-        influence = self.differences @ merged - self.estimate.influence(slopes)
+        influence = -self.estimate.influence(slopes)
+        for rows, own in zip(self.groups, np.split(merged, len(self.groups)), strict=True):
+            influence[rows] += self.differences[rows] @ own
         return self.estimate.sample.sampling.covariance(influence)
 
 
-def goodness_of_fit(estimate: Estimate, edges: Any, is_model_based: bool) -> GoodnessOfFit:
-    """Compare the brackets between these edges, or by default the data's own."""
+def goodness_of_fit(
+    estimate: Estimate, edges: Any, n_groups: int, is_model_based: bool
+) -> GoodnessOfFit:
+    """Compare the brackets between these edges, or the data's own, in groups of the rows."""
     sample, floor = estimate.sample, 0.0 if estimate.family.log else -np.inf
     inner = _own_edges(estimate, floor) if edges is None else _read_edges(edges)
     edges = np.concatenate([[floor], inner[(inner > floor) & (inner < np.inf)], [np.inf]])
     is_model_based &= estimate.objective.smoothing is None
-    brackets, weight = _Brackets(estimate, edges, is_model_based), sample.row_weights
-    starts = _merge(brackets.expected * weight.sum() / (weight**2 / sample.copies).sum())
+    groups, weight = _by_location(estimate, n_groups), sample.row_weights
+    brackets = _Brackets(estimate, edges, groups, is_model_based)
+    design_effect = (weight**2 / sample.copies).sum() / weight.sum()
+    starts = [_merge(each / design_effect) for each in brackets.expected]
     n_fitted = sum(each.size > 0 for each in estimate.model.predictors)
-    if len(starts) <= n_fitted + 1:
+    if (n_cells := sum(map(len, starts))) <= n_fitted + len(groups):
         raise ValueError(
-            f"The test needs {n_fitted + 2} brackets that each expect {_LEAST_EXPECTED:g} "
-            f"observations or more, since the {estimate.family} family can match the shares of "
-            f"any {n_fitted + 1}, but there are {len(starts)}. link_test() needs no brackets."
+            f"The test needs {n_fitted + len(groups) + 1} brackets that each expect "
+            f"{_LEAST_EXPECTED:g} observations or more, since the {estimate.family} family can "
+            f"match the shares of fewer, but there are {n_cells}. With covariates, n_groups= "
+            "counts each bracket once in each group of rows. link_test() needs no brackets."
         )
-    merged = np.add.reduceat(np.eye(len(edges) - 1), starts, axis=1)
-    expected, difference = brackets.expected @ merged, weight @ brackets.differences @ merged
+    merged = block_diag(*(np.add.reduceat(np.eye(len(edges) - 1), at, axis=1) for at in starts))
+    expected = brackets.expected.ravel() @ merged
+    difference = ((groups * weight) @ brackets.differences).ravel() @ merged
     covariance = brackets.covariance(merged)
     pearson = float(difference**2 @ (1 / expected))
     design_df = sample.sampling.df if brackets.squares is None else np.inf
     scaled = _scale(pearson, covariance / np.sqrt(np.outer(expected, expected)), design_df)
+    group = np.repeat(np.arange(len(groups)), list(map(len, starts)))
     columns = {
-        "observed": (expected + difference) / weight.sum(),
-        "expected": expected / weight.sum(),
+        "observed": (expected + difference) / (groups @ weight)[group],
+        "expected": expected / (groups @ weight)[group],
         "z": difference / np.sqrt(np.maximum(np.diag(covariance), 1e-12 * expected)),
     }
-    index = pd.IntervalIndex.from_breaks([*edges[starts], np.inf], name="bracket")
-    return GoodnessOfFit(*scaled, pearson, pd.DataFrame(columns, index))
+    first, *rest = (pd.IntervalIndex.from_breaks([*edges[at], np.inf]) for at in starts)
+    index = pd.MultiIndex.from_arrays([group + 1, first.append(rest)], names=["group", "bracket"])
+    table = pd.DataFrame(columns, index if n_groups > 1 else index.droplevel("group"))
+    return GoodnessOfFit(*scaled, pearson, table)
+
+
+def _by_location(estimate: Estimate, count: int) -> Mask:
+    """A row for each group, cut at quantiles of the fitted location. Ties may leave fewer."""
+    sample = estimate.sample
+    location = estimate.finite_location_scale(sample)[0]
+    cuts = _quantiles(location, sample.row_weights, count)
+    group = np.searchsorted(cuts, location)
+    return np.unique(group)[:, None] == group
+
+
+def _quantiles(values: Floats, weight: Floats, count: int) -> Floats:
+    """The distinct values that cut these into ``count`` parts of about equal weight."""
+    if count == 1:
+        return values[:0]
+    levels = np.arange(1, count) / count
+    return np.unique(np.quantile(values, levels, weights=weight, method="inverted_cdf"))
 
 
 def _scale(pearson: float, covariance: Floats, design_df: float) -> tuple[float, float, float]:
@@ -200,9 +240,7 @@ def _own_edges(estimate: Estimate, floor: float) -> Floats:
     is_inner = (ends > floor) & (ends < np.inf)
     if len(distinct := pd.unique(ends[is_inner])) < _MOST_BRACKETS:
         return np.sort(distinct)
-    levels, weight = np.arange(1, _CHOSEN_BRACKETS) / _CHOSEN_BRACKETS, sample.row_weights
-    weight = np.tile(weight, 2)[is_inner]
-    return np.unique(np.quantile(ends[is_inner], levels, weights=weight, method="inverted_cdf"))
+    return _quantiles(ends[is_inner], np.tile(sample.row_weights, 2)[is_inner], _CHOSEN_BRACKETS)
 
 
 def _read_edges(edges: Any) -> Floats:

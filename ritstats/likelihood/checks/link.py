@@ -44,8 +44,8 @@ def link_test(estimate: Estimate, uncertainty: Uncertainty) -> LinkTest:
     find: Any = mixed_uncertainty if sample.groups else uncertainty_of
     last = len(wider.design.terms) - 1
     errors = find(refit, kind, uncertainty.corrections is not None)
-    error, factor, df = errors.spread(refit.transform[[last]])[:, 0]
-    t = float(refit.params[last] / (error * factor))
+    std_error, factor, df = errors.spread(refit.transform[[last]])[:, 0]
+    t = float(refit.params[last] / (std_error * factor))
     return LinkTest(t, float(df), float(2 * stdtr(df, -abs(t))))
 
 

@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+from ...data.messages import read_count
 from ..fitting.estimate import Estimate
 from ..inference.covariance import NoErrorsError, Uncertainty
 from ..inference.family_choice import under_family
 from .goodness_of_fit import GoodnessOfFit, goodness_of_fit
 from .link import LinkTest, link_test
 from .vuong import VuongTest, vuong_test
+
+_MOST_GROUPS = 20
 
 
 class ModelChecks(ABC):
@@ -38,7 +41,7 @@ class ModelChecks(ABC):
             )
         return estimate
 
-    def goodness_of_fit(self, edges: Any = None) -> GoodnessOfFit:
+    def goodness_of_fit(self, edges: Any = None, *, n_groups: int = 1) -> GoodnessOfFit:
         """Pearson's test of whether the fit gives each bracket its observed share.
 
         It allows for the fitted parameters and for the design, by Rao and Scott's correction. A
@@ -50,6 +53,9 @@ class ModelChecks(ABC):
         edges : list of float, optional
             The values of y at which brackets meet. By default they are the ends of the intervals
             or, if those number 40 or more, their deciles.
+        n_groups : int
+            Compare the brackets within this many groups of rows, cut at quantiles of the fitted
+            location, as Hosmer and Lemeshow's test does. Strong covariates hide less that way.
 
         Returns
         -------
@@ -65,7 +71,10 @@ class ModelChecks(ABC):
         34.1 on 21.0 df, p = 0.035
         """
         estimate = self._to_check("goodness_of_fit")
-        return goodness_of_fit(estimate, edges, self._uncertainty_.kind == "nonrobust")
+        count = read_count("n_groups", n_groups, 1)
+        if count > _MOST_GROUPS:
+            raise ValueError(f"n_groups can be {_MOST_GROUPS} at most; got {count}. Try 4.")
+        return goodness_of_fit(estimate, edges, count, self._uncertainty_.kind == "nonrobust")
 
     def link_test(self) -> LinkTest:
         """Test whether the square of the fitted linear predictor improves the fit.
