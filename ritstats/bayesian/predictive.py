@@ -55,7 +55,9 @@ class PosteriorPredictive(Sampled):
         )
         if self.posterior.sandwich_df is not None and quantity.what != "scale":
             widening, middle = self.posterior.widening(level, self.rows.X), table[2:].mean(axis=0)
-            table[2:] = middle + (table[2:] - middle) * widening
+            with np.errstate(invalid="ignore"):  # a quantile that is not reached has no middle
+                widened = middle + (table[2:] - middle) * widening
+            table[2:] = np.where(np.isfinite(middle), widened, table[2:])
             if self.posterior.family.log and quantity.what != "location":
                 table[2] = np.maximum(table[2], 0)
         if quantity.what == "quantile":

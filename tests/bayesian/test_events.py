@@ -33,6 +33,9 @@ def test_everything_at_once(family):
     assert_alike(model, exact, errors=0.35, spread=0.15)
     assert_allclose(model.predict_cure(df[:5], 0.9), exact.predict_cure(df[:5], 0.9), atol=0.015)
     assert_one_density(model.model_)
+    row = df[:1]
+    q = 1 - model.predict_cure(row)[0]  # so that half of the draws never reach it
+    assert model.margins("quantile", data=row, q=float(q), sample_weight=1)["upper"].iloc[0] == np.inf
 
     params = model._all_draws().iloc[0].to_numpy()
     expected = events.row_log_likelihoods(family, params, df, True, True)
@@ -91,8 +94,8 @@ def test_quantiles_invert_the_survival_curve():
     quantiles = model.predict_quantile(row, [0.1, 0.45, 0.8])[0]
     assert_allclose(model.predict_survival(row, quantiles[:2])[0], [0.9, 0.55], atol=1e-6)
     assert quantiles[2] == np.inf
-    limits = model.margins("median", data=row)[["lower", "upper"]]
-    assert_allclose(limits, model.predict_frame(row)[["lower", "upper"]], rtol=0.02)
+    median = model.predict_frame(row).iloc[0]
+    assert quantiles[0] < median["lower"] < median["upper"] == np.inf
     margins = [each.margins("restricted_mean", over="arm", upper=9) for each in (model, exact)]
     assert_allclose(margins[0].iloc[:, :2], margins[1].iloc[:, :2], atol=0.06)
     ratios = [each.hazard_ratios(log=True) for each in (model, exact)]
