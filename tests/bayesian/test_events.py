@@ -35,7 +35,9 @@ def test_everything_at_once(family):
     assert_one_density(model.model_)
     row = df[:1]
     q = 1 - model.predict_cure(row)[0]  # so that half of the draws never reach it
-    assert model.margins("quantile", data=row, q=float(q), sample_weight=1)["upper"].iloc[0] == np.inf
+    assert (
+        model.margins("quantile", data=row, q=float(q), sample_weight=1)["upper"].iloc[0] == np.inf
+    )
 
     params = model._all_draws().iloc[0].to_numpy()
     expected = events.row_log_likelihoods(family, params, df, True, True)
