@@ -99,15 +99,25 @@ class WorkingModel:
     score : array of shape (n,), optional
         The rows' unweighted scores. Without them none is enlarged, and the whole bias is divided
         out.
+    penalty : array, optional
+        What smooths add to the diagonal of the information.
     """
 
     def __init__(
-        self, terms: Terms, sampling: Sampling, information: Floats, score: Floats | None = None
+        self,
+        terms: Terms,
+        sampling: Sampling,
+        information: Floats,
+        score: Floats | None = None,
+        penalty: Floats | None = None,
     ) -> None:
         self.terms, self.sampling, self._information = terms, sampling, information
         self.stage = stage = _deciding_stage(sampling)
         self._root = root = np.sqrt(sampling.weight * information)
-        self._inverse = inverse = terms.gram(root**2).inverse()
+        gram = terms.gram(root**2)
+        self._inverse = inverse = (
+            gram if penalty is None else gram.plus_diagonal(penalty)
+        ).inverse()
         # A long factor is taken out of the other columns, and its levels are treated as means.
         values, vectors = np.linalg.eigh(inverse.core)
         axes = vectors * np.sqrt(np.maximum(values, 0))

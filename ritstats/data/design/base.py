@@ -46,10 +46,14 @@ class Design(ABC):
         """The coefficients' names, with the intercept first."""
         return ["Intercept"] * self.intercept + self.columns
 
+    def penalised_smooths(self) -> list[Any]:
+        """The ``smooths``, less any whose columns a test or a limit has taken away."""
+        return [curve for curve in self.smooths if curve.columns[-1] in self.columns]
+
     def penalties(self) -> Floats:
         """The diagonal of each of the smooths' penalty matrices, as a row along ``columns``."""
         found = [np.zeros((0, len(self.columns)))]
-        for curve in self.smooths:
+        for curve in self.penalised_smooths():
             own = pd.DataFrame(curve.roughness, columns=curve.columns)
             found.append(own.reindex(columns=self.columns, fill_value=0.0).to_numpy())
         return np.vstack(found)

@@ -111,11 +111,6 @@ def new_recipe(
         design = _design(formula, frame, bool(intercept), skip, terms)
         for term in terms:
             refuse_smooths(term.effects, "A random effect")
-        if terms and any(map(has_smooths, [formula, *formulas.values()])):
-            raise ValueError(
-                f"Smooths cannot be fitted together with a random effect such as {terms[0]}. Write "
-                "a spline of fixed flexibility, such as cr(x, df=4, constraints='center')."
-            )
         groupings = [Grouping(t, FormulaDesign(f"~ {t.effects}", frame, True, skip)) for t in terms]
     extra = {name: _design(text, frame, True, skip) for name, text in formulas.items()}
     random = tuple(each for each in groupings if not each.term.is_absorbed)

@@ -101,7 +101,12 @@ class SmoothDesign(Design):
         return found
 
     def terms_inside_others(self) -> set[str]:
-        return self.plain.terms_inside_others()
+        codes = {
+            curve.name: {*curve.term.names, curve.term.by_name} - {""} for curve in self.smooths
+        }
+        inner = set().union(*codes.values()) & set(self.plain.columns_by_term())
+        inner |= {name for name, own in codes.items() if any(own < each for each in codes.values())}
+        return self.plain.terms_inside_others() | inner
 
     def coding(self, term: str) -> pd.DataFrame | None:
         return self.plain.coding(term)

@@ -1,6 +1,6 @@
 """A maximum of the likelihood, and what it says in the user's units."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,11 +24,15 @@ from .separation import Limit
 
 @dataclass(frozen=True)
 class Settings(Specification):
-    """The model, and the checked arguments that decide its estimate."""
+    """The model, and the checked arguments that decide its estimate.
+
+    ``strength`` holds the smoothing parameters at given values, by their ``penalty_names``.
+    """
 
     alpha: float = 0.0
     on_separation: str = "raise"
     bias_correction: bool = True
+    strength: Mapping[Any, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -166,12 +170,17 @@ class Estimate:
         return params
 
     @property
+    def n_coefficients(self) -> int:
+        """The number of parameters, infinite and penalised ones included."""
+        held_shapes = len(self.settings.family.shapes) - len(self.free_shapes)
+        return self.transform.shape[0] + held_shapes + self.n_absorbed
+
+    @property
     def n_params(self) -> float:
-        """The number of parameters, infinite ones included; under a penalty, the effective one."""
-        count = self.transform.shape[0] - len(self.free_shapes) + len(self.settings.family.shapes)
+        """``n_coefficients`` or, under a penalty, the effective number of them."""
+        count: float = self.n_coefficients
         if self.objective.smoothing is not None:
             count -= float(self.shrinkage.trace())
-        count += self.n_absorbed
         if not self.objective.ridge:
             return count
         start, mean_weight = self.model.predictors[0].place.start, self.sample.row_weights.mean()
@@ -180,19 +189,35 @@ class Estimate:
             count - mean_weight * self.objective.penalty(self.theta)[1][start:] @ variances
         )
 
+    @property
+    def copies(self) -> float:
+        """What the objective must be multiplied by to be the sum over all observations."""
+        return self.sample.n_observations / len(self.sample)
+
+    @property
+    def penalised_llf(self) -> float:
+        return self.llf - float(self.roughness @ self.theta**2) / 2
+
+    @property
+    def is_restricted(self) -> bool:
+        """Whether the scale allows for the fitted coefficients, as it does with smooths."""
+        return self.objective.smoothing is not None and self.objective.smoothing.tilt > 0
+
     @cached_property
     def roughness(self) -> Floats:
         """What the smooths' penalty adds to the diagonal of ``information``."""
         if (smoothing := self.objective.smoothing) is None:
             return np.zeros(len(self.theta))
-        return smoothing.curvatures(self.model, self.theta) * self.sample.row_weights.mean()
+        return smoothing.curvatures(self.model, self.theta) * self.copies
 
     @cached_property
     def shrinkage(self) -> Floats:
         """The matrix by which the smooths' penalty shrinks the ``penalised`` coordinates."""
         if not len(at := self.model.penalised):
             return np.zeros((0, 0))
-        return self.information.inverse().take(at) * self.roughness[at]
+        inner = self.model.integrated
+        covariance = self.information.take(inner[: len(self.information.corner)]).inverse()
+        return covariance.take(inner.cumsum()[at] - 1) * self.roughness[at]
 
     @property
     def n_observations(self) -> float:

@@ -15,8 +15,8 @@ from ..mixed.search import with_random_effects
 from ..model.model import Model
 from ..model.objective import BLOCK_ROWS, Objective, Point
 from ..model.observations import known_location, read_observations
-from ..model.penalty import Smoothing
-from ..smooth.selection import choose_smoothness
+from ..model.penalty import Smoothing, penalty_names
+from ..smooth.selection import Selection
 from . import cure_limits, newton, shape_limits
 from .estimate import Estimate, Settings
 from .existence import NoMaximumError, explain_failure, fits_inside, shares_one_threshold
@@ -55,8 +55,8 @@ def _estimate(sample: Sample, settings: Settings, previous: Estimate | None) -> 
 
     # A search that converges proves that there is a maximum, so causes are sought only otherwise.
     first, *others = starting_points(objective) if start is None else [objective.evaluate(start)]
-    if objective.smoothing is not None:
-        objective, first = choose_smoothness(sample, objective, first)
+    if is_smoothed := objective.smoothing is not None and settings.strength is None:
+        objective, first = Selection[Objective](sample).run(objective, first)
         others = [objective.evaluate(each.theta) for each in others]
     if objective.is_mixture:
         (objective, search), others = (
@@ -78,19 +78,18 @@ def _estimate(sample: Sample, settings: Settings, previous: Estimate | None) -> 
     if search.status == "converged":
         search = _best_rival(objective, search, others)
     objective, search, infinite_shapes = shape_limits.settle(objective, search)
-    if objective.smoothing is not None and search.status == "converged" and search.n_steps > 2:
-        objective, first = choose_smoothness(sample, objective, search.point)  # it has moved
-        objective, search, more = shape_limits.settle(
-            objective, newton.maximise(objective, first, 50)
-        )
-        infinite_shapes = infinite_shapes or more
     objective, search = cure_limits.settle(sample, objective, search)
+    if is_smoothed and search.status == "converged" and search.n_steps > 2:  # it has moved
+        objective, first = Selection[Objective](sample).run(objective, search.point)
+        search = newton.maximise(objective, first, max_steps=50)
+        objective, search, more = shape_limits.settle(objective, search)
+        objective, search = cure_limits.settle(sample, objective, search)
+        infinite_shapes = infinite_shapes or more
     if search.status != "converged":
         raise explain_failure(sample, objective, search.point)
 
-    (theta, value, _, hessian), mean_weight = search.point, sample.n_observations / len(sample)
-    if objective.smoothing is not None:
-        value = objective.smoothing.applied(search.point[1:], objective.model, theta, sign=-1)[0]
+    (theta, _, _, hessian), mean_weight = search.point, sample.n_observations / len(sample)
+    value = objective.without_smoothing(search.point)
     llf = (value + (objective.penalty(theta)[0] if objective.ridge else 0.0)) * mean_weight
     fit = theta, hessian * -mean_weight, llf, search.n_steps, infinite_shapes
     estimate = Estimate(settings, sample, objective, origin, *fit)
@@ -111,7 +110,16 @@ def _set_up(sample: Sample, settings: Settings) -> tuple[Objective, float]:
     objective = Objective(
         model, observed.about(family, origin), weight, settings.alpha * len(sample)
     )
-    return objective.smoothed_by(Smoothing.initial(model) if len(model.penalised) else None), origin
+    return objective.smoothed_by(_first_smoothing(sample, settings, model)), origin
+
+
+def _first_smoothing(sample: Sample, settings: Settings, model: Model) -> Smoothing | None:
+    if not len(model.penalised):
+        return None
+    if settings.strength is None:
+        return Smoothing.initial(model)
+    held = np.array([settings.strength[name] for name in penalty_names(sample)])
+    return Smoothing(held * len(sample) / sample.n_observations)
 
 
 def _free(objective: Objective) -> Terms:

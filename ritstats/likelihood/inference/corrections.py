@@ -74,6 +74,14 @@ class Corrections:
         return terms[1], information + 1e-9 * information.mean()
 
     @cached_property
+    def _penalties(self) -> list[Floats]:
+        """What smooths add to each predictor's cross-products. A row tells 2 of a log scale."""
+        location, *others = (
+            self.estimate.roughness[p.place] for p in self.estimate.model.predictors
+        )
+        return [location, *(each / 2 for each in others)]
+
+    @cached_property
     def _scale_design(self) -> tuple[Covariance, Floats]:
         """The inverse cross-products of the scale's design, and its leverage-weighted sum."""
         estimate, weight = self.estimate, self.estimate.sample.row_weights
@@ -81,18 +89,19 @@ class Corrections:
         n = estimate.n_for_scale
         if scale is None:
             return Covariance(np.array([[1 / n]])), np.array([n - residual_df(estimate)])
-        inverse = location.gram(mass := weight * self._rows[1]).inverse()
+        mass, penalties = weight * self._rows[1], self._penalties
+        inverse = location.gram(mass).plus_diagonal(penalties[0]).inverse()
         parts = blocks(len(location), len(inverse.core))
         leverage = mass * np.concatenate([inverse.variances(location.rows(at)) for at in parts])
         if n < estimate.sample.n_observations:
             leverage *= (n - residual_df(estimate)) / max(leverage.sum(), 1e-300)
-        return scale.gram(weight).inverse(), scale.sum_rows(leverage)
+        return scale.gram(weight).plus_diagonal(penalties[1]).inverse(), scale.sum_rows(leverage)
 
     @cached_property
     def _bias(self) -> Floats:
         """What fitting the coefficients takes from the log scale, and so from the rest of theta."""
         estimate, pull = self.estimate, np.zeros(len(self.estimate.theta))
-        if not estimate.model.has_free_scale:
+        if not estimate.model.has_free_scale or estimate.is_restricted:
             return pull
         pull[estimate.model.predictors[1].place] = self._scale_design[1]
         # For exact normal rows this is p / 2n. Censoring adds to it, by less than to the variance.
@@ -108,7 +117,8 @@ class Corrections:
         if np.isinf(df):
             return Correction.none(count)
         if scale is None or scale.shape[1] > _MOST_SCALE_TERMS:
-            return Correction(np.full(count, np.sqrt(n / df)), np.full(count, df))
+            factor = 1.0 if estimate.is_restricted else np.sqrt(n / df)
+            return Correction(np.full(count, factor), np.full(count, df))
         # Welch's rule: the rows that count are those whose scale sets this function's variance.
         direction = as_dense(self.model_covariance @ as_dense(gradients).T)
         own = direction[estimate.model.predictors[0].place]
@@ -132,7 +142,9 @@ class Corrections:
     def _location(self) -> WorkingModel:
         score, information = self._rows
         sampling = self.estimate.sample.sampling
-        return WorkingModel(self.estimate.model.location, sampling, information, score)
+        return WorkingModel(
+            self.estimate.model.location, sampling, information, score, self._penalties[0]
+        )
 
     @cached_property
     def _others(self) -> list[tuple[slice, WorkingModel]]:
@@ -140,8 +152,13 @@ class Corrections:
         sample, predictors = self.estimate.sample, self.estimate.model.predictors[1:]
         constant = Terms(np.empty((len(sample), 0)), sample.weight, True, [])
         return [
-            (place, WorkingModel(terms or constant, sample.sampling, np.ones(len(sample))))
-            for terms, place, *_ in predictors
+            (
+                place,
+                WorkingModel(
+                    terms or constant, sample.sampling, np.ones(len(sample)), None, penalty
+                ),
+            )
+            for (terms, place, _), penalty in zip(predictors, self._penalties[1:], strict=True)
             if place.stop > place.start
         ]
 

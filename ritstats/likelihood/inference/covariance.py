@@ -192,7 +192,9 @@ def sandwich(estimate: Estimate, kind: str) -> Uncertainty:
     sample = estimate.sample
     middle = score_variance(sample, estimate.score_parts(estimate.theta))
     middle = middle * _convention(kind, sample, len(estimate.theta) - estimate.shrinkage.trace())
-    middle = _with_smoothing_bias(estimate, middle)
+    if len(estimate.model.penalised):
+        bias = _smoothing_bias(estimate)
+        middle = middle + (sparse.diags_array(bias) if sparse.issparse(middle) else np.diag(bias))
     if sample.cluster is None:
         middle = sum(_lone_rows_variances(estimate), middle)
     found = estimate.information.inverse().sandwich(middle)
@@ -216,6 +218,9 @@ def _from_replicates(estimate: Estimate) -> Uncertainty:
     assert sampling.replicates is not None
     changes, n_linearised = refit_replicates(estimate)
     deviations = sampling.replicates.deviations(changes)
+    if len(at := estimate.model.penalised):
+        roots = sparse.diags_array(np.sqrt(_smoothing_bias(estimate)), format="csr")[at]
+        deviations = np.vstack([deviations, estimate.information.solve(roots.T.toarray()).T])
     found = Covariance(np.eye(len(deviations)), deviations.T, sparse.csr_array((size, size)))
     expected = estimate.information.inverse().variances(estimate.transform)
     vanishes = found.variances(estimate.transform) < 1e-12 * expected
@@ -225,13 +230,13 @@ def _from_replicates(estimate: Estimate) -> Uncertainty:
     return Uncertainty("replicates", name, sampling.df, found, gaps=gaps)
 
 
-def _with_smoothing_bias(estimate: Estimate, middle: Any) -> Any:
-    """Add the penalty, which stands for the bias of smoothing, as in the model-based errors."""
-    if (smoothing := estimate.objective.smoothing) is None:
-        return middle
+def _smoothing_bias(estimate: Estimate) -> Floats:
+    """The diagonal that joins the scores' variance for that bias, as in the model-based errors."""
+    smoothing = estimate.objective.smoothing
+    assert smoothing is not None
     bias = estimate.roughness.copy()
     bias[estimate.model.penalised] *= smoothing.design_effects
-    return middle + (sparse.diags_array(bias) if sparse.issparse(middle) else np.diag(bias))
+    return bias
 
 
 def _convention(kind: str, sample: Sample, size: float) -> float:

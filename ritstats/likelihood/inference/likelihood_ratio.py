@@ -13,13 +13,13 @@ from ...data.truncation import window_of
 from ...numerics.terms import Terms
 from ...progress import progress
 from ..fitting.estimate import Estimate
-from ..fitting.maximum import maximum_likelihood
 from ..fitting.separation import keep_columns
 from ..mixed.comparison import boundary_pvalue, has_effects_of, ratio_pvalue
 from ..mixed.estimate import MixedEstimate
 from ..model.cure import CureLogit
 from ..model.model import scale_terms
 from ..model.observations import known_location
+from ..smooth.comparison import fit_like, has_smooths_of, ratio_with_smooths, with_smoothness_held
 from .corrections import residual_df
 
 
@@ -33,7 +33,7 @@ class LikelihoodRatio(NamedTuple):
 
 def lr_test(one: Estimate, other: Estimate, small_sample: bool = False) -> LikelihoodRatio:
     """Test the smaller of two fits against the larger, after checking that they are nested."""
-    small, large = sorted((one, other), key=lambda estimate: estimate.n_params)
+    small, large = sorted((one, other), key=lambda estimate: estimate.n_coefficients)
     for estimate in (small, large):
         _check_testable(estimate)
     if not large.settings.family.contains(small.settings.family):
@@ -43,13 +43,16 @@ def lr_test(one: Estimate, other: Estimate, small_sample: bool = False) -> Likel
         )
     small, large = small.for_ratio(large), large.for_ratio(small)
     check_same_rows(small, large)
-    if small.n_params == large.n_params or not (
+    if small.n_coefficients == large.n_coefficients or not (
         has_effects_of(large, small) and _nested(small, large)
     ):
         raise ValueError(
             "The fits are not nested: one must be the other with parameters removed or fixed. "
             "Use vuong_test, or compare aic_ or bic_."
         )
+    large = with_smoothness_held(large)
+    if small.objective.smoothing is not None:
+        small = fit_like(small.whole_sample, small.settings, large)
     ratio = _ratio(small, large, small_sample)
     if "cure" in small.sample.matrices or "cure" not in large.sample.matrices:
         return ratio
@@ -81,7 +84,8 @@ def check_same_rows(one: Estimate, other: Estimate) -> None:
 
 def is_special_case(small: Estimate, large: Estimate) -> bool:
     """Whether the larger model holds the smaller, at finite values of its parameters."""
-    return large.settings.family.contains(small.settings.family) and _nested(small, large)
+    has_family = large.settings.family.contains(small.settings.family)
+    return has_family and has_smooths_of(large, small) and _nested(small, large)
 
 
 def lr_test_columns(
@@ -93,13 +97,14 @@ def lr_test_columns(
     kept = ~np.isin(np.arange(sample.X.shape[1]), columns)
     if kept.all() or not (kept.any() or sample.design.intercept or sample.absorbed):
         raise ValueError("There is no smaller model to test against. Pass one: lr_test(other).")
-    small = maximum_likelihood(keep_columns(sample, kept), estimate.settings)
-    return _ratio(small, estimate, small_sample)
+    large = with_smoothness_held(estimate)
+    return _ratio(fit_like(keep_columns(sample, kept), large.settings, large), large, small_sample)
 
 
 def lr_test_terms(estimate: Estimate, small_sample: bool = False) -> pd.DataFrame:
     """Drop each term in turn; a factor goes as a whole, and one inside an interaction stays."""
-    design = estimate.whole_sample.design
+    _check_testable(estimate)
+    design, estimate = estimate.whole_sample.design, with_smoothness_held(estimate)
     # The test of a term inside another would depend on the origin or baseline of its partners.
     terms, inner = design.columns_by_term(), design.terms_inside_others()
     tested = progress(
@@ -116,33 +121,35 @@ def lr_test_pooled(estimate: MixedEstimate) -> LikelihoodRatio:
             "A likelihood-ratio test is not valid with survey weights, clusters or a design. Read "
             "the intervals of variance_components() instead."
         )
-    statistic, df = max(2 * (estimate.llf - estimate.pooled.llf), 0.0), estimate.model.effects.size
+    held = with_smoothness_held(estimate)
+    assert isinstance(held, MixedEstimate)
+    statistic = max(2 * (held.penalised_llf - held.pooled.penalised_llf), 0.0)
+    df = held.model.effects.size
     return LikelihoodRatio(statistic, df, boundary_pvalue(statistic, df))
 
 
 def _ratio(small: Estimate, large: Estimate, small_sample: bool) -> LikelihoodRatio:
     """The small-sample p-value is that of the F test, to which exact normal rows reduce."""
     small, large = small.for_ratio(large), large.for_ratio(small)
-    statistic, df = max(2 * (large.llf - small.llf), 0.0), round(large.n_params - small.n_params)
-    if isinstance(large, MixedEstimate):
-        return LikelihoodRatio(
-            statistic, df, ratio_pvalue(small, large, statistic, df, small_sample)
-        )
-    if not small_sample or np.isinf(left := residual_df(large)):
-        return LikelihoodRatio(statistic, df, float(chdtrc(df, statistic)))
-    f = np.expm1(min(statistic / large.n_for_scale, 700)) * left / df
-    return LikelihoodRatio(statistic, df, float(fdtrc(df, left, f)))
+
+    def tail(statistic: float, df: int) -> float:
+        if isinstance(large, MixedEstimate):
+            return ratio_pvalue(small, large, statistic, df, small_sample)
+        if not small_sample or np.isinf(left := residual_df(large)):
+            return float(chdtrc(df, statistic))
+        f = np.expm1(min(statistic / large.n_for_scale, 700)) * left / df
+        return float(fdtrc(df, left, f))
+
+    if large.objective.smoothing is not None:
+        return LikelihoodRatio(*ratio_with_smooths(small, large, tail))
+    df = large.n_coefficients - small.n_coefficients
+    statistic = max(2 * (large.llf - small.llf), 0.0)
+    return LikelihoodRatio(statistic, df, tail(statistic, df))
 
 
 def _check_testable(estimate: Estimate) -> None:
     if estimate.settings.alpha:
         raise ValueError("A penalised fit has no likelihood-ratio test. Fit with alpha=0.")
-    if estimate.objective.smoothing is not None:
-        raise ValueError(
-            "A fit with smooths has no likelihood-ratio test, because the data chose their degrees "
-            "of freedom. smooths_ tests each smooth, and results_.wald_test_terms() the other "
-            "terms. To test for curvature, fit x + s(x). To compare two fits, use aic_."
-        )
     if estimate.sample.sampling.is_complex:
         raise ValueError(
             "A likelihood-ratio test is not valid with survey weights, clusters or a design. Use "
@@ -157,7 +164,7 @@ def _nested(small: Estimate, large: Estimate) -> bool:
 
     def any_mix(basis: Terms) -> Floats:
         """A random mix of columns lies in a span only if each column does."""
-        return basis @ generator.standard_normal(basis.shape[1])
+        return basis @ (generator.standard_normal(basis.shape[1]) * ~basis.penalised)
 
     known = [known_location(fit.whole_sample, fit.family) for fit in (small, large)]
     shift, mix = np.zeros(len(inner)) + known[0] - known[1], any_mix(small.whole_basis)
@@ -182,5 +189,7 @@ def _nested(small: Estimate, large: Estimate) -> bool:
 
 
 def _spans(basis: Terms, values: Floats) -> bool:
-    fitted = basis @ basis.gram(None).solve(basis.sum_rows(values))
+    """Whether the unpenalised columns do."""
+    gram = basis.gram(None).plus_diagonal(1e30 * basis.penalised)
+    fitted = basis @ gram.solve(basis.sum_rows(values))
     return bool(np.abs(values - fitted).max() <= 1e-6 * np.abs(values).max())

@@ -14,7 +14,7 @@ from ...sampling.variance import row_scores
 from ...threads import parallel_map
 from ..fitting import newton
 from ..fitting.estimate import Estimate
-from ..model.objective import Objective
+from ..model.objective import Objective, Point
 
 _TOLERANCE = 2e-7  # of a refit's distance from the estimate
 _MOST_QUICK_STEPS = 6
@@ -40,6 +40,8 @@ class _Refitter:
     def __init__(self, estimate: Estimate, n_replicates: int) -> None:
         self.estimate, self.theta = estimate, estimate.theta
         self.plain = replace(estimate.objective, weight=None)
+        if (smoothing := self.plain.smoothing) is not None:  # which every replicate keeps
+            self.plain = self.plain.smoothed_by(smoothing.times(estimate.copies))
         self.terms = self.plain.derivatives(self.theta, order=2)
         self.third: Floats | None = None
         self.sums: list[tuple[Floats, Arrow]] = []
@@ -52,9 +54,11 @@ class _Refitter:
             self.estimate.objective,
             1e-3 * self.estimate.information.diagonal() ** -0.5,
         )
-        centre = objective.add_up(self.terms.copy())[2].corner
+        centre = objective.smoothed(Point(self.theta, *objective.add_up(self.terms.copy()))).hessian
         moved = [objective.evaluate(self.theta + each).hessian.corner for each in np.diag(steps)]
-        return (np.array(moved) - centre).T * (self.estimate.sample.row_weights.mean() / steps)
+        return (np.array(moved) - centre.corner).T * (
+            self.estimate.sample.row_weights.mean() / steps
+        )
 
     def _all_sums(self) -> list[tuple[Floats, Arrow]]:
         """Every replicate's gradient and Hessian, by one matrix product for each block of rows."""
@@ -80,14 +84,15 @@ class _Refitter:
     def _gradient(self, change: Floats, weight: Floats) -> Floats:
         slopes = self.plain.derivatives(self.theta + change, order=1)[1:]
         parts = self.plain.model.parts(slopes)
-        return np.hstack([s @ weight if Z is None else Z.sum_rows(s * weight) for Z, s in parts])
+        sums = np.hstack([s @ weight if Z is None else Z.sum_rows(s * weight) for Z, s in parts])
+        point = Point(self.theta + change, 0.0, sums, self.estimate.information)
+        return self.plain.smoothed(point).gradient
 
     @np.errstate(all="ignore")
     def __call__(self, number: int, weight: Floats) -> tuple[Floats, bool]:
         """The change in theta, and whether it reaches a maximum."""
-        gradient, hessian = (
-            self.sums[number] if self.sums else self.plain.add_up(self.terms * weight)[1:]
-        )
+        sums = self.sums[number] if self.sums else self.plain.add_up(self.terms * weight)[1:]
+        *_, gradient, hessian = self.plain.smoothed(Point(self.theta, 0.0, *sums))
         unit = self.estimate.information.diagonal() ** -0.5
         is_peaked = self.plain.is_sum_of_rows and (hessian.scaled(unit) * -1.0).exceeds(1e-6)
         if is_peaked and (change := self._quickly(weight, gradient, hessian)) is not None:

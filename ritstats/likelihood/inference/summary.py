@@ -157,8 +157,7 @@ def _test(estimate: Estimate, uncertainty: Uncertainty, rows: list[int]) -> str:
         scored = score_test(estimate, rows)
         return f"score {joint_test(*scored)}" if scored else ""
     try:
-        has_ratio = uncertainty.kind == "nonrobust" and estimate.objective.smoothing is None
-        if has_ratio and rows[-1] < len(design.terms):
+        if uncertainty.kind == "nonrobust" and rows[-1] < len(design.terms):
             columns = [row - design.intercept for row in rows]
             ratio = lr_test_columns(estimate, columns, uncertainty.corrections is not None)
             return f"LR {joint_test(ratio.statistic, len(rows), p=ratio.pvalue)}"

@@ -53,10 +53,15 @@ def ratio_pvalue(
     if count < large.model.effects.Z.shape[1]:
         return boundary_pvalue(statistic, df)
     inner, outer = small.model.location, large.model.location
+    small_sample &= bool(inner.penalised.sum() == outer.penalised.sum())
     if not (small_sample and len(inner) == len(outer) and outer.shape[1] - inner.shape[1] == df):
         return float(chdtrc(df, statistic))
     # The combinations of coefficients that the smaller fit holds at 0, made uncorrelated.
-    spanned = outer.gram(None).solve(outer.cross(inner, np.ones(len(outer))))
+    spanned = (
+        outer.gram(None)
+        .plus_diagonal(1e-9 * len(outer) * outer.penalised)
+        .solve(outer.cross(inner, np.ones(len(outer))))
+    )
     corrections, gradients = GroupCorrections(large), np.zeros((df, len(large.theta)))
     gradients[:, large.model.predictors[0].place] = null_space(spanned.T).T
     axes = np.linalg.eigh(corrections.model_covariance.of(gradients))[1]

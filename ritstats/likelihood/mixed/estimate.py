@@ -68,8 +68,12 @@ class MixedEstimate(Estimate):
         return picks.T @ estimate.to_theta
 
     @property
-    def n_params(self) -> float:
-        return super().n_params + self.model.effects.size
+    def n_coefficients(self) -> int:
+        return super().n_coefficients + self.model.effects.size
+
+    @property
+    def copies(self) -> float:
+        return 1.0
 
     def score_parts(self, theta: Floats) -> list[tuple[Terms | None, Floats]]:
         """Each row's share of its group's score, over the row's weight in the sample."""

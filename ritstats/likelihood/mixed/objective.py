@@ -78,7 +78,7 @@ class Marginal(Objective, ABC):
     @np.errstate(all="ignore")
     def evaluate(self, theta: Floats) -> Point:
         try:
-            return self._evaluate(theta)
+            return self.smoothed(self._evaluate(theta))
         except np.linalg.LinAlgError:  # the line search rejects the point
             return failed_point(theta)
 

@@ -238,7 +238,8 @@ class Propagation(Marginal):
 
     @np.errstate(all="ignore")
     def finished(self, point: Point) -> Point:
-        return point._replace(hessian=self._hessian(point.theta))
+        bare = point._replace(hessian=self._hessian(point.theta))
+        return point._replace(hessian=self.smoothed(bare).hessian)
 
     def _hessian(
         self, theta: Floats, size: float = _FINE_DIFFERENCE[0], error: float = _FINE_DIFFERENCE[1]

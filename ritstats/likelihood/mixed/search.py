@@ -10,6 +10,7 @@ from ..fitting import newton, shape_limits
 from ..fitting.estimate import Estimate
 from ..fitting.existence import NoMaximumError, explain_failure, shares_one_threshold
 from ..fitting.newton import Search
+from ..model.penalty import Smoothing
 from .correction import Corrected
 from .effects import Effects, MixedModel
 from .estimate import MixedEstimate
@@ -17,6 +18,7 @@ from .gaussian import Gaussian
 from .objective import Marginal, failed_point
 from .quadrature import MOST_DIMENSIONS, Quadrature
 from .requirements import check_effects, level_weights
+from .smooths import MixedSelection
 
 _ROUNDS, _STEPS = 16, 4  # the rules are checked again after this many of Newton's steps
 _LARGEST_RATIO = 1e6  # of the effects' standard deviation to the scale
@@ -35,9 +37,11 @@ def with_random_effects(pooled: Estimate) -> MixedEstimate:
         settled, search, infinite_shapes = shape_limits.settle(objective, search)
         assert isinstance(settled, Marginal)
         objective, search = settled, climb(settled, search.point.theta)
+    if objective.smoothing is not None and pooled.settings.strength is None:
+        objective, search = _with_best_smoothness(pooled, objective, search)
     if search.status != "converged" or objective.is_too_sharp:
         raise _explain(pooled, objective, search)
-    theta, value, _, hessian = search.point
+    (theta, _, _, hessian), value = search.point, objective.without_smoothing(search.point)
     if not (hessian * -1.0).exceeds(0.0):
         raise _explain(pooled, objective, search)
     fit = theta, hessian * -1.0, value, search.n_steps, infinite_shapes, pooled.limit
@@ -45,6 +49,26 @@ def with_random_effects(pooled: Estimate) -> MixedEstimate:
     return MixedEstimate(
         pooled.settings, pooled.sample, objective, pooled.origin, *fit, pooled=plain
     )
+
+
+def _with_best_smoothness(
+    pooled: Estimate, objective: Marginal, search: Search
+) -> tuple[Marginal, Search]:
+    """Choose the smoothness, and choose again whenever finer rules have moved the maximum."""
+    model, theta = objective.model, search.point.theta.copy()
+    # A variance of 0 is stationary, even where the restricted likelihood is higher inside.
+    diagonal = model.spread.start + np.flatnonzero(np.equal(*model.effects.entries))
+    theta[diagonal] = np.copysign(np.maximum(np.abs(theta[diagonal]), 0.1), theta[diagonal])
+    for _ in range(3):
+        if search.status != "converged":
+            break
+        selection = MixedSelection(pooled.sample, model)
+        objective, point = selection.run(objective, objective.evaluate(theta))
+        search = climb(objective, point.theta)
+        theta = search.point.theta
+        if abs((theta - point.theta) @ (point.hessian @ (theta - point.theta))) < 1e-3:
+            break
+    return objective, search
 
 
 def climb(objective: Marginal, theta: Floats) -> Search:
@@ -90,6 +114,10 @@ def _set_up(pooled: Estimate) -> tuple[Marginal, Floats]:
     objective = kind(model, pooled.objective.observed, weight, group_weight=group_weight)
     if isinstance(objective, Corrected) and not family.standard.is_log_concave:
         objective = replace(objective, power=0.5)
+    if (smoothing := pooled.objective.smoothing) is not None:
+        is_held = pooled.settings.strength is not None
+        smoothing = smoothing if is_held else Smoothing.initial(model)
+        objective = objective.smoothed_by(smoothing.times(pooled.copies))
     deviations, narrowing = _first_deviations(pooled, effects, objective.copies)
     spread = np.diag(deviations)[effects.entries]
     theta = np.concatenate([pooled.theta[scale], shapes, spread, pooled.theta[start:]])

@@ -29,7 +29,7 @@ def mixed_uncertainty(estimate: MixedEstimate, kind: str, small_sample: bool) ->
     if kind == "nonrobust":
         plain = Uncertainty(kind, "model-based", found=estimate.information.inverse())
     else:
-        sample, name = _by_groups(estimate.sample, estimate.model.effects)
+        sample, name = by_groups(estimate.sample, estimate.model.effects)
         try:
             plain = sandwich(replace(estimate, sample=sample), kind)
         except TooFewUnitsError as error:
@@ -41,7 +41,7 @@ def mixed_uncertainty(estimate: MixedEstimate, kind: str, small_sample: bool) ->
     return MixedUncertainty(**vars(plain) | fields)
 
 
-def _by_groups(sample: Sample, effects: Effects) -> tuple[Sample, str]:
+def by_groups(sample: Sample, effects: Effects) -> tuple[Sample, str]:
     """The sample under a design whose units hold whole groups, and words for any change."""
     sampling, name = sample.sampling, effects.factors[0].name
     if not (sampling.is_clustered or "Design" in sampling.describe()):

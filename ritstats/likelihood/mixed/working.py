@@ -33,14 +33,29 @@ class WorkingModel:
 
     def __init__(self, objective: Marginal, theta: Floats, u: Floats) -> None:
         self.objective, model = objective, objective.model
-        self.matrix = model.effects.matrix(loadings := model.loadings(theta))
         loc, *others = objective.parameters(theta)
-        curvature = np.maximum(-objective.in_location(loc + self.matrix @ u, others)[2], 0)
+        loc = loc + model.effects.matrix(model.loadings(theta)) @ u
+        curvature = np.maximum(-objective.in_location(loc, others)[2], 0)
         self.weight = (curvature + 1e-9 * curvature.mean()) * objective.copies
+        self.gram = model.location.gram(self.weight).toarray()
+        self._eliminate(theta)
+
+    def at(self, theta: Floats) -> "WorkingModel":
+        """The same weights on the rows, under other variances of the effects."""
+        twin = object.__new__(WorkingModel)
+        twin.objective, twin.weight, twin.gram = self.objective, self.weight, self.gram
+        twin._eliminate(theta)
+        return twin
+
+    def _eliminate(self, theta: Floats) -> None:
+        model, smoothing = self.objective.model, self.objective.smoothing
+        self.matrix = model.effects.matrix(loadings := model.loadings(theta))
         self.crossed = as_dense(self.matrix.T @ model.location.rows(times=self.weight))
         self.absorbed = Gaussian.of(model.effects, loadings, self.weight).solve(self.crossed)
-        self.gram = model.location.gram(self.weight).toarray()
-        self.inverse = np.linalg.inv(self.gram - self.crossed.T @ self.absorbed)
+        information = self.gram - self.crossed.T @ self.absorbed
+        if smoothing is not None:
+            information += np.diag(smoothing.curvatures(model, theta)[model.predictors[0].place])
+        self.inverse = np.linalg.inv(information)
 
     @cached_property
     def sensitivities(self) -> list[tuple[Floats, Floats]]:
@@ -92,7 +107,10 @@ class GroupCorrections:
     @cached_property
     def shift(self) -> Floats:
         """About where restricted maximum likelihood lies from the estimate."""
-        return self.model_covariance @ self.estimate.working.restriction
+        estimate = self.estimate
+        if estimate.objective.smoothing is not None and estimate.settings.strength is None:
+            return np.zeros(len(estimate.theta))  # with smooths, the estimate is that already
+        return self.model_covariance @ estimate.working.restriction
 
     def of(self, gradients: Any) -> Correction:
         """For the functions whose gradients in theta are the rows given."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.linalg import block_diag
 
-from ...arrays import Floats, Positions
+from ...arrays import Floats, Mask, Positions
 from ...data.design import Design
 from ...data.messages import check_number
 from ...data.sample import Sample
@@ -136,6 +136,14 @@ class Model:
     @property
     def has_free_scale(self) -> bool:
         return self.held[0] is None
+
+    @cached_property
+    def integrated(self) -> Mask:
+        """The coordinates that smoothing integrates out: the location's and a modelled scale's."""
+        found = np.zeros(self.size, dtype=bool)
+        for terms, place, _ in self.predictors[:2]:
+            found[place] = terms is not None
+        return found
 
     @cached_property
     def penalised(self) -> Positions:

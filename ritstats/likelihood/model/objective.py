@@ -81,6 +81,12 @@ class Objective:
         object.__setattr__(twin, "smoothing", smoothing)
         return twin
 
+    def without_smoothing(self, point: Point) -> float:
+        """The value at a point, less what ``smoothing`` adds."""
+        if self.smoothing is None:
+            return point.value
+        return self.smoothing.applied(point[1:], self.model, point.theta, sign=-1)[0]
+
     @np.errstate(all="ignore")  # the line search rejects a point that overflows
     def derivatives(self, theta: Floats, order: int, moved: Any = None) -> Floats:
         """Each row's unweighted terms, stacked as ``Family.derivatives`` lists them.
@@ -123,9 +129,13 @@ class Objective:
         sums: Any = tuple(reduce(add, each) for each in zip(*parts, strict=True))
         if self.ridge:
             sums = less_penalty(sums, theta, self.penalty(theta)[1], self.model.scale_mean)
-        if self.smoothing is not None:
-            sums = self.smoothing.applied(sums, self.model, theta)
-        return Point(theta, float(sums[0]), *sums[1:])
+        return self.smoothed(Point(theta, float(sums[0]), *sums[1:]))
+
+    def smoothed(self, point: Point) -> Point:
+        """A point of the log-likelihood, with what ``smoothing`` adds."""
+        if self.smoothing is None:
+            return point
+        return Point(point.theta, *self.smoothing.applied(point[1:], self.model, point.theta))
 
     def penalty(self, theta: Floats) -> tuple[float, Floats]:
         """The ridge penalty, and its second derivative in each slope."""

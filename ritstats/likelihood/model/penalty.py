@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...arrays import Floats
+from ...data.sample import Sample
 from ...numerics.arrow import Arrow
 from .model import Model
 
@@ -17,6 +18,17 @@ def less_penalty(sums: Sums, theta: Floats, curvatures: Floats, along: Floats) -
     penalty = float(pull @ theta) / 2
     hessian = hessian.plus_diagonal(-curvatures).plus_outer(2 * (pull - penalty * along), along)
     return value - penalty, gradient - pull + 2 * penalty * along, hessian
+
+
+def penalty_names(sample: Sample) -> list[tuple[str, str, int]]:
+    """The formula, the smooth and the variable of each of a model's ``penalties``."""
+    designs = {"scale": sample.recipe.extra.get("scale"), "": sample.design}
+    return [
+        (name, curve.name, j)
+        for name, design in designs.items()
+        for curve in (design.penalised_smooths() if design else ())
+        for j in range(len(curve.splines))
+    ]
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,13 @@ class Smoothing:
     def times(self, factor: float) -> "Smoothing":
         """The same penalty, for a log-likelihood that has been multiplied by ``factor``."""
         return replace(self, strength=self.strength * factor, tilt=self.tilt * factor)
+
+    def stated(self, model: Model, theta: Floats, is_relative: bool) -> "Smoothing":
+        """The penalty that has the same curvatures at theta, and is relative or is not."""
+        in_location = np.arange(len(self.strength))[::-1] < len(model.location.penalties)
+        power = 2 * (is_relative - self.is_relative) * in_location
+        strength = self.strength * np.exp(power * model.typical_log_scale(theta))
+        return replace(self, strength=strength, is_relative=is_relative)
 
     def curvatures(self, model: Model, theta: Floats) -> Floats:
         """The penalty's second derivative in each coordinate."""

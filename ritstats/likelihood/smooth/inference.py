@@ -105,9 +105,10 @@ def curve_with_band(
         curve.average_row()
         @ estimate.transform[curve.start : curve.start + len(curve.design.terms)]
     )
-    errors = uncertainty.std_errors(basis @ estimate.transform[curve.places])
-    errors = np.maximum(errors, uncertainty.std_errors(mean[None]))
-    return np.array([values, errors, *wald_limits(values, errors, uncertainty.df, level)])
+    own = uncertainty.spread(basis @ estimate.transform[curve.places])
+    least = uncertainty.spread(mean[None])
+    errors, factor, df = np.where(own[0] > least[0], own, least)
+    return np.array([values, errors, *wald_limits(values, errors * factor, df, level)])
 
 
 def summarise_smooths(

@@ -39,5 +39,34 @@ fits <- list(
     list(y ~ s(x, bs = "cr") + s(z, bs = "cr") + w + g, ~ s(x, bs = "cr")), gaulss(b = 0)
   )
 )
+
+# Random effects: 24 subjects, crossed with 8 sites. u is a covariate of the subject.
+d$id <- factor(rep(1:24, each = 10))
+d$site <- factor(sample(8, n, TRUE))
+d$u <- round(runif(24), 3)[d$id]
+d$v <- round(sin(6 * d$x) + sin(4 * d$u) + rnorm(24, sd = 0.6)[d$id] + rnorm(8, sd = 0.4)[d$site] +
+  rnorm(24, sd = 0.3)[d$id] * d$w + rnorm(n, sd = 0.5), 3)
+rows <- cbind(rows, id = as.integer(d$id), site = as.integer(d$site), d[c("u", "v")])
+new <- cbind(new, u = c(0.1, 0.3, 0.5, 0.7, 0.9, 1.2), id = 1, site = 1)
+
+with_effects <- function(formula) {
+  control <- gam.control(epsilon = 1e-11, newton = list(conv.tol = 1e-10))
+  fit <- gam(formula, data = d, method = "REML", control = control)
+  is_random <- sapply(fit$smooth, inherits, "random.effect")
+  found <- predict(fit, new, se.fit = TRUE, exclude = sapply(fit$smooth[is_random], `[[`, "label"))
+  sizes <- sapply(fit$smooth[is_random], `[[`, "S.scale")
+  list(
+    fit = found$fit, se = found$se.fit, scale = sqrt(fit$sig2),
+    sd = unname(sqrt(fit$sig2 * sizes / fit$sp[is_random])),
+    edf = unname(summary(fit)$s.table[!is_random, 1])
+  )
+}
+
+mixed <- list(
+  intercept = with_effects(v ~ s(x, bs = "cr") + s(u, bs = "cr", k = 6) + s(id, bs = "re")),
+  slope = with_effects(v ~ s(x, bs = "cr") + w + s(id, bs = "re") + s(id, w, bs = "re")),
+  crossed = with_effects(v ~ s(x, bs = "cr") + s(site, bs = "re") + s(id, bs = "re"))
+)
+fits <- c(fits, mixed)
 found <- list(version = as.character(packageVersion("mgcv")), rows = rows, new = new, fits = fits)
 jsonlite::write_json(found, "mgcv.json", digits = I(9), dataframe = "columns", auto_unbox = TRUE)

@@ -1,0 +1,63 @@
+"""The log-likelihood near one point, and the smoothness that is best if it is quadratic there."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...arrays import Floats
+from ...numerics.arrow import Arrow, Covariance
+from ..model.model import Model
+from ..model.penalty import Smoothing
+from .criterion import Criterion
+
+
+class Quadratic:
+    """The log-likelihood around theta, in the ``integrated`` coordinates with the others held."""
+
+    def __init__(self, model: Model, theta: Floats, gradient: Floats, information: Arrow) -> None:
+        self.model, self.theta, self.whole = model, theta, information
+        self.free, at = model.integrated.copy(), model.penalised
+        self.free[at] = False
+        beside = np.hstack([information.corner[at], information.edge[at]])
+        own = information.take(self.free[: len(information.corner)])
+        self.reach = own.solve_positive(beside[:, self.free].T)
+        reduced = beside[:, at] - beside[:, self.free] @ self.reach
+        # Away from the maximum, or under heavy tails, the rows can have negative information.
+        unit = np.maximum(np.abs(reduced.diagonal()), 1e-12 * np.abs(reduced).max()) ** 0.5
+        values, vectors = np.linalg.eigh(reduced / unit / unit[:, None])
+        vectors *= unit[:, None]
+        self.reduced = vectors * np.maximum(values, 0) @ vectors.T
+        self.repair = self.reduced - reduced
+        self.score = self._project(gradient) + self.reduced @ theta[at]
+
+    def _project(self, vector: Floats) -> Floats:
+        return vector[self.model.penalised] - vector[self.free] @ self.reach
+
+    def covariance(self, smoothing: Smoothing) -> Covariance:
+        """The inverse of the penalised information in the integrated coordinates."""
+        matrix = self.whole.plus_diagonal(smoothing.curvatures(self.model, self.theta))
+        matrix.corner[np.ix_(self.model.penalised, self.model.penalised)] += self.repair
+        return matrix.take(self.model.integrated[: len(matrix.corner)]).inverse()
+
+    def total(self, drift: Floats, smoothing: Smoothing) -> Floats:
+        """The drift in the other coordinates, when the integrated ones follow them."""
+        inner, response = self.model.integrated, np.zeros(len(drift))
+        response[inner] = self.covariance(smoothing) @ drift[inner]
+        return drift - self.whole @ response
+
+    def best(self, before: Smoothing, drift: Floats, most_tilt: float) -> Smoothing:
+        """``drift`` is the gradient in theta of minus half the log determinant."""
+        model, effects = self.model, before.design_effects
+        strength = before.stated(model, self.theta, is_relative=False).strength
+        criterion = Criterion(self.reduced, self.score, model.penalties, self._project(drift))
+        if np.ndim(effects):  # the estimate as it would be, were it as noisy as the model says
+            calmer = criterion.mode(strength) / np.sqrt(effects)
+            score = self.reduced @ calmer + strength @ model.penalties * calmer
+            criterion = replace(criterion, score=score)
+        best = Smoothing(criterion.maximise(strength), False, 0.0, effects)
+        if not (model.family.is_location_scale and model.has_free_scale and model.scale is None):
+            return best
+        roughness = best.strength @ model.penalties @ criterion.mode(best.strength) ** 2
+        tilt = np.clip(self.total(drift, best) @ model.scale_mean - roughness, 0, most_tilt)
+        best = best.stated(model, self.theta, is_relative=True)
+        return replace(best, tilt=float(tilt) if drift.any() else before.tilt)
