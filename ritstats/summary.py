@@ -20,6 +20,7 @@ class FoldedTerm:
     rows: Sequence[int]
     test: str = ""
     description: str = ""  # in place of the number of coefficients
+    smooth: tuple[float, float] | None = None  # a smooth's edf and p-value
 
 
 def fold_long_terms(

@@ -125,7 +125,7 @@ def _read_table(model: Model, level: float) -> pd.DataFrame:
     # Unlike conf_int, the summary keeps the other terms' limits when one term has none.
     params, table = model.estimator.params_, model.estimator.summary(level).table
     limits = table.iloc[: len(params)].reindex(columns=tail_labels(level))
-    basis = [name for curve in model.recipe.design.smooths for name in curve.columns]
+    basis = model.recipe.design.basis_columns
     return limits.set_axis(params.index).assign(estimate=params).drop(basis).iloc[:, [2, 0, 1]]
 
 

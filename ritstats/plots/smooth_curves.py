@@ -97,7 +97,7 @@ def _draw_curves(fit: Any, curves: list[FittedCurve], at: Any, level: float, ax:
             rows = part[along].reset_index(drop=True).argsort()
             label = [f"{name} = {short(value)}" for name, value in zip(others, key, strict=True)]
             label += [] if each.curve.level is None else [short(each.curve.level)]
-            own = band[(values[others] == key).all(axis=1).to_numpy()] if others else band
+            own = band[(values[others].to_numpy() == key).all(axis=1)] if others else band
             lines.append((", ".join(label), part[along].iloc[rows], own.iloc[rows]))
     if len(lines) > _MOST_CURVES:
         raise ValueError(

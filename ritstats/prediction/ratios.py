@@ -68,4 +68,5 @@ class Ratios(IntervalRegressor):
                 table = np.vstack([ratio, ratio * table[1:2], np.exp(table[2:])])
         terms = pd.Index(self._recipe.design.columns, name=f"{'log ' * log}{kind} ratio")
         columns = ["estimate", "std_error", "lower", "upper"]
-        return pd.DataFrame(table.T, terms, columns[: len(table)])
+        found = pd.DataFrame(table.T, terms, columns[: len(table)])
+        return found.drop(self._recipe.design.basis_columns)

@@ -42,6 +42,8 @@ class Column:
         Long factors, whose coefficients are not listed.
     statistics : dict
         Numbers or text, shown under the coefficients.
+    smooths : dict
+        For each folded term that is a smooth: its effective degrees of freedom and p-value.
     """
 
     outcome: str
@@ -50,6 +52,7 @@ class Column:
     folded: Sequence[Term] = ()
     statistics: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    smooths: Mapping[Term, tuple[float, float]] = field(default_factory=dict)
 
 
 def read_column(fit: Any, level: float) -> Column:
@@ -152,8 +155,11 @@ def _from_summary(fit: Any, summary: Summary, level: float) -> Column:
         (Term.read if is_coefficient[term.rows[0]] else Term.read_further)(term.name)
         for term in summary.folded
     ]
+    each = zip(folded, summary.folded, strict=True)
+    smooths = {term: own.smooth for term, own in each if own.smooth is not None}
+    notes += ["A smooth shows its effective degrees of freedom (edf)."] * bool(smooths)
     outcome = _outcome(fit._recipe.target)
-    return Column(outcome, main, further, folded, statistics, notes)
+    return Column(outcome, main, further, folded, statistics, notes, smooths)
 
 
 def _outcome(target: Any) -> str:

@@ -34,7 +34,6 @@ class Style:
     def cell(self, own: Any, decimals: int) -> tuple[str, str]:
         if own is None:
             return "", ""
-        stars = "*" * sum(own.p_value < limit for limit in self.stars)
         below = ""
         if self.below == "std_error" and not np.isnan(own.std_error):
             below = f"({_number(own.std_error, decimals)})"
@@ -42,7 +41,10 @@ class Style:
             below = f"[{_number(own.lower, decimals)}, {_number(own.upper, decimals)}]"
         elif self.below == "p_value" and not np.isnan(own.p_value):
             below = "(<0.001)" if own.p_value < 0.001 else f"({own.p_value:.3f})"
-        return _number(own.estimate, decimals) + stars, below
+        return _number(own.estimate, decimals) + self.marks(own.p_value), below
+
+    def marks(self, p_value: float) -> str:
+        return "*" * sum(p_value < limit for limit in self.stars)
 
     def decimals(self, estimates: Iterable[Any]) -> int:
         """Enough to show two digits of the smallest standard error, and three below 1."""
@@ -89,11 +91,21 @@ def estimate_rows(
     return rows
 
 
-def folded_rows(terms: list[Term], models: list[list[Term]], style: Style) -> list[Row]:
-    """Whether each model has a long factor, be its levels folded or listed."""
-    has = [{term.without_levels for term in model} for model in models]
+def folded_rows(
+    terms: list[Term], models: list[list[Term]], columns: list[Column], style: Style
+) -> list[Row]:
+    """Whether each model has a long factor, be its levels folded or listed; a smooth's edf."""
+    has = [{each for term in model for each in (term, term.without_levels)} for model in models]
+
+    def cell(term: Term, own: set[Term], column: Column) -> tuple[str, str]:
+        if term in column.smooths:
+            edf, p_value = column.smooths[term]
+            return f"edf {edf:.2f}{style.marks(p_value)}", ""
+        is_smooth = any(term in each.smooths for each in columns)
+        return "Yes" if term in own else "" if is_smooth else "No", ""
+
     return [
-        Row(term.text(style.labels), [("Yes" if term in own else "No", "") for own in has])
+        Row(term.text(style.labels), [cell(term, *each) for each in zip(has, columns, strict=True)])
         for term in terms
     ]
 

@@ -129,7 +129,7 @@ def table(
     of_models = [list(chain(*own)) for own in zip(main, folded, further, strict=True)]
     sections = [
         estimate_rows(terms[0], main, style, is_by_statistic)
-        + folded_rows(terms[1], of_models, style),
+        + folded_rows(terms[1], of_models, columns, style),
         estimate_rows(terms[2], further, style),
         statistic_rows([name for name in statistics if name not in dropped], columns, style),
     ]

@@ -46,6 +46,11 @@ class Design(ABC):
         """The coefficients' names, with the intercept first."""
         return ["Intercept"] * self.intercept + self.columns
 
+    @property
+    def basis_columns(self) -> list[str]:
+        """The ``columns`` of the smooths, whose coefficients mean nothing one by one."""
+        return [name for curve in self.smooths for name in curve.columns]
+
     def penalised_smooths(self) -> list[Any]:
         """The ``smooths``, less any whose columns a test or a limit has taken away."""
         return [curve for curve in self.smooths if curve.columns[-1] in self.columns]

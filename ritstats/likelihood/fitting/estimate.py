@@ -201,7 +201,7 @@ class Estimate:
     @property
     def is_restricted(self) -> bool:
         """Whether the scale allows for the fitted coefficients, as it does with smooths."""
-        return self.objective.smoothing is not None and self.objective.smoothing.tilt > 0
+        return self.objective.smoothing is not None and self.objective.smoothing.tilt != 0
 
     @cached_property
     def roughness(self) -> Floats:

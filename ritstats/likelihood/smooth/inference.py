@@ -122,7 +122,7 @@ def summarise_smooths(
         test = f"chi2({df:.2f}) = {statistic:.2f}, p {'< 0.001' if p < 0.001 else f'= {p:.3f}'}"
         name = scale_prefix * curve.is_scale + curve.name.removeprefix(SCALE_PREFIX)
         test, text = "" if np.isnan(p) else test, f"smooth, edf {edf:.2f} of {most:.0f}"
-        lines.append(FoldedTerm(name, curve.places.tolist(), test, text))
+        lines.append(FoldedTerm(name, curve.places.tolist(), test, text, (edf, p)))
         has_all_knots = tuple(len(s.knots) for s in curve.curve.splines) == curve.curve.term.knots
         cramped += [name] * bool(edf > _NEARLY_FULL * most and has_all_knots)
     notes = ["A smooth's edf is its effective degrees of freedom; a straight line has 1."]

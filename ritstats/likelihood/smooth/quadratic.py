@@ -58,6 +58,7 @@ class Quadratic:
         if not (model.family.is_location_scale and model.has_free_scale and model.scale is None):
             return best
         roughness = best.strength @ model.penalties @ criterion.mode(best.strength) ** 2
-        tilt = np.clip(self.total(drift, best) @ model.scale_mean - roughness, 0, most_tilt)
+        tilt = self.total(drift, best) @ model.scale_mean - roughness
+        tilt = np.clip(tilt, -most_tilt / 8, most_tilt)
         best = best.stated(model, self.theta, is_relative=True)
         return replace(best, tilt=float(tilt) if drift.any() else before.tilt)

@@ -50,7 +50,7 @@ rows <- cbind(rows, id = as.integer(d$id), site = as.integer(d$site), d[c("u", "
 new <- cbind(new, u = c(0.1, 0.3, 0.5, 0.7, 0.9, 1.2), id = 1, site = 1)
 
 with_effects <- function(formula) {
-  control <- gam.control(epsilon = 1e-11, newton = list(conv.tol = 1e-10))
+  control <- gam.control(epsilon = 1e-11, newton = list(conv.tol = 1e-9))
   fit <- gam(formula, data = d, method = "REML", control = control)
   is_random <- sapply(fit$smooth, inherits, "random.effect")
   found <- predict(fit, new, se.fit = TRUE, exclude = sapply(fit$smooth[is_random], `[[`, "label"))
@@ -67,6 +67,9 @@ mixed <- list(
   slope = with_effects(v ~ s(x, bs = "cr") + w + s(id, bs = "re") + s(id, w, bs = "re")),
   crossed = with_effects(v ~ s(x, bs = "cr") + s(site, bs = "re") + s(id, bs = "re"))
 )
+# Brackets four times as wide as the scale.
+d$wide <- cbind(floor(d$y / 3) * 3, floor(d$y / 3) * 3 + 3)
+fits$coarse <- describe(wide ~ s(x, bs = "cr") + s(z, bs = "cr") + s(w, bs = "cr"), cnorm())
 fits <- c(fits, mixed)
 found <- list(version = as.character(packageVersion("mgcv")), rows = rows, new = new, fits = fits)
 jsonlite::write_json(found, "mgcv.json", digits = I(9), dataframe = "columns", auto_unbox = TRUE)
