@@ -19,7 +19,7 @@ from .base import Design
 from .columns import ColumnDesign
 from .group_terms import refuse_groups, split_groups
 from .grouping import Grouping, Groups
-from .smooth_terms import has_smooths, refuse_smooths
+from .smooth_terms import refuse_smooths
 from .table import Table
 from .variables import take_rows
 
@@ -101,7 +101,7 @@ def new_recipe(
     for name, text in formulas.items():
         refuse_groups(text, f"The formula for the {name}")
         if name != "scale":
-            refuse_smooths(text, f"The formula for the {name}")
+            refuse_smooths(text, f"The formula for the {name}", is_part=True)
     if formula is None:
         target, design = None, ColumnDesign(table, bool(intercept), skip)
     else:
@@ -110,7 +110,7 @@ def new_recipe(
         skip = skip + (target.variables if target else []) + [n for t in terms for n in t.factor]
         design = _design(formula, frame, bool(intercept), skip, terms)
         for term in terms:
-            refuse_smooths(term.effects, "A random effect")
+            refuse_smooths(term.effects, "A random effect", is_part=True)
         groupings = [Grouping(t, FormulaDesign(f"~ {t.effects}", frame, True, skip)) for t in terms]
     extra = {name: _design(text, frame, True, skip) for name, text in formulas.items()}
     random = tuple(each for each in groupings if not each.term.is_absorbed)
@@ -126,13 +126,12 @@ def _design(
     formula: str, frame: pd.DataFrame, intercept: bool, skip: list[str], groups: Any = ()
 ) -> Design:
     from .formula import FormulaDesign
-    from .smooth_design import SmoothDesign
+    from .smooth_design import SmoothDesign, smooth_terms_of
 
-    plain, grouped = (
-        FormulaDesign(formula, frame, intercept, skip),
-        [n for t in groups for n in t.factor],
-    )
-    return SmoothDesign(plain, frame, grouped) if has_smooths(formula) else plain
+    plain = FormulaDesign(formula, frame, intercept, skip)
+    if not smooth_terms_of(plain):
+        return plain
+    return SmoothDesign(plain, frame, [name for term in groups for name in term.factor])
 
 
 def target_of(formula: str, frame: pd.DataFrame) -> Any:

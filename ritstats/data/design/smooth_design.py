@@ -5,6 +5,7 @@ carry a penalty. A straight column that the earlier terms already span is left o
 and ``s(x) + te(x, z)`` are identified.
 """
 
+import ast
 from collections.abc import Collection, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_bool_dtype
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
@@ -69,15 +71,20 @@ class Curve:
         return (tensor_columns(self.splines, inputs) - self.centre)[:, self.kept]
 
 
+def smooth_terms_of(design: FormulaDesign) -> list[Any]:
+    """The terms of a parsed formula that call a smooth."""
+    return [
+        t for t in design.side if any(not is_name(f) and has_smooths(f.expr) for f in t.factors)
+    ]
+
+
 class SmoothDesign(Design):
     """A ``FormulaDesign`` with smooths. ``grouped`` columns have effects outside this design."""
 
     def __init__(
         self, plain: FormulaDesign, frame: pd.DataFrame, grouped: Collection[Any] = ()
     ) -> None:
-        found = [
-            t for t in plain.side if any(not is_name(f) and has_smooths(f.expr) for f in t.factors)
-        ]
+        found = smooth_terms_of(plain)
         if mixed := [term for term in found if len(term.factors) > 1]:
             raise ValueError(f"Cannot read {mixed[0]}. {OWN_TERM}")
         trees = {str(term): syntax(term.factors[0].expr) for term in found}
@@ -90,7 +97,7 @@ class SmoothDesign(Design):
         self.levels, self.offsets = plain.levels, plain.offsets
         codes = dict.fromkeys(code for term in self.stated for code in _codes(term))
         self.inputs = {
-            code: FormulaDesign(f"~ 0 + {_as_term(code)}", frame, False) for code in codes
+            code: FormulaDesign(f"~ 0 + {_as_term(code, frame)}", frame, False) for code in codes
         }
         self.smooths: list[Curve] = []
 
@@ -292,8 +299,11 @@ def _codes(term: SmoothTerm) -> list[str]:
     return [*term.inputs, *filter(None, [term.by])]
 
 
-def _as_term(code: str) -> str:
-    """Python code as one term of a formula."""
+def _as_term(code: str, frame: pd.DataFrame) -> str:
+    """Python code as one term of a formula. Truth values make a factor, with a curve for each."""
+    is_flag = is_bool_dtype(frame.dtypes.to_dict().get(code.strip("`"), float))
+    if is_flag or isinstance(syntax(code)[0].body, ast.Compare):
+        return f"C({code})"
     is_column = code.isidentifier() or (code.count("`") == 2 and code[0] == code[-1] == "`")
     return code if is_column else f"{{{code}}}"
 

@@ -51,13 +51,13 @@ def has_smooths(code: Any) -> bool:
     return _first_call(code) is not None
 
 
-def refuse_smooths(formula: Any, owner: str = "This function") -> None:
-    """Stop a formula with smooths from reaching a fit that would not penalise them."""
+def refuse_smooths(formula: Any, owner: str = "This function", is_part: bool = False) -> None:
+    """Stop smooths from reaching a fit, or a part of a model, that would not penalise them."""
     if call := _first_call(formula):
+        way_out = "Write" if is_part else "Fit it with LikelihoodRegressor, or write"
         raise ValueError(
-            f"{owner} takes no penalised smooths, but the formula has {call[1]}(...). Fit it with "
-            "LikelihoodRegressor, or write a spline of fixed flexibility in its place, such as "
-            "cr(x, df=4, constraints='center')."
+            f"{owner} takes no penalised smooths, but the formula has {call[1]}(...). {way_out} a "
+            "spline of fixed flexibility in its place, such as cr(x, df=4, constraints='center')."
         )
 
 

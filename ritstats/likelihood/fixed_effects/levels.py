@@ -71,9 +71,9 @@ def thin_factors(sample: Sample) -> dict[str, Factor]:
     fewest = max(_MOST_LEVELS_A_ROW * n, np.sqrt(2 * n), _FEWEST_LEVELS - 2)
     if sample.X.shape[1] <= fewest:
         return {}
-    found = {}
+    found, smooths = {}, [curve.name for curve in sample.design.smooths]
     for term, columns in sample.design.columns_by_term().items():
-        if len(columns) > fewest:
+        if len(columns) > fewest and term not in smooths:
             mix = np.zeros(sample.X.shape[1])
             mix[columns] = np.random.default_rng(0).random(len(columns))
             codes, distinct = pd.factorize((sample.X @ mix).round(13))
