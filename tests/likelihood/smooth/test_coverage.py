@@ -1,0 +1,56 @@
+"""Coverage of the bands and size of the tests. Run it with -s to see the figures."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ritstats as rs
+from tests.likelihood.smooth.simulated import CURVES, rows
+
+FORMULA = "interval(lo, hi) ~ t + s(a) + s(b) + s(c) + s(u)"
+# The arguments of the data, the added terms, the model and the fit.
+STUDIES = {
+    "narrow": ({"width": 0.5}, "", {}, {}),
+    "coarse": ({"width": 2.0}, "", {}, {}),
+    "100 rows": ({"n": 100}, "", {}, {}),
+    "smooth scale": ({"spread": 0.5}, "", {"scale_formula": "~ s(a)"}, {}),
+    "weights": ({}, "", {}, {"survey_weight": "w"}),
+    "clusters": ({"n": 600, "group_sd": 0.5}, "", {}, {"cluster": "id", "survey_weight": "w"}),
+    "random intercept": ({"group_sd": 0.5}, " + (1 | id)", {}, {}),
+}
+
+
+def covered(band, truth):
+    truth = np.asarray(truth - np.mean(truth))
+    return np.mean((band["lower"] <= truth) & (truth <= band["upper"]))
+
+
+def one_sample(seed, name):
+    made, added, model, options = STUDIES[name]
+    data = rows(seed, **made)
+    fit = rs.LikelihoodRegressor(FORMULA + added, **model).fit(data, **options)
+    weight = data["w"] if "survey_weight" in options else None
+    found = {}
+    for x, curve in CURVES.items():
+        band, truth = fit.predict_smooth(f"s({x})", data[x]), curve(data[x]).to_numpy()
+        truth = truth - np.average(truth, weights=weight)
+        found[f"s({x})"] = np.mean((band["lower"] <= truth) & (truth <= band["upper"]))
+    if model:
+        found["scale"] = covered(fit.predict_smooth("Log(scale):s(a)", data.a), data["log_scale"])
+    lower, upper = fit.conf_int().loc["t"]
+    found |= {"t": lower <= 0.5 <= upper, "Wald": fit.smooths_["pvalue"]["s(u)"] < 0.05}
+    if not options:
+        found["LR"] = fit.lr_test_terms()["pvalue"]["s(u)"] < 0.05
+    return found
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", STUDIES)
+def test_bands_cover_on_average_and_tests_keep_their_level(name):
+    found = pd.DataFrame([one_sample(1000 + seed, name) for seed in range(250)]).mean()
+    print(name, found.round(3).to_dict())
+    bands = found.drop(["t", "Wald", "LR"], errors="ignore")
+    assert 0.93 < bands.mean() < 0.975
+    assert bands.min() > 0.89  # s(b) is sometimes taken for a line, whose band is too narrow
+    assert 0.92 < found["t"] < 0.98
+    assert (found.filter(["Wald", "LR"]) < 0.085).all()
