@@ -32,7 +32,7 @@ def vuong_test(one: Estimate, other: Estimate) -> VuongTest:
         raise ValueError("The fits differ in their clusters or design. Give both the same one.")
     if np.abs(difference).max() < 1e-6:
         return VuongTest(0.0, float(sampling.df), 1.0)
-    if is_special_case(*sorted((one, other), key=lambda fit: fit.n_params)):
+    if is_special_case(*sorted((one, other), key=lambda fit: fit.n_coefficients)):
         test = "results_.wald_test on the larger" if sampling.is_complex else "lr_test"
         raise ValueError(
             f"One model is a special case of the other, so Vuong's test is not valid. Use {test}."

@@ -44,7 +44,7 @@ def lr_test(one: Estimate, other: Estimate, small_sample: bool = False) -> Likel
     small, large = small.for_ratio(large), large.for_ratio(small)
     check_same_rows(small, large)
     if small.n_coefficients == large.n_coefficients or not (
-        has_effects_of(large, small) and _nested(small, large)
+        has_effects_of(large, small) and is_special_case(small, large)
     ):
         raise ValueError(
             "The fits are not nested: one must be the other with parameters removed or fixed. "
