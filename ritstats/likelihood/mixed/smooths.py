@@ -51,7 +51,7 @@ class MixedSelection(Selection[Marginal]):
     def __init__(self, sample: Sample, model: MixedModel) -> None:
         super().__init__(sample)
         self.copies = 1.0  # a marginal likelihood's weights are not rescaled
-        self._spread, self._around = model.spread, dict[str, Floats]()
+        self._spread, self._around = model.spread, dict[str, Any]()
 
     def _exact(self, objective: Marginal, point: Point) -> Point:
         return objective.finished(point)

@@ -82,7 +82,8 @@ class Selection(Generic[Kind]):
         model, smoothing, copies = objective.model, objective.smoothing, self.copies
         assert smoothing is not None
         # Only rows with two finite ends lose without limit as the scale grows.
-        most_tilt = 0.8 * self.sample.copies @ np.logical_and(*objective.observed.finite_ends())
+        is_bounded = np.logical_and(*objective.observed.finite_ends())
+        most_tilt = 0.8 * float(self.sample.row_weights @ is_bounded)
         drift, drift_at, last_move, share = np.zeros(model.size), None, np.zeros(model.size), 1.0
         with suppress(np.linalg.LinAlgError):
             for _ in range(_MOST_PASSES):
