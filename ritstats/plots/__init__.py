@@ -4,6 +4,7 @@ Each function takes ``ax=`` and returns the matplotlib ``Axes``. One that needs 
 the fit, as ``score`` does: ``(fit, df)`` with a formula, and ``(fit, X, y)`` without.
 """
 
+from .caterpillar import group_effects
 from .chosen_rows import selection
 from .diagnostics import calibration, qq, residuals
 from .distributions import distribution
@@ -25,6 +26,7 @@ __all__ = [
     "distribution",
     "effect",
     "excess_risk",
+    "group_effects",
     "intervals",
     "learning_curves",
     "margins",

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from scipy.special import betaincinv, ndtri
 
@@ -97,6 +98,8 @@ def residuals(
         sides = shown.lower <= (0 if model.log else -np.inf), shown.upper == np.inf
         _draw_scores(ax, places, scores.take(chosen).draw(generator), *sides, weight)
         mean, error = _mean_by_group(scores.mean, rows, groups)
+        if model.is_averaged:
+            error = np.sqrt(error**2 + _shared_variance(scores.mean, rows, groups, model.groups))
         margin = wald_limits(0, error, np.inf, level)[1]
         trend: Style = {"color": BLUE, "label": f"mean, with {100 * level:g}% limits"}
         ax.errorbar(centres, mean, margin, fmt="o", markersize=4, capsize=3, zorder=4, **trend)
@@ -303,6 +306,28 @@ def _mean_by_group(values: Floats, rows: Observed, groups: list[Positions]) -> F
         error = np.sqrt(spread * size / (size - 1)) / weight.sum() if size > 1 else np.nan
         found.append((mean, error))
     return np.transpose(found)
+
+
+def _shared_variance(
+    values: Floats, rows: Observed, groups: list[Positions], columns: list[str]
+) -> Floats:
+    """What the variance of each group's mean gains from rows that share a random effect."""
+    weight, found = rows.weight, np.zeros(len(groups))
+    values = values - np.average(values, weights=weight)
+    alone = weight if rows.counts else weight**2
+
+    def over_pairs(codes: Positions, values: Floats, at: Any = slice(None)) -> float:
+        totals = np.bincount(codes[at], weight[at] * values[at])
+        return float(totals @ totals - alone[at] @ values[at] ** 2)
+
+    for name in set(columns) & set(rows.names):
+        codes, ones = pd.factorize(rows.X[name], use_na_sentinel=False)[0], np.ones(len(rows))
+        if (n_pairs := over_pairs(codes, ones)) > 1e-9 * alone.sum():
+            covariance = max(over_pairs(codes, values), 0) / n_pairs
+            found += [
+                covariance * over_pairs(codes, ones, g) / weight[g].sum() ** 2 for g in groups
+            ]
+    return found
 
 
 def _draw_scores(

@@ -52,13 +52,15 @@ def split_groups(formula: str) -> tuple[str, tuple[GroupTerm, ...]]:
     return _split(formula) if has_any else (formula, ())
 
 
-def refuse_groups(formula: str, owner: str = "This function") -> None:
+def refuse_groups(
+    formula: str, owner: str = "This function", way_out: str = "Fit it with LikelihoodRegressor"
+) -> None:
     """Stop a formula with random effects from reaching a fit that would ignore them."""
     if terms := split_groups(formula)[1]:
         kind = "absorbed" if terms[0].is_absorbed else "random"
         raise ValueError(
-            f"{owner} takes no {kind} effects, but the formula has {terms[0]}. Fit it with "
-            f"LikelihoodRegressor, or enter the groups as a factor, C({terms[0].factor[-1]})."
+            f"{owner} takes no {kind} effects, but the formula has {terms[0]}. {way_out}, "
+            f"or enter the groups as a factor, C({terms[0].factor[-1]})."
         )
 
 

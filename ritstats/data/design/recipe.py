@@ -99,7 +99,7 @@ def new_recipe(
     design: Design
     groupings: list[Grouping] = []
     for name, text in formulas.items():
-        refuse_groups(text, f"The formula for the {name}")
+        refuse_groups(text, f"The formula for the {name}", "Move it to the main formula")
         if name != "scale":
             refuse_smooths(text, f"The formula for the {name}", is_part=True)
     if formula is None:

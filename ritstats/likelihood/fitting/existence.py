@@ -148,8 +148,8 @@ def explain_failure(sample: Sample, objective: Objective, point: Point) -> NoMax
         "The fit did not converge: the likelihood is flat in "
         f"{list_values(np.array(sample.design.terms)[flat]) or 'some terms'}, as when their "
         "intervals are far wider than the scale",
-        f"{'Merge' if model.has_free_scale else 'Raise fixed_scale, merge'} or remove terms, add "
-        "a penalty with alpha=, or use BayesianRegressor.",
+        f"{'Merge' if model.has_free_scale else 'Raise fixed_scale, merge'} or remove terms, "
+        f"{'add a penalty with alpha=, ' * (not sample.groups)}or use BayesianRegressor.",
     )
 
 

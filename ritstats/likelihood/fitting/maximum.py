@@ -154,8 +154,8 @@ def _separated(
         )
     if settings.on_separation == "raise":
         way_out = (
-            'Merge or remove the term, pass on_separation="limit" to estimate the others, add a '
-            "penalty with alpha=, or use BayesianRegressor."
+            'Merge or remove the term, pass on_separation="limit" to estimate the others, '
+            f"{'add a penalty with alpha=, ' * (not sample.groups)}or use BayesianRegressor."
         )
         raise NoMaximumError(finding, way_out, "separation")
     limit, rest = take_limit(sample, basis, found)

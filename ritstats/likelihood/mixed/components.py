@@ -130,13 +130,15 @@ class Components:
     @np.errstate(all="ignore")
     def table(self, uncertainty: Uncertainty, level: float) -> pd.DataFrame:
         """An estimate frame. On a boundary there is no standard error."""
-        estimate, rows = self.estimate, []
+        estimate, rows, lower = self.estimate, [], np.full(len(self._transform), np.nan)
         for component, value in zip(self.listed, self.values, strict=True):
             kind, error, limits = component.kind, np.nan, np.full(2, np.nan)
             if value == 0 and kind != "corr":
                 limits = np.array([0, self._profile(component, 0, uncertainty, level)])
             elif abs(value) == 1 and kind == "corr":
-                reach = self._profile(component, value, uncertainty, level)
+                # Where a standard deviation may be 0, any correlation fits as well as another.
+                is_free = any(lower[place] == 0 for place in component.places)
+                reach = 2.0 if is_free else self._profile(component, value, uncertainty, level)
                 limits = np.array([value, value * (1 - reach)])[:: -int(value)]
             elif np.isfinite(value) and uncertainty.found is not None:
                 size = estimate.model.spread.stop
@@ -144,6 +146,8 @@ class Components:
                 error = float(np.sqrt(uncertainty.found.variances(gradient[None])[0]))
                 limits = self._limits(component, value, error, gradient, uncertainty, level)
                 error *= {"sd": 0.5 * value**-0.5, "icc": (1 + value) ** -2}.get(kind, 1.0)
+            if kind == "sd":
+                lower[component.places] = limits[0]
             rows.append([_reported(kind, value), error, *_reported(kind, limits)])
         return pd.DataFrame(rows, self.index, COLUMNS)
 

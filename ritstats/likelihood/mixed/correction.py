@@ -54,8 +54,10 @@ class Corrected(Propagation):
         near, value, gradient = self.memory.get("correction", (theta, 0.0, 0 * theta))
         if len(near) != len(theta):  # the family has become a simpler one
             return point
-        value += point.value + gradient @ (theta - near)
-        return point._replace(value=value, gradient=point.gradient + gradient)
+        # The line levels off, or it would make a slope of any direction that the data leave flat.
+        rise = np.tanh(gradient @ (theta - near) / (most := abs(value) + 0.5))
+        value += point.value + most * rise
+        return point._replace(value=value, gradient=point.gradient + gradient * (1 - rise**2))
 
     @np.errstate(all="ignore")
     def refine(self, theta: Floats, slack: float = 1.0) -> bool:
@@ -63,7 +65,8 @@ class Corrected(Propagation):
         if self._is_exact or "point" not in memory or len(memory["point"].theta) != len(theta):
             return changed
         if "correction" in memory and len(near := memory["correction"][0]) == len(theta):
-            if abs((theta - near) @ (memory["point"].hessian @ (theta - near))) < _NEAR:
+            step = theta - near
+            if abs(step @ (memory["point"].hessian @ step)) < _NEAR:
                 return changed
         changed, memory["is_near"] = changed or "is_near" not in memory, True
         sweep, effects = self.settled(theta), self.model.effects

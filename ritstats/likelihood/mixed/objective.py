@@ -37,12 +37,15 @@ class Marginal(Objective, ABC):
         How often each row counts within its group.
     group_weight : array or None
         The sampling weight of each outermost group.
+    needs_hessian : bool
+        If not, a point may carry an earlier Hessian where a new one is costly.
     memory : dict
         What one evaluation leaves for the next to start from.
     """
 
     model: MixedModel
     group_weight: Floats | None = None
+    needs_hessian: bool = True
     memory: dict[str, Any] = field(default_factory=dict)
     tolerance: ClassVar[float] = 1e-5
 

@@ -223,18 +223,17 @@ class Propagation(Marginal):
         return float(self.row_weights @ (sweep.terms[0] + 0.5 * own) / self.power + shared.sum())
 
     def _evaluate(self, theta: Floats) -> Point:
-        value, gradient, memory = (
-            self.value(theta),
-            self._gradient(self.settled(theta)),
-            self.memory,
-        )
-        hessian = _updated(memory.get("point"), theta, gradient)
-        if hessian is None:
-            if "point" in memory and value < memory["point"].value - 1:  # it will be rejected
-                return memory["point"]._replace(theta=theta, value=value, gradient=gradient)
-            hessian = self._hessian(theta, *_ROUGH_DIFFERENCE)
-        memory["point"] = Point(theta, value, gradient, hessian)
-        return memory["point"]
+        value, gradient = self.value(theta), self._gradient(self.settled(theta))
+        last = self.memory.get("point")
+        if last is not None and not self.needs_hessian:
+            return Point(theta, value, gradient, last.hessian)
+        if (hessian := _updated(last, theta, gradient)) is None:
+            rise = np.inf if last is None else value - last.value
+            if last is not None and rise < -1:  # it will be rejected
+                return Point(theta, value, gradient, last.hessian)
+            hessian = self._hessian(theta, *(_ROUGH_DIFFERENCE if rise > 1 else _FINE_DIFFERENCE))
+        self.memory["point"] = point = Point(theta, value, gradient, hessian)
+        return point
 
     @np.errstate(all="ignore")
     def finished(self, point: Point) -> Point:
@@ -269,7 +268,7 @@ def _updated(last: Point | None, theta: Floats, gradient: Floats) -> Arrow | Non
         return None
     step, change = theta - last.theta, gradient - last.gradient
     expected = last.hessian @ step
-    if (size := -step @ expected) < 1e-4:  # within a hundredth of a standard error
+    if (size := -step @ expected) < 1e-10:  # the change is rounding error
         return last.hessian
     miss = change - expected
     if -miss @ last.hessian.solve(miss) > 0.25 * size:

@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import Floats, Positions
 from ...data.sample import Sample
 from .effects import Effects, MixedModel, examples
-from .gaussian import LARGEST_EDGE
+from .gaussian import LARGEST_EDGE, outer_sums
 
 _MOST_COEFFICIENTS = 2_000
 _MOST_CROSSED = 6_000  # effects outside the largest factor
@@ -28,6 +28,8 @@ def check_effects(sample: Sample, model: MixedModel) -> None:
                 f"cannot be told from the rows' own errors. Remove {factor.grouping.term} from the "
                 "formula, or name the column that repeated rows share."
             )
+    for j in range(len(effects.factors)):
+        _check_decided(sample, model, effects.only(j))
     for (one, first), (other, second) in combinations(
         zip(effects.factors, effects.codes, strict=True), 2
     ):
@@ -50,6 +52,34 @@ def check_effects(sample: Sample, model: MixedModel) -> None:
             f"{LARGEST_EDGE:,} for the product of the two numbers. Leave a factor out, merge its "
             "levels, or fit a sample of its groups."
         )
+
+
+def _check_decided(sample: Sample, model: MixedModel, effects: Effects) -> None:
+    """Refuse slopes if different variances give the rows of every group the same covariance."""
+    (factor,), (a, b), copies = effects.factors, effects.entries, sample.copies
+    if len(a) == 1:
+        return
+    # The inner products of the covariance's derivatives in each variance, and in that of the error.
+    sums = outer_sums(effects.codes[0], copies, effects.Z / effects.unit)
+    gram, flat = np.empty((len(a) + 1,) * 2), sums.reshape(len(sums), -1)
+    products = (flat.T @ flat).reshape(sums.shape[1:] * 2)
+    gram[1:, 1:] = (
+        products[a[:, None], a, b[:, None], b] + products[a[:, None], b, b[:, None], a]
+    ) / 2
+    gram[0] = gram[:, 0] = np.r_[copies.sum(), sums.sum(axis=0)[a, b]]
+    floor = 1e-10 * gram.diagonal().max()
+    if np.linalg.eigvalsh(gram[1:, 1:])[0] < floor:
+        cause = "a slope's variable does not vary within groups, or two levels never share a group"
+        way_out = "Remove that slope, or make the effects independent with ||."
+    elif model.has_free_scale and np.linalg.eigvalsh(gram)[0] < floor:
+        cause = "each row has an effect to itself, which cannot be told from its own error"
+        way_out = "Give each group fewer effects than it has rows."
+    else:
+        return
+    raise ValueError(
+        f"The data cannot decide the variances of the {len(factor.names)} effects of "
+        f"{factor.name!r}: {cause}. {way_out}"
+    )
 
 
 def level_weights(

@@ -59,9 +59,9 @@ def by_group(values, labels):
     return values @ pd.get_dummies(np.asarray(labels)).to_numpy(float)
 
 
-def one_factor(data, family, loc, scale, sd):
+def one_factor(data, family, loc, scale, sd, count=401):
     """Each group's log-likelihood under a random intercept for g."""
-    u, log_weight = normal_grid(401)
+    u, log_weight = normal_grid(count)
     rows = row_likelihoods(data, family, loc + sd * u[:, None], scale)
     return logsumexp(by_group(rows, data.g) + log_weight[:, None], axis=0)
 

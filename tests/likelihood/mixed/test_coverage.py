@@ -9,6 +9,7 @@ from tests.likelihood.mixed.made import grouped
 COEFFICIENTS = np.array([1.0, 0.5, -0.4])
 N_GROUPS = {2: 200, 5: 100, 20: 50}
 WIDTHS = {"narrow": 0.5, "coarse": 2.5}  # in units of the scale; they give 13 and 5 brackets
+RUNS = {"intercept": 400, "crossed": 400, "nested": 200, "slope": 200}
 MODELS = {
     "intercept": ("(1 | g)", {}, [1.0]),
     "crossed": ("(1 | g) + (1 | h)", {"other": 0.7, "n_other": 40}, [1.0, 0.7]),
@@ -44,7 +45,7 @@ def study(model, size, brackets, runs):
     ],
 )
 def test_bias_and_coverage(model, size, brackets):
-    errors, hits = study(model, size, brackets, runs=400 if model in ("intercept", "crossed") else 200)
+    errors, hits = study(model, size, brackets, RUNS[model])
     bias, coverage = errors.mean(axis=0), hits.mean(axis=0)
     print(model, size, brackets, "bias %", (100 * bias).round(1), "coverage %", 100 * coverage)
     assert np.abs(bias).max() < 0.05

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
 
 import ritstats as rs
@@ -38,6 +38,30 @@ def test_few_balanced_groups_give_the_t_tests_of_the_analysis_of_variance():
     squares = ((means.y - between.intercept - between.slope * means.w) ** 2).sum()
     limits = (squares / stats.chi2.isf([0.025, 0.975], 6) - found.scale_**2 / 5) ** 0.5
     assert_allclose(found.variance_components().iloc[0, 2:], limits, 5e-3)
+
+
+def test_a_limit_from_the_boundary_is_where_the_brute_force_profile_falls():
+    data = grouped(30, 3, 2.5, sd=0.0, seed=0)
+    found, X = fit(data=data), np.c_[np.ones(len(data)), data[["t", "w"]]]
+    estimate, _, lower, upper = found.variance_components().iloc[0]
+    assert estimate == lower == 0
+    profile = optimize.minimize(
+        lambda p: -one_factor(data, "normal", X @ p[:3], np.exp(p[3]), upper, count=41).sum(),
+        np.r_[found.params_, np.log(found.scale_)],
+    )
+    assert_allclose(2 * (found.llf_ + profile.fun), stats.chi2.ppf(0.95, 1), 0.01)
+
+
+def test_crossed_fits_reach_a_boundary_where_the_likelihood_is_nearly_flat():
+    found = fit("(t | g) + (1 | h)", grouped(20, 6, 0, sd=3.0, n_other=6, seed=22))
+    table = found.variance_components()
+    assert table.xs("corr", level="statistic").to_numpy()[0, [0, 2, 3]].tolist() == [1, -1, 1]
+    assert found.group_sd_["h"].iloc[0] == 0
+    # Here the scale may be near 0, which must not let the interval of h run away.
+    table = fit(
+        "(1 | g) + (1 | h)", grouped(20, 2, 3, sd=0.0, n_other=6, seed=78)
+    ).variance_components()
+    assert 0.3 < table.upper.iloc[1] < 1.5
 
 
 def test_likelihood_ratios_respect_the_boundary():
@@ -112,6 +136,7 @@ def test_results_are_repeatable_and_survive_a_pickle():
     assert_allclose(found.results_.t_test("t = 0").pvalue, found.summary().table.p["t"])
 
 
+POSITIVE, LOG = grouped(40, 4, 1.5, family="weibull"), {"family": "weibull"}
 ALIKE = DATA.assign(
     lo=DATA.groupby("g").lo.transform("first"), hi=DATA.groupby("g").hi.transform("first")
 )
@@ -126,6 +151,11 @@ ALIKE = DATA.assign(
         ("(1 | g/h)", DATA, {}, {}, "make the same groups"),
         ("(t + I(2 * t) | g)", DATA, {}, {}, "collinear"),
         ("(k | g)", DATA.assign(k=DATA.g % 2), {}, {}, "does not vary within groups"),
+        ("(C(k) | g)", DATA.assign(k=DATA.index % 4), {}, {}, "each row has an effect to itself"),
+        ("absorb(h) + (1 | g)", DATA, {}, {}, r"absorb\(h\) cannot be fitted beside"),
+        ("(1 | g)", POSITIVE, {**LOG, "cure_formula": "~ 1"}, {}, "a cure share"),
+        ("(1 | g)", POSITIVE, LOG, {"origin": (0, 0.01)}, "an origin that is an interval"),
+        ("(1 | g)", DATA, {"scale_formula": "~ (1 | g)"}, {}, "Move it to the main formula"),
         ("(1 | g)", ALIKE, {}, {}, "all the rows of each group share one interval"),
         ("(1 | g)", DATA, {"alpha": 0.1}, {}, "ridge penalty"),
         ("(1 | g)", DATA, {"on_new_group": "zero"}, {}, "on_new_group must be"),

@@ -75,7 +75,7 @@ def test_viral_load(shared_data):
         ("normal", 2, 3, 1),
         ("normal", 5, 5, 4),
         ("logistic", 3, 0, 8),
-        ("student_t", 2, 0, 4),
+        pytest.param("student_t", 2, 0, 4, marks=pytest.mark.slow),
         ("weibull", 4, 2, 1),
     ],
 )

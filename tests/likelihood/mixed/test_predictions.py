@@ -132,3 +132,25 @@ def test_imputations_and_residuals_keep_the_dependence_within_groups():
     ]
     assert errors[0] < 0.9 * errors[1]
     assert fit.compare_turnbull().difference.abs().max() < 0.03
+
+
+def test_the_caterpillar_plot_draws_the_table_of_effects():
+    ax = rs.plots.group_effects(FIT, level=0.9, ax=Figure().subplots())
+    table = FIT.group_effects(0.9).sort_values("estimate")
+    bars = np.vstack([each.get_segments() for each in ax.collections])
+    assert_allclose(bars[np.argsort(bars[:, 0, 1]), :, 0], table[["lower", "upper"]])
+    marked = next(line for line in ax.lines if line.get_label() == "excludes 0")
+    assert_allclose(marked.get_xdata(), table.estimate[table.lower * table.upper > 0])
+    with pytest.raises(ValueError, match="term must be one of 'Intercept'; got 't'"):
+        rs.plots.group_effects(FIT, term="t")
+    with pytest.raises(ValueError, match="has no random effects"):
+        rs.plots.group_effects(LikelihoodRegressor("y ~ t").fit(DATA))
+
+
+def test_the_trend_of_residuals_counts_groups_and_not_rows():
+    data = grouped(200, 10, 0, sd=2.0).assign(half=lambda d: d.g % 2)
+    fit = LikelihoodRegressor(FORMULA).fit(data)
+    ax = rs.plots.residuals(fit, data, x="half", ax=Figure().subplots())
+    margins = [np.ptp(bar[:, 1]) / 2 for bar in ax.containers[0].lines[2][0].get_segments()]
+    scores = (data.y - fixed_part(fit, data)) / np.hypot(fit.scale_, fit.group_sd_.iloc[0])
+    assert_allclose(margins, 1.96 * scores.groupby(data.g).mean().std() / 100**0.5, 0.05)
