@@ -59,7 +59,9 @@ def curves_hold(true, band, median, mean):
 def turnbull(rows, model):
     curves, true = rs.turnbull("interval(lo, hi) ~ z", rows), POPULATION[model]
     band, means = curves.survival_frame([*TIMES, *BETWEEN]), curves.restricted_mean(HORIZON)
+    linear = curves.quantile_frame(within="linear")
     return curves_hold(true, band, curves.quantile_frame(), means) | {
+        'median, within="linear"': holds(linear, true[:, -2]).mean(),
         "difference of means": holds(means.differences(), [0.0]).mean(),
         "log-rank test": curves.test().pvalue < 0.05,
         "Wilcoxon test": curves.test("wilcoxon").pvalue < 0.05,
@@ -84,7 +86,7 @@ def regression(rows, model, kind):
     }
 
 
-def study(n, visits, samples, kinds=("turnbull", "step", "spline"), first=0):
+def study(n, visits, samples, kinds=("turnbull", "step", "spline"), first=10_000):
     """Percentages, by method and quantity."""
     found = []
     for seed in range(first, first + samples):
@@ -99,8 +101,11 @@ def study(n, visits, samples, kinds=("turnbull", "step", "spline"), first=0):
 
 
 if __name__ == "__main__":
-    sizes = [each for each in sys.argv[1:] if ":" in each] or ["100:900", "1000:600", "10000:300"]
+    sizes = [each for each in sys.argv[1:] if ":" in each] or ["100:540", "1000:360", "10000:180"]
     schedules = [each for each in sys.argv[1:] if ":" not in each] or ["fixed", "continuous"]
     cases = [(visits, *map(int, size.split(":"))) for visits in schedules for size in sizes]
-    table = {(visits, n): study(n, visits, samples) for visits, n, samples in cases}
+    table = {}
+    for visits, n, samples in cases:
+        table[visits, n] = study(n, visits, samples)
+        print(f"{visits} visits, {n:,} rows: done", file=sys.stderr)
     print(pd.DataFrame(table).round(1).to_string())
