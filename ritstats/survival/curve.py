@@ -15,10 +15,8 @@ from ..numerics.arrow import row_products
 from ..numerics.basis import blocks
 from .cells import Cells, find_cells
 from .links import IDENTITY
-from .step_fit import StepFit
+from .step_fit import StepFit, mean_df
 from .steps import estimate_masses, heights
-
-_DF_PER_STEP = 2.5  # chosen by simulation
 
 
 @dataclass(frozen=True)
@@ -195,10 +193,9 @@ class Curve:
         return np.array([centre, start, stop]) @ self.probability, gradient @ self.fit.basis
 
     def mean_df(self, horizon: float) -> float:
-        """The degrees of freedom of a restricted mean. Few pooled steps make its error noisy."""
-        pooled = self.fit.pooled[self.edges][1:-1][self.upper[:-1] <= horizon]
-        share = np.mean(1 - 1 / pooled) if len(pooled) else 0.0
-        return min(self.size - 1, _DF_PER_STEP * len(pooled) / share if share else np.inf)
+        """The degrees of freedom of a restricted mean."""
+        count = np.searchsorted(self.upper[:-1], horizon, side="right")
+        return min(self.size - 1, float(mean_df(self.fit.pooled[self.edges][1:-1], count)))
 
     def at_risk(self, times: Floats) -> Floats:
         """How many have entered by each time, and are known to be free of the event until then."""

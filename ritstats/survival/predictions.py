@@ -19,6 +19,7 @@ from .baselines import Baseline, Smooth, Steps
 from .inference import BaselineFit
 from .means import Slopes, cdf_slopes, condense, mean_inside
 from .spline import on_axis
+from .step_fit import mean_df
 
 _STEP = 1e-6
 
@@ -145,9 +146,15 @@ class Semiparametric(Asymptotic):
             return np.vstack(
                 [value, error, self._probability_limits(value, error, lower, upper, level)]
             )
-        margin = np.outer([-1, 1], stdtrit(self.fit.df, (1 + level) / 2) * error)
+        df: Any = self.fit.df
+        if self.has_steps:
+            df = np.minimum(df, self.by_stratum(_mean_df, upper))
+        margin = np.outer([-1, 1], stdtrit(df, (1 + level) / 2) * error)
         is_log = quantity.what == "hazard" or self.baselines[0].log
         limits = value * np.exp(np.nan_to_num(margin / value)) if is_log else value + margin
+        if quantity.what == "mean" and is_log:  # on the logit, between 0 and a finite upper
+            odds = value / (upper - value) * np.exp(margin / value / (1 - value / upper))
+            limits = np.where(np.isfinite(odds * upper), upper * odds / (1 + odds), limits)
         if quantity.what != "hazard":
             limits = np.where(self._beyond_steps(lower, upper), [[-np.inf], [np.inf]], limits)
             limits = np.clip(limits, lower, upper)
@@ -177,7 +184,8 @@ class Semiparametric(Asymptotic):
         for own, rows, eta, at, size, by in self._parts(y, error, is_cdf) if self.has_steps else ():
             shape = own.band_shape(at, self.fit.baseline_variances[own.place], level)
             even = np.maximum(shape[0] * size + sides * by * shape[1:], 0)
-            margins[:, rows] = np.maximum(even + sides * by * own.bend(at, eta), even / 2)
+            lean = sides * by * own.bend(at, eta)  # a guess, so the nearer limit follows it less
+            margins[:, rows] = even + np.maximum(lean, np.maximum(lean, -even) / 2)
         return link.tails(z + sides * margins)[0]
 
     def _probability_limits(
@@ -313,6 +321,11 @@ def _mean(
     spread, low, high, nodes = condense(lower, upper, eta)
     value, slopes = mean_inside(baseline, low, high, nodes, is_capped, with_slopes)
     return np.clip(spread @ value, lower, upper), spread, slopes
+
+
+def _mean_df(baseline: Any, upper: Floats, _: Floats) -> Floats:
+    count = np.searchsorted(baseline.upper[:-1], upper, side="right")
+    return mean_df(baseline.pooled[1:-1], count)
 
 
 def _hazard(baseline: Baseline, y: Floats, eta: Floats) -> Floats:

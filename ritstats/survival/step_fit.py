@@ -15,7 +15,8 @@ from .links import Link
 
 _MOST_KNOTS, _MOST_IN_ALL, _FEWEST_KNOTS = 500, 2000, 4
 MOST_STRATA = 1000
-_RAW_DF, _POOLED_DF, _DF_PER_STEP = 17.0, 30.0, 0.35  # the last two were chosen by simulation
+_RAW_DF = 17.0
+_POOLED_DF, _DF_PER_STEP, _MEAN_DF_PER_STEP = 30.0, 0.35, 2.5  # chosen by simulation
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,13 @@ class StepFit(BaselineFit):
             share = errors**2 @ pooling / row_products(gradients, gradients @ self.covariance)
             count = errors.sum(axis=1) ** 2 / (errors**2).sum(axis=1)
             return np.fmin(least * count / np.minimum(share, 1), self.df)
+
+
+def mean_df(pooled: Positions, count: Any) -> Any:
+    """Degrees of freedom for a mean over the first steps. Few pooled ones make its error noisy."""
+    pooling = np.append(0.0, np.cumsum(1 - 1 / pooled))[count]
+    with np.errstate(all="ignore"):
+        return np.where(pooling > 0, _MEAN_DF_PER_STEP * count**2 / pooling, np.inf)
 
 
 def _knots(steps: Floats, most: int) -> Positions:

@@ -86,7 +86,7 @@ def regression(rows, model, kind):
     }
 
 
-def study(n, visits, samples, kinds=("turnbull", "step", "spline"), first=10_000):
+def study(n, visits, samples, kinds=("turnbull", "step", "spline"), first=0):
     """Percentages, by method and quantity."""
     found = []
     for seed in range(first, first + samples):
@@ -106,6 +106,9 @@ if __name__ == "__main__":
     cases = [(visits, *map(int, size.split(":"))) for visits in schedules for size in sizes]
     table = {}
     for visits, n, samples in cases:
-        table[visits, n] = study(n, visits, samples)
+        table[visits, n] = pd.concat(
+            study(n, visits, samples, kinds, first)
+            for kinds, first in [(["turnbull"], 10_000), (["step", "spline"], 20_000)]
+        )
         print(f"{visits} visits, {n:,} rows: done", file=sys.stderr)
     print(pd.DataFrame(table).round(1).to_string())

@@ -140,6 +140,14 @@ def test_margins_are_widened_only_where_steps_pool_visits(visits, least, most):
     assert least < critical * found["estimate"] * (1 - found["estimate"]) < most
 
 
+@pytest.mark.parametrize("baseline", ["step", "spline"])
+def test_limits_of_a_restricted_mean_are_even_in_its_share_of_the_horizon(baseline):
+    fit = Model("interval(lo, hi) ~ x + arm", baseline=baseline).fit(DATA)
+    share = logit(fit.predict_frame(DATA[:3], "mean", upper=6)[["lower", "estimate", "upper"]] / 6)
+    assert_allclose(share["upper"] - share["estimate"], share["estimate"] - share["lower"])
+    assert (share["upper"] > share["lower"]).all()
+
+
 def test_a_heavy_tail_has_no_mean():
     rows = DATA.assign(lo=DATA["lo"] ** 4, hi=DATA["hi"] ** 4)
     fit = Model("interval(lo, hi) ~ x", model="po", baseline="spline").fit(rows)
