@@ -169,8 +169,8 @@ def goodness_of_fit(
         raise ValueError(
             f"The test needs {n_fitted + len(groups) + 1} brackets that each expect "
             f"{_LEAST_EXPECTED:g} observations or more, since the {estimate.family} family can "
-            f"match the shares of fewer, but there are {n_cells}. With covariates, n_groups= "
-            "counts each bracket once in each group of rows. link_test() needs no brackets."
+            f"match the shares of fewer, but has {n_cells}. Check that any edges= are in the "
+            "units of y. With covariates, n_groups=4 gives each group of rows its own brackets."
         )
     merged = block_diag(*(np.add.reduceat(np.eye(len(edges) - 1), at, axis=1) for at in starts))
     expected = brackets.expected.ravel() @ merged
