@@ -14,6 +14,7 @@ from ..progress import progress
 from .fitting import Fitted, dense, stratum_codes
 from .inference import ChiSquared, quadratic_test
 from .spline import on_axis
+from .step_fit import StepFit
 
 _FEWEST_AT_AN_END = 5  # rows, on average, for a step to count as an ordinary parameter
 
@@ -48,15 +49,17 @@ def proportionality(fitted: Fitted) -> pd.DataFrame:
     if not fitted.columns.any():
         raise ValueError("The fit has no covariates, so there is no proportionality to check.")
     X = (dense(fitted.sample) - fitted.basis.mean) / fitted.basis.spread
-    score, covariance = fitted.fit.new_scores(X, by_height=True)
+    n = fitted.sample.n_observations
+    fit = fitted.fit.coarse(n) if isinstance(fitted.fit, StepFit) else fitted.fit
+    score, covariance = fit.new_scores(X, by_height=True)
     if not (covariance.diagonal() > 1e-7 * len(X)).any():
         raise ValueError(
             "The data hold no information on how the effects change with y: that needs each "
             "covariate to vary at two or more thresholds."
         )
 
-    if not fitted.fit.sampling.is_complex:
-        covariance *= _few_rows_factor(fitted)
+    if not fit.sampling.is_complex:  # as in least squares; else 100 rows give a level of 8%
+        covariance *= n / max(n - len(fit.inverse_information), 1)
 
     def test(at: Any) -> ChiSquared:
         try:
@@ -66,16 +69,6 @@ def proportionality(fitted: Fitted) -> pd.DataFrame:
 
     table = by_term(fitted, test, skip_inner=False)
     return pd.concat([table, pd.DataFrame([test(list(range(len(score))))], ["all terms"])])
-
-
-def _few_rows_factor(fitted: Fitted) -> float:
-    """n / (n - parameters), as in least squares. Without it, 100 rows gave a level of 8%.
-
-    Exact rows have a step each, which costs no more than the few of interval-censored rows.
-    """
-    n, p = fitted.sample.n_observations, len(fitted.fit.theta)
-    most = 3 * np.cbrt(n * len(fitted.baselines) ** 2)
-    return n / max(n - p - min(len(fitted.fit.inverse_information) - p, most), 1)
 
 
 def drop_columns(fitted: Fitted, columns: Sequence[int]) -> ChiSquared:

@@ -1,6 +1,6 @@
 """A fitted step baseline, on just the cells in which it jumps, with its uncertainty."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +33,7 @@ class StepFit(BaselineFit):
     h: Floats
     pooled: Positions
     known_information: Floats | None = None
+    knot_limit: int | None = None
 
     @classmethod
     def of(cls, link: Link, cells: Cells, h: Floats, *rest: Any) -> "StepFit":
@@ -56,11 +57,23 @@ class StepFit(BaselineFit):
     @property
     def _most_knots(self) -> int:
         count = len(self.cells.starts) - 1
-        return min(max(_MOST_IN_ALL // count, _FEWEST_KNOTS), _MOST_KNOTS)
+        most = min(self.knot_limit or _MOST_KNOTS, _MOST_KNOTS)
+        return min(max(_MOST_IN_ALL // count, _FEWEST_KNOTS), most)
 
     @property
     def has_knots(self) -> bool:
         return bool(np.diff(self.cells.starts).max() - 2 > self._most_knots)
+
+    def coarse(self, n: float) -> "StepFit":
+        """With about as many knots as n rows have steps if their intervals are wide.
+
+        Each exact row has a step of its own, which would absorb that row's share in the variance
+        of a score for the slope of h.
+        """
+        usual = max(round(3 * np.cbrt(n / (len(self.cells.starts) - 1))), _FEWEST_KNOTS)
+        if np.diff(self.cells.starts).max() <= 2 * usual:
+            return self
+        return replace(self, known_information=None, knot_limit=usual)
 
     def information(self) -> Floats:
         return super().information() if self.known_information is None else self.known_information

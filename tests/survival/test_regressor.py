@@ -284,6 +284,17 @@ def test_crossing_hazards_are_found(baseline):
     assert pvalue[["arm", "all terms"]].max() < 1e-6 < 0.01 < pvalue["x"]
 
 
+@pytest.mark.parametrize("model", LINKS)
+def test_exact_rows_test_proportionality_alike_under_both_baselines(model):
+    rows = simulate(600, 0, model=model, exact=1.0)
+    rows[["lo", "hi"]] = rows[["lo", "hi"]].pow(1 + 0.4 * rows["arm"], axis=0)
+    step, smooth = (
+        Model(FORMULA, model=model, baseline=baseline).fit(rows).check_proportionality()
+        for baseline in BASELINES
+    )
+    assert step["statistic"]["arm"] == pytest.approx(smooth["statistic"]["arm"], rel=0.2)
+
+
 @pytest.mark.parametrize("baseline", BASELINES)
 @pytest.mark.parametrize("model", LINKS)
 def test_a_group_without_events_has_no_maximum(model, baseline):
