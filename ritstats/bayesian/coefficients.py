@@ -13,7 +13,7 @@ import numpy as np
 from jax.scipy.special import logit
 from scipy.special import expit
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from ..numerics.basis import Basis
 from .long_factor import written_out
 from .priors import Priors, normal
@@ -79,7 +79,8 @@ class Linear:
         """The inverse map."""
         if not self.sites:
             return {}
-        flat = np.linalg.solve(self.matrix, coefficients - self.shift)
+        moved = self.matrix.any(axis=1)  # no site moves the coefficients that smooths penalise
+        flat = np.linalg.solve(self.matrix[moved], (coefficients - self.shift)[moved])
         shapes = [priors[site].shape() for site in self.sites]
         parts = np.split(flat, np.cumsum([np.prod(shape, dtype=int) for shape in shapes])[:-1])
         return {
@@ -97,6 +98,7 @@ def build_linear(
     first: tuple[str, Any, float],
     level: float,
     breadth: float,
+    bends: Mask | None = None,
 ) -> tuple[Linear, dict[str, Any]]:
     """The coefficients of one predictor, and the priors of their sites.
 
@@ -111,12 +113,18 @@ def build_linear(
         What the predictor is when the default sites are 0.
     breadth : float
         The default prior sd of the predictor's change over one sd of any combination of columns.
+    bends : mask of shape (k,), optional
+        The coefficients that are left to the smooths' priors.
     """
     size, lead = len(columns.terms), int(columns.intercept)
     to_inner = np.diag(np.append([1.0] * lead, columns.spread))
-    own = {j: given.take_term(block, term) for j, term in enumerate(columns.terms)}
-    rest = [j for j in range(lead, size) if own[j] is None]
-    common = given.take(block, len(rest)) if size > lead else None
+    free = [j for j in range(size) if bends is None or not bends[j]]
+    own = {j: given.take_term(block, columns.terms[j]) for j in free}
+    rest = [j for j in free[lead:] if own[j] is None]
+    if lead and own[0] is None and block == "beta":
+        given.note("Intercept", f"Normal({level:.3g}, {first[2]:.3g}) at the average row")
+    default = f"Normal(0, {breadth:.3g}) for one sd of any combination of the columns" * bool(rest)
+    common = given.take(block, len(rest), default=default) if len(free) > lead else None
     priors = {f"{block}[{columns.terms[j]}]": own[j] for j in own if own[j] is not None}
     parts = [to_inner[:, [j]] for j in own if own[j] is not None]
     shift = np.zeros(size)
@@ -133,7 +141,7 @@ def build_linear(
         parts.append(np.eye(size)[:, rest] @ root * breadth)
         if not lead:
             shift[rest] = level * root @ root @ np.average(design[rest], 1, weight)
-    matrix = np.hstack(parts)
+    matrix = np.hstack([np.empty((size, 0)), *parts])
     if lead and own[0] is not None:  # the user's intercept is the predictor at x = 0
         matrix[0] += (columns.mean / columns.spread) @ matrix[1:]
     return Linear(tuple(priors), shift, matrix), priors

@@ -20,8 +20,9 @@ from ..families import Cured, statistics
 from ..families.delay_statistics import narrowed
 from ..numerics.basis import blocks
 from ..simulate import intervals
+from .leave_out import group_log_likelihood
 from .model import Parameters
-from .posterior import DIMENSIONS, Posterior
+from .posterior import Posterior
 from .predictive import PosteriorPredictive
 
 MOST_CELLS = 2**28  # draws times rows in one array: 2 GiB
@@ -42,8 +43,13 @@ def add_groups(idata: Any, groups: Mapping[str, xr.Dataset]) -> Any:
     return idata
 
 
-def fitted_groups(posterior: Posterior, thin: int) -> dict[str, xr.Dataset]:
-    """The posterior, the sampler's statistics, the data and, if it fits, the log-likelihood."""
+def fitted_groups(
+    posterior: Posterior, thin: int, left_out: tuple[Positions, pd.Index] | None = None
+) -> dict[str, xr.Dataset]:
+    """The posterior, the sampler's statistics, the data and, if it fits, the log-likelihood.
+
+    With ``left_out``, each row's group and their labels, the last has an entry for each group.
+    """
     sample, (chains, draws) = posterior.sample, posterior.shape
     kept = np.arange(0, draws, thin)
 
@@ -52,9 +58,15 @@ def fitted_groups(posterior: Posterior, thin: int) -> dict[str, xr.Dataset]:
 
     statistics = {name: values.ravel() for name, values in posterior.statistics.items()}
     groups = {
-        "posterior": _dataset(by_chain(posterior.variables), posterior.coordinates),
+        "posterior": _dataset(by_chain(posterior.variables), posterior.dimensions),
         "sample_stats": _dataset(by_chain(statistics), {}),
     }
+    chosen = (np.arange(chains)[:, None] * draws + kept).ravel()
+    if left_out is not None:
+        _refuse_oversized(len(chosen), len(left_out[1]))
+        values = group_log_likelihood(posterior.take(chosen), left_out[0])
+        by_group = {"y": values.reshape(chains, len(kept), -1)}
+        return groups | {"log_likelihood": _dataset(by_group, {"y": {"group": list(left_out[1])}})}
     repeated = _count_rows(sample)
     if repeated * chains * len(kept) > MOST_CELLS:
         needed = int(np.ceil(repeated * chains * draws / MOST_CELLS))
@@ -65,7 +77,6 @@ def fitted_groups(posterior: Posterior, thin: int) -> dict[str, xr.Dataset]:
         )
         return groups | {"observed_data": _observed(sample, None)}
     copies = _copies(sample)
-    chosen = (np.arange(chains)[:, None] * draws + kept).ravel()
     predictive = PosteriorPredictive(posterior.take(chosen), sample)
     values = predictive.pointwise_log_likelihood(sample.target.lower, sample.target.upper)
     if copies is not None:
@@ -88,12 +99,12 @@ def prior_groups(posterior: Posterior, draws: int, generator: np.random.Generato
         )
         width = model.context.width
         q = None if width is None else np.asarray(width.prior.sample(_key(generator), (draws,)))
-    if model.n_levels:
-        z = generator.standard_normal((*parameters.factor.shape[:2], model.n_levels))
-        parameters = parameters._replace(effects=parameters.factor @ z)
+    parameters = model.structure.completed(
+        parameters, model.n_levels, lambda _, shape: generator.standard_normal((draws, *shape))
+    )
     variables = model.in_user_units(parameters) | ({} if q is None else {"q": q})
     return {
-        "prior": _dataset({n: v[None] for n, v in variables.items()}, posterior.coordinates),
+        "prior": _dataset({n: v[None] for n, v in variables.items()}, posterior.dimensions),
         "prior_predictive": replicate(posterior, parameters, q, 1, generator),
     }
 
@@ -132,10 +143,24 @@ def replicate(
     return _by_row(variables, chains, _row_labels(sample, copies))
 
 
-def predict(posterior: Posterior, rows: Rows, generator: np.random.Generator) -> xr.Dataset:
-    """Draws of y in new rows. Each group that the fit has not seen gets effects of its own."""
+def predict(
+    posterior: Posterior, rows: Rows, target: str, frame: Any, generator: np.random.Generator
+) -> xr.Dataset:
+    """Draws of y in new rows. Each group whose effects are unknown gets effects of its own.
+
+    ``frame`` says which rows share such a group. Where it does not, none do.
+    """
     _refuse_oversized(posterior.n_draws, len(rows))
-    y = _draw_y(posterior, rows, None, generator)
+    covariates, draws, unknown = posterior.read(rows, target), posterior.parameters, 0.0
+    factors = posterior.model.context.factors
+    for factor, root, columns in zip(factors, draws.roots, covariates.unseen, strict=False):
+        names, codes = list(factor.groupings[0].term.factor), np.arange(len(rows))
+        if names and frame is not None and set(names) <= set(frame.columns):
+            labels = frame[names] if rows.positions is None else frame[names].iloc[rows.positions]
+            codes = labels.groupby(names, dropna=False, observed=True).ngroup().to_numpy()
+        effects = root @ generator.standard_normal((*root.shape[:2], codes.max(initial=0) + 1))
+        unknown = unknown + sum(effects[:, j, codes] * each for j, each in enumerate(columns))
+    y = _draw_y(posterior, rows, draws, generator, target=target, shift=unknown)
     return _by_row({"y": y}, posterior.shape[0], _row_labels(rows, None))
 
 
@@ -149,21 +174,17 @@ def completed_data(posterior: Posterior, generator: np.random.Generator) -> xr.D
 
 
 def _draw_y(
-    posterior: Posterior, rows: Rows, parameters: Any, generator: Any, inside: Any = None
+    posterior: Posterior,
+    rows: Rows,
+    parameters: Parameters,
+    generator: Any,
+    inside: Any = None,
+    target: str = "own",
+    shift: Any = 0.0,
 ) -> Floats:
-    groups = posterior.model.context.groups
-    covariates, parameters = posterior.read(rows), parameters or posterior.parameters
-    if groups is not None and (new := covariates.group == len(groups)).any():
-        labels = rows.labels.get("group")
-        own = np.arange(len(rows)) if labels is None else labels.codes
-        distinct, codes = np.unique(own[new], return_inverse=True)
-        covariates.group[new] += codes
-        z = generator.standard_normal((*parameters.factor.shape[:2], len(distinct)))
-        parameters = parameters._replace(
-            effects=np.dstack([parameters.effects, parameters.factor @ z])
-        )
+    covariates = posterior.read(rows, target)
     y, log_scale = covariates.predictors(parameters)
-    y += posterior.known(rows)
+    y += posterior.known(rows) + shift
     with np.errstate(over="ignore"):  # a prior may allow a scale or a log y beyond all floats
         for part in blocks(len(y), len(rows), least=1):
             family = posterior.model.family.with_shapes(*(x[part, None] for x in parameters.shapes))
@@ -234,14 +255,13 @@ def _observed(sample: Sample, copies: Positions | None) -> xr.Dataset:
 
 def _by_row(variables: Mapping[str, Floats], chains: int, labels: Any) -> xr.Dataset:
     shaped = {n: v.reshape(chains, len(v) // chains, len(labels)) for n, v in variables.items()}
-    return _dataset(shaped, {"row": labels}, dict.fromkeys(variables, ("row",)))
+    return _dataset(shaped, {name: {"row": labels} for name in variables})
 
 
-def _dataset(
-    variables: Mapping[str, Floats], labels: Mapping[str, Any], dimensions: Mapping = DIMENSIONS
-) -> xr.Dataset:
+def _dataset(variables: Mapping[str, Floats], dimensions: Mapping[str, Any]) -> xr.Dataset:
     named = {n: (("chain", "draw", *dimensions.get(n, ())), v) for n, v in variables.items()}
+    labels = {axis: each for name in variables for axis, each in dimensions.get(name, {}).items()}
     dataset = xr.Dataset(named, attrs=_ATTRIBUTES)
     return dataset.assign_coords(
-        {name: labels.get(str(name), np.arange(size)) for name, size in dataset.sizes.items()}
+        {name: labels.get(name, np.arange(size)) for name, size in dataset.sizes.items()}
     )

@@ -14,7 +14,7 @@ import numpyro.distributions as dist
 
 from ..arrays import Floats
 from ..data.sample import Sample
-from .priors import Priors, support_of
+from .priors import Priors, in_words, support_of
 
 _GRID = 4096
 
@@ -38,6 +38,7 @@ class LargestWidth:
             )
         widest = float(width.max())
         prior = given.take("q", low=0) or dist.HalfCauchy(np.float64(widest), validate_args=False)
+        given.note("q", in_words(prior))
         if support_of(prior)[1] <= widest:
             raise ValueError(
                 f"priors['q'] allows nothing above {widest:g}, the width of "

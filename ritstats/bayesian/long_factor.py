@@ -99,6 +99,6 @@ def written_out(X: Any) -> Floats:
         raise ValueError(
             f"These factors need {X.shape[1]:,} dense columns in {len(X):,} rows, which passes the "
             "limit of 2 GiB. A Bayesian fit keeps one long factor sparse, provided that it has no "
-            "group=, clusters or sampling weights, and no priors on that factor or the intercept."
+            "clusters or sampling weights, and no priors on that factor or the intercept."
         )
     return Matrix.of(X).toarray()

@@ -1,6 +1,6 @@
 """The numpyro model. The sampler runs this same function, on padded rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -19,9 +19,11 @@ from ..likelihood.model.model import Specification
 from ..likelihood.model.observations import Observations, read_bounds
 from .coefficients import STATIC, Columns, Linear
 from .event_draws import window_since_origin, with_cured
+from .factors import Factor, Spread
 from .largest_width import LargestWidth
 from .long_factor import LongFactor
-from .priors import normal
+from .priors import Priors, normal
+from .smooths import Bends
 
 _FLOAT32_REACH = 1e5  # standard deviations from 0, where float32 resolves a hundredth of one
 
@@ -41,42 +43,66 @@ class Parameters(NamedTuple):
     ----------
     location, log_scale : arrays of shapes (k,) and (m,)
         Coefficients. ``location`` leaves out the model's ``origin``.
-    effects, factor : arrays of shapes (r, levels) and (r, r), or None
-        The effects of groups or of a long factor, and the Cholesky factor of their covariance.
+    effects, roots : tuples of arrays of shapes (r, levels) and (r, r)
+        For each grouping factor, and last for any long factor: its effects, and the Cholesky factor
+        of their covariance.
     wrong_rate : number or None
     shapes : tuple of numbers
     cure : array or None
         The coefficients of the logit of the cure share.
+    smooth_sd : dict of arrays, or None
+        For each predictor with smooths, the standard deviation that goes with each penalty.
     """
 
     location: Any
     log_scale: Any
-    effects: Any = None
-    factor: Any = None
+    effects: tuple = ()
+    roots: tuple = ()
     wrong_rate: Any = None
     shapes: tuple = ()
     cure: Any = None
+    smooth_sd: Any = None
 
 
 class Covariates(NamedTuple):
-    """Standardised columns, each of shape (terms, n), and each row's group or level."""
+    """Standardised columns, each of shape (terms, n).
+
+    Attributes
+    ----------
+    effects, groups : tuples of arrays
+        For each factor, the columns that its effects multiply, and each row's group.
+    unseen : tuple of arrays
+        Where some rows are in groups of which nothing is known: the columns of ``effects`` in those
+        rows, which are 0 there.
+    """
 
     location: Any
     log_scale: Any = None
-    effects: Any = None
-    group: Any = None
+    effects: tuple = ()
+    groups: tuple = ()
     cure: Any = None
+    unseen: tuple = ()
 
     def take(self, rows: Any) -> "Covariates":
-        return Covariates(*(None if part is None else part[..., rows] for part in self))
+        return jax.tree.map(lambda part: part[..., rows], self)
 
     def predictors(self, parameters: Parameters) -> tuple[Any, Any]:
         """Each row's location and log scale, in NumPy or JAX, for one value or for draws."""
         loc, log_scale = parameters.location @ self.location, parameters.log_scale
-        if self.group is not None:
-            for term, column in enumerate(self.effects):
-                loc += parameters.effects[..., term, :][..., self.group] * column
+        for columns, codes, effects in zip(
+            self.effects, self.groups, parameters.effects, strict=True
+        ):
+            for term, column in enumerate(columns):
+                loc += effects[..., term, :][..., codes] * column
         return loc, log_scale if self.log_scale is None else log_scale @ self.log_scale
+
+    def variance(self, parameters: Parameters) -> Any:
+        """What the effects of unseen groups add to each row's location; None if there are none."""
+        pairs = zip(parameters.roots, self.unseen, strict=False)
+        parts = [
+            ((np.swapaxes(root, -1, -2) @ columns) ** 2).sum(axis=-2) for root, columns in pairs
+        ]
+        return sum(parts) if parts else None
 
     def with_cure(self, family: Family, parameters: Parameters) -> Family:
         """The family with each row's cure share, if the model has one."""
@@ -88,30 +114,49 @@ class Covariates(NamedTuple):
 class Structure:
     """The priors of the sites, and how their values become ``Parameters``.
 
-    Effects are ``factor @ z`` for standard normal z, which is not among ``priors``.
+    Group effects and smooths are maps of standard normal sites, which are not among ``priors``.
     """
 
     priors: dict[str, Any]
     location: Linear
     log_scale: Linear
     shape_sites: tuple[str, ...] = field(metadata=STATIC)
-    group_unit: Any = None
-    cure: Linear | None = None
+    spreads: tuple[Spread, ...]
+    smooths: dict[str, Bends]
+    cure: Linear | None
 
     def in_float64(self) -> "Structure":
         """A copy for compiled programs. JAX remembers arrays that it once cast to float32."""
         return jax.tree.map(lambda leaf: np.array(leaf, dtype=float), self)
 
     def __call__(self, values: Mapping[str, Any]) -> Parameters:
-        """Everything but the effects."""
-        factor = None
-        if self.group_unit is not None:
-            spread = values.get("group_spread", 1.0) * self.group_unit
-            factor = spread[:, None] * values.get("group_corr_factor", np.eye(len(spread)))
+        """Everything but the effects, and the part of each smooth that bends."""
+        roots = tuple(spread(values) for spread in self.spreads)
+        smooth_sd = {part: bends.spread(values) for part, bends in self.smooths.items()}
         location, log_scale = self.location(values), self.log_scale(values)
         shapes = tuple(values[site] for site in self.shape_sites)
         rate, cure = values.get("wrong_rate"), self.cure and self.cure(values)
-        return Parameters(location, log_scale, None, factor, rate, shapes, cure)
+        effects = (None,) * len(roots)
+        return Parameters(location, log_scale, effects, roots, rate, shapes, cure, smooth_sd)
+
+    def completed(
+        self,
+        parameters: Parameters,
+        n_levels: tuple[int, ...],
+        draw: Callable[[str, tuple[int, ...]], Any],
+    ) -> Parameters:
+        """With the rest, from ``draw(site, shape)`` of standard normal numbers."""
+        for part, bends in self.smooths.items():
+            z = draw(bends.z_site, bends.penalties.shape[1:])[..., None]
+            bent = (
+                getattr(parameters, part) + (bends.loadings(parameters.smooth_sd[part]) @ z)[..., 0]
+            )
+            parameters = parameters._replace(**{part: bent})
+        effects = (
+            root @ draw(spread.z_site, (len(spread.unit), count))
+            for spread, root, count in zip(self.spreads, parameters.roots, n_levels, strict=True)
+        )
+        return parameters._replace(effects=tuple(effects))
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,20 +166,20 @@ class Context:
     Attributes
     ----------
     columns : dict
-        How the columns of the location, the scale, the effects and the cure are standardised.
+        How the columns of the location, the scale, the cure and a long factor are standardised.
     known : array or number
         The origin plus the offset, which the location has beside its coefficients.
     size : tuple
         The mean and standard deviation of the target, on the linear scale.
-    given : tuple
-        The keys of the user's priors.
+    given : Priors
+        The user's priors, and every prior in words.
     origin_width : array or None
         In doubly censored rows, the width of the interval in which the clock started.
     """
 
     settings: Settings
     columns: dict[str, Columns]
-    groups: Any
+    factors: list[Factor]
     long_factor: LongFactor | None
     window: tuple[Floats, Floats] | None
     origin: float
@@ -142,23 +187,27 @@ class Context:
     size: tuple[float, float]
     reference: Any
     width: LargestWidth | None
-    given: tuple[str, ...]
+    given: Priors
     origin_width: Floats | None = None
 
     def standardise(self, rows: Rows) -> Covariates:
-        """Any rows. A group's number is left to the caller."""
-        X, varying, level = rows.X, rows.matrices.get("group", np.empty((len(rows), 0))), None
+        """Any rows. A group that the fit has not seen has the number -1."""
+        X, sign = rows.X, self.settings.family.sign
+        effects = [factor.standardise(rows) for factor in self.factors]
+        groups = [rows.groups[factor.places[0]].codes for factor in self.factors]
         if self.long_factor is not None:
             X, varying, level = self.long_factor.split(X)
-        matrices = {"location": X, "scale": rows.matrices.get("scale"), "group": varying}
-        matrices["cure"] = rows.matrices.get("cure")
-        location, log_scale, effects, cure = (
-            self.columns[name].standardise(matrix) if name in self.columns else None
-            for name, matrix in matrices.items()
+            effects.append(self.columns["levels"].standardise(varying))
+            groups.append(level.astype(np.intp))
+        log_scale, cure = (
+            self.columns[name].standardise(rows.matrices[name]) if name in self.columns else None
+            for name in ("scale", "cure")
         )
-        if self.settings.family.sign < 0:
-            location, effects = (None if each is None else -each for each in (location, effects))
-        return Covariates(location, log_scale, effects, level, cure)
+        location, *effects = (
+            -each if sign < 0 else each
+            for each in (self.columns["location"].standardise(X), *effects)
+        )
+        return Covariates(location, log_scale, tuple(effects), tuple(groups), cure)
 
     def reference_log_prob(self, lower: Array, upper: Array, window: Any) -> Array:
         """The log-probability of intervals under the distribution of the wrong ones."""
@@ -184,8 +233,8 @@ class Model:
         The observed intervals. ``observed`` and ``reference`` hold what is worked out from them.
     reference : array or None
         Each row's log-probability if its interval is wrong.
-    n_levels : int
-        The number of groups, or of levels of the long factor.
+    n_levels : tuple of int
+        The number of groups of each factor, and last that of the levels of any long factor.
     tails : str or None
         The precision of each row's tail arithmetic, if less than that of everything else.
     """
@@ -197,7 +246,7 @@ class Model:
     observed: Observations
     reference: Any
     weight: Any
-    n_levels: int = field(metadata=STATIC)
+    n_levels: tuple[int, ...] = field(metadata=STATIC)
     tails: str | None = field(metadata=STATIC)
     context: Any = field(metadata=STATIC)
 
@@ -212,11 +261,11 @@ class Model:
         parameters = self.structure(
             {site: numpyro.sample(site, prior.to_event()) for site, prior in priors.items()}
         )
-        if self.n_levels:
-            z = numpyro.sample(
-                "group_z", normal((len(parameters.factor), self.n_levels)).to_event()
-            )
-            parameters = parameters._replace(effects=parameters.factor @ z)
+        parameters = self.structure.completed(
+            parameters,
+            self.n_levels,
+            lambda site, shape: numpyro.sample(site, normal(shape).to_event()),
+        )
         if self.context is not None:
             for name, value in self.in_user_units(parameters, jnp).items():
                 if name not in priors:
@@ -277,17 +326,12 @@ class Model:
             found["cure"] = 0.5 + 0.5 * xp.tanh(0.5 * parameters.cure @ typical)
             found["cure_beta"] = parameters.cure @ columns["cure"].to_user.T
         if context.long_factor is not None:
-            effects = columns["group"].to_user @ parameters.effects
+            effects = columns["levels"].to_user @ parameters.effects[-1]
             found["beta"] = context.long_factor.coefficients(xp, found["beta"], effects)
-        elif self.n_levels:
-            to_user = columns["group"].to_user
-            factor = to_user @ parameters.factor
-            found["group_sd"] = spread = xp.sqrt((factor**2).sum(axis=-1))
-            if len(to_user) > 1:
-                i, j = np.triu_indices(len(to_user), 1)
-                factor = factor / spread[..., None]
-                found["group_corr"] = (factor[..., i, :] * factor[..., j, :]).sum(axis=-1)
-            found["group_effect"] = xp.swapaxes(to_user @ parameters.effects, -1, -2)
+        for part, bends in self.structure.smooths.items():
+            found[bends.z_site.replace("_z", "_sd")] = parameters.smooth_sd[part]
+        for each in zip(context.factors, parameters.roots, parameters.effects, strict=False):
+            found |= each[0].in_user_units(*each[1:], xp)
         if parameters.wrong_rate is not None:
             found["wrong_rate"] = parameters.wrong_rate
         return found

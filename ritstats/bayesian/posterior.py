@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from ..arrays import Floats
 from ..data.sample import Rows, Sample
@@ -17,23 +18,15 @@ from ..likelihood.model.observations import known_location
 from ..progress import progress
 from ..sampling.small_sample import WorkingModel
 from ..threads import thread_pool
-from .diagnostics import diagnose
+from .blocks import Block
+from .diagnostics import bulk_ess, r_hat
 from .model import Covariates, Model, Parameters, Settings
 from .sampler.sandwich import working_model
+from .smooths import penalty_names
 
 _BLOCK_CELLS = 2**16
-DIMENSIONS = {
-    "beta": ("term",),
-    "scale_beta": ("scale_term",),
-    "cure_beta": ("cure_term",),
-    "group_sd": ("group_term",),
-    "group_corr": ("group_pair",),
-    "group_effect": ("group", "group_term"),
-}
 
-# Takes a slice of the rows, the family with its shapes as (draw, 1), the locations as (draw, row),
-# and scales that broadcast against them. Rows are the last axis of its result.
-Work = Callable[[slice, Family, Floats, Floats], Floats]
+Work = Callable[[Block], Floats]  # rows are the last axis of its result
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,70 +90,56 @@ class Posterior:
         found = self.model.in_user_units(self.parameters)
         return found if self.q is None else found | {"q": self.q}
 
-    @property
-    def coordinates(self) -> dict[str, list[Any]]:
-        """The labels along each of ``DIMENSIONS`` that the model has."""
-        names = {
-            "location": "term",
-            "scale": "scale_term",
-            "group": "group_term",
-            "cure": "cure_term",
-        }
-        context = self.model.context
-        found = {names[name]: columns.terms for name, columns in context.columns.items()}
-        found["term"] = self.sample.design.terms
-        if context.groups is not None:
-            terms = found["group_term"]
-            found["group"] = list(context.groups)
-            found["group_pair"] = [f"{a}, {b}" for i, a in enumerate(terms) for b in terms[i + 1 :]]
+    @cached_property
+    def dimensions(self) -> dict[str, dict[str, list[Any]]]:
+        """For the variables that are arrays: the name of each axis, and the labels along it."""
+        found, recipe = {}, self.sample.recipe
+        for prefix, design in {
+            "": recipe.design,
+            **{f"{n}_": d for n, d in recipe.extra.items()},
+        }.items():
+            found[f"{prefix}beta"] = {f"{prefix}term": design.terms}
+            found[f"{prefix}smooth_sd"] = {f"{prefix}smooth": penalty_names(design)}
+        for factor in self.model.context.factors:
+            found |= factor.dimensions
         return found
 
-    @cached_property
-    def diagnostics(self) -> pd.DataFrame:
-        """R-hat and bulk ESS of every number in ``variables``, by variable and label."""
-        coordinates, keys = self.coordinates, []
-        for name in self.variables:
-            axes = [coordinates[dimension] for dimension in DIMENSIONS.get(name, ())]
-            labels = pd.MultiIndex.from_product(axes) if axes else [()]
-            keys += [(name, ", ".join(map(str, label))) for label in labels]
-        draws = np.dstack([each.reshape(*self.shape, -1) for each in self.variables.values()])
-        table = np.column_stack(diagnose(draws))
-        return pd.DataFrame(table, pd.MultiIndex.from_tuples(keys), ["r_hat", "ess"])
-
-    def read(self, rows: Rows) -> Covariates:
-        """New rows. A group that the fit has not seen gets the number after the last."""
-        covariates, groups = self.model.context.standardise(rows), self.model.context.groups
-        if groups is None:
-            return covariates
-        codes = np.full(len(rows), -1)
-        if (labels := rows.labels.get("group")) is not None:
-            codes = groups.get_indexer(labels.categories)[labels.codes]
-        return covariates._replace(group=np.where(codes < 0, len(groups), codes))
+    def _of_each_number(self, statistic: Callable[[Floats], Floats]) -> Floats:
+        by_chain = (each.reshape(*self.shape, -1) for each in self.variables.values())
+        return np.concatenate([statistic(each) for each in by_chain])
 
     @cached_property
-    def _with_new_group(self) -> Parameters:
-        """The draws with one more group, drawn from the population in mirrored pairs."""
-        draws = self.parameters
-        if self.model.context.groups is None:
-            return draws
-        z = np.zeros(draws.factor.shape[:2])
-        half = len(z) // 2
-        z[:half] = np.random.default_rng(self.seed).standard_normal(z[:half].shape)
-        z[half : 2 * half] = -z[:half]
-        new = draws.factor @ z[..., None]
-        effects = np.concatenate([draws.effects, new - new.mean(axis=0)], axis=-1)
-        return draws._replace(effects=effects)
+    def r_hat(self) -> pd.Series:
+        """That of every number in ``variables``, by variable and label."""
+        keys = [
+            (name, ", ".join(map(str, label)))
+            for name in self.variables
+            for label in product(*self.dimensions.get(name, {}).values())
+        ]
+        return pd.Series(self._of_each_number(r_hat), pd.MultiIndex.from_tuples(keys))
+
+    @cached_property
+    def ess(self) -> pd.Series:
+        """The bulk effective sample size, likewise."""
+        return pd.Series(self._of_each_number(bulk_ess), self.r_hat.index)
+
+    def read(self, rows: Rows, target: str = "own") -> Covariates:
+        """Any rows, in their own groups, a typical one or all; see ``for_groups``."""
+        covariates = self.model.context.standardise(rows)
+        effects, groups, unseen = list(covariates.effects), list(covariates.groups), []
+        for j in range(len(self.model.context.factors)):
+            is_known = (groups[j] >= 0) & (target == "own")
+            unseen.append(effects[j] * (~is_known & (target != "typical")))
+            effects[j], groups[j] = effects[j] * is_known, groups[j] * is_known
+        unseen = unseen if any(each.any() for each in unseen) else []
+        return covariates._replace(
+            effects=tuple(effects), groups=tuple(groups), unseen=tuple(unseen)
+        )
 
     def take(self, draws: Any) -> "Posterior":
         """Some of the draws, for predictions."""
-        part = replace(
-            self, parameters=jax.tree.map(lambda each: each[draws], self.parameters), q=None
-        )
-        if self.model.context.groups is not None:  # the same draws for a new group, too
-            vars(part)["_with_new_group"] = jax.tree.map(
-                lambda each: each[draws], self._with_new_group
-            )
-        return part
+        parameters = jax.tree.map(lambda each: each[draws], self.parameters)
+        return replace(self, parameters=parameters, q=None)
 
     def thinned(self, most: int) -> "Posterior":
         """Every so many draws, so that about ``most`` are left."""
@@ -172,27 +151,36 @@ class Posterior:
         """The family with its shapes as (draw, 1)."""
         return self.model.family.with_shapes(*(each[:, None] for each in self.parameters.shapes))
 
-    def mean_location(self, rows: Rows) -> Floats:
+    @cached_property
+    def _scores(self) -> Floats:
+        """Evenly spaced quantiles of the normal distribution, in random order."""
+        places = np.random.default_rng(self.seed).permutation(self.n_draws)
+        return ndtri((places[:, None] + 0.5) / self.n_draws)
+
+    def mean_location(self, rows: Rows, target: str) -> Floats:
         """The posterior mean of each row's location."""
-        mean = jax.tree.map(lambda draws: draws.mean(axis=0), self._with_new_group)
-        return self.read(rows).predictors(mean)[0] + self.known(rows)
+        mean = jax.tree.map(lambda draws: draws.mean(axis=0), self.parameters)
+        return self.read(rows, target).predictors(mean)[0] + self.known(rows)
 
     def known(self, rows: Rows) -> Floats:
         """What each row's location has beside its coefficients."""
         shift = self.model.context.origin + known_location(rows, self.model.family)
         return np.broadcast_to(shift, len(rows))
 
-    def over_rows(self, rows: Rows, work: Work) -> Floats:
+    def block(self, covariates: Covariates, known: Floats, rows: slice) -> Block:
+        """Some of the rows that ``read`` and ``known`` describe."""
+        own, draws = covariates.take(rows), self.parameters
+        (loc, log_scale), family = own.predictors(draws), own.with_cure(self.family, draws)
+        scale, variance = np.exp(log_scale), own.variance(draws)
+        return Block(rows, family, loc + known[rows], scale, variance, self._scores)
+
+    def over_rows(self, rows: Rows, target: str, work: Work) -> Floats:
         """Apply ``work`` to blocks of rows, so that memory does not grow as draws times rows."""
-        draws, family = self._with_new_group, self.family
-        covariates, shift = self.read(rows), self.known(rows)
+        covariates, known = self.read(rows, target), self.known(rows)
         height = max(_BLOCK_CELLS // self.n_draws, 1)
 
         def block(start: int) -> Floats:
-            part = slice(start, start + height)
-            own = covariates.take(part)
-            loc, log_scale = own.predictors(draws)
-            return work(part, own.with_cure(family, draws), loc + shift[part], np.exp(log_scale))
+            return work(self.block(covariates, known, slice(start, start + height)))
 
         first = block(0)
         result = np.empty((*first.shape[:-1], len(rows)))

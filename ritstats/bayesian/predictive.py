@@ -1,7 +1,8 @@
 """The posterior predictive distribution of y: the family, mixed over the draws."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -13,16 +14,20 @@ from ..arrays import Floats
 from ..data.sample import Rows
 from ..data.truncation import inside_window, window_of
 from ..families import Bounds, Cured, Family, kernel, statistics
+from ..families.standard import Symmetric
+from ..likelihood.mixed.blur import stays_normal
 from ..likelihood.model.observations import Observations
 from ..prediction.distribution import Distribution
 from ..prediction.quantities import Quantity
 from ..prediction.uncertainty import Sampled
+from .blocks import Block
 from .model import allowing_wrong
 from .posterior import Posterior, Work
 from .sampler.density import compiled
 
 _WORTH_COMPILING = 5_000_000  # draws times rows
 _MOST_COSTLY_DRAWS = 500  # used where each needs a quadrature or an incomplete gamma or beta
+_MOST_AVERAGED_DRAWS = 250  # used where each needs many quadratures over the groups
 _LARGEST_LOG = 700.0
 _row_terms = compiled(kernel.row_terms, static_argnums=(0, 1, 5))
 
@@ -34,10 +39,20 @@ def _compiled_terms(*arguments: Any) -> list[Floats]:
 
 @dataclass(frozen=True)
 class PosteriorPredictive(Sampled):
-    """The distribution of y in some rows, with the parameters' uncertainty counted."""
+    """The distribution of y in some rows, with the parameters' uncertainty counted.
+
+    Attributes
+    ----------
+    target : {"own", "typical", "average"}
+    is_average : bool
+        Where a row's group is unknown: whether its quantities are those of all groups together, or
+        those of one new group, which are far less certain. The distribution of y is the same.
+    """
 
     posterior: Posterior
     rows: Rows
+    target: str = "own"
+    is_average: bool = False
 
     def value(self, quantity: Quantity) -> Floats:
         """A quantile of the mixture, or the posterior mean of anything else."""
@@ -50,8 +65,9 @@ class PosteriorPredictive(Sampled):
         )
 
     def with_errors(self, quantity: Quantity, level: float) -> Floats:
+        is_one_group = self._has_unseen and not self.is_average
         table = self._summarised(
-            quantity, lambda draws: describe(draws, level, self.posterior.sandwich_df)
+            quantity, lambda draws: describe(draws, level, self.posterior.sandwich_df), is_one_group
         )
         if self.posterior.sandwich_df is not None and quantity.what != "scale":
             widening, middle = self.posterior.widening(level, self.rows.X), table[2:].mean(axis=0)
@@ -60,11 +76,11 @@ class PosteriorPredictive(Sampled):
             table[2:] = np.where(np.isfinite(middle), widened, table[2:])
             if self.posterior.family.log and quantity.what != "location":
                 table[2] = np.maximum(table[2], 0)
-        if quantity.what == "quantile":
-            table[0] = self._quantiles(quantity.q)
+        if is_one_group or quantity.what == "quantile":
+            table[0] = self.value(quantity)
         elif quantity.what == "impute":
             table[0] = np.clip(table[0], quantity.lower, quantity.upper)
-        elif quantity.what == "probability":
+        if quantity.what == "probability":
             table[2:] = np.clip(table[2:], 0, 1)
         return table
 
@@ -75,43 +91,48 @@ class PosteriorPredictive(Sampled):
     def draws(self, count: int, generator: np.random.Generator | None) -> Iterator[Distribution]:
         posterior, total = self.posterior, self.posterior.n_draws
         if generator is None:
-            chosen = np.linspace(0, total - 1, min(count, total)).round().astype(int)
+            count = min(count, _MOST_AVERAGED_DRAWS if self._needs_quadrature else total, total)
+            chosen = np.linspace(0, total - 1, count).round().astype(int)
         else:
             chosen = generator.choice(total, count, replace=count > total)
-        covariates, known = posterior.read(self.rows), posterior.known(self.rows)
+        covariates, known = posterior.read(self.rows, self.target), posterior.known(self.rows)
         for part in np.array_split(chosen, min(len(chosen) * len(known) // 2**20 + 1, len(chosen))):
-            draws = posterior.take(part)._with_new_group
-            loc, log_scale = np.broadcast_arrays(*covariates.predictors(draws))
-            for j, (own_loc, scale) in enumerate(zip(loc + known, np.exp(log_scale), strict=True)):
-                family = posterior.model.family.with_shapes(*(each[j] for each in draws.shapes))
-                if draws.cure is not None:
-                    family = Cured.of(family, draws.cure[j] @ covariates.cure)
-                yield Distribution(family, own_loc, scale)
+            block = posterior.take(part).block(covariates, known, slice(None))
+            yield from map(block.draw, range(len(part)))
 
     def median(self) -> Floats:
         """The posterior mean of the median of y; under a log family, the geometric mean."""
         posterior, family = self.posterior, self.posterior.family
         if posterior.parameters.cure is not None:  # some draws may have no median
             return self._quantiles(0.5)
-        if family.is_shift and posterior.model.covariates.log_scale is None:
+        is_mixed = self.is_average and self._has_unseen
+
+        def on_linear_scale(block: Block) -> Floats:
+            block = block if is_mixed else replace(block, variance=None)
+            with np.errstate(divide="ignore"):
+                median = block.values(Quantity("quantile"))
+                return np.log(median) if family.log else median
+
+        if not family.is_shift:
+            median = self._affordable()._over_rows(lambda each: on_linear_scale(each).mean(axis=0))
+            return np.exp(median) if family.log else median
+        if isinstance(family.standard, Symmetric):
+            offset: Any = 0.0
+        elif posterior.model.covariates.log_scale is None and not is_mixed:
             scale = np.exp(posterior.parameters.log_scale)
             offset = np.mean(scale * family.standard_at(scale).quantile(0.5))
-        elif family.is_shift and not family.standard.shapes and family.standard.quantile(0.5) == 0:
-            offset = 0.0
-        else:
-
-            def mean_median(_: slice, family: Family, loc: Floats, scale: Floats) -> Floats:
-                median = family.quantile(loc, scale, 0.5)
-                return np.exp(np.log(median).mean(axis=0)) if family.log else median.mean(axis=0)
-
-            return self._affordable().over_rows(self.rows, mean_median)
-        return family.to_target(posterior.mean_location(self.rows) + offset)
+        else:  # the distance from the location varies far less than the location itself
+            few = replace(self, posterior=posterior.thinned(_MOST_AVERAGED_DRAWS))
+            offset = (few if is_mixed else self._affordable())._over_rows(
+                lambda each: on_linear_scale(replace(each, loc=0 * each.loc)).mean(axis=0)
+            )
+        return family.to_target(posterior.mean_location(self.rows, self.target) + offset)
 
     def log_likelihood(self, lower: Floats, upper: Floats) -> Floats:
         """The log of each row's posterior mean probability."""
-        own = PosteriorPredictive(self._affordable(), self.rows)
+        own = self._affordable()
         each = own._log_likelihoods(lower, upper)
-        total = own._over_rows(lambda *block: logsumexp(each(*block), axis=0))
+        total = own._over_rows(lambda block: logsumexp(each(block), axis=0))
         return total - np.log(own.posterior.n_draws)
 
     def pointwise_log_likelihood(self, lower: Floats, upper: Floats) -> Floats:
@@ -123,48 +144,64 @@ class PosteriorPredictive(Sampled):
         right, reference = self._if_right(lower, upper), self._if_wrong(lower, upper)
         odds = logit(self.posterior.parameters.wrong_rate)[:, None]
         return self._over_rows(
-            lambda part, *rest: expit(odds + reference[part] - right(part, *rest)).mean(axis=0)
+            lambda block: expit(odds + reference[block.rows] - right(block)).mean(axis=0)
         )
 
-    def _affordable(self, is_costly: bool = False) -> Posterior:
-        is_costly = is_costly or bool(self.posterior.family.standard.shapes)
-        return self.posterior.thinned(_MOST_COSTLY_DRAWS) if is_costly else self.posterior
+    @cached_property
+    def _has_unseen(self) -> bool:
+        has_groups = self.target != "typical" and bool(self.rows.groups)
+        return has_groups and any(
+            self.target == "average" or (each.codes < 0).any() for each in self.rows.groups
+        )
+
+    @property
+    def _needs_quadrature(self) -> bool:
+        is_normal = stays_normal(self.posterior.family) and self.posterior.parameters.cure is None
+        return self._has_unseen and not is_normal
+
+    def _affordable(self, is_costly: bool = False) -> "PosteriorPredictive":
+        if is_costly or self.posterior.family.standard.shapes or self._needs_quadrature:
+            return replace(self, posterior=self.posterior.thinned(_MOST_COSTLY_DRAWS))
+        return self
 
     def _over_rows(self, work: Work) -> Floats:
         """``Posterior.over_rows``, with the kernel compiled if there are many blocks."""
         n_rows = len(self.rows)
-        if self.posterior.n_draws * n_rows <= _WORTH_COMPILING:
-            return self.posterior.over_rows(self.rows, work)
+        if self.posterior.n_draws * n_rows <= _WORTH_COMPILING or self._has_unseen:
+            return self.posterior.over_rows(self.rows, self.target, work)
 
-        def faster(part: slice, *rest: Any) -> Floats:
-            is_whole = part.stop <= n_rows  # a short last block would compile again
+        def faster(block: Block) -> Floats:
+            is_whole = block.rows.stop <= n_rows  # a short last block would compile again
             with kernel.running_on(_compiled_terms if is_whole else None):
-                return work(part, *rest)
+                return work(block)
 
-        return self.posterior.over_rows(self.rows, faster)
+        return self.posterior.over_rows(self.rows, self.target, faster)
 
-    def _summarised(self, quantity: Quantity, summarise: Callable[[Floats], Floats]) -> Floats:
+    def _summarised(
+        self, quantity: Quantity, summarise: Callable[[Floats], Floats], is_one_group: bool = False
+    ) -> Floats:
         is_partial = quantity.what == "impute" or (
             quantity.what == "mean" and bool(np.any(quantity.upper < np.inf))
         )
-        posterior = self._affordable(
-            is_partial and not self.posterior.family.standard.has_quick_means
+        own = self._affordable(is_partial and not self.posterior.family.standard.has_quick_means)
+        return own._over_rows(
+            lambda block: summarise(
+                (block.in_new_group() if is_one_group else block).values(quantity)
+            )
         )
-
-        def work(part: slice, family: Family, loc: Floats, scale: Floats) -> Floats:
-            values = quantity.take(part).at(family, loc, scale)
-            return summarise(np.broadcast_to(values, loc.shape))
-
-        return PosteriorPredictive(posterior, self.rows)._over_rows(work)
 
     def _quantiles(self, q: Any) -> Floats:
         statistics.check_levels(levels := np.ravel(q).astype(float))
 
-        def work(_: slice, family: Family, loc: Floats, scale: Floats) -> Floats:
-            found = [_mixture_quantile(family, loc, scale, each) for each in levels]
-            return np.reshape(found, (len(levels), loc.shape[1]))
+        def work(block: Block) -> Floats:
+            own = block.as_mixture()
+            found = [_mixture_quantile(own.family, own.loc, own.scale, each) for each in levels]
+            return np.reshape(found, (len(levels), own.loc.shape[1]))
 
-        found = self._affordable().over_rows(self.rows, work)
+        posterior = self.posterior
+        if posterior.family.standard.shapes:
+            posterior = posterior.thinned(_MOST_COSTLY_DRAWS)
+        found = posterior.over_rows(self.rows, self.target, work)
         return found if np.ndim(q) else found[0]
 
     def _log_likelihoods(self, lower: Floats, upper: Floats) -> Work:
@@ -174,8 +211,8 @@ class PosteriorPredictive(Sampled):
         reference = self._if_wrong(lower, upper)
 
         @np.errstate(invalid="ignore")  # a missing target stays NaN
-        def work(part: slice, *rest: Any) -> Floats:
-            return allowing_wrong(np, right(part, *rest), reference[part], rate[:, None])
+        def work(block: Block) -> Floats:
+            return allowing_wrong(np, right(block), reference[block.rows], rate[:, None])
 
         return work
 
@@ -187,13 +224,9 @@ class PosteriorPredictive(Sampled):
         with np.errstate(invalid="ignore"):
             observed = Observations.read(self.posterior.model.family, self.rows, lower, upper)
         impossible = self.posterior.model.family.impossible(upper)
-
-        def work(part: slice, family: Family, loc: Floats, scale: Floats) -> Floats:
-            own, log_scale = observed.take(part), np.log(scale)
-            values = own.log_likelihood(lambda ends: family.log_prob(ends, loc, log_scale))
-            return np.where(impossible[part], -np.inf, values)
-
-        return work
+        return lambda block: np.where(
+            impossible[block.rows], -np.inf, block.log_likelihood(observed)
+        )
 
 
 @np.errstate(all="ignore")
@@ -214,7 +247,7 @@ def _mixture_quantile(family: Family, loc: Floats, scale: Floats, q: Any) -> Flo
     )
     sides, tails, _ = np.broadcast_arrays(np.where(q <= 0.5, 1, -1), np.minimum(q, 1 - q), at)
     tolerance, rows = np.broadcast_to(1e-4 * scale.min(axis=0), at.shape), np.arange(len(at))
-    for _ in range(200):
+    for _ in range(200 if len(at) else 0):
         here, side, tail = at[rows], sides[rows], tails[rows]
         own = None if weight is None else weight[:, rows]
         point, _, _, log_slope = family.to_linear(np, Bounds(here, here, 0 * here, -here))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from difflib import get_close_matches
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ _KEYS: tuple[str, ...] = (
     "scale_beta",
     "group_sd",
     "group_corr",
+    "smooth_sd",
+    "scale_smooth_sd",
     "wrong_rate",
     "reference",
     "q",
@@ -41,6 +44,8 @@ class Priors:
             )
         self.given = dict(given or {})
         self.known: list[str] = []
+        self.offered: list[str] = []  # keys that the model would take, were no other given
+        self.in_use: dict[str, str] = {}  # each prior in words, by its key
         self.reserved: list[str] = []  # the family's shapes, which a term must not take
         for key, prior in self.given.items():
             if not isinstance(prior, dist.Distribution) or prior.is_discrete:
@@ -50,12 +55,22 @@ class Priors:
                 )
 
     def take(
-        self, key: str, size: int | None = None, low: float = -np.inf, high: float = np.inf
+        self,
+        key: str,
+        size: int | None = None,
+        low: float = -np.inf,
+        high: float = np.inf,
+        default: str = "",
     ) -> Any:
-        """The prior of one number, or of ``size`` numbers, within limits. None if not given."""
+        """The prior of one number, or of ``size`` numbers, within limits. None if not given.
+
+        ``default`` describes the prior that then serves.
+        """
         self.known.append(key)
         if (prior := self.given.get(key)) is None:
+            self.note(key, default)
             return None
+        self.note(key, in_words(prior))
         shape = () if size is None else (size,)
         if prior.shape() not in ((), shape):
             wanted = "one number" if size is None else f"one number or {size}"
@@ -69,6 +84,14 @@ class Priors:
             )
         return prior if prior.shape() == shape else prior.expand(shape)
 
+    def note(self, key: str, text: str) -> None:
+        if text:
+            self.in_use[key] = text
+
+    def names_intercept(self, block: str) -> bool:
+        keys = {f"{block}[Intercept]", *["Intercept"] * (block == "beta")}
+        return bool(keys & self.given.keys())
+
     def take_term(self, block: str, term: str) -> Any:
         """The prior of one coefficient: ``"beta[age]"``, or for the location ``"age"`` alone."""
         prior = self.take(f"{block}[{term}]")
@@ -78,29 +101,60 @@ class Priors:
             raise ValueError(f"priors has both {term!r} and 'beta[{term}]'. Give one of them.")
         return bare if prior is None else prior
 
-    def take_correlation(self, size: int) -> Any:
-        """The prior of the Cholesky factor of the group effects' correlations."""
-        self.known.append("group_corr")
-        prior = self.given.get("group_corr")
+    def take_correlation(self, key: str, size: int, factor: str) -> Any:
+        """The prior of the Cholesky factor of the correlations of a factor's effects."""
+        self.known.append(key)
+        if (prior := self.given.get(key)) is None:
+            return None
         prior = prior.base_dist if isinstance(prior, dist.LKJ) else prior
-        if prior is not None and (
-            prior.support != constraints.corr_cholesky or prior.shape() != (size, size)
-        ):
+        if prior.support != constraints.corr_cholesky or prior.shape() != (size, size):
             raise ValueError(
-                f"priors['group_corr'] must be LKJ({size}, concentration), for the {size} terms "
-                "of re_formula."
+                f"priors[{key!r}] must be LKJ({size}, concentration), for the {size} correlated "
+                f"effects of {factor!r}."
             )
+        self.note(key, in_words(prior))
         return prior
 
     def refuse_unused(self) -> None:
         if unused := [key for key in self.given if key not in self.known]:
-            close = get_close_matches(str(unused[0]), self.known, 1)
+            keys = list(dict.fromkeys(self.known + self.offered))
+            if unused[0] in keys:
+                raise ValueError(
+                    f"priors[{unused[0]!r}] applies to nothing, since each factor has a prior of "
+                    "its own. Remove it."
+                )
+            close = get_close_matches(str(unused[0]), keys, 1)
             hint = f"Did you mean {close[0]!r}? " if close else ""
-            names = [key for key in self.known if not key.startswith("beta[")]
+            names = [key for key in keys if not key.startswith("beta[")]
             raise ValueError(
                 f"priors has {list_values(unused)}, which this model lacks. {hint}It takes "
                 f"{list_values(names, 30)}."
             )
+
+
+def in_words(prior: Any) -> str:
+    """A numpyro distribution as its user would write it, such as ``Normal(0, 2.5)``."""
+
+    def number(value: Any) -> str:
+        texts = [f"{each:.3g}" for each in np.ravel(value)]
+        return texts[0] if len(set(texts)) == 1 else f"[{', '.join(texts)}]"
+
+    name, base = type(prior).__name__, getattr(prior, "base_dist", None)
+    if isinstance(prior, dist.LKJCholesky):
+        return f"LKJ({number(prior.concentration)})"
+    if isinstance(prior, LocationScale):
+        return f"{prior.family} with location {number(prior.loc)} and scale {number(prior.scale)}"
+    if isinstance(prior, dist.ExpandedDistribution | dist.Independent):
+        return in_words(base)
+    if base is not None and "Truncated" in name:
+        return "{} between {} and {}".format(in_words(base), *map(number, support_of(prior)))
+    if type(prior) is dist.TransformedDistribution:
+        return f"a transformed {in_words(base)}"
+    arguments = [
+        each for each in signature(type(prior)).parameters if each in prior.arg_constraints
+    ]
+    values = [number(getattr(prior, each)) for each in arguments if hasattr(prior, each)]
+    return f"{name}({', '.join(values)})" if values else name
 
 
 def support_of(prior: Any) -> tuple[Any, Any]:

@@ -1,8 +1,8 @@
 """Linear and multilevel regression on an interval outcome, by its posterior."""
 
-import re
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 from ..arrays import Floats
 from ..base import read_level
 from ..data.design import Table
-from ..data.messages import check_choice, check_number, list_values, read_count
+from ..data.design.group_terms import split_groups
+from ..data.messages import check_choice, check_number, read_count
 from ..data.sample import Rows, Sample
 from ..data.survey.design import SurveyDesign
-from ..likelihood.base import ParametricModel
 from ..likelihood.inference.ratios import log_ratio
 from ..likelihood.model.cure import cure_names
 from ..likelihood.model.model import scale_names
@@ -23,14 +23,16 @@ from ..summary import Summary
 from . import summary
 from .build import build_model
 from .model import Settings
+from .multilevel import Multilevel
 from .posterior import Posterior
 from .predictive import PosteriorPredictive, credible_limits, describe
 from .priors import Priors
 from .sampler.run import Effort, sample_posterior
+from .short_form import check_group, with_short_form
 
 
-class BayesianRegressor(ParametricModel):
-    """Interval regression by the No-U-Turn sampler, with group effects and wrong intervals.
+class BayesianRegressor(Multilevel):
+    """Interval regression by the No-U-Turn sampler, with random effects and wrong intervals.
 
     The model is that of ``LikelihoodRegressor``, with priors. It also has an answer where the
     likelihood has no maximum, and the summary then names what the prior alone decided.
@@ -38,21 +40,24 @@ class BayesianRegressor(ParametricModel):
     Parameters
     ----------
     formula : str, optional
-        Such as ``"interval(lo, hi) ~ x1 + x2"``; then call ``fit(data)``.
+        Such as ``"interval(lo, hi) ~ x1 + x2"``; then call ``fit(data)``. It may hold random
+        effects as in lme4, such as ``(1 + x | g)`` or ``(1 | a/b)``, and the smooths ``s(x)``,
+        ``s(x, by=g)`` and ``te(x, z)``, alone or together.
     family, df, scale_formula, fixed_scale, cure_formula
         As for ``LikelihoodRegressor``.
     priors : dict of numpyro distributions, optional
         In the data's own units. The keys are a term's name (or ``"beta[name]"``), ``"beta"`` for
         the other slopes, ``"scale"``, ``"scale_beta"``, ``"scale_beta[name]"``, ``"group_sd"``,
-        ``"group_corr"``, ``"wrong_rate"``, ``"reference"``, ``"q"``, ``"cure"``, ``"cure_beta"``,
-        ``"cure_beta[name]"``, and a shape: ``"df"``, ``"shape"``, ``"shape_Q"``, ``"shape_p"`` or
-        ``"shape_q"``. The defaults are weak and follow the
-        spread of the target and of the columns.
+        ``"group_corr"``, ``"group_sd[factor]"``, ``"group_corr[factor]"``, ``"smooth_sd"``,
+        ``"smooth_sd[s(x)]"``, ``"scale_smooth_sd"``, ``"wrong_rate"``, ``"reference"``, ``"q"``,
+        ``"cure"``, ``"cure_beta"``, ``"cure_beta[name]"``, and a shape: ``"df"``, ``"shape"``,
+        ``"shape_Q"``, ``"shape_p"`` or ``"shape_q"``. The defaults are weak and follow the spread
+        of the target and of the columns. The summary prints those in use.
     group : str or array, optional
-        The column that says which group each row is in; each group gets a random intercept. An
-        array serves the fit alone, so predictions are then for a new group.
+        The short form of ``(1 | group)``, which needs no formula. An array serves the fit alone, so
+        predictions are then for a new group.
     re_formula : str, optional
-        The terms that vary by group, with correlated effects, such as ``"~ x"``.
+        With ``group="g"``, ``"~ x"`` is the short form of ``(1 + x | g)``.
     on_new_group : {"raise", "population"}
         At prediction, refuse a group that the fit has not seen, or draw it from the population.
     wrong_intervals : bool
@@ -79,6 +84,10 @@ class BayesianRegressor(ParametricModel):
         The same means, as in scikit-learn.
     scale_ : float
         The posterior mean of the scale; with ``scale_formula``, that of the average row.
+    group_sd_, group_corr_, icc_, group_effects_
+        The posterior means of the random effects' spread, and of each group's own.
+    smooths_ : DataFrame
+        Each smooth's effective degrees of freedom.
     model_ : callable
         The numpyro model function, with the data bound. ``model_(observed=False)`` draws ``y``.
 
@@ -184,7 +193,7 @@ class BayesianRegressor(ParametricModel):
             offset,
             truncation,
             origin=origin,
-            formulas={"group": self.re_formula},
+            amend=partial(with_short_form, self.group, self.re_formula),
             sample_weight=sample_weight,
             survey_weight=survey_weight,
             cluster=cluster,
@@ -193,36 +202,32 @@ class BayesianRegressor(ParametricModel):
             labels={"group": self.group},
         ) as sample:
             self._fit(sample)
-            self._group_column_ = self.group if isinstance(self.group, str) else None
         for trouble in summary.troubles(self._posterior):
             warnings.warn(trouble, ConvergenceWarning, stacklevel=2)
         return self
 
     def _check_groups(self, table: Table) -> None:
         check_choice("on_new_group", self.on_new_group, ["raise", "population"])
-        if isinstance(self.formula, str) and re.search(r"[~+]\s*\([^()]*\|[^()]*\)", self.formula):
-            raise ValueError(
-                'Group effects are arguments, not terms: for (1 + x | g), pass group="g" and '
-                're_formula="~ x".'
-            )
-        if isinstance(self.group, list | tuple) and len(self.group) != len(table):
-            raise ValueError(
-                f"group takes one grouping factor: a column's name, or {len(table):,} labels; got "
-                f"{list_values(self.group)}. Put any further factor in the formula."
-            )
-        if self.group is None and self.re_formula is not None:
-            raise ValueError("re_formula needs group=, the column that holds each row's group.")
+        check_group(self.group, table)
+        for term in split_groups(self.formula or "")[1]:
+            if term.is_absorbed:
+                name = ":".join(term.factor)
+                raise ValueError(
+                    f"BayesianRegressor does not take {term}. Write (1 | {name}) for effects that "
+                    f"share a distribution, or C({term.factor[-1]}) for a wide, independent prior "
+                    "on each level. LikelihoodRegressor takes absorb()."
+                )
 
     def _fit(self, sample: Sample) -> None:
-        if self.group is not None and sample.sampling.is_complex:
+        if sample.groups and sample.sampling.is_complex:
             reason = (
                 sample.weighting_reason
                 and f" These are sampling weights: {sample.weighting_reason}."
             )
             raise ValueError(
-                "A fit with group= takes neither cluster= nor survey_weight=. Its group effects "
-                "already allow for dependent rows; add the survey's design variables as "
-                f"covariates.{reason}"
+                "A Bayesian fit with random effects takes neither cluster=, survey_weight= nor "
+                "design=. Its group effects already allow for dependent rows. Add the survey's "
+                f"design variables as covariates, or use LikelihoodRegressor.{reason}"
             )
         accept = self.target_accept
         effort = Effort(
@@ -248,19 +253,12 @@ class BayesianRegressor(ParametricModel):
         self._check_fitted()
         return self._estimate_
 
-    def _distribution(self, rows: Rows) -> PosteriorPredictive:
-        return PosteriorPredictive(self._posterior, rows)
-
     def _predict(self, rows: Rows) -> Floats:
         return self._distribution(rows).median()
 
     @property
     def _intervals_hold_y(self) -> bool:
         return super()._intervals_hold_y and not self._posterior.settings.wrong_intervals
-
-    @property
-    def _grouping_columns(self) -> list[str]:
-        return [] if self._group_column_ is None else [self._group_column_]
 
     def _all_draws(self) -> pd.DataFrame:
         """The draws of ``_all_params``."""
@@ -323,26 +321,15 @@ class BayesianRegressor(ParametricModel):
         return pd.Series(means, [shape.name for shape in self._family_.shapes], float)
 
     @property
-    def group_effects_(self) -> pd.DataFrame:
-        """The posterior mean of each group's effects, with a column for each varying term."""
-        draws = self._variable("group_effect", "group=")
-        labels = self._posterior.coordinates
-        return pd.DataFrame(draws.mean(axis=0), labels["group"], labels["group_term"])
-
-    @property
     def wrong_probability_(self) -> pd.Series:
         """The probability that each row's interval is wrong; NaN for rows left out of the fit."""
-        self._variable("wrong_rate", "wrong_intervals=True")
+        if not self._posterior.settings.wrong_intervals:
+            raise AttributeError("This attribute needs a fit with wrong_intervals=True.")
         sample = self._posterior.sample
-        found = self._distribution(sample).wrong_probability(
+        found = PosteriorPredictive(self._posterior, sample).wrong_probability(
             sample.target.lower, sample.target.upper
         )
         return pd.Series(sample.spread(found), sample.index, name="wrong_probability")
-
-    def _variable(self, name: str, argument: str) -> Floats:
-        if name not in self._posterior.variables:
-            raise AttributeError(f"This attribute needs a fit with {argument}.")
-        return self._posterior.variables[name]
 
     @property
     def idata_(self) -> Any:
@@ -355,11 +342,33 @@ class BayesianRegressor(ParametricModel):
             self._idata_ = self.to_inference_data()
         return self._idata_
 
-    def to_inference_data(self, thin: int = 1) -> Any:
-        """A new container like ``idata_``, with one in ``thin`` of the draws."""
-        from .inference_data import add_groups, fitted_groups
+    def to_inference_data(self, thin: int = 1, *, leave_out: Any = None) -> Any:
+        """A new container like ``idata_``.
 
-        return add_groups(None, fitted_groups(self._posterior, read_count("thin", thin, 1)))
+        Parameters
+        ----------
+        thin : int
+            Keep one in this many of the draws.
+        leave_out : str or array, optional
+            A grouping factor, a column, or a label for each row. The log-likelihood then has an
+            entry for each of its groups, with that group's random effects integrated out, so that
+            ``az.loo`` and ``az.compare`` measure how well a new group is predicted.
+
+        Examples
+        --------
+        >>> import ritstats as rs
+        >>> formula = "interval(income_lo, income_hi) ~ educ + (1 | PID)"
+        >>> fit = rs.BayesianRegressor(formula).fit(rs.datasets.anes_income())  # doctest: +SKIP
+        >>> fit.to_inference_data(leave_out="PID").log_likelihood["y"].shape  # doctest: +SKIP
+        (4, 1000, 7)
+        """
+        from .inference_data import add_groups, fitted_groups
+        from .leave_out import read_groups
+
+        posterior, thin, groups = self._posterior, read_count("thin", thin, 1), None
+        if leave_out is not None:
+            groups = read_groups(posterior, self._fitted_data_.frame, leave_out)
+        return add_groups(None, fitted_groups(posterior, thin, groups))
 
     def sample_prior_predictive(self, draws: int = 500, random_state: Any = None) -> Any:
         """Add the groups ``prior`` and ``prior_predictive`` to ``idata_``, and return it."""
@@ -378,13 +387,16 @@ class BayesianRegressor(ParametricModel):
         Without ``X``, the group ``posterior_predictive`` replicates the fitted rows, with ``lower``
         and ``upper`` too for fixed brackets or under ``estimate_q``. So that ``az.plot_ppc`` has
         something to set beside it, each censored ``y`` of ``observed_data`` is then filled with one
-        draw inside its interval. With ``X``, the group is ``predictions``.
+        draw inside its interval. With ``X``, the group is ``predictions``, and follows
+        ``for_groups``.
         """
         from .inference_data import add_groups, completed_data, predict, replicate
 
         posterior, generator = self._posterior, self._rng(random_state)
         if X is not None:
-            groups = {"predictions": predict(posterior, self._rows(X, offset), generator)}
+            table, target = Table.read(X), self._predicts_for or "own"
+            rows = self._rows(table, offset)
+            groups = {"predictions": predict(posterior, rows, target, table.frame, generator)}
         elif offset is not None:
             raise ValueError("offset= belongs to new rows. Pass X too, or leave it out.")
         else:
@@ -395,29 +407,3 @@ class BayesianRegressor(ParametricModel):
 
     def _rng(self, random_state: Any) -> np.random.Generator:
         return np.random.default_rng(self._posterior.seed if random_state is None else random_state)
-
-    def _read_rows(self, X: Any, **options: Any) -> Rows:
-        """Read the groups too, and refuse new ones unless they are welcome."""
-        groups, name, table = (
-            self._posterior.model.context.groups,
-            self._group_column_,
-            Table.read(X),
-        )
-        welcome = self.on_new_group == "population"
-        if name is None or (welcome and (table.frame is None or name not in table.frame)):
-            return super()._read_rows(table, **options)
-        rows = super()._read_rows(table, labels={"group": name}, **options)
-        labels = rows.labels["group"]
-        unseen = groups.get_indexer(labels.categories) < 0
-        if (retyped := unseen & labels.categories.astype(str).isin(groups.astype(str))).any():
-            raise ValueError(
-                f"{name!r} has {list_values(labels.categories[retyped])}, which the fit saw as "
-                f"{groups.inferred_type} values. Give the column the type that it had then."
-            )
-        if not welcome and (new := unseen[labels.codes]).any():
-            raise ValueError(
-                f"{name!r} has the new level {list_values(labels[new].unique())} in "
-                f"{rows.name_rows(new)}. To predict for groups that the fit has not seen, call "
-                'set_params(on_new_group="population"); no refit is needed.'
-            )
-        return rows

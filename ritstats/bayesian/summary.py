@@ -1,7 +1,9 @@
 """The summary of a Bayesian fit: its table, the sampler's troubles, and what the prior decided."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -15,33 +17,38 @@ from ..likelihood.fitting.estimate import Settings
 from ..likelihood.fitting.maximum import maximum_likelihood
 from ..likelihood.inference.family_choice import other_scale_note
 from ..likelihood.inference.summary import coefficient_note, cure_note, ratio_meaning
+from ..likelihood.mixed.requirements import is_constant
+from ..likelihood.mixed.summary import ROW_NAMES, describe_groups
 from ..likelihood.model.cure import LOGIT_CURE
 from ..likelihood.model.model import LOG_SCALE
 from ..numerics.arrow import row_norms
 from ..numerics.basis import RankError
 from ..numerics.separation import explain_separation, find_separation, undetermined_terms
 from ..numerics.terms import Terms
-from ..summary import Summary, fold_long_terms, joint_test, tail_labels
+from ..prediction.smooths import SCALE_PREFIX, fitted_curves
+from ..summary import FoldedTerm, Summary, fold_long_terms, joint_test, tail_labels
+from . import diagnostics
+from .components import component_draws, smooth_table
 from .model import Model
 from .posterior import Posterior
 from .predictive import describe
 from .priors import support_of
 from .sampler.nuts import MAX_DEPTH
+from .short_form import ShortGrouping
 
 _HIGH_R_HAT, _DOUBTFUL_R_HAT, _LEAST_ESS = 1.05, 1.01, 400
 _ROW_NAMES = {
     "beta": "{}",
     "scale_beta": f"{LOG_SCALE}:{{}}",
     "cure_beta": f"{LOGIT_CURE}:{{}}",
-    "group_sd": "sd({})",
-    "group_corr": "corr({})",
-    "group_effect": "group_effect[{}]",
+    "smooth_sd": "SD({})",
+    "scale_smooth_sd": f"SD({LOG_SCALE}:{{}})",
 }
 
 
 def troubles(posterior: Posterior) -> list[str]:
     """Reasons not to trust the draws."""
-    found, r_hat = [], posterior.diagnostics["r_hat"]
+    found, r_hat = [], posterior.r_hat
     if count := int(posterior.statistics["diverging"].sum()):
         found.append(
             f"{count:,} of {posterior.n_draws:,} transitions were divergent, so the chains may "
@@ -51,35 +58,45 @@ def troubles(posterior: Posterior) -> list[str]:
     if (high := ~(r_hat <= _HIGH_R_HAT)).any():
         found.append(
             f"The chains have not converged: R-hat is {r_hat.max():.2f}, and above {_HIGH_R_HAT} "
-            f"for {_names(high)}. Raise draws, give tighter priors, or simplify the model."
+            f"for {_names(posterior, high)}. Raise draws, give tighter priors, or simplify the "
+            "model."
         )
     return found
 
 
 def _doubts(posterior: Posterior) -> Iterator[str]:
-    r_hat, ess = posterior.diagnostics["r_hat"], posterior.diagnostics["ess"]
+    r_hat, ess = posterior.r_hat, posterior.ess
     if _DOUBTFUL_R_HAT < r_hat.max() <= _HIGH_R_HAT:
-        names = _names(r_hat > _DOUBTFUL_R_HAT)
+        names = _names(posterior, r_hat > _DOUBTFUL_R_HAT)
         yield f"R-hat is above {_DOUBTFUL_R_HAT} for {names}. Raise draws."
     if (few := ess < _LEAST_ESS).any():
-        yield f"There are under {_LEAST_ESS} effective draws of {_names(few)}. Raise draws."
+        names = _names(posterior, few)
+        yield f"There are under {_LEAST_ESS} effective draws of {names}. Raise draws."
     if count := int((posterior.statistics["n_steps"] >= 2**MAX_DEPTH - 1).sum()):
         yield f"{count:,} trajectories were cut at their greatest length, which slows mixing."
 
 
 def _on_floor(posterior: Posterior) -> bool:
     prior = posterior.model.structure.priors.get("scale")
-    if prior is None or "scale" in posterior.model.context.given:
+    if prior is None or "scale" in posterior.model.context.given.given:
         return False
     return bool(np.median(posterior.variables["scale"]) < 1.1 * support_of(prior)[0])
 
 
-def _names(chosen: pd.Series) -> str:
-    return list_values([_row_name(*key) for key in chosen.index[chosen]])
+def _names(posterior: Posterior, chosen: pd.Series) -> str:
+    return list_values([_row_name(posterior, *key) for key in chosen.index[chosen]])
 
 
-def _row_name(variable: str, label: str) -> str:
-    return _ROW_NAMES.get(variable, variable).format(label)
+def _row_name(posterior: Posterior, variable: str, label: str) -> str:
+    for factor in posterior.model.context.factors:
+        kind = variable.removeprefix("group_").removesuffix(factor.suffix)
+        if variable == f"group_{kind}{factor.suffix}" and kind in ("sd", "corr", "effect"):
+            if kind == "effect":
+                return f"{variable}[{label}]"
+            if isinstance(factor.groupings[0], ShortGrouping):
+                return f"{kind}({label})"
+            return ROW_NAMES[kind].format(term=label, group=factor.name)
+    return _ROW_NAMES[variable].format(label) if variable in _ROW_NAMES else variable
 
 
 def summarise(
@@ -91,7 +108,7 @@ def summarise(
 ) -> Summary:
     """Facts about the fit, one row for each parameter, and what a reader must be told."""
     model, settings, (chains, draws) = posterior.model, posterior.settings, posterior.shape
-    shown = {name: each for name, each in posterior.variables.items() if name != "group_effect"}
+    shown = {n: each for n, each in posterior.variables.items() if not n.startswith("group_effect")}
     notes = [
         *troubles(posterior),
         *_doubts(posterior),
@@ -118,24 +135,28 @@ def summarise(
         notes.append(coefficient_note(model.family))
     if note := cure_note(posterior.sample):
         notes.append(f"{note} The row cure is the share at the mean of the covariates.")
-    checks = posterior.diagnostics
-    rows = checks[checks.index.get_level_values(0) != "group_effect"]
-    names = [_row_name(*key) for key in rows.index]
+    is_shown = posterior.r_hat.index.get_level_values(0).isin(shown)
+    names = [_row_name(posterior, *key) for key in posterior.r_hat.index[is_shown]]
     frame = pd.DataFrame(table.T, names, ["estimate", "std error", *tail_labels(level)])
-    frame["ESS"], frame["R-hat"] = rows["ess"].round().to_numpy(), rows["r_hat"].round(3).to_numpy()
+    frame["ESS"], frame["R-hat"] = posterior.ess.array[is_shown], posterior.r_hat.array[is_shown]
+    if model.context.factors:
+        frame = pd.concat(
+            [frame, _intraclass_rows(posterior, level).set_axis(frame.columns, axis=1)]
+        )
+    frame = frame.round({"ESS": 0, "R-hat": 3})
 
     facts = {**data_facts, "Family": str(settings.family) + ", chosen by AIC" * is_chosen}
     if settings.given_scale is not None:
         facts["Scale"] = f"{settings.fixed_scale:.5g} (fixed)"
-    if model.context.groups is not None:
-        facts["Groups"] = f"{len(model.context.groups):,}"
-    facts["Priors"] = (
-        f"given for {', '.join(model.context.given)}" if model.context.given else "default"
-    )
+    if model.context.factors:
+        facts["Groups"] = describe_groups(posterior.sample)
+    given = model.context.given
+    facts["Priors"] = f"given for {', '.join(given.given)}" if given.given else "default"
+    facts |= {f"Prior of {key}": text for key, text in given.in_use.items()}
     facts["Draws"] = f"{chains} × {draws:,} by NUTS, after {posterior.n_warmup:,} of warm-up"
     facts["Convergence"] = (
         f"{posterior.statistics['diverging'].sum():,} divergences, R-hat up to "
-        f"{checks['r_hat'].max():.3f}, ESS from {checks['ess'].min():,.0f}"
+        f"{posterior.r_hat.max():.3f}, ESS from {posterior.ess.min():,.0f}"
     )
     if df is not None:
         facts["Spread"] = f"{'clustered ' * posterior.sample.sampling.is_clustered}sandwich"
@@ -146,7 +167,25 @@ def summarise(
     # A sandwich takes each level's spread from a few rows, so a joint test would reject too often.
     test = partial(_joint_test, shown["beta"]) if df is None else lambda rows: ""
     folded = fold_long_terms(posterior.sample.design, test)
+    if curves := fitted_curves(posterior.sample):
+        notes.append("A smooth's SD is about how far it strays from a straight line.")
+    for curve, (edf, most) in zip(curves, smooth_table(posterior).to_numpy(), strict=True):
+        rows = [names.index(SCALE_PREFIX * curve.is_scale + name) for name in curve.curve.columns]
+        folded.append(FoldedTerm(curve.name, rows, "", f"smooth, edf {edf:.2f} of {most:.0f}"))
     return Summary("Bayesian interval regression", facts, frame, notes, folded)
+
+
+def _intraclass_rows(posterior: Posterior, level: float) -> pd.DataFrame:
+    draws = component_draws(posterior)
+    draws = draws.loc[:, draws.columns.get_level_values("statistic") == "icc"]
+    names = [ROW_NAMES["icc"].format(group=group) for group, *_ in draws.columns]
+    by_chain = draws.to_numpy().reshape(*posterior.shape, len(names))
+    table = (
+        *describe(draws.to_numpy(), level, None),
+        diagnostics.bulk_ess(by_chain),
+        diagnostics.r_hat(by_chain),
+    )
+    return pd.DataFrame(np.transpose(table), names)
 
 
 def _joint_test(draws: Floats, rows: list[int]) -> str:
@@ -165,6 +204,7 @@ def _joint_test(draws: Floats, rows: list[int]) -> str:
 def _from_likelihood(sample: Sample, model: Model, is_chosen: bool) -> list[str]:
     """What the likelihood alone would leave undecided, or says of the family."""
     settings = model.context.settings
+    sample = replace(sample, groups=())
     try:
         estimate = maximum_likelihood(sample, Settings(settings.family, settings.given_scale))
     except ValueError as failure:
@@ -221,13 +261,22 @@ def _left_to_prior(sample: Sample, model: Model, failure: ValueError) -> list[st
 
 
 def _few_groups(model: Model) -> list[str]:
-    if model.context.groups is None:
-        return []
-    if len(model.context.groups) == 1:
-        return ["With one group, the prior alone decides the spread between groups."]
-    if (
-        model.weight.sum() <= len(model.context.groups)
-        and model.context.settings.fixed_scale is None
-    ):
-        return ["With one row a group, mostly the prior divides the spread between sd and scale."]
-    return []
+    notes = []
+    for factor in model.context.factors:
+        of = f" of {factor.name}" * bool(factor.suffix)
+        if len(factor.labels) == 1:
+            notes.append(f"With one group{of}, the prior alone decides the spread between groups.")
+        elif model.weight.sum() <= len(factor.labels) and not model.context.settings.fixed_scale:
+            notes.append(
+                f"With one row a group{of}, mostly the prior divides the spread between sd and "
+                "scale."
+            )
+    for (i, one), (j, other) in combinations(enumerate(model.context.factors), 2):
+        codes = model.covariates.groups
+        is_same = len(one.labels) == len(other.labels) and is_constant(codes[i], codes[j])
+        if is_same and set(one.terms) & set(other.terms):
+            notes.append(
+                f"{one.name!r} and {other.name!r} make the same groups, so the prior alone divides "
+                "the spread between them. In (1 | a/b), a is the larger unit."
+            )
+    return notes

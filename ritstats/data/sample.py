@@ -186,6 +186,7 @@ def read_sample(
     numbers: Mapping[str, Any] | None = None,
     labels: Mapping[str, Any] | None = None,
     make_recipe: Callable[[Table, list[str]], Recipe] | None = None,
+    amend: Callable[[Recipe, Table, list[str]], Recipe] | None = None,
     like: Recipe | None = None,
     keep_rows: bool = False,
     sparse: bool = False,
@@ -199,7 +200,8 @@ def read_sample(
     ``formulas`` are further one-sided formulas, such as one for the scale. ``numbers`` (an
     offset) and ``labels`` (groups) are further columns, each an array or a column name.
     Entries that are None are ignored. ``make_recipe(table, columns_to_skip)`` is for covariates
-    that are not numbers or factors. ``like`` reads held-out rows by the recipe of a fit.
+    that are not numbers or factors, and ``amend`` adds to the recipe.
+    ``like`` reads held-out rows by the recipe of a fit.
     ``keep_rows`` is for a fit that stores the sample, which then shares no memory with the user.
     With ``sparse``, long factors stay as codes. With ``groups``, the formula may hold random
     effects, and with ``smooths`` penalised smooths.
@@ -226,6 +228,7 @@ def read_sample(
         recipe = new_recipe(table, formula, fit_intercept, missing, _given(formulas), skip)
     else:
         recipe = make_recipe(table, skip)
+    recipe = recipe if amend is None else amend(recipe, table, skip)
     for each in [] if like else [recipe.design, *recipe.extra.values()]:
         each.sparse = sparse and not recipe.absorbed
     if like is None and recipe.target is not None and y is not None:

@@ -74,6 +74,14 @@ class GroupedModel(ParametricModel):
         names = {getattr(each, "name", each) for each in over if not isinstance(each, np.ndarray)}
         return self.for_groups("own" if names & set(self._recipe.group_columns) else "average")
 
+    def _averaging_the_rest(self) -> Self:
+        """A copy that averages over the groups for which a row has no column."""
+        return copy(self).set_params(on_new_group="population")
+
+    @property
+    def _welcomes_new_groups(self) -> bool:
+        return self.on_new_group == "population"
+
     @wraps(ParametricModel.margins)
     def margins(self, what: Any = "mean", over: Any = None, *args: Any, **options: Any) -> Any:
         fit = self._averaging(over)
@@ -106,7 +114,7 @@ class GroupedModel(ParametricModel):
         self._check_fitted()
         is_own, table = self._predicts_for in (None, "own"), Table.read(X)
         rows = super()._read_rows(table, groups=is_own, **options)
-        if not is_own or self.on_new_group == "population":
+        if not is_own or self._welcomes_new_groups:
             return rows
         for grouping, (_, codes) in zip(self._recipe.groupings, rows.groups, strict=True):
             if absent := [name for name in grouping.term.factor if name not in table.data]:

@@ -46,7 +46,7 @@ def group_effects(
     ['b', 'a', 'c']
     """
     model, level = Model.read(fit), read_level(level)
-    if not model.groups:
+    if not getattr(model.recipe, "groupings", ()):
         raise ValueError(f"This {model.kind} has no random effects. Add one, such as (1 | g).")
     group, table = _choose(model.estimator.group_effects(level), "group", group)
     term, table = _choose(table, "term", term)

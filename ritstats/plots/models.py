@@ -1,7 +1,6 @@
 """Fitted models of any kind, behind the few questions that a plot asks of them."""
 
 from collections.abc import Callable, Mapping
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -113,13 +112,10 @@ class Model:
     @property
     def groups(self) -> list[str]:
         """The columns that hold the groups of a multilevel fit."""
-        column = getattr(self.estimator, "_group_column_", None)
-        return [column] if column else getattr(self.recipe, "group_columns", [])
+        return getattr(self.recipe, "group_columns", [])
 
     def name_group(self, column: str) -> str:
         """What a curve is for, where the column of groups has no value."""
-        if self.posterior is not None:
-            return f"a new {column}"
         is_typical = self.estimator._predicts_for == "typical"
         return f"a typical {column}" if is_typical else f"the average over {column}"
 
@@ -194,11 +190,11 @@ class Model:
         return rows, distribution.value
 
     def for_new_groups(self) -> "Model":
-        """A multilevel fit that predicts for a new group where the column is absent."""
+        """A multilevel fit that averages over the groups where their column is absent."""
         if not self.groups:
             return self
-        fit = self.estimator.for_groups("own") if self.is_averaged else copy(self.estimator)
-        return replace(self, estimator=fit.set_params(on_new_group="population"))
+        fit = self.estimator.for_groups("own") if self.is_averaged else self.estimator
+        return replace(self, estimator=fit._averaging_the_rest())
 
     def outcome_range(self, X: Any, level: float) -> tuple[Floats, str] | None:
         """The (n, 2) range that should hold y, with its name; None if the model gives none."""

@@ -1,8 +1,9 @@
 """Simulation-based calibration (Talts et al. 2018).
 
-Parameters are drawn from their priors and data from them, with SciPy alone. If the posterior is
-right, the rank of each true value among its draws is uniform. The log-likelihood is ranked too,
-because the parameters' own ranks are also uniform for a sampler that ignores the data.
+Parameters are drawn from their priors and data from them, with SciPy alone but for a smooth's
+basis. If the posterior is right, the rank of each true value among its draws is uniform. The
+log-likelihood is ranked too, because the parameters' own ranks are also uniform for a sampler that
+ignores the data. All the data sets of one kind share one compiled sampler.
 """
 
 import numpy as np
@@ -12,6 +13,8 @@ import pytest
 from scipy import stats
 
 import ritstats as rs
+from ritstats.bayesian.sampler import nuts
+from ritstats.data.sample import read_sample
 from tests.bayesian.common import draws, fit
 from tests.likelihood import made
 
@@ -25,11 +28,46 @@ PRIORS = {
     "beta": dist.Normal(0.0, 1.0),
     "scale": dist.LogNormal(0.0, 0.3),
 }
+TERMS = {
+    "slopes": "(1 + x | g)",
+    "nested": "(1 | g/h)",
+    "crossed": "(1 | g) + (1 + x || h)",
+    "smooth": "s(z, k=5) + (1 | g)",
+}
+
+
+def draw_effects(rng, kind, df, truth):
+    """What the factors add to each row. Their true values join ``truth``."""
+    one, total = np.ones((len(df), 1)), 0
+    factors = {
+        "nested": {"_g": (df.g, one), "_g:h": (2 * df.g + df.h, one)},
+        "crossed": {"_g": (df.g, one), "_h": (df.h, np.c_[one, df.x])},
+        "smooth": {"": (df.g, one)},
+    }
+    for suffix, (codes, columns) in factors[kind].items():
+        sd = np.abs(rng.normal(size=columns.shape[1]))
+        effects = rng.normal(0, sd, (codes.max() + 1, len(sd)))
+        truth |= {f"group_sd{suffix}": sd, f"group_effect{suffix}": effects}
+        total += (effects[codes] * columns).sum(axis=1)
+    return total
+
+
+def smooth_prior(df):
+    """The basis, and each coefficient's prior sd where the bends have a mean square of 1."""
+    sample = read_sample(df, df.x, formula="~ s(z, k=5)", smooths=True)
+    (roughness,) = sample.design.penalties()
+    bends = roughness > 0
+    size = (sample.X.var(axis=0)[bends] / roughness[bends]).sum()
+    with np.errstate(divide="ignore"):
+        return sample.X, (roughness * size) ** -0.5
 
 
 def simulate(rng, kind, n=24):
     """The rows, the estimator's arguments, the true values and the law of y."""
     df = pd.DataFrame({"x": rng.normal(0.5, 1, n), "g": np.arange(n) % 6})
+    df = df.assign(
+        h=np.arange(n) // 6 % (2 if kind == "nested" else 4), z=np.linspace(0, 1, n) ** 2
+    )
     truth = {"beta": rng.normal([2, 0], 1), "scale": rng.lognormal(0, 0.3)}
     loc, scale = truth["beta"][0] + truth["beta"][1] * df.x.to_numpy(), truth["scale"]
     options, priors, law = {}, dict(PRIORS), "normal"
@@ -38,8 +76,17 @@ def simulate(rng, kind, n=24):
         priors["scale_beta"], slope = dist.Normal(0.0, 0.3), rng.normal(0, 0.3)
         truth["scale_beta"] = [np.log(scale) - slope * df.x.mean(), slope]
         scale = scale * np.exp(slope * (df.x - df.x.mean()).to_numpy())
-    if kind == "multilevel":
-        options = {"group": "g", "re_formula": "~ x"}
+    if kind in TERMS:
+        options = {"formula": f"interval(lo, hi) ~ x + {TERMS[kind]}"}
+    if kind in ("nested", "crossed", "smooth"):
+        priors["group_sd"] = dist.HalfNormal(1.0)
+        loc = loc + draw_effects(rng, kind, df, truth)
+    if kind == "smooth":
+        priors["smooth_sd"], truth["smooth_sd"] = dist.HalfNormal(1.0), abs(rng.normal())
+        columns, spreads = smooth_prior(df)
+        own = rng.normal(0, np.where(np.isinf(spreads), 1, spreads * truth["smooth_sd"]))
+        truth["beta"], loc = np.append(truth["beta"], own), loc + columns @ own
+    if kind == "slopes":
         priors |= {"group_sd": dist.HalfNormal(1.0), "group_corr": dist.LKJ(2, 2.0)}
         sd, correlation = np.abs(rng.normal(size=2)), 2 * rng.beta(2, 2) - 1
         covariance = np.outer(sd, sd) * [[1, correlation], [correlation, 1]]
@@ -74,7 +121,7 @@ def rank_pvalues(kind, runs, spoil=lambda options: options):
             stray, rate = made.row_log_likelihood("normal", *ends, 2, 6), truth["wrong_rate"]
             rows = np.logaddexp(rows + np.log1p(-rate), stray + np.log(rate))
         options = {"draws": 200, "chains": 2, "random_state": run, **spoil(options)}
-        model = fit(df, "interval(lo, hi) ~ x", **options)
+        model = fit(df, **{"formula": "interval(lo, hi) ~ x"} | options)
         total = model.idata_.log_likelihood["y"].sum("row").to_numpy().ravel()
         pairs = [(draws(model, name), value) for name, value in truth.items()]
         below = [
@@ -86,9 +133,11 @@ def rank_pvalues(kind, runs, spoil=lambda options: options):
     return stats.chisquare(counts, axis=1).pvalue
 
 
-@pytest.mark.parametrize("kind", ["linear", "weibull", "multilevel", "wrong intervals"])
+@pytest.mark.parametrize("kind", ["linear", "weibull", "wrong intervals", *TERMS])
 def test_ranks_are_uniform(kind):
+    compiled = nuts._advance._cache_size()
     pvalues = rank_pvalues(kind, 200)
+    assert nuts._advance._cache_size() - compiled <= 2
     print(f"{kind}: least p-value {pvalues.min():.3f} of {len(pvalues)}")
     assert pvalues.min() > 0.01 / len(pvalues)
 

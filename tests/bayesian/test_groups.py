@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from numpyro.distributions import LKJ
 from scipy import stats
 
 import ritstats as rs
@@ -118,7 +119,12 @@ def test_one_group_is_named_as_left_to_the_prior():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"formula": FORMULA + " + (1 + x | school)"}, 'pass group="g"'),
+        ({"formula": FORMULA + " + (x | school)", "group": "school"}, "group= is given too"),
+        ({"formula": FORMULA + " + (1 | school) + (x | school)"}, "'Intercept' twice"),
+        ({"formula": FORMULA + " + (s(x) | school)"}, "A random effect"),
+        ({"formula": FORMULA + " + (x | school)", "priors": {"group_corr": LKJ(3)}}, "LKJ.2, c"),
+        ({"formula": FORMULA + " + (x || school)", "priors": {"group_corr": LKJ(2)}}, "lacks"),
+        ({"formula": FORMULA + " + absorb(school)"}, r"not take absorb.school.*\(1 \| school\)"),
         ({"re_formula": "~ x"}, "re_formula needs group="),
         ({"group": "school", "re_formula": "~ 0"}, "re_formula has no terms"),
         ({"group": "schol"}, "Did you mean 'school'"),

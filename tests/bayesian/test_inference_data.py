@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from ritstats.bayesian import inference_data
-from ritstats.bayesian.diagnostics import diagnose
+from ritstats.bayesian.diagnostics import bulk_ess, r_hat
 from tests.bayesian.common import az, draws, fit
 from tests.likelihood import made
 
@@ -64,10 +64,9 @@ def test_diagnostics_equal_arvizs_on_chains_that_disagree():
     walks[0, :, 0] += 1
     walks[0, :, 1] *= 3
     walks[:, 1:, 2] += 0.9 * walks[:, :-1, 2]
-    r_hat, ess = diagnose(walks)
-    assert_allclose(r_hat, [az.rhat(walks[..., j]).item() for j in range(3)], rtol=1e-4)
-    assert ess[2] == pytest.approx(float(az.ess(walks[..., 2])), rel=0.05)
-    assert r_hat[:2].min() > 1.05
+    assert_allclose(r_hat(walks), [az.rhat(walks[..., j]).item() for j in range(3)], rtol=1e-4)
+    assert bulk_ess(walks)[2] == pytest.approx(float(az.ess(walks[..., 2])), rel=0.05)
+    assert r_hat(walks)[:2].min() > 1.05
 
 
 def test_predictive_draws_on_request(df):

@@ -62,4 +62,6 @@ def test_margins_and_effects_include_the_groups_own_effects():
     expected = df.assign(mean=model.predict_mean(df)).groupby("school")["mean"].mean()
     assert_allclose(model.margins(over="school").estimate, expected)
     slope = model.params_["x"] + model.group_effects_["x"].mean()
-    assert model.marginal_effects().estimate["x"] == pytest.approx(slope)
+    assert model.for_groups("own").marginal_effects().estimate["x"] == pytest.approx(slope)
+    average = model.marginal_effects().iloc[0, :2]
+    assert_allclose(average, [model.params_["x"], model.bse_["x"]], 1e-6)

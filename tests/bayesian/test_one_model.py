@@ -14,7 +14,7 @@ import ritstats as rs
 from ritstats.bayesian.build import build_model
 from ritstats.bayesian.model import Settings
 from ritstats.bayesian.priors import Priors
-from ritstats.bayesian.sampler import density, laplace
+from ritstats.bayesian.sampler import density, expansion, laplace
 from ritstats.data.sample import read_sample
 from ritstats.data.truncation import truncation_columns
 from ritstats.families import FAMILIES, get_family
@@ -34,16 +34,16 @@ def assert_one_density(model):
         target, active = density.prepare(model)
         start = laplace._rough_fit(model, resistant=False)
         centre = laplace._unconstrained(model, target, start)[active]
-        if model.n_levels:
-            target = density.with_expansion(target, laplace._expand(model, start))
+        if target.noise_shapes:
+            target = density.with_expansion(target, expansion.expand(model, start))
 
         def sites(free, target):
             point = jnp.zeros(target.size).at[active].set(free)
             values = target.read(point)[0]
             if "beta_z" in values:
                 values["beta_z"] = values["beta_z"][: model.structure.priors["beta_z"].shape()[0]]
-            if model.n_levels:
-                values["group_z"] = values["group_z"][:, : model.n_levels]
+            for spread, count in zip(model.structure.spreads, model.n_levels, strict=True):
+                values[spread.z_site] = values[spread.z_site][:, :count]
             flat = [values[s][1, 0] if "corr" in s else values[s].ravel() for s in values]
             return jnp.hstack(flat), (values, target.potential(point)[0])
 
@@ -76,14 +76,28 @@ def test_every_option_at_once_has_one_density():
     df.loc[:5, "hi"], df.loc[6:9, "hi"] = np.inf, df.lo[6:10]
     sample = read_sample(
         df,
-        formula="interval(lo, hi) ~ x",
+        formula="interval(lo, hi) ~ x + (x | school)",
         sample_weight="w",
-        formulas={"scale": "~ x", "group": "~ x"},
+        formulas={"scale": "~ x"},
         numbers={"offset": df.x**2, **truncation_columns((df.lo - 1, None))},
-        labels={"group": "school"},
+        groups=True,
     )
     given = Priors({"x": dist.Uniform(-3.0, 3.0)})
     assert_one_density(build_model(sample, Settings(get_family("logistic"), None, True), given))
+
+
+@pytest.mark.slow
+def test_smooths_with_nested_and_crossed_effects_have_one_density():
+    df = schools(groups=5, sd=(1, 0.5))[0].assign(room=np.arange(60) % 2, rater=np.arange(60) % 3)
+    sample = read_sample(
+        df.assign(z=np.sin(np.arange(60))),
+        formula="interval(lo, hi) ~ te(x, z, k=3) + (1 | school/room) + (x | rater)",
+        formulas={"scale": "~ s(z, k=4)"},
+        groups=True,
+        smooths=True,
+    )
+    given = Priors({"Intercept": dist.Normal(2.0, 3.0)})
+    assert_one_density(build_model(sample, Settings(get_family("normal")), given))
 
 
 @pytest.mark.parametrize("family", slow_but(["gompertz"], NEW_FAMILIES))
@@ -153,7 +167,7 @@ def test_auto_samples_the_family_that_maximum_likelihood_chooses():
 def test_a_long_factor_stays_sparse_and_agrees_with_maximum_likelihood(formula):
     df, formula = panel(3000, 60), f"interval(lo, hi) ~ {formula}"
     model, best = fit(df, formula), rs.LikelihoodRegressor(formula).fit(df)
-    assert (model.model_.n_levels, len(model.model_.covariates.location) < 8) == (60, True)
+    assert (model.model_.n_levels, len(model.model_.covariates.location) < 8) == ((60,), True)
     assert_alike(model, best, errors=0.3, spread=0.15)
     assert_allclose(model.predict(df[:100]), best.predict(df[:100]), atol=0.08)
     assert "coefficients, in .table; Wald chi2" in repr(model.summary())

@@ -150,13 +150,13 @@ def test_factors_get_points_at_their_own_levels(anes):
     assert note(ax).startswith("at party = left;")
 
 
-def test_a_multilevel_effect_is_for_a_new_group_unless_one_is_named(anes, multilevel):
+def test_a_multilevel_effect_is_the_average_over_groups_unless_one_is_named(anes, multilevel):
     new = rs.plots.effect(multilevel, anes, x="age")
     known = rs.plots.effect(multilevel, anes, x="age", at={"PID": 6})
     rows = pd.DataFrame({"age": curve(known)[0], "educ": 4, "PID": 6})
     assert_allclose(curve(known)[1], multilevel.predict(rows))
-    assert note(new) == "at educ = 4, a new PID; 95% credible limits"
-    assert np.ptp(np.log(band(new))[:, 80]) > 1.5 * np.ptp(np.log(band(known))[:, 80])
+    assert note(new) == "at educ = 4, the average over PID; 95% credible limits"
+    assert_allclose(band(new), multilevel.for_groups("average").predict_frame(rows).iloc[:, 2:].T)
     assert multilevel.on_new_group == "raise"
 
 

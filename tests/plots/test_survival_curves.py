@@ -34,7 +34,7 @@ def test_profiles_with_their_bands(lognormal, anes, what):
 
 def test_a_posterior_has_curves_and_ratios(multilevel, lognormal, anes):
     ax = rs.plots.survival(multilevel, anes, what="hazard", times=[1e4, 5e4])
-    assert "a new PID; 95% credible" in ax.get_legend().get_title().get_text()
+    assert "the average over PID; 95% credible" in ax.get_legend().get_title().get_text()
     assert_allclose(multilevel.time_ratios(), lognormal.time_ratios(), atol=0.02)
 
 

@@ -20,7 +20,7 @@ from ...likelihood.model.observations import Observations, read_bounds
 from ..coefficients import STATIC, Linear
 from ..model import Model, Parameters
 from ..priors import normal
-from .group_coordinates import Expansion
+from .group_coordinates import Expansion, Link, Quadratic, Stage
 
 # Rows share some of their rounding errors, so those add up. Below this many observations float32
 # moves the log density by less than about 0.02, at a wavelength far below any posterior's width.
@@ -28,13 +28,22 @@ _MOST_IN_FLOAT32 = 200_000
 _SMALL = 2048
 _BATCH = 256
 
-compiled = partial(jax.jit, compiler_options={"xla_cpu_prefer_vector_width": 512})
+# Chains already run side by side. Handing each small loop or sum to other threads, as these passes
+# would, costs several times the work itself. XLA ignores the name of a pass that it does not have.
+_THREADED_PASSES = "cpu-parallel-task-assigner,dot-library-rewriter,library-rewriter"
+compiled = partial(
+    jax.jit,
+    compiler_options={
+        "xla_cpu_prefer_vector_width": 512,
+        "xla_disable_hlo_passes": _THREADED_PASSES,
+    },
+)
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Density:
-    """A function of a point: the unconstrained sites end to end, then the groups' noise.
+    """A function of a point: the unconstrained sites, the smooths' noise, then the groups'.
 
     Attributes
     ----------
@@ -57,7 +66,23 @@ class Density:
 
     @property
     def size(self) -> int:
-        return self.n_global + (0 if self.expansion is None else self.expansion.linear.size)
+        return self.n_global + sum(math.prod(shape) for shape in self.noise_shapes)
+
+    @property
+    def noise_shapes(self) -> list[tuple[int, ...]]:
+        structure = self.model.structure
+        counts = zip(structure.spreads, self.model.n_levels, strict=True)
+        smooths = [
+            structure.smooths[part].penalties.shape[1:] for part in sorted(structure.smooths)
+        ]
+        return smooths + [(len(spread.unit), count) for spread, count in counts]
+
+    def noise(self, point: Any) -> list[Any]:
+        """The parts of a point that have the ``noise_shapes``."""
+        found, start = [], self.n_global
+        for shape in self.noise_shapes:
+            found.append(point[start : (start := start + math.prod(shape))].reshape(shape))
+        return found
 
     def read(self, point: Any) -> tuple[dict[str, Any], Parameters, Any]:
         """The sites' values at a point, the parameters that they give, and the log Jacobian."""
@@ -67,12 +92,20 @@ class Density:
             transform = biject_to(self.model.structure.priors[site].support)
             values[site] = transform(free)
             log_jacobian += jnp.sum(transform.log_abs_det_jacobian(free, values[site]))
-        parameters = self.model.structure(values)
-        if self.expansion is not None:
-            noise = point[self.n_global :].reshape(self.expansion.linear.shape)
-            values["group_z"], more = self.expansion.standard_effects(parameters, noise)
-            parameters = parameters._replace(effects=parameters.factor @ values["group_z"])
-            log_jacobian += more
+        structure, expansion, noise = self.model.structure, self.expansion, self.noise(point)
+        parameters = structure(values)
+        if expansion is None:
+            return values, parameters, log_jacobian
+        for part in sorted(structure.smooths):
+            bends = structure.smooths[part]
+            loadings = bends.loadings(parameters.smooth_sd[part])
+            given, gain = expansion.given(parameters, part)
+            z, more = expansion.smooths[part].standard_smooths(loadings, given, gain, noise.pop(0))
+            parameters = parameters._replace(**{part: getattr(parameters, part) + loadings @ z})
+            values[bends.z_site], log_jacobian = z, log_jacobian + more
+        for j in expansion.order:
+            parameters, z, more = expansion.with_factor(parameters, j, noise[j])
+            values[structure.spreads[j].z_site], log_jacobian = z, log_jacobian + more.sum()
         return values, parameters, log_jacobian
 
     def potential(self, point: Any) -> tuple[Any, Parameters]:
@@ -109,7 +142,9 @@ def read_points(density: Density, model: Model, points: Floats) -> Parameters:
 def unpadded(parameters: Parameters, model: Model) -> Parameters:
     return parameters._replace(
         location=parameters.location[..., : len(model.structure.location.shift)],
-        effects=parameters.effects[..., : model.n_levels] if model.n_levels else None,
+        effects=tuple(
+            map(lambda each, count: each[..., :count], parameters.effects, model.n_levels)
+        ),
     )
 
 
@@ -121,14 +156,19 @@ def prepare(model: Model) -> tuple[Density, Positions]:
     n_rows = _standard_size(n, 32 if model.observed.is_doubly_censored else 256)  # costly rows
     n_terms = k if "beta_z" not in structure.priors else _round_up(k, 16 if n <= _SMALL else 4)
     if n_terms > k:
-        linear, square = structure.location, (n_terms, n_terms)
+        linear, smooths = structure.location, dict(structure.smooths)
+        shape = n_terms, linear.matrix.shape[1] + n_terms - k
+        if (bends := smooths.get("location")) is not None:
+            places = _pad(bends.places, (n_terms, bends.places.shape[1]))
+            smooths["location"] = replace(bends, places=places)
         longer = normal((structure.priors["beta_z"].shape()[0] + n_terms - k,))
         structure = replace(
             structure,
             priors=structure.priors | {"beta_z": longer},
             location=Linear(
-                linear.sites, _pad(linear.shift, (n_terms,)), _pad(linear.matrix, square)
+                linear.sites, _pad(linear.shift, (n_terms,)), _pad(linear.matrix, shape)
             ),
+            smooths=smooths,
         )
     covariates = covariates._replace(location=_pad(covariates.location, (n_terms, n)))
     observed = model.observed.take(rows)
@@ -138,11 +178,8 @@ def prepare(model: Model) -> tuple[Density, Positions]:
         model.family, ends[0], ends[1], 0.0 if observed.is_doubly_censored else None
     )
     bounds, window = (each and jax.tree.map(np.append, each, padding) for each in observed[:2])
-    reference, expansion = None if model.reference is None else model.reference[rows], None
-    n_levels = model.n_levels and _standard_size(model.n_levels, 32)
-    if n_levels:
-        shape = (len(covariates.effects), n_levels)
-        expansion = Expansion(*(np.zeros((*k, *shape)) for k in (shape[:1], (), (n_terms,))))
+    reference = None if model.reference is None else model.reference[rows]
+    n_levels = tuple(_standard_size(count, 32) for count in model.n_levels)
     shapes = tuple(
         (site, tuple(biject_to(prior.support).inverse_shape(prior.shape())))
         for site, prior in structure.priors.items()
@@ -163,12 +200,12 @@ def prepare(model: Model) -> tuple[Density, Positions]:
         tails="float32" if model.weight.sum() <= _MOST_IN_FLOAT32 else None,
         context=None,
     )
-    density = Density(padded, shapes, expansion)
+    density = Density(padded, shapes, None)
     active = np.ones(density.size, dtype=bool)
     if n_terms > k:
         active[density.slices["beta_z"]][k - n_terms :] = False
-    if expansion is not None:
-        active[density.n_global :].reshape(shape)[:, model.n_levels :] = False
+    for noise, count in zip(density.noise(active)[::-1], model.n_levels[::-1], strict=False):
+        noise[:, count:] = False
     return jax.device_put(density), np.flatnonzero(active)
 
 
@@ -183,8 +220,25 @@ def _distinct_rows(model: Model) -> tuple[Positions, Floats]:
 
 
 def with_expansion(density: Density, expansion: Expansion) -> Density:
-    assert density.expansion is not None
-    padded = jax.tree.map(lambda new, old: _pad(new, old.shape), expansion, density.expansion)
+    """The density in the coordinates of an expansion of its unpadded model."""
+    model, stages = density.model, {}
+    n_terms = len(model.covariates.location)
+    for j, (information, cross, links, rotation) in expansion.stages.items():
+        size, count = len(information), model.n_levels[j]
+        for i, link in (links := dict(links)).items():
+            pairs = _standard_size(len(link.own), 32)
+            links[i] = Link(*(_pad(part, (*part.shape[:-1], pairs)) for part in link))
+        by_effect = _pad(cross.reshape(len(cross), size, -1), (n_terms + 2, size, count))
+        stages[j] = Stage(
+            _pad(information, (size, size, count)),
+            by_effect.reshape(n_terms + 2, -1),
+            links,
+            None if rotation is None else _pad(rotation, (count, count)),
+        )
+    smooths = dict(expansion.smooths)
+    if "location" in smooths:
+        smooths["location"] = Quadratic(_pad(smooths["location"].cross, (n_terms + 2, n_terms)))
+    padded = replace(expansion, stages=stages, smooths=smooths)
     return replace(density, expansion=jax.device_put(padded))
 
 

@@ -1,20 +1,20 @@
 """The normal approximation to the posterior, which whitens the sampler's coordinates."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import numpy as np
 from numpyro.distributions import biject_to
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from ...arrays import Floats, Positions
-from ...families import Bounds, Cured, get_family
+from ...families import Bounds, get_family
 from ..model import Model, Parameters
 from ..priors import support_of, weighted_median
 from .density import Density, evaluate, unpadded, with_expansion
-from .group_coordinates import Expansion
+from .expansion import expand
 from .mode import Mode, Potential, find_mode
 
 
@@ -22,16 +22,18 @@ from .mode import Mode, Potential, find_mode
 class Approximation:
     """A density with its groups' coordinates settled, and the mode of its global coordinates.
 
-    ``free`` lists the global coordinates that are not padding; the mode has those alone.
+    ``free`` lists the coordinates that the mode has: the global ones that are not padding. The
+    others stay at ``base``.
     """
 
     density: Density
     free: Positions
     mode: Mode
+    base: Any = 0.0
 
     def point(self, centre: Floats) -> Floats:
         """Full points, with no noise in the groups."""
-        point = np.zeros((*centre.shape[:-1], self.density.size))
+        point = np.zeros((*centre.shape[:-1], self.density.size)) + self.base
         point[..., self.free] = centre
         return point
 
@@ -47,15 +49,40 @@ class Approximation:
 
         return potential
 
+    def given_smoothness(self) -> "Approximation":
+        """That of the coefficients, those that bend included, with the smooths' sites held."""
+        density, size = self.density, self.density.size
+        if not (smooths := density.model.structure.smooths):
+            return self
+        is_free = np.isin(np.arange(size), self.free) | (np.arange(size) >= density.n_global)
+        for site in (site for bends in smooths.values() for site in bends.spread.sites):
+            is_free[density.slices[site]] = False
+        root, base = np.eye(size), self.point(self.mode.centre)
+        root[np.ix_(self.free, self.free)] = self.mode.root
+        held = replace(self, free=np.flatnonzero(is_free), base=base)
+        lengths = np.diag(np.linalg.norm(root[is_free], axis=1))
+        return replace(held, mode=find_mode(held.potential(), base[is_free], lengths))
+
     def parameters(self, model: Model) -> Parameters:
         found = evaluate(self.density, self.point(self.mode.centre))[2]
         return unpadded(jax.device_get(found), model)
 
 
-def approximate(model: Model, density: Density, active: Positions) -> Approximation:
-    """The best of the modes that the starting values lead to."""
-    free = active[active < density.n_global]
-    found = [_climb(model, density, free, start) for start in _starts(model)]
+def approximate(
+    model: Model,
+    density: Density,
+    active: Positions,
+    when_shaped: Callable[[Density], Any] = lambda density: None,
+) -> Approximation:
+    """The best of the modes that the starting values lead to.
+
+    ``when_shaped`` is called as soon as the shapes of the density's arrays are known.
+    """
+    free, starts = active[active < density.n_global], list(_starts(model))
+    if density.noise_shapes:
+        density = with_expansion(density, expand(model, starts[0]))
+    when_shaped(density)
+    found = [_climb(model, density, free, start) for start in starts]
     best = min(found, key=lambda each: each.mode.value)
     if not np.isfinite(best.mode.value):
         raise ValueError(
@@ -63,28 +90,6 @@ def approximate(model: Model, density: Density, active: Positions) -> Approximat
             "from what the priors or fixed_scale allow. Check their units, or widen them."
         )
     return best
-
-
-def row_slopes(model: Model, parameters: Parameters) -> tuple[Floats, Floats, Floats, Floats]:
-    """Each row's location, share of belief that it is right, and unweighted derivatives if so.
-
-    They are the first in each of the family's parameters, and the second in the location.
-    """
-    family, (loc, log_scale) = model.family, model.covariates.predictors(parameters)
-    shapes = map(lambda shape, value: shape.coordinate(value), family.shapes, parameters.shapes)
-    at = [model.observed.location(loc), log_scale, *shapes]
-    if isinstance(family := model.covariates.with_cure(family, parameters), Cured):
-        at.append(family.logit)
-    with np.errstate(all="ignore"):
-        value, *slopes = model.observed.log_likelihood(
-            lambda bounds: np.array(family.derivatives(bounds, at, order=2))
-        )
-    share = np.ones(len(loc))
-    if parameters.wrong_rate is not None:
-        odds = np.nan_to_num(value, nan=-np.inf) - model.reference - logit(parameters.wrong_rate)
-        share = expit(odds)
-    found = np.where(share > 0, slopes[: len(at) + 1], 0.0)
-    return loc, share, found[:-1], found[-1]
 
 
 def _climb(model: Model, density: Density, free: Positions, start: Parameters) -> Approximation:
@@ -97,10 +102,10 @@ def _climb(model: Model, density: Density, free: Positions, start: Parameters) -
         "scale" in density.slices
         and support_of(density.model.structure.priors["scale"])[1] == np.inf
     )
-    tilt = min(len(start.location), two_sided) * bool(by_log)
-    for _ in range(10 if model.n_levels else 1):
-        if model.n_levels:
-            density = with_expansion(density, _expand(model, start))
+    tilt = min(model.structure.location.matrix.shape[1], two_sided) * bool(by_log)
+    for _ in range(10 if density.noise_shapes else 1):
+        if density.noise_shapes:
+            density = with_expansion(density, expand(model, start))
         before, potential = mode, Approximation(density, free, mode).potential(tilt)
         mode = find_mode(potential, mode.centre, mode.root)
         found = Approximation(density, free, mode)
@@ -108,17 +113,6 @@ def _climb(model: Model, density: Density, free: Positions, start: Parameters) -
             break
         start = found.parameters(model)
     return found
-
-
-def _expand(model: Model, parameters: Parameters) -> Expansion:
-    loc, share, (d_loc, d_scale, *_), d_loc2 = row_slopes(model, parameters)
-    # In a heavy tail the true curvature vanishes or turns negative. The second term is the weight
-    # of reweighted least squares, which does not.
-    curvature = np.maximum(-d_loc2, d_loc**2 / np.maximum(d_scale + 1, 1))
-    weight = model.weight * share
-    return Expansion.around(
-        model.covariates, model.n_levels, loc, weight * d_loc, weight * curvature
-    )
 
 
 def _starts(model: Model) -> Iterator[Parameters]:
@@ -141,9 +135,10 @@ def _starts(model: Model) -> Iterator[Parameters]:
 
 
 def _rough_fit(model: Model, resistant: bool) -> Parameters:
-    """A few EM steps under a normal distribution, without groups or a formula for the scale."""
+    """A few EM steps under a normal distribution, without groups, bends or a scale formula."""
     design, (bounds, _, shift), weight = model.covariates.location, model.observed, model.weight
     bounds = Bounds(*bounds[:4])
+    design = design * model.structure.location.matrix.any(axis=1)[:, None]
     bounds, (mean, scale) = bounds if shift is None else bounds.moved(shift), model.context.size
     family, loc = get_family("normal"), np.full(len(weight), mean - model.context.origin)
     for _ in range(30 if resistant else 4):
@@ -170,12 +165,19 @@ def _rough_fit(model: Model, resistant: bool) -> Parameters:
     if columns is not None:
         log_scale = log_scale * np.linalg.lstsq(columns.T, np.ones(len(weight)))[0]
     rate, shapes = None if model.reference is None else 0.1, model.family.shapes
-    start = Parameters(location, log_scale, None, None, rate, tuple(each.start for each in shapes))
-    if not model.n_levels:
-        return start
-    size = len(model.covariates.effects)
-    factor = np.eye(size) * scale / 2 / np.sqrt(np.mean(model.covariates.effects**2, axis=1) + 1e-8)
-    return start._replace(effects=np.zeros((size, model.n_levels)), factor=factor)
+    effects, roots = [], []
+    for columns, count in zip(model.covariates.effects, model.n_levels, strict=True):
+        effects.append(np.zeros((len(columns), count)))
+        roots.append(np.diag(scale / 2 / np.sqrt(np.mean(columns**2, axis=1) + 1e-8)))
+    smooth_sd = {
+        part: np.full(len(bends.penalties), scale / 2 if part == "location" else 0.2)
+        for part, bends in model.structure.smooths.items()
+    }
+    values = tuple(each.start for each in shapes)
+    cure = None if model.covariates.cure is None else np.zeros(len(model.covariates.cure))
+    return Parameters(
+        location, log_scale, tuple(effects), tuple(roots), rate, values, cure, smooth_sd
+    )
 
 
 def _unconstrained(model: Model, density: Density, start: Parameters) -> Floats:
@@ -186,10 +188,13 @@ def _unconstrained(model: Model, density: Density, start: Parameters) -> Floats:
         **structure.log_scale.sites_at(start.log_scale, structure.priors),
     }
     values |= zip(structure.shape_sites, start.shapes, strict=True)
-    if structure.cure is not None and start.cure is not None:
+    if structure.cure is not None:
         values |= structure.cure.sites_at(start.cure, structure.priors)
-    if "group_spread" in structure.priors:
-        values["group_spread"] = np.diag(start.factor) / structure.group_unit
+    for spread, root in zip(structure.spreads, start.roots, strict=True):
+        if spread.sd_site is not None:
+            values[spread.sd_site] = np.diag(root) / spread.unit
+    for part, bends in structure.smooths.items():
+        values |= bends.spread.sites_at(start.smooth_sd[part], structure.priors)
     if start.wrong_rate is not None:
         values["wrong_rate"] = start.wrong_rate
     point = np.zeros(density.size)

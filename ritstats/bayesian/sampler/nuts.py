@@ -2,6 +2,10 @@
 
 The mode and Hessian usually describe the posterior so well that one short window of warm-up
 confirms them. Where they do not, longer windows correct them from the draws and their gradients.
+
+Plain leapfrog steps must shrink as the dimension grows, even for a standard normal posterior. Here
+their kick and drift are chosen to make that case an exact rotation, so that only the posterior's
+departure from normality limits the step, which is then an angle.
 """
 
 from collections.abc import Sequence
@@ -12,12 +16,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpyro.infer.hmc_util import (
-    IntegratorState,
-    build_tree,
-    euclidean_kinetic_energy,
-    velocity_verlet,
-)
+from numpyro.infer.hmc_util import IntegratorState, build_tree, euclidean_kinetic_energy
 
 from ...arrays import Floats, Positions
 from ...progress import progress
@@ -29,6 +28,26 @@ _CHUNK = 100
 _WINDOWS = (60, 100, 200, 400)
 _SETTLED = 1.3  # warm-up ends once no direction's spread is off by more than this factor
 _JITTER = 0.05  # of the step, so that trajectories cannot resonate with a normal posterior
+
+# The angle between a draw and the next, on average. A quarter of a turn makes them independent.
+_SHORTEST_REACH, _LONGEST_REACH = 1.6, 1.95
+_LONGEST_FREE_STEP = 0.7  # with longer ones, the test for a U-turn can miss it
+_MOST_CORRELATION = 0.2  # between successive draws, for trajectories of that reach to do
+
+
+class Tuning(NamedTuple):
+    """The acceptance rate to adapt to, the longest step, and the reach that ends a trajectory."""
+
+    accept: float
+    longest: float
+    reach: float
+
+    @classmethod
+    def of(cls, accept: float, is_normal: bool) -> "Tuning":
+        """Near a standard normal, longer trajectories would only come back."""
+        longest = _LONGEST_REACH / 2 if is_normal else _LONGEST_FREE_STEP
+        longest *= min(((1 - accept) / 0.1) ** 0.5, 1)
+        return cls(accept, float(longest), _SHORTEST_REACH if is_normal else np.inf)
 
 
 class Frame(NamedTuple):
@@ -43,10 +62,10 @@ class Frame(NamedTuple):
         parts = self.centre + position[..., :k] @ self.root.T, self.local * position[..., k:]
         return xp.concatenate(parts, axis=-1)
 
-    def pull(self, gradient: Floats) -> Floats:
+    def pull(self, gradient: Any, xp: Any = np) -> Any:
         """A gradient at a point, as one in the whitened coordinates."""
         k = len(self.centre)
-        return np.append(gradient[:k] @ self.root, gradient[k:] * self.local)
+        return xp.concatenate([gradient[:k] @ self.root, gradient[k:] * self.local])
 
 
 class State(NamedTuple):
@@ -69,24 +88,22 @@ class Record(NamedTuple):
 
 @compiled
 def _advance(
-    density: Density, frame: Frame, state: State, plan: tuple, accept: Any, depth: Any, count: Any
+    density: Density, frame: Frame, state: State, plan: tuple, tuning: Tuning, count: Any
 ) -> Any:
     """Up to ``_CHUNK`` transitions of one chain. Its step adapts by the gains in ``plan``."""
 
-    @jax.custom_vjp
-    def potential(point: Any) -> Any:
-        return potential_and_gradient(density, point)[0]
-
-    potential.defvjp(
-        lambda point: potential_and_gradient(density, point)[:2],
-        lambda gradient, weight: (gradient * weight,),
-    )
-    _, leapfrog = velocity_verlet(
-        lambda position: potential(frame.point(position, jnp)), euclidean_kinetic_energy
-    )
+    def leapfrog(angle: Any, _: Any, start: tuple) -> tuple:
+        (position, momentum, _, gradient), kick = start, jnp.tan(angle / 2)
+        momentum = momentum - kick * gradient
+        position = position + jnp.sin(angle) * momentum
+        value, gradient, _ = potential_and_gradient(density, frame.point(position, jnp))
+        gradient = frame.pull(gradient, jnp)
+        return position, momentum - kick * gradient, value, gradient
 
     def transition(i: Any, carry: tuple[State, Any]) -> tuple[State, Any]:
         (state, records), (momentum, key, jitter, gain) = carry, (part[i] for part in plan)
+        doublings = jnp.log2(2 * tuning.reach) - state.log_step / np.log(2)
+        depth = jnp.clip(jnp.ceil(doublings), 1, MAX_DEPTH).astype(int)
         tree = build_tree(
             leapfrog,
             euclidean_kinetic_energy,
@@ -97,7 +114,8 @@ def _advance(
             max_tree_depth=(depth, MAX_DEPTH),
         )
         rate = tree.sum_accept_probs / tree.num_proposals
-        log_step = state.log_step + gain * (rate - accept)
+        log_step = state.log_step + gain * (rate - tuning.accept)
+        log_step = jnp.minimum(log_step, jnp.log(tuning.longest))
         state = State(tree.z_proposal, tree.z_proposal_pe, tree.z_proposal_grad, log_step)
         facts = (rate, tree.diverging, tree.z_proposal_energy, tree.num_proposals, tree.depth)
         # One row of numbers compiles much faster than a buffer for each.
@@ -121,7 +139,7 @@ def compile_sampler(density: Density) -> None:
     state = State(np.zeros(size), np.float64(0), np.zeros(size), np.float64(0))
     plan = _plan(np.random.default_rng(0), np.zeros(size), np.zeros(0))
     with jax.enable_x64(True):
-        _advance(density, frame, state, plan, 0.9, MAX_DEPTH, 0)
+        _advance(density, frame, state, plan, Tuning.of(0.9, True), 0)
 
 
 def _plan(generator: np.random.Generator, moves: Floats, gains: Floats) -> tuple:
@@ -144,7 +162,7 @@ class Chains:
     generators: Sequence[np.random.Generator]
     pool: Executor
     n_warmup: int = 0
-    settled: bool = False
+    is_normal: bool = False
 
     @classmethod
     def start(
@@ -160,7 +178,7 @@ class Chains:
         root[np.ix_(found.free, found.free)] = found.mode.root
         frame = Frame(found.point(found.mode.centre)[:k], root, np.ones(density.size - k))
         chains = cls(density, active, frame, [], generators, pool)
-        log_step = np.log(1.1 * len(active) ** -0.25)
+        log_step = np.log(min(1.5 * len(active) ** -0.2, _LONGEST_FREE_STEP))
         ceiling = chains._state(np.zeros(density.size), log_step).potential + 5 * len(active) + 10
         for generator in generators:
             position = np.zeros(density.size)
@@ -183,21 +201,35 @@ class Chains:
                 size for share in (0.1, 0.15, 0.25, 0.4) if (size := int(share * warmup)) >= 20
             ]
             last = warmup - sum(windows)
-        self.settled = False
+        may_stop, self.is_normal = warmup is None and not thorough, False
         for size in windows:
-            if self._rewhiten(self._tune(size, accept), may_stop=warmup is None and not thorough):
-                self.settled = True
+            drawn = self._tune(size, Tuning.of(accept, may_stop))
+            if self._rewhiten(drawn, may_stop):
+                self._shorten_trajectories(drawn)
                 return
         if last:
-            self._tune(last, accept)
+            self._tune(last, Tuning.of(accept, False))
 
-    def _tune(self, count: int, accept: float) -> State:
-        """Adapt each chain's step by stochastic approximation, then share the average."""
-        gains = (np.arange(count) + 3.0) ** -0.6 * min(0.2 / (1 - accept), 6)
-        drawn = self.run(gains, accept, "warming up").state
-        self.n_warmup += count
-        log_step = drawn.log_step[:, count // 2 :].mean()
+    def _shorten_trajectories(self, drawn: State) -> None:
+        """Unless some parameter has a long tail, as the log of a variance near 0 has."""
+        shared = drawn.position[..., self.active[self.active < self.density.n_global]]
+        shared = shared - shared.mean(axis=(0, 1))
+        lagged = (shared[:, 1:] * shared[:, :-1]).mean(axis=(0, 1))
+        self.is_normal = bool((lagged < _MOST_CORRELATION * shared.var(axis=(0, 1))).all())
+        if self.is_normal:  # of the steps that need as many doublings, none need be longer
+            step = np.exp(self.states[0].log_step)
+            half = 2 ** np.ceil(np.log2(_SHORTEST_REACH / step))
+            self._share_step(np.log(min(step, _LONGEST_REACH / half)))
+
+    def _share_step(self, log_step: float) -> None:
         self.states = [state._replace(log_step=log_step) for state in self.states]
+
+    def _tune(self, count: int, tuning: Tuning) -> State:
+        """Adapt each chain's step by stochastic approximation, then share the average."""
+        gains = (np.arange(count) + 3.0) ** -0.6 * min(0.2 / (1 - tuning.accept), 6)
+        drawn = self.run(gains, tuning, "warming up").state
+        self.n_warmup += count
+        self._share_step(drawn.log_step[:, count // 2 :].mean())
         return State(*(part[:, count // 4 :] for part in drawn))
 
     def _rewhiten(self, drawn: State, may_stop: bool) -> bool:
@@ -229,17 +261,14 @@ class Chains:
         return False
 
     def run(
-        self, gains: Floats, accept: float, label: str, stop_on_divergence: bool = False
+        self, gains: Floats, tuning: Tuning, label: str, stop_on_divergence: bool = False
     ) -> Record:
         """One transition for each gain in every chain."""
         moves = np.zeros(self.density.size)
         moves[self.active] = 1
         # Short calls on large data keep the bar moving and let an interrupt through.
         length = int(np.clip(2e7 // self.density.model.covariates.location.size * 5, 1, _CHUNK))
-        # Near a standard normal, half a turn is the longest useful trajectory. The U-turn test
-        # can miss it and run on for hundreds of steps.
-        turn = np.log2(1 + 3.4 / np.exp(self.states[0].log_step))
-        depth = min(int(np.ceil(turn)), MAX_DEPTH) if self.settled else MAX_DEPTH
+        self._share_step(min(self.states[0].log_step, np.log(tuning.longest)))
         chunks = []
         for start in progress(range(0, len(gains), length), label):
             part = gains[start : start + length]
@@ -247,7 +276,7 @@ class Chains:
             def advance(state: State, generator: Any, part: Floats = part) -> Floats:
                 plan = _plan(generator, moves, part)
                 with jax.enable_x64(True):
-                    rows = _advance(self.density, self.frame, state, plan, accept, depth, len(part))
+                    rows = _advance(self.density, self.frame, state, plan, tuning, len(part))
                 return np.asarray(rows)[: len(part)]
 
             chunks.append(np.array(list(self.pool.map(advance, self.states, self.generators))))

@@ -8,12 +8,12 @@ from joblib import effective_n_jobs
 
 from ...data.sample import Sample
 from ...threads import thread_pool
-from ..diagnostics import diagnose
+from ..diagnostics import r_hat
 from ..model import Model
 from ..posterior import Posterior
 from .density import prepare, read_points
 from .laplace import approximate
-from .nuts import Chains, Record, compile_sampler
+from .nuts import Chains, Record, Tuning, compile_sampler
 from .sandwich import sandwich_map
 
 _ACCEPT, _CAREFUL_ACCEPT = 0.9, 0.99
@@ -40,19 +40,24 @@ def sample_posterior(
     n_threads = effective_n_jobs(effort.n_jobs)
     with jax.enable_x64(True), thread_pool(n_threads) as pool:
         density, active = prepare(model)
-        compiling = pool.submit(compile_sampler, density)
-        found = approximate(model, density, active)
-        stretch, df = (
-            sandwich_map(sample, model, found) if sample.sampling.is_complex else (None, None)
+        compiling = []
+        found = approximate(
+            model,
+            density,
+            active,
+            lambda each: compiling.append(pool.submit(compile_sampler, each)),
         )
+        stretch, df, held = None, None, found
+        if sample.sampling.is_complex:
+            stretch, df = sandwich_map(sample, model, held := found.given_smoothness())
         read_points(found.density, model, found.point(found.mode.centre[None]))  # compiles too
-        compiling.result()
+        compiling[0].result()
         chains = Chains.start(found, active, generators, pool)
         record = _draw(chains, effort)
         points = chains.frame.point(record.state.position).reshape(-1, density.size)
         if stretch is not None:
-            mean = points[:, found.free].mean(axis=0)
-            points[:, found.free] = mean + (points[:, found.free] - mean) @ stretch.T
+            mean = points[:, held.free].mean(axis=0)
+            points[:, held.free] = mean + (points[:, held.free] - mean) @ stretch.T
         parameters = read_points(found.density, model, points)
     statistics = {name: np.array(getattr(record, name)) for name in Record._fields[1:]}
     statistics |= {"lp": -record.state.potential, "step_size": np.exp(record.state.log_step)}
@@ -76,18 +81,22 @@ def _draw(chains: Chains, effort: Effort) -> Record:
     gains, accept = np.zeros(effort.draws), effort.target_accept or _ACCEPT
     chains.warm_up(accept, effort.warmup, thorough=False)
     if effort.target_accept is not None:
-        return chains.run(gains, accept, "sampling")
-    record = chains.run(gains, accept, "sampling", stop_on_divergence=True)
+        return chains.run(gains, Tuning.of(accept, chains.is_normal), "sampling")
+    record = chains.run(
+        gains, Tuning.of(accept, chains.is_normal), "sampling", stop_on_divergence=True
+    )
     free = chains.active[chains.active < chains.density.n_global]
     # Short chains have a high R-hat by chance alone, which a second attempt would not cure.
     limit = 1.02 + 15 / effort.draws
-    if not (record.diverging.any() or diagnose(record.state.position[..., free])[0].max() > limit):
+    if not (record.diverging.any() or r_hat(record.state.position[..., free]).max() > limit):
         return record
     chains.warm_up(_CAREFUL_ACCEPT, effort.warmup, thorough=True)
-    record = chains.run(gains, _CAREFUL_ACCEPT, "sampling again, with shorter steps")
-    if (r_hat := diagnose(record.state.position[..., free])[0].max()) > limit + _HOPELESS:
+    record = chains.run(
+        gains, Tuning.of(_CAREFUL_ACCEPT, False), "sampling again, with shorter steps"
+    )
+    if (worst := r_hat(record.state.position[..., free]).max()) > limit + _HOPELESS:
         raise ValueError(
-            f"The chains did not converge in two attempts: R-hat is {r_hat:.2f}, so their draws "
+            f"The chains did not converge in two attempts: R-hat is {worst:.2f}, so their draws "
             "would give wrong estimates. Raise draws, give tighter priors, or simplify the model. "
             "To keep the draws and inspect them, pass target_accept=0.99."
         )

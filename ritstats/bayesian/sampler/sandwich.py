@@ -23,7 +23,8 @@ from ...sampling.variance import clusters_of, rests_on_one_unit, score_variance
 from ..coefficients import COLLINEAR
 from ..model import Model, Parameters
 from .density import read_points
-from .laplace import Approximation, row_slopes
+from .expansion import row_slopes
+from .laplace import Approximation
 from .mode import hessian_along
 from .nuts import matrix_power
 
@@ -44,7 +45,7 @@ def sandwich_map(
         return None, None
     centre, root, _ = found.mode
     mode = found.parameters(model)
-    _, share, slopes, d_loc2 = row_slopes(model, mode)
+    share, slopes, d_loc2, _ = row_slopes(model, mode)
     covariates, (d_loc, d_scale, *d_shapes) = model.covariates, share * slopes
     parts: list[Any] = [(covariates.location.T, d_loc)]
     parts += [
@@ -83,7 +84,7 @@ def sandwich_map(
             "The data cannot support a sandwich error for "
             f"{list_values(np.array(columns.terms)[vanishes])}: its scores cancel within each "
             "cluster or row, as when a level's rows share one interval. Merge or remove the term, "
-            "or model the clusters with group=."
+            "or model the clusters as (1 | g)."
         )
     stretch: Any = np.linalg.solve(root.T, (root @ matrix_power(middle, 0.5)).T).T
     return stretch, sample.sampling.df
@@ -128,7 +129,7 @@ def _refuse_lone_clusters(model: Model, basis: Terms, cluster: Positions) -> Non
     if names:
         raise ValueError(
             f"The data cannot support a sandwich error for {list_values(names)}: they rest on a "
-            "single cluster. Merge or remove those terms, model the clusters with group=, or use "
+            "single cluster. Merge or remove those terms, model the clusters as (1 | g), or use "
             "LikelihoodRegressor, which gives the errors of the other terms."
         )
 

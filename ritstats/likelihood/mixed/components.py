@@ -79,7 +79,7 @@ class Components:
 
     def _error_variance(self, theta: Floats) -> float:
         scale = float(np.exp(self.estimate.model.typical_log_scale(theta)))
-        return scale**2 * _variance(self.estimate.model.family_at(theta), scale)
+        return scale**2 * standard_variance(self.estimate.model.family_at(theta), scale)
 
     def root(self, theta: Floats) -> Floats:
         """The map from a row's variables u to its groups' effects in the user's units."""
@@ -235,7 +235,7 @@ def _reported(kind: str, inner: Any) -> Any:
 
 
 @np.errstate(all="ignore")
-def _variance(family: Family, scale: float) -> float:
+def standard_variance(family: Family, scale: float) -> float:
     """That of the standard distribution; infinite if its tails are too heavy."""
     grid = np.arange(-1200, 1201) / 40
     z = np.sinh(grid)

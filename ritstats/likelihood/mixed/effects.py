@@ -17,11 +17,31 @@ from scipy.linalg import block_diag
 
 from ...arrays import Floats, Mask, Positions
 from ...data.design.grouping import Grouping
+from ...data.design.recipe import Recipe
 from ...data.messages import list_values
 from ...data.sample import Rows, Sample
 from ...numerics.basis import Basis, RankError
 from ...numerics.terms import Terms
 from ..model.model import Model, Predictor
+
+
+def terms_by_factor(recipe: Recipe) -> list[list[int]]:
+    """For each grouping factor, the places of its terms among the recipe's ``groupings``."""
+    places: dict[frozenset[str], list[int]] = {}
+    for j, grouping in enumerate(recipe.groupings):
+        places.setdefault(frozenset(grouping.term.factor), []).append(j)
+    return list(places.values())
+
+
+def effect_names(groupings: Sequence[Grouping]) -> list[str]:
+    """The effects that the terms of one factor give each group."""
+    names = [name for each in groupings for name in each.design.terms]
+    if twice := {name for name in names if names.count(name) > 1}:
+        raise ValueError(
+            f"The formula gives {groupings[0].name!r} the effect {list_values(twice)} twice. "
+            f"An intercept is implied, so write a slope alone as (0 + x | {groupings[0].name})."
+        )
+    return names
 
 
 @dataclass(frozen=True)
@@ -55,12 +75,7 @@ class Factor:
     @classmethod
     def read(cls, sample: Sample, places: list[int]) -> "Factor":
         groupings = [sample.recipe.groupings[j] for j in places]
-        names = [name for each in groupings for name in each.design.terms]
-        if twice := {name for name in names if names.count(name) > 1}:
-            raise ValueError(
-                f"The formula gives {groupings[0].name!r} the effect {list_values(twice)} twice. "
-                f"An intercept is implied, so write a slope alone as (0 + x | {groupings[0].name})."
-            )
+        names = effect_names(groupings)
         bases, masks = [], []
         for j, grouping in zip(places, groupings, strict=True):
             Z, design, term = sample.groups[j].Z, grouping.design, grouping.term
@@ -122,10 +137,7 @@ class Effects:
 
     @classmethod
     def read(cls, sample: Sample, unit: float) -> "Effects":
-        places: dict[frozenset[str], list[int]] = {}
-        for j, grouping in enumerate(sample.recipe.groupings):
-            places.setdefault(frozenset(grouping.term.factor), []).append(j)
-        factors = [Factor.read(sample, each) for each in places.values()]
+        factors = [Factor.read(sample, each) for each in terms_by_factor(sample.recipe)]
         factors.sort(key=lambda factor: factor.n_groups)
         return cls(tuple(factors), np.empty(0), [], unit).on(sample)
 

@@ -5,18 +5,21 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ...data.sample import Sample
 from ...summary import Summary, tail_labels
 from ..inference.likelihood_ratio import lr_test_pooled
 from .estimate import MixedEstimate
 
-_NAMES = {"sd": "SD({term} | {group})", "corr": "Corr({term} | {group})", "icc": "ICC({group})"}
+ROW_NAMES = {"sd": "SD({term} | {group})", "corr": "Corr({term} | {group})", "icc": "ICC({group})"}
 
 
 def with_components(
     summary: Summary, estimate: MixedEstimate, components: pd.DataFrame, level: float
 ) -> Summary:
     """The summary with the groups, the test of their effects, and a row for each component."""
-    names = [_NAMES[kind].format(group=group, term=term) for group, kind, term in components.index]
+    names = [
+        ROW_NAMES[kind].format(group=group, term=term) for group, kind, term in components.index
+    ]
     rows = pd.DataFrame(
         components.to_numpy(), names, ["estimate", "std error", *tail_labels(level)]
     )
@@ -24,7 +27,7 @@ def with_components(
     facts, notes = {}, list(summary.notes)
     for name, fact in summary.facts.items():
         facts[name] = fact
-        facts |= {"Groups": _describe_groups(estimate)} if name == "Rows" else {}
+        facts |= {"Groups": describe_groups(estimate.whole_sample)} if name == "Rows" else {}
     facts["Integration"] = estimate.objective.describe()
     if not estimate.sample.sampling.is_complex:
         statistic, df, p = lr_test_pooled(estimate)
@@ -45,8 +48,8 @@ def with_components(
     return replace(summary, title=title, facts=facts, table=table, notes=notes)
 
 
-def _describe_groups(estimate: MixedEstimate) -> str:
-    sample, found = estimate.whole_sample, {}
+def describe_groups(sample: Sample) -> str:
+    found = {}
     for grouping, groups in zip(sample.recipe.groupings, sample.groups, strict=True):
         sizes = np.bincount(groups.codes, sample.copies)
         low, high = sizes.min(), sizes.max()
