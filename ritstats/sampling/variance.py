@@ -53,7 +53,10 @@ def score_variance(sample: Sample, parts: Sequence[tuple[Any, Floats]]) -> Any:
             f"Standard errors need more observations ({n:g}) than parameters ({size})."
         )
     scores = (row_scores(parts, rows) for rows in score_blocks(parts))
-    return sample.sampling.covariance(scores, centre=False)
+    # The scores of a smooth add up to the pull of its penalty. Centring would fill a sparse result.
+    terms = [Z for Z, _ in parts if isinstance(Z, Terms)]
+    centre = any(Z.penalised.any() for Z in terms) and not any(Z.blocks for Z in terms)
+    return sample.sampling.covariance(scores, centre)
 
 
 def unit_factor(sample: Sample) -> float:

@@ -32,12 +32,15 @@ class Criterion:
         The diagonal of each.
     drift : array of shape (p,)
         The derivative in b of minus half the log determinant, which a quadratic alone would miss.
+    least : array of shape (p,)
+        The information below which a coordinate counts as having none.
     """
 
     information: Floats
     score: Floats
     penalties: Floats
     drift: Floats
+    least: Floats
 
     def mode(self, strength: Floats) -> Floats:
         """The penalised estimate of b."""
@@ -74,8 +77,7 @@ class Criterion:
 
     def _bounds(self) -> tuple[Floats, Floats]:
         """The logs at which each penalty no longer matters, and at which it leaves nothing."""
-        size = self.information.diagonal()
-        size = np.maximum(size, 1e-6 * size.max() + 1e-300)
+        size = np.maximum(self.information.diagonal(), self.least)
         ratios = [size[row > 0] / row[row > 0] for row in self.penalties]
         low, high = np.log([[each.min(), each.max()] for each in ratios]).T
         return low - np.log(_STRAIGHT), high + np.log(_STRAIGHT)

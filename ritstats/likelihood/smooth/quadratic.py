@@ -22,8 +22,11 @@ class Quadratic:
         own = information.take(self.free[: len(information.corner)])
         self.reach = own.solve_positive(beside[:, self.free].T)
         reduced = beside[:, at] - beside[:, self.free] @ self.reach
+        natural = np.ones(len(at))  # the location's coordinates have the units of the scale
+        natural[at >= model.predictors[0].place.start] = np.exp(-2 * model.typical_log_scale(theta))
+        self.least = 1e-6 * np.abs(reduced.diagonal() / natural).max() * natural + 1e-300
         # Away from the maximum, or under heavy tails, the rows can have negative information.
-        unit = np.maximum(np.abs(reduced.diagonal()), 1e-12 * np.abs(reduced).max()) ** 0.5
+        unit = np.maximum(np.abs(reduced.diagonal()), self.least) ** 0.5
         values, vectors = np.linalg.eigh(reduced / unit / unit[:, None])
         vectors *= unit[:, None]
         self.reduced = vectors * np.maximum(values, 0) @ vectors.T
@@ -49,7 +52,9 @@ class Quadratic:
         """``drift`` is the gradient in theta of minus half the log determinant."""
         model, effects = self.model, before.design_effects
         strength = before.stated(model, self.theta, is_relative=False).strength
-        criterion = Criterion(self.reduced, self.score, model.penalties, self._project(drift))
+        criterion = Criterion(
+            self.reduced, self.score, model.penalties, self._project(drift), self.least
+        )
         if np.ndim(effects):  # the estimate as it would be, were it as noisy as the model says
             calmer = criterion.mode(strength) / np.sqrt(effects)
             score = self.reduced @ calmer + strength @ model.penalties * calmer

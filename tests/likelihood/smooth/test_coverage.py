@@ -20,8 +20,10 @@ STUDIES = {
 }
 
 
-def covered(band, truth):
-    truth = np.asarray(truth - np.mean(truth))
+def covered(fit, term, x, truth, weight):
+    """The share of every tenth row in which the band holds the centred curve."""
+    band = fit.predict_smooth(term, x[::10])
+    truth = (truth - np.average(truth, weights=weight)).to_numpy()[::10]
     return np.mean((band["lower"] <= truth) & (truth <= band["upper"]))
 
 
@@ -32,11 +34,9 @@ def one_sample(seed, name):
     weight = data["w"] if "survey_weight" in options else None
     found = {}
     for x, curve in CURVES.items():
-        band, truth = fit.predict_smooth(f"s({x})", data[x]), curve(data[x]).to_numpy()
-        truth = truth - np.average(truth, weights=weight)
-        found[f"s({x})"] = np.mean((band["lower"] <= truth) & (truth <= band["upper"]))
+        found[f"s({x})"] = covered(fit, f"s({x})", data[x], curve(data[x]), weight)
     if model:
-        found["scale"] = covered(fit.predict_smooth("Log(scale):s(a)", data.a), data["log_scale"])
+        found["scale"] = covered(fit, "Log(scale):s(a)", data["a"], data["log_scale"], weight)
     lower, upper = fit.conf_int().loc["t"]
     found |= {"t": lower <= 0.5 <= upper, "Wald": fit.smooths_["pvalue"]["s(u)"] < 0.05}
     if not options:
