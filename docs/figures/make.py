@@ -53,6 +53,10 @@ def recipes() -> dict[str, Callable[[], Axes]]:
         found = fit.margins("poverty_rate", "college", {"age": range(20, 81, 4)}, line=20_000)
         return plots.margins(found, ax=_axes())
 
+    def smooth() -> Axes:
+        formula = "interval(income_lo, income_hi) ~ s(age) + educ"
+        return plots.smooth(rs.LikelihoodRegressor(formula, family="gb2").fit(df), ax=_axes())
+
     def training() -> Axes:
         X, y = load_digits(return_X_y=True)
         fit = rs.NeuralRegressor(epochs=60).fit(X, rs.simulate.intervals(y, 6, random_state=0))
@@ -94,6 +98,7 @@ def recipes() -> dict[str, Callable[[], Axes]]:
         "calibration": lambda: plots.calibration(lognormal, df, ax=_axes()),
         "predictive_check": predictive_check,
         "margins": margins,
+        "smooth": smooth,
         "training": training,
         "turnbull": turnbull,
         "selection": selection,

@@ -1,9 +1,9 @@
 """A fit's penalised smooths, each with its band."""
 
+import re
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from scipy.spatial import KDTree
@@ -96,7 +96,9 @@ def _draw_curves(fit: Any, curves: list[FittedCurve], at: Any, level: float, ax:
         for key, part in values.groupby(others) if others else [((), values)]:
             rows = part[along].reset_index(drop=True).argsort()
             label = [f"{name} = {short(value)}" for name, value in zip(others, key, strict=True)]
-            label += [] if each.curve.level is None else [short(each.curve.level)]
+            if each.curve.level is not None:
+                by = re.sub(r"^C\((\w+)\)$", r"\1", each.curve.term.by_name)
+                label.append(f"{by} = {short(each.curve.level)}")
             own = band[(values[others].to_numpy() == key).all(axis=1)] if others else band
             lines.append((", ".join(label), part[along].iloc[rows], own.iloc[rows]))
     if len(lines) > _MOST_CURVES:
@@ -133,10 +135,12 @@ def _draw_map(fit: Any, curves: list[FittedCurve], at: Any, ax: Any) -> Axes:
             f"at=. If it has a by=, name one level, as in term={curve.name!r}."
         )
     axes = [np.linspace(x.min(), x.max(), _MAP_POINTS) for x in curve.inputs]
-    frame = fit.predict_smooth(curve.name, dict(zip(names, axes, strict=True)))
-    points, span = pd.DataFrame(frame.index.to_list()).iloc[:, -2:], np.ptp(axes, axis=1)
-    distance = KDTree(np.transpose(curve.inputs) / span).query(points.to_numpy(float) / span)[0]
-    values = np.where(distance < _FAR, frame["estimate"], np.nan).reshape(_MAP_POINTS, -1).T
+    points, span = [each.ravel() for each in np.meshgrid(*axes)], np.ptp(axes, axis=1)
+    values = curve.curve.basis(points) @ fit._all_params().to_numpy()[curve.places]
+    distance = KDTree(np.transpose(curve.inputs) / span).query(np.transpose(points) / span)[0]
+    spacing = [np.median(np.diff(np.unique(x))) for x in curve.inputs] / span  # as of a 1-7 scale
+    is_near = distance < max(_FAR, 0.6 * np.hypot(*spacing))
+    values = np.where(is_near, values, np.nan).reshape(_MAP_POINTS, -1)
     ax = get_axes(ax)
     filled = ax.contourf(*axes, values, 12, cmap="RdBu_r", norm=CenteredNorm())
     ax.figure.colorbar(filled, ax=ax, label=plain(_meaning(fit, curve)))
