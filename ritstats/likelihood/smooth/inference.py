@@ -25,9 +25,7 @@ def smooth_table(estimate: Estimate, uncertainty: Uncertainty) -> pd.DataFrame:
         gradients = as_dense(estimate.transform[curve.places])
         edf, rank = len(gradients) - lost @ gradients.any(axis=0)
         try:
-            test = _test(
-                curve, estimate, uncertainty.of(gradients), rank, _df(estimate, uncertainty)
-            )
+            test = _test(curve, estimate, uncertainty, rank)
         except NoErrorsError:
             test = np.nan, np.nan
         edf, rank = (edf, rank) if estimate.finite[curve.places].all() else (np.nan, np.nan)
@@ -36,36 +34,39 @@ def smooth_table(estimate: Estimate, uncertainty: Uncertainty) -> pd.DataFrame:
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="smooth"), columns)
 
 
-def _df(estimate: Estimate, uncertainty: Uncertainty) -> float:
-    """The degrees of freedom behind the covariance."""
-    residual = max(estimate.n_observations - estimate.n_params + 1, 1)
-    return min(uncertainty.df, residual if estimate.model.has_free_scale else np.inf)
-
-
 def _test(
-    curve: FittedCurve, estimate: Estimate, covariance: Floats, rank: float, df: float
+    curve: FittedCurve, estimate: Estimate, uncertainty: Uncertainty, rank: float
 ) -> tuple[float, float]:
     """Wood's (2013) Wald test that the curve is 0 in the fitted rows.
 
     It keeps the ``rank`` directions in which the curve is least certain, which are those that the
     penalty has left free. A fractional rank mixes the last two.
     """
-    columns, weight = curve.in_rows(), curve.sample.row_weights
-    values, vectors = np.linalg.eigh(columns.T * weight @ columns)
+    columns, gradients = curve.in_rows(), as_dense(estimate.transform[curve.places])
+    values, vectors = np.linalg.eigh(columns.T * curve.sample.row_weights @ columns)
     root = (vectors * np.sqrt(np.maximum(values, 0))).T
-    variances, directions = np.linalg.eigh(root @ covariance @ root.T)
-    count = min(int(np.ceil(max(rank, 1) - 1e-6)), int((variances > 1e-12 * variances[-1]).sum()))
-    if not count or count > df or not estimate.finite[curve.places].all():
+    variances, directions = np.linalg.eigh(uncertainty.of(root @ gradients))
+    count = int(min(np.ceil(max(rank, 1) - 1e-6), (variances > 1e-12 * variances[-1]).sum()))
+    if not count or not estimate.finite[curve.places].all():
         return np.nan, np.nan
-    rotated = (root @ estimate.params[curve.places]) @ directions[:, -count:]
-    z, part = rotated / np.sqrt(variances[-count:]), np.clip(rank - count + 1, 0, 1)
-    if count == 1:
-        return float(z[0] ** 2), _tail(z[0] ** 2, 1, 1.0, df)
+    axes = directions[:, -count:].T @ root / np.sqrt(variances[-count:, None])
+    z, part = axes @ estimate.params[curve.places], float(np.clip(rank - count + 1, 0, 1))
+    part = 1.0 if count == 1 else part
+    statistic = float(z[1:] @ z[1:] + part * z[0] ** 2)
+    factor, each_df = uncertainty.correction(axes @ gradients)
+    if uncertainty.corrections is None:
+        df = uncertainty.df
+    elif uncertainty.kind == "nonrobust":  # only a sandwich loses df to each further direction
+        df = each_df.min() + count - 1
+    else:
+        df = uncertainty.corrections.hotelling_df(axes @ gradients, each_df)
+    if df - count + 1 <= 0.1:
+        return np.nan, np.nan
+    z /= factor
     # The sign of a direction is arbitrary, so the p-values of both signs are averaged.
-    plain, mixed = z[1:] @ z[1:] + part * z[0] ** 2, np.sqrt(2 * part * (1 - part)) * z[0] * z[1]
-    return float(plain), (
-        _tail(plain + mixed, count, part, df) + _tail(plain - mixed, count, part, df)
-    ) / 2
+    plain = z[1:] @ z[1:] + part * z[0] ** 2
+    mixed = np.sqrt(2 * part * (1 - part)) * z[:2].prod()
+    return statistic, sum(_tail(plain + each, count, part, df) for each in (mixed, -mixed)) / 2
 
 
 def _tail(statistic: float, count: int, part: float, df: float) -> float:
