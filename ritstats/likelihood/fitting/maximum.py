@@ -91,6 +91,12 @@ def _estimate(sample: Sample, settings: Settings, previous: Estimate | None) -> 
     (theta, _, _, hessian), mean_weight = search.point, sample.n_observations / len(sample)
     value = objective.without_smoothing(search.point)
     llf = (value + (objective.penalty(theta)[0] if objective.ridge else 0.0)) * mean_weight
+    if is_smoothed and model.has_free_scale and llf > -0.5 and not sample.target.exact.any():
+        raise NoMaximumError(
+            "The smooths pass through every interval, so the scale shrinks to 0",
+            "Give the scale with fixed_scale=, lower k=, or use BayesianRegressor.",
+            "scale vanishes",
+        )
     fit = theta, hessian * -mean_weight, llf, search.n_steps, infinite_shapes
     estimate = Estimate(settings, sample, objective, origin, *fit)
     return with_random_effects(estimate) if sample.groups else estimate

@@ -25,12 +25,15 @@ from .objective import Marginal
 from .uncertainty import by_groups
 from .working import WorkingModel
 
-_STEP = 1e-4  # in the entries of L, which have no units
+_STEP, _LEAST_REACH = 1e-4, 0.1  # in the entries of L, which have no units
 
 
 @dataclass(frozen=True)
 class Restricted(Smoothing):
-    """A penalty that also tilts the entries of L, by a quadratic around ``centre``."""
+    """A penalty that also tilts the entries of L, by a quadratic around ``centre``.
+
+    Far from there the tilt levels off, since it would otherwise outgrow the likelihood.
+    """
 
     centre: Floats = field(kw_only=True)
     slope: Floats = field(kw_only=True)
@@ -38,10 +41,14 @@ class Restricted(Smoothing):
 
     def applied(self, sums: Sums, model: Any, theta: Floats, sign: int = 1) -> Sums:
         value, gradient, hessian = super().applied(sums, model, theta, sign)
-        away, corner = theta[model.spread] - self.centre, hessian.corner.copy()
-        value += sign * float(away @ (self.slope + self.bend @ away / 2))
-        gradient[model.spread] += sign * (self.slope + self.bend @ away)
-        corner[model.spread, model.spread] += sign * self.bend
+        reach, corner = np.abs(self.centre) + _LEAST_REACH, hessian.corner.copy()
+        level = np.tanh((theta[model.spread] - self.centre) / reach)
+        away, rate = reach * level, 1 - level**2
+        pull = self.slope + self.bend @ away
+        value += sign * float(away @ (self.slope + pull)) / 2
+        gradient[model.spread] += sign * pull * rate
+        bend = self.bend * rate * rate[:, None] - np.diag(2 * pull * rate * level / reach)
+        corner[model.spread, model.spread] += sign * bend
         return value, gradient, Arrow.dense(corner)
 
 

@@ -149,3 +149,15 @@ def test_a_cure_share_leaves_the_curve_of_the_uncured():
     uncured = ML(FORMULA, family="lognormal").fit(data[data.hi < np.inf])
     curves = [fit.predict_smooth(at=[0.2, 0.5, 0.8])["estimate"] for fit in (cured, uncured)]
     assert_allclose(*map(np.diff, curves), atol=0.01)
+
+
+@pytest.mark.parametrize(("seed", "made"), [(9, {"n": 50}), (0, {"n": 80, "group_sd": 0.5})])
+def test_a_variance_from_few_groups_does_not_run_away(seed, made):
+    fit = ML("interval(lo, hi) ~ s(a) + s(b, k=5) + (1 | id)").fit(rows(seed, **made))
+    assert 0 <= fit.group_sd_.item() < 1
+
+
+def test_a_curve_inside_every_interval_leaves_no_scale():
+    lo = np.floor(3 * np.sin(6 * DATA.a[:80]))
+    with pytest.raises(ValueError, match="pass through every interval"):
+        ML("interval(lo, lo + 1) ~ s(a)").fit(DATA[:80].assign(lo=lo))
