@@ -55,7 +55,7 @@ def test_a_seed_fixes_the_rows(strategy):
 
 
 def test_pending_rows_count_as_centres_and_skipped_rows_do_not():
-    learner = taught(first=2)
+    learner = taught(first=2, strategy="graph")
     first = learner.query(3)
     second = learner.query(3)
     assert second.tolist() == select(X, 3, [0, 1, *first]).indices.tolist()

@@ -251,3 +251,11 @@ def test_learners_that_create_one_file_at_once_keep_every_answer(path):
 def test_a_commit_is_synced_as_a_power_cut_needs(path):
     with state_file._transaction(opened(path).state_file, write=True) as database:
         assert database.execute("PRAGMA synchronous").fetchone() == (3,)  # EXTRA
+
+
+def test_the_constructor_resumes_with_the_saved_strategy(tmp_path):
+    path, chosen = tmp_path / "state", {"metric": "euclidean", "standardize": False}
+    assert ActiveLearner(Ridge(), POOL, state_file=path).strategy == "auto"
+    ActiveLearner(Ridge(), POOL, state_file=path, strategy="graph", **chosen)
+    resumed = ActiveLearner(Ridge(), POOL, state_file=path)
+    assert (resumed.strategy, resumed.metric, resumed.standardize) == ("graph", "euclidean", False)

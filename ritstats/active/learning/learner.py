@@ -25,6 +25,8 @@ from .strategies import STRATEGIES, Query, Strategy
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
+_DEFAULTS = {"strategy": "auto", "metric": "l1", "standardize": True}
+
 
 class _Lock:
     """A lock that lets its owner be copied and pickled."""
@@ -60,16 +62,15 @@ class ActiveLearner:
         The pool: all rows, labelled or not.
     y : target of length n, optional
         The answers known already, missing elsewhere.
-    strategy : str or callable
-        ``"graph"`` is :func:`select`; ``"sequential"`` and ``"batch"`` are its greedy and local
-        search. ``"design"`` suits linear models best. ``"random"``, ``"greedy"`` (the farthest
-        row), ``"qbc"`` and ``"emcm"`` are baselines; the last two choose at random until there
-        are two answers. A function receives a :class:`Query`.
+    strategy : str or callable, optional
+        ``"auto"``, the default, learns from the answers which columns matter, and chooses the
+        rows that help this estimator most. :data:`STRATEGIES` has the other names, such as
+        ``"graph"`` for :func:`select` and ``"random"``. A function receives a :class:`Query`.
     metric, standardize
         As in :func:`select`.
     state_file : str or Path, optional
         Every question and answer is written there before the call returns. If the file exists,
-        the learner resumes from it.
+        the learner resumes from it, with its strategy and metric unless others are given.
     random_state : int or Generator, optional
         Every strategy draws among equally good rows, so give one to repeat the choices.
 
@@ -77,7 +78,7 @@ class ActiveLearner:
     --------
     >>> from sklearn.linear_model import LinearRegression
     >>> x = np.arange(9.0)
-    >>> learner = ActiveLearner(LinearRegression(), x, random_state=0)
+    >>> learner = ActiveLearner(LinearRegression(), x, strategy="graph", random_state=0)
     >>> rows = learner.query(3)
     >>> rows
     array([1, 4, 7])
@@ -91,23 +92,24 @@ class ActiveLearner:
         X: Any,
         y: Any = None,
         *,
-        strategy: str | Strategy = "graph",
-        metric: str = "l1",
-        standardize: bool = True,
+        strategy: str | Strategy | None = None,
+        metric: str | None = None,
+        standardize: bool | None = None,
         state_file: str | Path | None = None,
         random_state: Any = None,
     ) -> None:
-        _resolve(strategy)
-        check_choice("metric", metric, [name for name in METRICS if name != "precomputed"])
-        self.strategy, self.metric, self.standardize = strategy, metric, bool(standardize)
+        self.state_file = None if state_file is None else Path(state_file).expanduser().resolve()
+        saved = self.state_file and self.state_file.is_file() and read_file(self.state_file)[0]
+        self.strategy, self.metric, self.standardize = _choices(
+            saved or _DEFAULTS, strategy=strategy, metric=metric, standardize=standardize
+        )
         self._model, self._lock = PoolModel(estimator, X), _Lock()
         self._names = RowNames(self._model.table)
         self._seed = int(np.random.default_rng(random_state).integers(2**63))
         self._entries: list[Entry] = []
         self._fitted: tuple[int, Any] | None = None
-        self.state_file = None if state_file is None else Path(state_file).expanduser().resolve()
-        if self.state_file and self.state_file.is_file():
-            self._seed = read_file(self.state_file)[0]["seed"]
+        if saved:
+            self._seed = saved["seed"]
         self._sync()
         if y is not None:
             self._teach_known(y)
@@ -132,10 +134,7 @@ class ActiveLearner:
 
         The file holds no code and no covariates, so the estimator and the pool are given again.
         """
-        stored = read_file(Path(path).expanduser())[0]
-        options = {name: stored[name] for name in ("strategy", "metric", "standardize")} | options
-        if options["strategy"] is None:
-            raise ValueError("This learner's strategy was a function. Pass it again as strategy=.")
+        read_file(Path(path).expanduser())  # the constructor would start a file that is missing
         return cls(estimator, X, state_file=path, **options)
 
     @_locked
@@ -340,6 +339,18 @@ class ActiveLearner:
             self._entries = [*self._entries, *proposed]
         else:
             self._entries = merge_file(self.state_file, self._settings(), self._entries, proposed)
+
+
+def _choices(otherwise: dict[str, Any], **given: Any) -> tuple[str | Strategy, str, bool]:
+    """The strategy, the metric and whether to standardise, from ``otherwise`` where not given."""
+    strategy, metric, standardize = (
+        otherwise[name] if given[name] is None else given[name] for name in _DEFAULTS
+    )
+    if strategy is None:
+        raise ValueError("This learner's strategy was a function. Pass it again as strategy=.")
+    _resolve(strategy)
+    check_choice("metric", metric, [name for name in METRICS if name != "precomputed"])
+    return strategy, metric, bool(standardize)
 
 
 def _resolve(strategy: str | Strategy) -> Strategy:

@@ -116,6 +116,7 @@ def _expected_model_change(query: Query) -> Positions:
 
 
 STRATEGIES: dict[str, Strategy] = {
+    "auto": _by_selection,
     "graph": _by_selection,
     "sequential": partial(_by_selection, method="greedy"),
     "batch": partial(_by_selection, method="local_search"),
