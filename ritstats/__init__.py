@@ -48,6 +48,7 @@ _HOMES = {
     "intervals_from_visits": "data.visits",
     "log_likelihood_scorer": "prediction.scoring",
     "pool": "prediction.pooling",
+    "predict_interval": "wrappers.intervals",
     "table": "tables.table",
     "turnbull": "survival.turnbull",
 }
@@ -85,6 +86,7 @@ if TYPE_CHECKING:
     from .trees.boosting import BoostedRegressor as BoostedRegressor
     from .trees.forest import ForestRegressor as ForestRegressor
     from .trees.regressor import TreeRegressor as TreeRegressor
+    from .wrappers.intervals import predict_interval as predict_interval
 
 
 def __getattr__(name: str) -> Any:

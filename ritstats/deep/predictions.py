@@ -69,8 +69,7 @@ class NeuralModel(ProbabilisticModel):
         has no level.
         """
         if self.loss == "likelihood":
-            level = 0.9 if level is None else read_level(level)
-            return self.predict_quantile(X, [(1 - level) / 2, (1 + level) / 2])
+            return super().predict_interval(X, 0.9 if level is None else level)
         if level is not None:
             raise ValueError(f'loss={self.loss!r} has no level. Fit with loss="likelihood".')
         rows, outcome = self._read_rows(X), self._fit_.outcome

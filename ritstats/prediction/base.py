@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import metrics
 from ..arrays import Floats
+from ..base import read_level
 from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number, describe_rows
 from ..data.order import check_order
@@ -54,6 +55,14 @@ class ProbabilisticModel(SurvivalCurves, Margins):
         rows = self._rows(X, offset)
         levels = np.reshape(q, (-1, 1)) if np.ndim(q) else q
         return rows.spread(self._distribution(rows).value(Quantity("quantile", levels)).T)
+
+    def predict_interval(self, X: Any, level: float = 0.9, *, offset: Any = None) -> Floats:
+        """The central interval that holds a new y with probability ``level``, of shape (n, 2).
+
+        Its ends are those of ``predict_quantile``. For a pipeline, use ``rs.predict_interval``.
+        """
+        tail = (1 - read_level(level)) / 2
+        return self.predict_quantile(X, [tail, 1 - tail], offset=offset)
 
     def predict_probability(
         self, X: Any, lower: Any = None, upper: Any = None, *, offset: Any = None
