@@ -32,7 +32,8 @@ from ..wrappers.inputs import (
     take,
 )
 from . import wrapped
-from .calibration import Calibration, widen
+from .calibration import Calibration
+from .report import where_open, why_unbounded
 from .split import draw_calibration, factor_columns
 
 # Quantile bands are scored at these levels, so that the calibration rows need not be kept. Any
@@ -42,7 +43,7 @@ _BAND_QUANTILES = (1 + np.outer(_BAND_LEVELS, [-1, 1])) / 2
 
 
 class UnboundedIntervalWarning(UserWarning):
-    """The calibration rows cannot bound one side of a prediction interval."""
+    """The calibration rows cannot bound one side of any prediction interval."""
 
 
 class ConformalRegressor(IntervalRegressor):
@@ -51,7 +52,8 @@ class ConformalRegressor(IntervalRegressor):
     Some rows are held out of the fit. A band [a, b] is scored on each by a - lower and upper - b,
     and each side is widened by its own ceil((n + 1)(1 + level) / 2)-th smallest score (Liu, de
     Paula and Tamer, 2025). A new row from the same population is then covered with probability at
-    least ``level``, even if the model is wrong and however the intervals arose around y.
+    least ``level``, even if the model is wrong and however the intervals arose around y. With an
+    open top or bottom band, a limit is infinite only in the rows where it reaches into that band.
 
     Parameters
     ----------
@@ -267,10 +269,9 @@ class ConformalRegressor(IntervalRegressor):
         self.calibration_rows_, rows = positions[usable], rows[usable]
         once = 1 / np.bincount(units.observation)[units.observation]  # a repeated row counts once
         target, weight = sample.target[rows], (units.weigh(held) * once)[rows]
-        lower, upper = (np.clip(end, *self.bounds_) for end in (target.lower, target.upper))
         heaviest = units.totals(once)[0].max()
         self._calibrations_ = [
-            Calibration.of(band, lower, upper, weight, heaviest)
+            Calibration.of(band, (target.lower, target.upper), weight, heaviest, self.bounds_)
             for band in np.hsplit(bands[usable], bands.shape[1] // 2)
         ]
         held = held * np.isin(np.arange(len(held)), rows)
@@ -299,42 +300,24 @@ class ConformalRegressor(IntervalRegressor):
     def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
         """Intervals of shape (n, 2) that hold a new y with probability at least ``level``.
 
-        Each side fails with probability at most (1 - level) / 2. One that the calibration rows
-        cannot bound is infinite, with a warning that says why, or else it is the end of ``bounds``.
+        Each side fails with probability at most (1 - level) / 2. Where too many rows lie in an open
+        band for that, a limit that reaches into the band is infinite, or else the end of
+        ``bounds``. A side that is infinite for every row comes with a warning that says why.
         """
         self._check_fitted()
         which = self._nearest_band(level := read_level(level))
-        if reason := self._why_unbounded(level):
+        calibration = self._calibrations_[which]
+        if reason := why_unbounded(calibration, level, self._held_out_):
             warnings.warn(reason, UnboundedIntervalWarning, stacklevel=2)
-        widening = self._calibrations_[which].widening(level)
-        return widen(self._band(self._covariates(X), which), widening, self.bounds_)
-
-    def _why_unbounded(self, level: float) -> str:
-        calibration = self._calibrations_[self._nearest_band(level)]
-        unbounded = (calibration.widening(level) == np.inf) & np.isinf(self.bounds_)
-        if not unbounded.any():
-            return ""
-        if level > (highest := calibration.highest_level) + 1e-9:
-            return (
-                f"The interval at level {level:g} is unbounded: the {self._held_out_} held out "
-                f"support a level of at most {np.floor(1000 * highest + 1e-6) / 1000:g}. Lower the "
-                "level, or calibrate on more, as by raising calibration_fraction."
-            )
-        sides = [("lower", "below", calibration.below), ("upper", "above", calibration.above)]
-        causes = [
-            f"The {end} limit is infinite: {side.open_share:.1%} of the calibration rows are open "
-            f"{direction}, too many for level {level:g}."
-            for (end, direction, side), infinite in zip(sides, unbounded, strict=True)
-            if infinite
-        ]
-        return " ".join([*causes, "Give bounds=(lowest, highest) for y, or lower the level."])
+        return calibration.widen(self._band(self._covariates(X), which), level)
 
     def summary(self, level: float = 0.9) -> Summary:
         """What calibrated the estimator, and how far its band is widened at several levels."""
         self._check_fitted()
         levels = sorted({0.5, 0.8, 0.9, 0.95, level := read_level(level)})
+        bands = {each: self._calibrations_[self._nearest_band(each)] for each in levels}
         table = pd.DataFrame(
-            [self._calibrations_[self._nearest_band(each)].widening(each) for each in levels],
+            [[rule.widening for rule in band.rules(each)] for each, band in bands.items()],
             [f"{100 * each:.6g}%" for each in levels],
             ["added below", "added above"],
         )
@@ -345,7 +328,8 @@ class ConformalRegressor(IntervalRegressor):
         if np.isfinite(self.bounds_).any():
             facts["Bounds"] = "{:g} to {:g}".format(*self.bounds_)
         notes = ["Coverage is on average over new rows like these, not for each row."]
-        notes += filter(None, [self._why_unbounded(level)])
+        notes += where_open(bands[level], level)
+        notes += filter(None, [why_unbounded(bands[level], level, self._held_out_)])
         return Summary("Conformal prediction intervals", facts, table, notes)
 
     def _table(self, X: Any) -> Table:

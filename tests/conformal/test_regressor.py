@@ -62,9 +62,9 @@ def test_too_few_rows_give_the_whole_line():
 
 def test_open_rows_make_only_their_own_side_infinite():
     X, labels = ladder(99)
-    labels[:4, 1] = np.inf
+    labels[:3, 1] = np.inf
     assert_allclose(around().fit(X, labels).predict_interval([[0]]), [[-95, 950]])
-    labels[4, 1] = np.inf
+    labels[3:5, 1] = np.inf
     fit = around().fit(X, labels)
     with pytest.warns(UnboundedIntervalWarning, match="upper limit is infinite: 5.1%.*bounds="):
         assert_allclose(fit.predict_interval([[0]]), [[-95, np.inf]])
