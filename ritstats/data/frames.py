@@ -136,8 +136,13 @@ def refuse_mistyped_factor(column: pd.Series, factor: pd.Categorical, name: Any)
 
     A column that already has the category dtype is taken at its word.
     """
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        refuse_numbers_as_text(factor, name)
+        refuse_twin_levels(column, factor, name)
+
+
+def refuse_numbers_as_text(factor: pd.Categorical, name: Any) -> None:
+    """Stop numbers that were read as text, because of a comma or a mark, from becoming levels."""
     levels = pd.Series(factor.categories.astype(str))
     way_out = f"If these are the levels of a factor, give {name!r} the category dtype."
     numeric = levels.str.fullmatch("[-+−$€£]* ?[0-9][0-9.,' \u00a0\u202f]* ?[%€]?").to_numpy(bool)
@@ -151,7 +156,6 @@ def refuse_mistyped_factor(column: pd.Series, factor: pd.Categorical, name: Any)
             "with the right decimal=, thousands= and na_values=, or convert the column with "
             f"pd.to_numeric. {way_out}"
         )
-    refuse_twin_levels(column, factor, name)
 
 
 def refuse_twin_levels(column: pd.Series, factor: pd.Categorical, name: Any) -> None:

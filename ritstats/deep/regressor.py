@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from joblib import wrap_non_picklable_objects
 
+from ..columns.model import RawColumns
 from ..data.design import Table
 from ..data.intervals import Intervals
 from ..data.sample import Rows, Sample, read_sample
@@ -24,7 +25,7 @@ from .predictions import NeuralModel, inputs_of
 from .training.parameters import Layout
 
 
-class NeuralRegressor(NeuralModel):
+class NeuralRegressor(RawColumns, NeuralModel):
     """Neural networks for an interval outcome, on a table, images or text.
 
     It trains by AdamW on any loss in ``ritstats.losses``, or on the interval likelihood, and keeps
@@ -230,7 +231,7 @@ class NeuralRegressor(NeuralModel):
 
     def _table(self, X: Any) -> Table:
         if self.__sklearn_is_fitted__():
-            return as_table(X) if isinstance(self._recipe.design, ItemDesign) else Table.read(X)
+            return as_table(X) if isinstance(self._recipe.design, ItemDesign) else super()._table(X)
         backbone = read_backbone(self.backbone)
         is_tensor = getattr(X, "ndim", 2) > 2
         if is_tensor and isinstance(backbone, MLP):
@@ -238,7 +239,7 @@ class NeuralRegressor(NeuralModel):
                 f"An MLP takes a table, but X has shape {X.shape}. For images pass "
                 'backbone="resnet18"; or flatten each row, or pass a module of your own.'
             )
-        return as_table(X) if is_tensor or not backbone.tabular else Table.read(X)
+        return as_table(X) if is_tensor or not backbone.tabular else super()._table(X)
 
     def _as_modelled(self, target: Intervals) -> Intervals:
         return as_modelled(read_family(self), target)

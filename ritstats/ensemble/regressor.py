@@ -7,6 +7,7 @@ import pandas as pd
 from joblib import effective_n_jobs
 
 from ..arrays import Floats
+from ..columns.model import RawColumns
 from ..data.sample import Rows, Sample
 from ..extras import require
 from ..numerics.basis import is_large
@@ -30,7 +31,7 @@ _MEMBERS: dict[str, tuple[Any, float]] = {
 }
 
 
-class EnsembleRegressor(LatentModel):
+class EnsembleRegressor(RawColumns, LatentModel):
     """The most accurate predictions from intervals, with nothing to set. Needs the boosting extra.
 
     A linear model, a Gaussian process, neural networks and boosted trees are fitted by the

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from ..arrays import Floats, Positions
+from .conjugate_gradients import conjugate_gradients
 
 _RIDGE = 1e-12  # relative; it settles the constants that factors can trade with each other
 _RESIDUAL = 1e-9  # relative, where conjugate gradients stop
@@ -93,25 +94,5 @@ def solve_levels(factors: Sequence[Factor], weight: Floats, sums: Sequence[Float
 
     size: Any = sum((each**2 / total).sum(axis=0) for each, total in zip(sums, totals, strict=True))
     right = np.vstack(sums[1:]) - from_first(sums[0])
-    rest = _conjugate_gradients(product, right, diagonal, _RESIDUAL**2 * size)
+    rest = conjugate_gradients(product, right, diagonal, _RESIDUAL**2 * size, 3 * len(right) + 100)
     return [(sums[0] - onto_first(rest)) / totals[0], *np.split(rest, cuts)]
-
-
-def _conjugate_gradients(product: Any, right: Floats, diagonal: Floats, enough: Floats) -> Floats:
-    """All columns at once, so that they share each pass over the matrix; SciPy's takes one."""
-    solution, residual = np.zeros_like(right), right.copy()
-    direction = residual / diagonal
-    size = np.einsum("ij,ij->j", residual, direction)
-    for _ in range(3 * len(right) + 100):
-        if not (going := size > enough).any():
-            break
-        pushed = product(direction)
-        curvature = np.einsum("ij,ij->j", direction, pushed)
-        going &= curvature > 0
-        length = np.divide(size, curvature, np.zeros_like(size), where=going)
-        solution += length * direction
-        residual -= length * pushed
-        scaled = residual / diagonal
-        before, size = size, going * np.einsum("ij,ij->j", residual, scaled)
-        direction = scaled + np.divide(size, before, np.zeros_like(size), where=going) * direction
-    return solution

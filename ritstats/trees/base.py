@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
-from ..base import IntervalRegressor
+from ..columns.model import RawColumns
 from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number, read_count
 from ..data.sample import Sample
@@ -17,7 +17,7 @@ from .growing import Grower, Settings
 _ANY_DEPTH = 2**31 - 1
 
 
-class TreeModel(IntervalRegressor):
+class TreeModel(RawColumns):
     """Base of ``TreeRegressor`` and ``ForestRegressor``."""
 
     fit_intercept = True  # every leaf is one

@@ -7,6 +7,7 @@ import pandas as pd
 from joblib import effective_n_jobs
 
 from ..arrays import Floats
+from ..columns.model import RawColumns
 from ..data.intervals import Intervals
 from ..data.messages import check_number, read_count
 from ..data.sample import Rows, Sample
@@ -28,7 +29,7 @@ _ROWS_FOR_ONE_DEPTH = 10_000  # on so many, shallow trees take thousands of roun
 _CHOSEN_BY_HELD_OUT_ROWS = 3  # the scale, the rounds and the depth
 
 
-class BoostedRegressor(LatentModel):
+class BoostedRegressor(RawColumns, LatentModel):
     """Gradient-boosted trees that maximise the interval likelihood. Needs the boosting extra.
 
     Five sums of trees are grown by XGBoost, each without a fifth of the rows, and averaged. The

@@ -34,6 +34,10 @@ class Features:
     def __init__(self, sample: Sample) -> None:
         names = sample.design.columns
         factors = list(_factors(sample))
+        self.derived, self.order = (
+            dict(sample.design.sources),
+            list(map(str, sample.design.variables)),
+        )
         taken = {column for factor in factors for column in factor.columns}
         numbers = [_Variable(name, [j]) for j, name in enumerate(names) if j not in taken]
         self.variables = sorted(numbers + factors, key=lambda variable: max(variable.columns))
@@ -67,7 +71,13 @@ class Features:
         positions = np.array([position for position, _ in self.sources], np.intp)
         totals = np.bincount(positions, gains, len(self.variables))
         names = [variable.name for variable in self.variables]
-        return pd.Series(totals / (totals.sum() or 1.0), names, name="importance")
+        shares = pd.Series(totals / (totals.sum() or 1.0), names, name="importance")
+        shares = shares.groupby(lambda name: self.derived.get(name, name), sort=False).sum()
+        return (
+            shares.reindex(self.order, fill_value=0.0)
+            if set(shares.index) <= set(self.order)
+            else shares
+        )
 
     def rules(self, feature: int, threshold: float, gap: float) -> tuple[str, str]:
         """What holds in the left and in the right child of a split."""

@@ -1,7 +1,8 @@
 """What every design offers: named terms, and their matrix for fitted and new rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ class Design(ABC):
         The formula's ``offset()`` terms, which ``offset`` adds up.
     smooths : sequence of Curve
         The penalised smooths, each of which is a term with several columns.
+    sources : dict
+        The variable that a term was derived from, where the term has another name.
     """
 
     variables: list[Any]
@@ -38,6 +41,7 @@ class Design(ABC):
     levels: dict[Any, pd.Index]
     offsets: Sequence[Any] = ()
     smooths: Sequence[Any] = ()
+    sources: Mapping[str, str] = MappingProxyType({})
     sparse = False
     owner = "the fit"  # for error messages
 

@@ -7,6 +7,7 @@ formulaic's is built a column at a time, which takes seconds for a factor of man
 from collections.abc import Collection, Mapping
 from copy import copy
 from functools import lru_cache, reduce
+from itertools import compress
 from math import prod
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ from .matrices import Part, assemble, code_rows, places_of, refuse_oversized, tr
 from .parsing import (
     explained,
     factors_of,
+    is_name,
     is_offset,
     logical_variables,
     may_read_other_rows,
@@ -97,6 +99,21 @@ class FormulaDesign(Design):
             self.side = [term for term in self.side if str(term) in stored["terms"]]
         self.levels = {name: pd.Index(levels) for name, levels in stored["levels"].items()}
         self.memory = stored_memory(factors_of(self.side), stored["transforms"])
+
+    def bare_variables(self) -> list[Any]:
+        """The columns that enter only as a term of their own."""
+        is_bare = [len(term.factors) == 1 and is_name(term.factors[0]) for term in self.side]
+        others = [term for term, bare in zip(self.side, is_bare, strict=True) if not bare]
+        inside = variables_of(others, self.variables)
+        own = variables_of(list(compress(self.side, is_bare)), self.variables)
+        return [name for name in own if name not in inside]
+
+    def without(self, bare: Collection[Any]) -> "FormulaDesign":
+        """The design of the other terms, before it is learned."""
+        rest = copy(self)
+        rest.side = [t for t in self.side if not set(variables_of([t], self.variables)) & set(bare)]
+        rest.variables = [name for name in self.variables if name not in bare]
+        return rest
 
     def columns_by_term(self) -> dict[str, list[int]]:
         ends = np.cumsum(list(self.widths.values()), dtype=int)

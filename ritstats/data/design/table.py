@@ -40,7 +40,7 @@ class Table:
         return self.data if isinstance(self.data, pd.DataFrame) else None
 
     def __len__(self) -> int:
-        return len(self.data)
+        return int(self.data.shape[0])
 
     def need_frame(self, purpose: str) -> pd.DataFrame:
         """The frame, where only column names will do."""

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from ...columns.design import RawDesign
 from ...data.design import ColumnDesign, Table
 from ...data.design.formula import FormulaDesign
 from ...data.design.formula_target import FormulaTarget
@@ -134,6 +135,8 @@ def _describe_design(recipe: Recipe) -> dict[str, Any]:
     left = None if target is None else {"variables": target.variables, **target.memory()}
     if isinstance(design, ItemDesign):
         return {"kind": "items", "target": left, "fields": _fields(design, ("variables", "named"))}
+    if isinstance(design, RawDesign):
+        return {"kind": "raw", "target": left, **design.stored()}
     if not isinstance(design, FormulaDesign):
         return {"kind": "columns", "target": left, "fields": _fields(design, _COLUMN_DESIGN)}
     return {"kind": "formula", "target": left, **design.stored()}
@@ -153,8 +156,11 @@ def _rebuild_recipe(stored: dict[str, Any], formula: Any, missing: str) -> Recip
         design = ColumnDesign(Table(np.empty((0, 0))), intercept=True)
         vars(design).update({name: fields[name] for name in _COLUMN_DESIGN}, learned=True)
     else:
-        design = FormulaDesign(formula, frame, True, left["variables"] if left else [])
-        design.restore(stored)
+        design = formula and FormulaDesign(formula, frame, True, left["variables"] if left else [])
+        if stored["kind"] == "raw":
+            design = RawDesign.restored(stored, design)
+        else:
+            design.restore(stored)
     return Recipe(design, target, {}, missing)
 
 

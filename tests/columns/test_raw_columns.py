@@ -1,0 +1,162 @@
+"""Tables as they arrive: gaps, dates, long factors, text, identifiers and sparse matrices."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import ritstats as rs
+from ritstats.data.sample import read_rows
+
+from .adverts import adverts
+
+
+def tree(formula=None, **options):
+    return rs.TreeRegressor(formula, loss="lm_squared", max_depth=3, **options)
+
+
+def matrices(X, y, new=None, **options):
+    """The fitted rows' columns, and those of new rows."""
+    model = tree()
+    with model._fitting(X, y, **options) as sample:
+        rows = read_rows(sample.recipe, model._table(X if new is None else new))
+    return (pd.DataFrame(each.X, columns=sample.design.columns) for each in (sample, rows))
+
+
+def test_boosting_predicts_from_adverts_with_new_cities_and_gaps():
+    (X, bands, _), (new, _, pay) = adverts(1000), adverts(1000, seed=1)
+    fit = pickle.loads(pickle.dumps(rs.BoostedRegressor(max_depth=3).fit(X, bands)))
+    assert not new["city"].isin(X["city"]).all()
+    assert np.std(np.log(fit.predict(new) / pay)) < 0.6 * np.log(pay).std()
+    lower, upper = fit.predict_quantile(new, [0.05, 0.95]).T
+    assert 0.86 < np.mean((lower < pay) & (pay < upper)) < 0.94
+    assert fit.importances_.index.tolist() == X.columns.tolist()
+    assert fit.importances_.idxmax() == "title"
+    kinds = ["left out", "left out", "date", "factor", "factor", "text", "number", "factor"]
+    assert all(map(str.startswith, fit.columns_, kinds))
+    assert "Column advert_id:   left out" in str(fit.summary())
+
+
+def test_effects_do_not_leak_the_outcome():
+    rng = np.random.default_rng(0)
+    words = rng.integers(3000, size=(2000, 6)).astype(str)
+    X = pd.DataFrame({"shop_id": rng.integers(700, size=2000), "text": list(map(" w".join, words))})
+    y = rng.normal(size=2000)
+    fitted, again = matrices(X, y)
+    for name in ("effect(shop_id)", "effect(text)"):
+        assert abs(np.corrcoef(fitted[name], y)[0, 1]) < 0.08
+        assert np.corrcoef(again[name], y)[0, 1] > 0.4  # what leaking would look like
+
+
+def test_copies_of_a_row_are_held_out_together():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"shop_id": rng.integers(300, size=600), "x": rng.normal(size=600)})
+    y, rows = rng.normal(size=600), np.tile(np.arange(600), 3)
+    fitted, _ = matrices(X.iloc[rows].reset_index(drop=True), y[rows])
+    assert abs(np.corrcoef(fitted["effect(shop_id)"], y[rows])[0, 1]) < 0.12
+
+
+def test_the_effect_of_a_level_is_close_to_a_random_intercept():
+    rng = np.random.default_rng(0)
+    g, x = rng.integers(200, size=1500), rng.normal(size=1500)
+    y = rng.normal(0, 0.7, 200)[g] + 2 * x + rng.normal(size=1500)
+    X = pd.DataFrame({"g": pd.Categorical(g), "x": x})
+    mixed = smf.mixedlm("y ~ x", X.assign(y=y), groups=g).fit().random_effects
+    _, found = matrices(X, y)
+    assert np.corrcoef(found["effect(g)"], [mixed[each].iloc[0] for each in g])[0, 1] > 0.995
+
+
+def test_a_gap_can_carry_information():
+    x = np.random.default_rng(0).normal(size=200)
+    X = pd.DataFrame({"x": np.where(np.arange(200) % 4, x, np.nan)})
+    fit = rs.TreeRegressor(loss="lm_squared", max_depth=1).fit(X, 5.0 * X["x"].isna())
+    assert_array_equal(fit.predict(pd.DataFrame({"x": [0.0, None]})), [0, 5])
+    assert "missing(x) = True" in fit.to_text()
+
+
+def test_what_is_first_seen_at_prediction_is_typical():
+    X = pd.DataFrame({"x": [1.0, 2, 3, 10] * 5, "k": list("aaab") * 5})
+    new = pd.DataFrame({"x": [np.nan, 1.0], "k": ["c", None]})
+    _, found = matrices(X, np.arange(20.0), new)
+    assert_allclose(found, [[2.5, 0.25], [1, 0.25]])
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        lambda d: d.strftime("%Y-%m-%d"),
+        lambda d: d.strftime("%d/%m/%Y"),
+        lambda d: d.strftime("%m/%d/%Y"),
+        lambda d: d.strftime("%d %b %Y"),
+        lambda d: d.strftime("%B %d, %Y"),
+        lambda d: d.strftime("%Y-%m-%dT00:00:00+01:00"),
+        lambda d: d.date,
+        lambda d: d.tz_localize("Asia/Tokyo"),
+        lambda d: d.to_period("D"),
+    ],
+)
+def test_dates_are_read_however_they_are_typed(typed):
+    dates, y = pd.date_range("2020-01-01", periods=200, freq="5D"), np.arange(200.0)
+    clean, _ = matrices(pd.DataFrame({"d": dates}), y)
+    assert_array_equal(clean["month(d)"], dates.month)
+    assert_array_equal(clean["weekday(d)"], dates.weekday + 1)
+    found, again = matrices(pd.DataFrame({"d": typed(dates)}), y, pd.DataFrame({"d": dates}))
+    assert_allclose(found, clean)
+    assert_allclose(again, clean)
+
+
+def test_ambiguous_dates_are_refused():
+    X = pd.DataFrame({"d": [f"{a:02}/{b:02}/2024" for a in range(1, 13) for b in range(1, 6)]})
+    with pytest.raises(ValueError, match="day or the month first.*pd.to_datetime"):
+        tree().fit(X, np.arange(60.0))
+
+
+def test_spellings_of_a_level_are_one_level():
+    clean = pd.DataFrame({"k": ["Leeds", "York", "Leeds", "York", "Leeds", "York"] * 3})
+    typed = pd.DataFrame({"k": ["Leeds", "York", "leeds ", "YORK", "Leeds", "York"] * 3})
+    found, again = matrices(typed, np.arange(18.0), clean.map(str.lower))
+    expected, _ = matrices(clean, np.arange(18.0))
+    pd.testing.assert_frame_equal(found, expected)
+    pd.testing.assert_frame_equal(again, expected)
+
+
+def test_only_identifiers_are_left_out():
+    n = np.arange(100)
+    X = pd.DataFrame({"Unnamed: 0": n, "userID": n * 7, "year": n + 1900, "paid": n, "zip": n % 5})
+    uses = tree().fit(X, n * 1.0).columns_
+    assert uses.str.split(r"\W").str[0].tolist() == ["left", "left", "number", "number", "factor"]
+
+
+def test_a_formula_takes_raw_columns_beside_computed_terms():
+    X, bands, _ = adverts(300)
+    data = X.assign(lo=bands[:, 0], hi=bands[:, 1], size=np.arange(1, 301))
+    fit = tree("interval(lo, hi) ~ np.log(size) + years + title").fit(data)
+    assert fit.importances_.idxmax() == "title"
+    assert np.isfinite(fit.predict(data)).all()
+    with pytest.raises(ValueError, match="missing.*'size'"):
+        fit.predict(data.assign(size=np.nan))
+
+
+def test_a_narrow_sparse_matrix_equals_its_array():
+    X = sparse.random_array((200, 8), density=0.4, rng=0)
+    y = X @ np.arange(8.0)
+    assert_array_equal(tree().fit(X, y).predict(X), tree().fit(X.toarray(), y).predict(X))
+
+
+def test_a_wide_sparse_matrix_is_never_made_dense():
+    rng = np.random.default_rng(0)
+    used = rng.choice(10**6, 300)[rng.integers(300, size=(4000, 5))]
+    X = sparse.csr_array((np.ones(used.size), used.ravel(), np.arange(4001) * 5), (4000, 10**6))
+    y = X @ rng.normal(size=10**6)
+    fit = tree().fit(X[:3000], np.floor(y[:3000, None]) + [0, 1])
+    assert np.corrcoef(fit.predict(X[3000:]), y[3000:])[0, 1] > 0.9
+
+
+def test_linear_models_keep_their_errors():
+    X, bands, _ = adverts(100)
+    with pytest.raises(ValueError, match="missing"):
+        rs.LikelihoodRegressor().fit(X[["years"]], bands)
