@@ -61,6 +61,7 @@ LAYERS = [
     {"losses", "metrics", "simulate", "numerics", "families", "sampling", "wrappers"},
     {"base"},
     {"prediction", "distributions"},
+    {"columns"},
     {"trees", "deep"},
     {"linear", "likelihood", "survival", "descriptive"},
     {"bayesian"},

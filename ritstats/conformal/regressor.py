@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import column_or_1d
+from sklearn.utils import column_or_1d, get_tags
 
 from ..arrays import Floats
 from ..base import IntervalRegressor, read_level
@@ -331,6 +331,12 @@ class ConformalRegressor(IntervalRegressor):
         notes += where_open(bands[level], level)
         notes += filter(None, [why_unbounded(bands[level], level, self._held_out_)])
         return Summary("Conformal prediction intervals", facts, table, notes)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.estimator, BaseEstimator):
+            tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
 
     def _table(self, X: Any) -> Table:
         return replace(table_of(as_rows(X, sparse=True)), labels=labels_of(X))

@@ -2,8 +2,8 @@
 
     python tests/benchmarks/semiparametric.py [step] [turnbull] [spline] [growth] [predictions]
 
-Needs Rscript with icenReg, and surpyval on the path. Times are processor seconds, the least of a few
-runs. Ours start from a frame and a formula, and the fits include their standard errors. icenReg
+Needs Rscript with icenReg, and surpyval on the path. Times are processor seconds, the least of a
+few runs. Ours start from a frame and a formula, and the fits include their standard errors. icenReg
 gives none. It runs at its default of 5 baseline updates a round, and at the best of 1, 2 and 5.
 """
 
@@ -128,8 +128,9 @@ def growth():
             memory.append(tracemalloc.get_traced_memory()[1] / len(rows))
             tracemalloc.stop()
         print(
-            f"{baseline}, {n:,} rows, {exact:.0%} exact: {seconds[1]:.2f} s, {seconds[1] / seconds[0]:.1f} "
-            f"times a tenth of them; {memory[1]:.0f} bytes a row against {memory[0]:.0f}",
+            f"{baseline}, {n:,} rows, {exact:.0%} exact: {seconds[1]:.2f} s, "
+            f"{seconds[1] / seconds[0]:.1f} times a tenth of them; "
+            f"{memory[1]:.0f} bytes a row against {memory[0]:.0f}",
             flush=True,
         )
 

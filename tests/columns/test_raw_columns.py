@@ -103,7 +103,7 @@ def test_dates_are_read_however_they_are_typed(typed):
     dates, y = pd.date_range("2020-01-01", periods=200, freq="5D"), np.arange(200.0)
     clean, _ = matrices(pd.DataFrame({"d": dates}), y)
     assert_array_equal(clean["month(d)"], dates.month)
-    assert_array_equal(clean["weekday(d)"], dates.weekday + 1)
+    assert_array_equal(clean["weekday(d)"], dates.day_of_week + 1)
     found, again = matrices(pd.DataFrame({"d": typed(dates)}), y, pd.DataFrame({"d": dates}))
     assert_allclose(found, clean)
     assert_allclose(again, clean)
@@ -111,7 +111,7 @@ def test_dates_are_read_however_they_are_typed(typed):
 
 def test_ambiguous_dates_are_refused():
     X = pd.DataFrame({"d": [f"{a:02}/{b:02}/2024" for a in range(1, 13) for b in range(1, 6)]})
-    with pytest.raises(ValueError, match="day or the month first.*pd.to_datetime"):
+    with pytest.raises(ValueError, match=r"day or the month first.*pd.to_datetime"):
         tree().fit(X, np.arange(60.0))
 
 
@@ -137,7 +137,7 @@ def test_a_formula_takes_raw_columns_beside_computed_terms():
     fit = tree("interval(lo, hi) ~ np.log(size) + years + title").fit(data)
     assert fit.importances_.idxmax() == "title"
     assert np.isfinite(fit.predict(data)).all()
-    with pytest.raises(ValueError, match="missing.*'size'"):
+    with pytest.raises(ValueError, match=r"missing.*'size'"):
         fit.predict(data.assign(size=np.nan))
 
 
@@ -152,7 +152,7 @@ def test_a_wide_sparse_matrix_is_never_made_dense():
     used = rng.choice(10**6, 300)[rng.integers(300, size=(4000, 5))]
     X = sparse.csr_array((np.ones(used.size), used.ravel(), np.arange(4001) * 5), (4000, 10**6))
     y = X @ rng.normal(size=10**6)
-    fit = tree().fit(X[:3000], np.floor(y[:3000, None]) + [0, 1])
+    fit = tree().fit(X[:3000], np.floor(y[:3000, None]) + np.arange(2))
     assert np.corrcoef(fit.predict(X[3000:]), y[3000:])[0, 1] > 0.9
 
 

@@ -31,6 +31,7 @@ QUICK = {
 }
 EXACT = ["LinearRegressor", "LikelihoodRegressor"]  # no chance enters, and no row order
 WITH_COEFFICIENTS = [*EXACT, "SemiparametricRegressor", "BayesianRegressor"]
+TAKE_RAW_COLUMNS = set(QUICK) - {*WITH_COEFFICIENTS, "ConformalRegressor"}
 
 
 def make(name, formula=None, **options):

@@ -16,6 +16,7 @@ from tests.contract.models import (
     COVARIATES,
     EXACT,
     FORMULA,
+    TAKE_RAW_COLUMNS,
     WITH_COEFFICIENTS,
     assert_same,
     fitted,
@@ -92,11 +93,8 @@ def test_constant_and_repeated_columns_are_named_or_harmless(model, data):
         (FORMULA, lambda d: d.to_numpy()[:, :2], "needs a data frame"),
         (FORMULA, lambda d: d.rename(columns={"flag": "flag "}), "Did you mean 'flag '"),
         (FORMULA, lambda d: pd.concat([d, d[["x"]]], axis=1), "More than one column is named 'x'"),
-        (FORMULA, lambda d: d.assign(x=pd.Timestamp(0)), "'x' holds dates"),
         (FORMULA, lambda d: d.assign(x=d["x"].where(d.index != 3, np.inf)), "'x' is inf.*row 3"),
         (FORMULA, lambda d: d.assign(k=[*d["k"][1:].astype(str), "n/a"]), "looks numeric.*'n/a'"),
-        (FORMULA, lambda d: d.assign(g=[*d["g"][1:], "A"]), "punctuation: 'A', 'a'"),
-        (FORMULA, lambda d: d.assign(g=[*d["g"][1:], "ｂ."]), "punctuation: 'b', 'ｂ.'"),
         (FORMULA, lambda d: d.assign(hi=[*d["hi"][1:], "top"]), "'top' in row 89"),
         ("interval(lo, hi) ~ np.log(flag)", lambda d: d, r"'np.log\(flag\)' has no finite value"),
         ("interval(lo, hi) ~ np.sqrt(x)", lambda d: d, r"no finite value in rows 1, 4"),
@@ -124,17 +122,36 @@ def test_bad_frames_and_formulas(model, data, formula, change, cause):
         fit.predict(data)
 
 
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda d: d.assign(x=pd.date_range("2020", periods=90)), "'x' holds dates"),
+        (lambda d: d.assign(g=[*d["g"][1:], "A"]), "punctuation: 'A', 'a'"),
+        (lambda d: d.assign(g=[*d["g"][1:], "ｂ."]), "punctuation: 'b', 'ｂ.'"),
+    ],
+)
+def test_raw_columns_are_read_or_refused(model, data, change, cause):
+    if model.name in TAKE_RAW_COLUMNS:
+        assert model(FORMULA).fit(change(data)).columns_["g"] == "factor, 3 levels"
+    else:
+        with pytest.raises(ValueError, match=cause):
+            model(FORMULA).fit(change(data))
+
+
 def test_missing_values_are_named_or_counted(model, data):
+    formula = FORMULA
+    if model.name in TAKE_RAW_COLUMNS:  # they take a gap in any column that enters by its name
+        formula = "interval(lo, hi) ~ I(x) + k + flag + C(g)"
     data.index = data.index + 100
     data.loc[102, "x"], data.loc[105, "g"], data.loc[107, ["lo", "hi"]] = np.nan, " ", np.nan
     data.loc[110, "lo"], data.loc[111, "hi"] = np.nan, np.nan
     with pytest.raises(ValueError, match='missing="drop"') as error:
-        model(FORMULA).fit(data)
+        model(formula).fit(data)
     for part in ["the target in row 7 (by position; index 107)", "'x' in row 2", "'g' in row 5"]:
         assert part in str(error.value)
-    fit = model(FORMULA, missing="drop").fit(data)
+    fit = model(formula, missing="drop").fit(data)
     complete = data.drop([102, 105, 107])
-    assert_same(fit.predict(complete), model(FORMULA).fit(complete).predict(complete))
+    assert_same(fit.predict(complete), model(formula).fit(complete).predict(complete))
     assert fit.summary().facts["Dropped"] == "3 with missing values"
     if model.name != "ConformalRegressor":
         assert fit.summary().facts["Rows"] == "87 (85 bounded, 1 open below, 1 open above)"
@@ -148,12 +165,17 @@ def test_prediction_rebuilds_the_design(model, data, formula):
     some = data.drop(columns=["lo", "hi"]).iloc[[4, 2], ::-1].assign(extra="text")
     assert_same(fit.predict(some), fitted(model, formula).predict(data)[[4, 2]])
     assert fit.predict(some[:0]).shape == (0,)
-    with pytest.raises(ValueError, match=r"g.*new level 'z' in row 1"):
-        fit.predict(some.assign(g=["a", "z"]))
     with pytest.raises(ValueError, match="no column 'x'"):
         fit.predict(some.drop(columns="x"))
-    with pytest.raises(ValueError, match="missing"):
-        fit.predict(some.assign(x=np.nan))
+    for new, cause in [
+        (some.assign(g=["a", "z"]), r"g.*new level 'z' in row 1"),
+        (some.assign(x=np.nan), "missing"),
+    ]:
+        if model.name in TAKE_RAW_COLUMNS and formula in (None, FORMULA):
+            assert np.isfinite(fit.predict(new)).all()
+        else:
+            with pytest.raises(ValueError, match=cause):
+                fit.predict(new)
 
 
 def test_awkward_names_stay_names(model, data):
@@ -195,7 +217,7 @@ def test_input_is_left_alone(model, data):
 
 def test_an_identifier_is_refused_before_it_fills_the_memory(model):
     frame = pd.DataFrame({"id": [f"p{i}" for i in range(20_000)], "y": 1.0})
-    for formula in ("y ~ id", "y ~ C(id)", None):
+    for formula in ["y ~ C(id)"] + ["y ~ id", None] * (model.name not in TAKE_RAW_COLUMNS):
         with pytest.raises(ValueError, match=r"'id' has [\d,]{6} levels"):
             model(formula).fit(*([frame] if formula else [frame[["id"]], frame["y"]]))
 

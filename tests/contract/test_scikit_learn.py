@@ -22,6 +22,8 @@ def expected_failures(estimator):
         failures[equivalence] = "weights hold in distribution only"
     elif not estimator.alpha:  # test_inference has their full-rank counterpart
         failures[equivalence] = "more columns than rows"
+    if equivalence in failures:
+        failures[equivalence.replace("dense", "sparse")] = failures[equivalence]
     return failures
 
 

@@ -46,8 +46,8 @@ def test_out_of_bag_foretells_new_rows(problem, loss):
 
 @pytest.mark.parametrize("clustered", [False, True])
 def test_an_out_of_bag_prediction_ignores_its_own_target(problem, clustered):
-    X, y = problem[0][:60].copy(), problem[1].midpoint[:60]
-    X[0, 0] = np.nan
+    X, y = problem[0][:60], problem[1].midpoint[:60]
+    y[0] = np.nan
     own, cluster = ([3, 4, 5], np.arange(60) // 3) if clustered else ([3], None)
     forest = rs.ForestRegressor(n_estimators=30, missing="drop")
     before = forest.fit(X, y, cluster=cluster).oob_prediction_

@@ -127,13 +127,18 @@ class Design(ABC):
             with np.errstate(all="ignore"):
                 suspect = ~np.isfinite(np.ones(len(values)) @ values)  # one fast pass
             values = {self.variables[j]: values[:, j] for j in np.flatnonzero(suspect)}
-        missing = {}
-        for name, column in values.items():
-            if isinstance(column, np.ndarray) and (infinite := np.isinf(column)).any():
-                raise ValueError(
-                    f"Column {name!r} is infinite (inf) in {name_rows(infinite)}. Replace those "
-                    "values, or mark them as missing."
-                )
-            if (lacking := pd.isna(column)).any():
-                missing[f"column {name!r}"] = lacking
-        return missing
+        return lacking_rows(values, name_rows)
+
+
+def lacking_rows(values: Columns, name_rows: RowNamer) -> dict[str, Mask]:
+    """The rows that each column lacks. An infinite value is an error."""
+    missing = {}
+    for name, column in values.items():
+        if isinstance(column, np.ndarray) and (infinite := np.isinf(column)).any():
+            raise ValueError(
+                f"Column {name!r} is infinite (inf) in {name_rows(infinite)}. Replace those "
+                "values, or mark them as missing."
+            )
+        if (lacking := pd.isna(column)).any():
+            missing[f"column {name!r}"] = lacking
+    return missing

@@ -15,7 +15,7 @@ from ..order import check_order
 from ..origin import since_origin
 from ..target import as_intervals
 from ..truncation import WINDOW_ENDS
-from .base import Design
+from .base import Design, lacking_rows
 from .columns import ColumnDesign
 from .group_terms import refuse_groups, split_groups
 from .grouping import Grouping, Groups
@@ -184,7 +184,7 @@ class Reader:
             name: np.sign(self.numbers[name]) for name in WINDOW_ENDS if name in read
         }  # may be inf
         by_own_name = {given[n] if isinstance(given[n], str) else n: read[n] for n in read}
-        self.lacking |= recipe.design.find_missing(by_own_name | self.groups, table.name_rows)
+        self.lacking |= lacking_rows(by_own_name | self.groups, table.name_rows)
 
     def complete_rows(self) -> Mask:
         if self.lacking and self.missing == "raise":
