@@ -16,12 +16,13 @@ from ..data.intervals import Intervals
 from ..data.sample import Rows, Sample, read_sample
 from ..prediction.base import as_modelled
 from ..summary import Summary
-from .arguments import read_backbone, read_family
+from .arguments import read_backbone, read_checkpoint, read_family
 from .backbones.custom import Custom
 from .backbones.mlp import MLP
 from .fitting import Fit, Labelled, fit_networks
 from .inputs import ItemDesign, ItemRows, ItemTable, as_table, item_recipe
 from .predictions import NeuralModel, inputs_of
+from .storage.checkpoints import Checkpoint
 from .training.parameters import Layout
 
 
@@ -202,6 +203,8 @@ class NeuralRegressor(RawColumns, NeuralModel):
             options["make_recipe"] = partial(
                 item_recipe, formula=self.formula, missing=self.missing
             )
+        elif not self._reads_raw_columns():
+            options["make_recipe"] = None
         with self._fitting(table, y, **options, labels={"cluster": cluster}) as sample:
             weight = sample_weight if survey_weight is None else survey_weight
             weight = weight if design is None else design.weights
@@ -210,6 +213,12 @@ class NeuralRegressor(RawColumns, NeuralModel):
                 validation = self._read_validation(validation_data, sample, weight)
             self._fit(sample, table, validation)
         return self
+
+    def _reads_raw_columns(self) -> bool:
+        """A user's module may need ids as they are, and a run of version 1 keeps its columns."""
+        path = read_checkpoint(self)
+        is_version_1 = path is not None and Checkpoint(path).version == 1
+        return isinstance(read_backbone(self.backbone), MLP) and not is_version_1
 
     def _fit(self, sample: Sample, table: Any = None, validation: Labelled | None = None) -> None:
         if not self.fit_intercept:

@@ -16,6 +16,7 @@ from ritstats.deep.backbone import ArraySource
 from ritstats.deep.networks import Networks
 from ritstats.deep.storage import archive
 from ritstats.deep.training import steps
+from tests.columns.adverts import adverts
 from tests.deep.cases import (
     Doubling,
     FrozenMLP,
@@ -49,11 +50,23 @@ def test_a_saved_fit_comes_back_whole(tmp_path, formula):
     assert_array_equal(loaded.predict(data[:1]), fit.predict(data[:1]))
     assert loaded.score(*given) == fit.score(*given)
     assert loaded.get_params() == fit.get_params()
-    assert set(vars(loaded)) == set(vars(fit))
+    assert set(vars(fit)) - set(vars(loaded)) == {"_fitted_data_"}  # a file holds no rows
     assert str(loaded.summary()) == str(fit.summary())
     pd.testing.assert_frame_equal(loaded.history_, fit.history_)
-    with pytest.raises(ValueError, match="new level"):
-        loaded.predict(data.assign(g="z"))
+    if "C(g" in str(formula):
+        with pytest.raises(ValueError, match="new level"):
+            loaded.predict(data.assign(g="z"))
+    else:
+        assert_array_equal(loaded.predict(data.assign(g="z")), fit.predict(data.assign(g="z")))
+
+
+def test_a_saved_fit_keeps_its_raw_columns(tmp_path):
+    (X, bands, _), (new, _, _) = adverts(200), adverts(50, seed=1)
+    fit = quick().fit(X, bands)
+    fit.save(tmp_path / "fit")
+    loaded = load(tmp_path / "fit")
+    assert_array_equal(loaded.predict(new), fit.predict(new))
+    pd.testing.assert_series_equal(loaded.columns_, fit.columns_)
 
 
 def test_a_dot_beside_a_weight_dates_as_levels_and_later_arguments(tmp_path):

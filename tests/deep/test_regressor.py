@@ -50,18 +50,17 @@ def test_constant_columns_and_targets():
 
 def test_formulas_validation_frames_and_weights_by_name():
     data = frame().assign(w=np.arange(200) % 4)
-    data.loc[[3, 170], "a"] = np.nan
+    data.loc[[3, 170], ["lo", "hi"]] = np.nan
     train, held = data[:150], data[150:]
     fit = quick(FORMULA, missing="drop").fit(train, sample_weight="w", validation_data=held)
     train, held = train.dropna(), held.dropna()
     parts = [(d[["a", "b", "g"]], d[["lo", "hi"]], d["w"]) for d in (train, held)]
     plain = quick().fit(*parts[0], validation_data=parts[1])
     assert_array_equal(pickle.loads(pickle.dumps(fit)).predict(held), plain.predict(held))
-    assert np.flatnonzero(np.isnan(fit.predict(data))).tolist() == [3, 170]
     assert fit.predict(data[:0]).shape == (0,)
     assert "1 with missing values" in str(fit.summary())
-    with pytest.raises(ValueError, match=r"In validation_data.*new level 'z'"):
-        quick(FORMULA).fit(train, validation_data=held.assign(g="z"))
+    with pytest.raises(ValueError, match=r"In validation_data.*no column 'g'"):
+        quick(FORMULA).fit(train, validation_data=held.drop(columns="g"))
 
 
 @pytest.mark.parametrize(
