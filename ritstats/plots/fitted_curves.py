@@ -132,6 +132,7 @@ def intervals(
 def effect(
     fit: Any,
     X: Any,
+    y: Any = None,
     *,
     x: Any,
     what: str = "median",
@@ -153,8 +154,9 @@ def effect(
     Parameters
     ----------
     fit : estimator, or list or dict of estimators
-    X : frame or array
-        It supplies the range of ``x`` and the typical values of the other covariates.
+    X, y
+        The data, as for ``score``. They supply the range of ``x`` and the typical values of the
+        other covariates. ``y`` may be left out; it names the outcome.
     x : column
     what : {"median", "mean", "quantile", "probability"}
         All but the first need a probabilistic model.
@@ -174,7 +176,9 @@ def effect(
     """
     check_choice("what", what, ["median", "mean", "quantile", "probability"])
     models, level = read_models(fit), read_level(level)
-    rows = read_observed(models.values(), X, None, sample_weight, survey_weight, need_target=False)
+    rows = read_observed(
+        models.values(), X, y, sample_weight, survey_weight, need_target=y is not None
+    )
     rows = rows.having(x)
     axis = Covariate.read(rows, x)
     grid = make_grid(models.values(), rows, axis, by, at)
@@ -194,7 +198,7 @@ def effect(
         ax.vlines(rug, 0, 0.02, transform=ax.get_xaxis_transform(), gid="rug", **style)
     axis.label(ax)
     first = next(iter(models.values()))
-    outcome = outcome_name(getattr(first.recipe, "target", None))
+    outcome = outcome_name(getattr(first.recipe, "target", None) if y is None else y)
     has_law = all(model.has_law for model in models.values())
     ax.set_ylabel(plain(_name_quantity(what if has_law else "predicted", outcome, q, lower, upper)))
     add_legend(ax, [grid.note, *describe_bands(models, curves, level), *rows.notes()], below=True)

@@ -14,6 +14,7 @@ from ..data.target import as_intervals
 from ..linear.regressor import LinearRegressor
 from ..summary import Summary
 from .setting import SIGNIFICANCE, read_significance
+from .skew import suggest_log_family
 
 _LEAST_ROWS = 10
 
@@ -75,6 +76,8 @@ class Diagnosis:
         About a linear model; given ``X``, for the random kind.
     counts : dict
         The rows of each kind.
+    family : {"lognormal", "weibull"} or None
+        The log family that suits y, if that is positive and skewed to the right.
     """
 
     kind: str
@@ -87,6 +90,7 @@ class Diagnosis:
     shared_edges: float
     noise: str | None
     counts: dict[str, int]
+    family: str | None = None
 
     def _summary(self) -> Summary:
         rows = ", ".join(f"{count:,} {kind}" for kind, count in self.counts.items() if count)
@@ -125,6 +129,7 @@ def diagnose(
         One row for each independent observation. Rows open at both ends are only counted.
     X : frame or array of shape (n, p), optional
         Covariates, to ask also whether the noise about a linear model is absent or skewed.
+        A log family is then suggested only for a skew that they do not explain.
     significance : float
         The chance that data from Eq. 3 are called something else.
     missing : {"raise", "drop"}
@@ -143,6 +148,9 @@ def diagnose(
     ('clipped', (0.0, 50.0), 30)
     >>> diagnose(simulate.brackets(y, [0, 10, 25, 50])).estimator
     'LikelihoodRegressor()'
+    >>> pay = np.random.default_rng(0).lognormal(3.5, 0.6, 500)
+    >>> diagnose(simulate.brackets(pay, [0, 20, 30, 50, 80, np.inf])).estimator
+    "LikelihoodRegressor(family='lognormal')"
     """
     significance, given = read_significance(significance), as_intervals(y)
     check_choice("missing", missing, ["raise", "drop"])
@@ -188,10 +196,16 @@ def diagnose(
     case = "noise-free" if noise == "none" else noise or kind
     if bounds == (0, np.inf):
         case = "from zero"
+    estimator, advice = _ESTIMATORS[case], _ADVICE[case]
+    if family := None if case == "noise-free" else suggest_log_family(given, X):
+        likelihood = f"LikelihoodRegressor(family={family!r})"
+        estimator = likelihood if kind == "exact" or "Likelihood" in estimator else estimator
+        advice += f" y is positive and skewed to the right: a log family, {family!r}, fits it "
+        advice += "better than the normal distribution does."
     return Diagnosis(
         kind=kind,
-        estimator=_ESTIMATORS[case],
-        advice=_ADVICE[case],
+        estimator=estimator,
+        advice=advice,
         q=q,
         q_interval=q_interval,
         width_p_value=p_value,
@@ -199,6 +213,7 @@ def diagnose(
         shared_edges=ends.shared,
         noise=noise,
         counts=given.count_kinds(),
+        family=family,
     )
 
 

@@ -162,4 +162,4 @@ def test_event_times_between_random_visits_get_the_likelihood():
     visits = np.c_[np.zeros(300), rng.uniform(0, 6, (300, 60)).cumsum(axis=1)]
     after = (visits < 10 * rng.weibull(1.5, (300, 1))).sum(axis=1, keepdims=True)
     found = diagnose(np.take_along_axis(visits, after + np.array([-1, 0]), axis=1))
-    assert (found.kind, found.estimator) == ("clipped", "LikelihoodRegressor()")
+    assert (found.kind, found.estimator) == ("clipped", "LikelihoodRegressor(family='weibull')")
