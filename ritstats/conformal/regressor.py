@@ -14,12 +14,14 @@ from sklearn.utils import column_or_1d, get_tags
 
 from ..arrays import Floats
 from ..base import IntervalRegressor, read_level
+from ..columns.model import RawColumns
 from ..data.design import Table
 from ..data.frames import as_frame
 from ..data.intervals import as_bounds
 from ..data.messages import check_choice, check_number
 from ..data.order import check_order, labels_of
 from ..data.sample import Rows, Sample
+from ..prediction.end_brackets import stand_in_values
 from ..sampling.folds import Units
 from ..sampling.repeats import number_rows
 from ..summary import Summary
@@ -59,7 +61,7 @@ class ConformalRegressor(IntervalRegressor):
     ----------
     estimator : estimator, optional
         A ritstats estimator, with or without a formula, or a pipeline or search that ends in one.
-        Any other regressor is fitted to the midpoints, and to the finite end of an open interval.
+        Any other regressor is fitted to the midpoints, an open bracket being as wide as the next.
         By default ``LinearRegressor()``.
     prefit : bool
         The estimator is fitted already, on other rows, and all rows given to ``fit`` calibrate it.
@@ -215,6 +217,8 @@ class ConformalRegressor(IntervalRegressor):
         units, held = Units.of(sample, *cells), np.ones(len(sample))
         if not self._is_prefit:
             factors = [c.iloc[sample.positions] for c in factor_columns(covariates, formula)]
+            if isinstance(model, RawColumns) and formula is None:  # it predicts for new levels
+                factors = []
             held = draw_calibration(units, fraction, self.random_state, factors)
             self._fit_estimator(data, sample, units.weigh(1 - held), given, fit_params)
         self._calibrate(data, sample, units, held)
@@ -233,7 +237,7 @@ class ConformalRegressor(IntervalRegressor):
         estimator, rows = self.estimator_, weight > 0
         labels: Any = sample.target
         if wrapped.interval_model(estimator) is None:
-            labels = wrapped.stand_in_values(sample.target, sample.row_weights)
+            labels = stand_in_values(sample.target, sample.row_weights)
             rows &= ~np.isnan(labels)
         given_rows = [take(data, np.asarray(sample.positions)[rows]), labels[rows]]
         options = {name: sample.labels.get(name, weight)[rows] for name in given}

@@ -11,22 +11,13 @@ from ..base import IntervalRegressor
 from ..data.design import Table
 from ..data.design.recipe import target_of
 from ..data.frames import as_floats
-from ..data.intervals import Intervals
 from ..data.sample import Recipe
-from ..prediction.end_brackets import trim_catch_alls
 from ..wrappers.pipelines import fit_keyword, is_ours, layers, unwrap
 
 
 def interval_model(estimator: Any) -> IntervalRegressor | None:
     """The ritstats estimator that receives the target, if there is one."""
     return next((each for _, each in layers(estimator) if is_ours(each)), None)
-
-
-def stand_in_values(target: Intervals, weight: Floats) -> Floats:
-    """For a regressor of numbers: the midpoint, or the only finite end, or else NaN."""
-    target = trim_catch_alls(target, weight)
-    lower, upper = (np.where(np.isinf(end), np.nan, end) for end in (target.lower, target.upper))
-    return np.where(np.isnan(target.midpoint), np.fmax(lower, upper), target.midpoint)
 
 
 def route(estimator: Any, given: dict[str, Any]) -> dict[str, Any]:

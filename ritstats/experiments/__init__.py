@@ -3,6 +3,7 @@
 from .active_paper.protocol import OTHER_SETS, PAPER_SETS, active_learning
 from .active_paper.results import ActiveResults
 from .comparison.cross_validation import compare
+from .comparison.midpoint import MidpointRegressor
 from .interval_paper.methods import PAPER_METHODS
 from .interval_paper.protocol import interval_targets
 from .interval_paper.published import paper_figures
@@ -17,6 +18,7 @@ __all__ = [
     "PAPER_SETS",
     "ActiveResults",
     "IntervalResults",
+    "MidpointRegressor",
     "active_learning",
     "compare",
     "interval_targets",

@@ -5,15 +5,20 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils import get_tags
 
 from ..arrays import Floats
 from ..base import IntervalRegressor
 from ..data.intervals import Intervals
 from ..data.messages import describe_rows
+from ..prediction.end_brackets import close_open_ends
+from ..wrappers.inputs import take
 from ..wrappers.pipelines import layers, unwrap
 
 # What a fit without an answer raises. Anything else is a fault of the setup, and stops the run.
 NO_ANSWER = (ValueError, ArithmeticError)
+# Their regressors take finite numbers. Any other class may know what an infinite end means.
+_LIBRARIES_OF_POINTS = ("sklearn", "xgboost", "lightgbm", "catboost")
 
 
 def any_formula_of(model: Any) -> str | None:
@@ -48,15 +53,27 @@ def fitted(model: Any, X: Any, target: Intervals, options: Mapping[str, Any]) ->
         return clone(model).fit(X, **options)
     if isinstance(model, IntervalRegressor):
         return clone(model).fit(X, target, **options)
-    return clone(model).fit(X, target.lower if target.exact.all() else np.array(target), **options)
+    *_, (_, last) = layers(model)
+    if target.exact.all() or type(last).__module__.split(".")[0] not in _LIBRARIES_OF_POINTS:
+        labels = target.lower if target.exact.all() else np.array(target)
+        return clone(model).fit(X, labels, **options)
+    target = close_open_ends(target)
+    rows = np.flatnonzero(np.isfinite(target.width))
+    labels = np.array(target) if _takes_two_columns(model) else target.midpoint
+    return clone(model).fit(take(X, rows), labels[rows], **{k: v[rows] for k, v in options.items()})
+
+
+def _takes_two_columns(model: Any) -> bool:
+    tagged = [each for _, each in layers(model) if hasattr(each, "__sklearn_tags__")]
+    return any(get_tags(each).target_tags.multi_output for each in tagged)
 
 
 def predictions(fit: Any, X: Any) -> Floats:
     """One value a row: the centre, where the model predicts both ends."""
-    values = np.asarray(fit.predict(X), dtype=float)
-    if values.shape not in [(len(X),), (len(X), 1), (len(X), 2)]:
-        raise ValueError(f"It predicts an array of shape {values.shape} for {len(X):,} rows.")
-    return values.reshape(len(X), -1).mean(axis=1)
+    values, n = np.asarray(fit.predict(X), dtype=float), X.shape[0]
+    if values.shape not in [(n,), (n, 1), (n, 2)]:
+        raise ValueError(f"It predicts an array of shape {values.shape} for {n:,} rows.")
+    return values.reshape(n, -1).mean(axis=1)
 
 
 def refuse_nan(values: Floats, rows: Any, what: str = "prediction") -> None:

@@ -71,3 +71,31 @@ def _trim_first(lower: Floats, upper: Floats, weight: Floats, depth: float) -> F
         return lower
     distance = (next_stop - next_start) * weight[first].sum() / in_second
     return np.where(first, max(edge - 2 * depth * distance, start), lower)
+
+
+def close_open_ends(target: Intervals) -> Intervals:
+    """The target with each open bracket as wide as the closed one nearest to it.
+
+    One that is open below stops at 0 if no end is negative. A row open at both ends stays so.
+    """
+    lower, upper, closed = target.lower, target.upper, np.isfinite(target.width)
+    ends = np.concatenate([lower, upper])
+    floor = 0.0 if ends[np.isfinite(ends)].min(initial=0) >= 0 else -np.inf
+    below = np.maximum(upper - _nearest_width(upper, lower[closed], target.width[closed]), floor)
+    above = lower + _nearest_width(lower, upper[closed], target.width[closed])
+    return Intervals(
+        np.where(np.isinf(lower) & np.isfinite(upper), below, lower),
+        np.where(np.isinf(upper) & np.isfinite(lower), above, upper),
+    )
+
+
+def _nearest_width(at: Floats, ends: Floats, widths: Floats) -> Floats:
+    """The mean width of the brackets with an end at each value, interpolated between them."""
+    values, place = np.unique(ends, return_inverse=True)
+    means = np.bincount(place, widths) / np.bincount(place)
+    return np.interp(at, values, means) if len(values) else np.zeros(len(at))
+
+
+def stand_in_values(target: Intervals, weight: Floats) -> Floats:
+    """Midpoints for a regressor of numbers. NaN where a row is open at both ends."""
+    return close_open_ends(trim_catch_alls(target, weight)).midpoint

@@ -205,3 +205,11 @@ def test_pipelines_searches_and_other_libraries(anes):
 def test_refusals(anes, linear, options, message):
     with pytest.raises(ValueError, match=message):
         rs.plots.effect(linear, anes, **options)
+
+
+def test_an_effect_takes_the_data_as_score_does(anes):
+    X, y = anes[["age", "educ"]], anes[["income_lo", "income_hi"]]
+    fit = rs.LikelihoodRegressor().fit(X, y)
+    ax, without_y = rs.plots.effect(fit, X, y, x="age"), rs.plots.effect(fit, X, x="age")
+    assert_allclose(curve(ax), curve(without_y))
+    assert ax.get_ylabel() == "median income"

@@ -31,7 +31,7 @@ def compare(
     models: Any,
     *,
     y: Any = None,
-    metrics: Any = METRICS,
+    metrics: Any = None,
     reference: str | None = None,
     cv: Any = 5,
     sample_weight: Any = None,
@@ -52,13 +52,16 @@ def compare(
         A frame serves models with formulas, which must share one target. A model without a
         formula then gets all columns but those of the target, the weights and the clusters.
     models : dict or list of estimators
-        Pipelines and searches work too. An estimator from another library is given the ends as
-        two columns, and where it predicts both, their centre counts.
+        Pipelines and searches work too. A regressor from scikit-learn, XGBoost, LightGBM or
+        CatBoost is a midpoint baseline, as :class:`MidpointRegressor` is for raw tables. Any other
+        class is given the ends as two columns, and where it predicts both, their centre counts.
     y : target, optional
         Another way to pass ``(X, y)``.
-    metrics : list of names, or dict of names and functions
+    metrics : list of names, or dict of names and functions, optional
         ``"hit_rate"``, ``"log_likelihood"`` (for the models that have one), any name in
         ``rs.losses``, or a function ``loss(prediction, lower, upper)`` with one value a row.
+        By default those two, ``"lm_squared"`` and ``"lm"``, with the log-likelihood first if it
+        ranks several models, the reference among them.
     reference : str, optional
         The model from which differences are taken. By default, the best under each metric.
     cv : int, array, column name, scikit-learn splitter, or list of (train, test) positions
@@ -100,7 +103,8 @@ def compare(
     """
     models = _read_models(models)
     known = dict.fromkeys([*METRICS, *losses.NAMES])
-    metrics = named(metrics, "metrics", known, str)
+    is_default = metrics is None
+    metrics = named(METRICS if is_default else metrics, "metrics", known, str)
     for metric in metrics.values():
         if not callable(metric):
             check_choice("Unless it is a function, each of metrics", metric, known)
@@ -132,7 +136,11 @@ def compare(
     ]
     scored = run_tasks(_score_fold, tasks, folder=folder, n_jobs=n_jobs, label="Folds")
     by_model = dict(zip(models, (part for _, part in scored.groupby("place")), strict=True))
-    return tabulate(by_model, units, [test for _, test in folds], metrics, reference)
+    table = tabulate(by_model, units, [test for _, test in folds], metrics, reference)
+    is_likelihood = table["metric"] == "log_likelihood"
+    if is_default and table["difference"][is_likelihood].count() >= min(len(models), 2):
+        return pd.concat([table[is_likelihood], table[~is_likelihood]], ignore_index=True)
+    return table
 
 
 def _read_models(models: Any) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from ...data.sample import Sample
 from ...data.target import as_intervals
 from ...sampling.folds import Units
 from ...sampling.repeats import number_rows
-from ...wrappers.inputs import as_rows, covariates_of, read_as_model, read_bare_sample
+from ...wrappers.inputs import as_rows, covariates_of, read_as_model, read_bare_sample, table_of
 from ...wrappers.pipelines import layers
 from ..estimators import any_formula_of, drops_missing, formula_of
 
@@ -30,7 +30,7 @@ def read_cases(
     """
     if isinstance(data, tuple) and len(data) == 2 and y is None:
         data, y = data
-    X = as_rows(data)
+    X = as_rows(data, sparse=True)
     if not np.ndim(X):
         raise ValueError(f"data must be a frame or a pair (X, y); got {data!r}.")
     check_order({"X": data, "y": y, **options})
@@ -39,8 +39,8 @@ def read_cases(
     inputs = {name: _shown(model, X, ends, spent) for name, model in models.items()}
     dropping = all(drops_missing(model) for model in models.values())
     advice = None if dropping else 'pass missing="drop" to every model to leave those rows out'
-    sample = read_bare_sample(Table(X), target, options, advice)
-    keep = np.ones(len(X), dtype=bool)
+    sample = read_bare_sample(table_of(X), target, options, advice)
+    keep = np.ones(X.shape[0], dtype=bool)
     for name, model in models.items():
         keep &= _complete_rows(name, model, inputs[name], target)
     kept = np.flatnonzero(keep if sample.positions is None else keep[sample.positions])
@@ -59,8 +59,8 @@ def _read_target(X: Any, y: Any, models: Mapping[str, Any]) -> tuple[Intervals, 
         if isinstance(y, str):
             raise ValueError(f"y must be the target itself, such as data[{y!r}], not a name.")
         targets["y"] = as_intervals(y)
-        if len(targets["y"]) != len(X):
-            raise ValueError(f"X has {len(X):,} rows, but y has {len(targets['y']):,}.")
+        if len(targets["y"]) != X.shape[0]:
+            raise ValueError(f"X has {X.shape[0]:,} rows, but y has {len(targets['y']):,}.")
         columns += _copied_columns(X, y)
     for name, model in models.items():
         if formula := formula_of(model):
