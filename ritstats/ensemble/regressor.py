@@ -47,7 +47,7 @@ class EnsembleRegressor(RawColumns, LatentModel):
         where rows pile up on them, or where they are 0 and 100. None, for the pair or for one side,
         is no limit.
     missing : {"raise", "drop"}
-        What to do with rows that lack a target or a covariate.
+        What to do with rows that lack a target or a weight. Covariates may have gaps.
     n_jobs : int
         Threads for the networks and the trees; -1 is every core.
     random_state : int, Generator or None

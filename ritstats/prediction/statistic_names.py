@@ -54,6 +54,10 @@ class Statistic:
     line: float = np.nan
     is_relative: bool = False
 
+    @property
+    def is_inequality(self) -> bool:
+        return self.kind in ("gini", "theil", "quantile_ratio")
+
     def link(self, is_positive: bool) -> str:
         """The scale on which its confidence interval is symmetric, given the sign of y."""
         if self.kind in ("probability", "cure", "gini", "poverty_rate", "poverty_gap"):

@@ -54,7 +54,7 @@ class BoostedRegressor(RawColumns, LatentModel):
         The most splits between a tree's root and a leaf. By default 2, 4 or 6, whichever the
         held-out rows favour, and 5 from 10,000 rows on.
     missing : {"raise", "drop"}
-        What to do with rows that lack a target or a covariate.
+        What to do with rows that lack a target or a weight. Covariates may have gaps.
     n_jobs : int
         Threads; -1 is every core.
     random_state : int, Generator or None

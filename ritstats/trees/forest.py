@@ -46,7 +46,7 @@ class ForestRegressor(TreeModel):
     min_samples_leaf : int
         The fewest observations in a leaf, each counted as often as it was drawn.
     missing : {"raise", "drop"}
-        What to do with rows that lack a target or a covariate.
+        What to do with rows that lack a target or a weight. Covariates may have gaps.
     n_jobs : int
         Threads; -1 is every core. The result does not depend on it.
     random_state : int, Generator or None

@@ -48,7 +48,7 @@ class TreeRegressor(TreeModel):
     cv : int or scikit-learn splitter
         The folds. A number makes shuffled folds that keep clusters and repeated rows whole.
     missing : {"raise", "drop"}
-        What to do with rows that lack a target or a covariate.
+        What to do with rows that lack a target or a weight. Covariates may have gaps.
     n_jobs : int
         Threads for the folds; -1 is every core. The result does not depend on it.
     random_state : int, Generator or None

@@ -160,9 +160,10 @@ def test_a_few_rows_stand_for_many(family, spread, is_conditional):
     "family", ["lognormal", pytest.param("generalized_gamma", marks=pytest.mark.slow)]
 )
 def test_errors_without_a_design_are_those_of_the_delta_method(family):
-    model = fit(DF.head(100), family=family, options={"scale_formula": "~ g"})
+    model = fit(DF.head(100), "interval(lo, hi) ~ g", family, {"scale_formula": "~ g"})
     estimate, arguments = model._estimate_, {"over": "g", "relative_line": 0.5}
     found, root = model.margins(ALL, **arguments), np.linalg.cholesky(model.cov_params(full=True))
+    # Only g varies, so inequality within its levels gains no error from the sampling of the rows.
 
     def at(step):
         model._estimate_ = replace(estimate, theta=estimate.theta + estimate.to_theta @ step)
@@ -433,7 +434,7 @@ class WithInfluence(Bare):
 def test_any_fit_that_keeps_the_protocol_gets_the_same_margins(kind, over):
     model = fit(df := incomes(60, exact=0.2), "interval(lo, hi) ~ g")
     expected, own = model.margins(ALL, over, relative_line=0.6), model._distribution
-    model._distribution = lambda rows: kind(own(rows))
+    model._distribution = lambda *given: kind(own(*given))
     assert_allclose(
         model.margins(ALL, over, relative_line=0.6).iloc[:, :2], expected.iloc[:, :2], 1e-4
     )
@@ -482,3 +483,30 @@ def test_effects_of_a_long_factor_take_memory_in_proportion_to_its_levels():
     tracemalloc.stop()
     assert peak < 2000**2 * 8 / 2
     assert_allclose(found.iloc[:, :2].T, [model.params_[1:], model.bse_[1:]], 1e-6, 1e-9)
+
+
+def test_groups_that_are_alike_do_not_differ_in_inequality():
+    z = []
+    for seed in range(40):
+        fit = rs.LikelihoodRegressor("interval(lo, hi) ~ x + region", family="lognormal")
+        found = fit.fit(incomes(seed=seed)).margins(["gini", "p90/p10"], over="region")
+        found = found.differences(along="region")
+        z.append(found["estimate"] / found["std_error"])
+    assert_allclose(np.std(z, axis=0), 1, atol=0.3)
+
+
+@pytest.mark.slow
+def test_a_posterior_counts_the_spread_of_the_covariates_in_inequality():
+    formula, df = "interval(lo, hi) ~ x + region", incomes()
+    fits = (
+        rs.LikelihoodRegressor(formula, family="lognormal"),
+        rs.BayesianRegressor(formula, family="lognormal", chains=1, random_state=0),
+    )
+    errors = [fit.fit(df).margins("gini", over="region").differences().std_error for fit in fits]
+    assert_allclose(*errors, rtol=0.15)
+
+
+def test_a_simple_random_sample_counts_the_covariates_in_a_mean():
+    df = incomes(exact=1.0)
+    fit = rs.LikelihoodRegressor("y ~ x").fit(df, design=rs.SurveyDesign())
+    assert_allclose(fit.margins("mean")["std_error"], df["y"].sem(), rtol=0.01)

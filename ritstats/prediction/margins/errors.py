@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ...arrays import Floats
+from ...arrays import Floats, Mask
 from ...data.survey.sampling import Sampling, group_adder
 from ...numerics.arrow import as_dense
 from ...numerics.basis import blocks
@@ -113,11 +113,16 @@ class _RowShares(NamedTuple):
 
 @np.errstate(all="ignore")  # infinite estimates have no errors
 def estimate(
-    versions: Iterable[Predictive], request: Request, sampling: Sampling | None, combine: Any
+    versions: Iterable[Predictive],
+    request: Request,
+    sampling: Sampling | None,
+    combine: Any,
+    sampled: Mask | None = None,
 ) -> Result:
     """``combine`` times the statistics, which are ordered by version, statistic and group.
 
-    ``sampling`` is given where the rows' own sampling adds to the error.
+    ``sampling`` is given where the rows' own sampling adds to the error. If it adds to that of only
+    the ``sampled`` estimates, the rows are independent, and so is their error of the parameters'.
     """
     values: list[Any] = []
     gradients, unconditional = [], []
@@ -142,6 +147,9 @@ def estimate(
         return (combine @ _influence(shares, request.groups, rows)).T
 
     value, extra = combine @ np.concatenate(values), np.zeros(())
+    if shares and sampling is not None and sampled is not None:
+        extra = sampling.covariance(_in_blocks(influence, sampling, len(value)))
+        extra, sampling = np.where(np.outer(sampled, sampled) & np.isfinite(extra), extra, 0), None
     if shares and sampling is not None and sampling.replicates is not None:
         extra = combine @ (combine @ _curvature_of_ratios(shares, request.groups, sampling)).T
     if isinstance(fitted, Asymptotic):
@@ -152,7 +160,11 @@ def estimate(
         note = "This model has no standard errors. LikelihoodRegressor and BayesianRegressor do."
         return Result(value, note=note)
     if sampling is None and fitted.df is None:
-        return Result(value.mean(axis=1), draws=value.T)
+        draws = value.T
+        if extra.any():
+            noise = np.random.default_rng(0).multivariate_normal
+            draws = draws + noise(np.zeros(len(value)), extra, len(draws), "ignore") * sampled
+        return Result(value.mean(axis=1), draws=draws)
     covariance = np.atleast_2d(np.cov(value)) + extra
     if unconditional:
         # The rows' intervals also moved the parameters. Under the model, their covariance is

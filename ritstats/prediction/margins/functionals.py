@@ -124,6 +124,8 @@ class Functionals:
             step = np.minimum(1.96 * np.sqrt(q * (1 - q) / n), 0.99 * min(q, 1 - q))
             high, low = (self._solve(q + by, pooled, 1e-6) for by in (step, -step))
             slope = (high - low) / (2 * step)
+            if self.mixture.has_steps:  # a few long steps are lopsided, so take the longer side
+                slope = np.maximum(high - y, y - low) / step
         else:
             density = self._density(y, _SMALL_STEP)
             slope = 1 / (groups.pooled(density) if pooled else density)

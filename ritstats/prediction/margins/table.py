@@ -79,7 +79,13 @@ def margins_table(
     order = np.arange(np.prod(shape)).reshape(shape)[..., : len(labels)].transpose(2, 0, 1)
     request = Request(groups, find, ends, passes)
     sampling = sample.sampling if sample and is_conditional else population.design
-    found = estimate(versions(), request, sampling, selection(order, int(np.prod(shape))))
+    # A model with one scale lets inequality differ only by the spread of the covariates, so holding
+    # those fixed would leave a difference between groups with almost no error.
+    sampled = None
+    is_inequality = np.resize([each.is_inequality for each in statistics], len(index))
+    if sample and sampling is None and is_inequality.any():
+        sampling, sampled = sample.sampling, is_inequality
+    found = estimate(versions(), request, sampling, selection(order, int(np.prod(shape))), sampled)
     if sample and is_conditional and found.covariance is not None:
         is_corrected = getattr(model, "small_sample", True)
         found = _within_groups(found, sample, groups, order.ravel() % len(groups), is_corrected)
