@@ -85,6 +85,12 @@ class FittedCurve:
         designs = (self.design.inputs[code] for code in self.curve.term.inputs)
         return [d.encode(values, len(sample), sample.name_rows)[self.rows, 0] for d in designs]
 
+    def root(self) -> Floats:
+        """A square matrix R such that |R b|² is the curve's mean square in its rows."""
+        columns, weight = self.in_rows(), self.sample.row_weights
+        values, vectors = np.linalg.eigh(columns.T * weight @ columns / (weight @ self.rows))
+        return (vectors * np.sqrt(np.maximum(values, 0))).T
+
     def average_row(self) -> Floats:
         """What the design's other terms are on average in its rows; 0 if it is not centred."""
         share = self.sample.row_weights * self.rows

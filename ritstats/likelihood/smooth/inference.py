@@ -18,20 +18,25 @@ _NEARLY_FULL = 0.9  # of a smooth's columns, as effective degrees of freedom
 
 def smooth_table(estimate: Estimate, uncertainty: Uncertainty) -> pd.DataFrame:
     """A row for each smooth, with NaN where the data support no test."""
-    shrinkage, lost = estimate.shrinkage, np.zeros((2, len(estimate.theta)))
-    lost[:, estimate.model.penalised] = shrinkage.diagonal(), row_products(shrinkage, shrinkage.T)
     rows = {}
     for curve in fitted_curves(estimate.whole_sample):
-        gradients = as_dense(estimate.transform[curve.places])
-        edf, rank = len(gradients) - lost @ gradients.any(axis=0)
+        edf, rank = _degrees_of_freedom(curve, estimate)
         try:
             test = _test(curve, estimate, uncertainty, rank)
         except NoErrorsError:
             test = np.nan, np.nan
         edf, rank = (edf, rank) if estimate.finite[curve.places].all() else (np.nan, np.nan)
-        rows[curve.name] = edf, len(gradients), rank, *test
+        rows[curve.name] = edf, len(curve.places), rank, *test
     columns = ["edf", "max_edf", "df", "statistic", "pvalue"]
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="smooth"), columns)
+
+
+def _degrees_of_freedom(curve: FittedCurve, estimate: Estimate) -> Floats:
+    """The curve's effective degrees of freedom, and the larger number that its test uses."""
+    own = as_dense(estimate.transform[curve.places]).any(axis=0)[estimate.model.penalised]
+    shrinkage = estimate.shrinkage
+    lost = np.array([shrinkage.diagonal(), row_products(shrinkage, shrinkage.T)]) @ own
+    return np.maximum(len(curve.places) - lost, 0)
 
 
 def _test(
@@ -42,9 +47,7 @@ def _test(
     It keeps the ``rank`` directions in which the curve is least certain, which are those that the
     penalty has left free. A fractional rank mixes the last two.
     """
-    columns, gradients = curve.in_rows(), as_dense(estimate.transform[curve.places])
-    values, vectors = np.linalg.eigh(columns.T * curve.sample.row_weights @ columns)
-    root = (vectors * np.sqrt(np.maximum(values, 0))).T
+    root, gradients = curve.root(), as_dense(estimate.transform[curve.places])
     variances, directions = np.linalg.eigh(uncertainty.of(root @ gradients))
     count = int(min(np.ceil(max(rank, 1) - 1e-6), (variances > 1e-12 * variances[-1]).sum()))
     if not count or not estimate.finite[curve.places].all():
@@ -102,14 +105,31 @@ def curve_with_band(
     values = basis @ estimate.params[curve.places]
     if uncertainty.found is None:
         return np.vstack([values, np.full((3, len(values)), np.nan)])
-    mean = (
-        curve.average_row()
-        @ estimate.transform[curve.start : curve.start + len(curve.design.terms)]
+    errors, margins = np.hypot(
+        _spread(uncertainty, basis @ estimate.transform[curve.places], level),
+        _spread_of_level(estimate, uncertainty, curve, level)[:, None],
     )
-    own = uncertainty.spread(basis @ estimate.transform[curve.places])
-    least = uncertainty.spread(mean[None])
-    errors, factor, df = np.where(own[0] > least[0], own, least)
-    return np.array([values, errors, *wald_limits(values, errors * factor, df, level)])
+    return np.array([values, errors, values - margins, values + margins])
+
+
+def _spread(uncertainty: Uncertainty, gradients: Floats, level: float) -> Floats:
+    """As (2, n): each function's standard error, and half the width of its interval."""
+    errors, factor, df = uncertainty.spread(gradients)
+    return np.array([errors, wald_limits(0.0, errors * factor, df, level)[1]])
+
+
+def _spread_of_level(
+    estimate: Estimate, uncertainty: Uncertainty, curve: FittedCurve, level: float
+) -> Floats:
+    """With independent rows, the level's variance is the curve's mean variance over its edf.
+
+    It is held to that, since group effects can blur the level and leave the curve sharp.
+    """
+    own = estimate.transform[curve.start : curve.start + len(curve.design.terms)]
+    of_level = _spread(uncertainty, (curve.average_row() @ own)[None], level)[:, 0]
+    axes = _spread(uncertainty, curve.root() @ estimate.transform[curve.places], level)
+    edf = max(_degrees_of_freedom(curve, estimate)[0], 1e-12)
+    return np.fmin(of_level, np.sqrt((axes**2).sum(axis=1) / edf))
 
 
 def summarise_smooths(

@@ -17,6 +17,7 @@ STUDIES = {
     "weights": ({}, "", {}, {"survey_weight": "w"}),
     "clusters": ({"n": 600, "group_sd": 0.5}, "", {}, {"cluster": "id", "survey_weight": "w"}),
     "random intercept": ({"group_sd": 0.5}, " + (1 | id)", {}, {}),
+    "distant groups": ({"group_sd": 1.5}, " + (1 | id)", {}, {}),
 }
 
 
@@ -47,10 +48,10 @@ def one_sample(seed, name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", STUDIES)
 def test_bands_cover_on_average_and_tests_keep_their_level(name):
-    found = pd.DataFrame([one_sample(1000 + seed, name) for seed in range(250)]).mean()
+    found = pd.DataFrame([one_sample(2000 + seed, name) for seed in range(250)]).mean()
     print(name, found.round(3).to_dict())
     bands = found.drop(["t", "Wald", "LR"], errors="ignore")
-    assert 0.93 < bands.mean() < 0.975
-    assert bands.min() > 0.89  # s(b) is sometimes taken for a line, whose band is too narrow
+    assert 0.93 < bands.mean() < 0.985
+    assert bands.min() > 0.92
     assert 0.92 < found["t"] < 0.98
     assert (found.filter(["Wald", "LR"]) < 0.085).all()

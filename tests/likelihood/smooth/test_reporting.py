@@ -61,6 +61,24 @@ def test_a_smooth_is_the_change_in_the_location(fit):
     assert_allclose(np.diff(found), np.diff(fit.predict(new)))
 
 
+def test_the_band_of_a_straight_smooth_is_that_of_the_line_and_never_jumps(fit):
+    data = DATA.iloc[np.arange(300) // 2].assign(y=lambda d: d.c + np.resize([-1, 1], 300))
+    curve, line = ML("y ~ s(c)").fit(data), ML("y ~ c").fit(data)
+    bands = curve.predict_smooth(at=data.c), line.predict_frame(data, "location")
+    assert_allclose(*(band["upper"] - band["lower"] for band in bands), 1e-4)
+    band = fit.predict_smooth("Log(scale):s(e)", at=np.linspace(0, 1, 1000))
+    assert np.abs(np.diff(np.log(band["upper"] - band["lower"]))).max() < 0.01
+
+
+def test_differences_between_groups_do_not_widen_the_band_of_a_curve_within_them():
+    effects = 10 * np.random.default_rng(0).normal(size=30)[DATA.id]
+    alone = ML("y ~ s(a) + s(c)").fit(DATA)
+    grouped = ML("y ~ s(a) + s(c) + (1 | id)").fit(DATA.assign(y=DATA.y + effects))
+    for term in ("s(a)", "s(c)"):
+        bands = [each.predict_smooth(term) for each in (grouped, alone)]
+        assert_allclose(*((band["upper"] - band["lower"]).mean() for band in bands), 0.2)
+
+
 def test_margins_and_marginal_effects_follow_the_curves(fit):
     def average(**changes):
         return fit.predict_mean(DATA.assign(**changes)).mean()
