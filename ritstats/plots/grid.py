@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from ..arrays import Floats
+from ..columns.reading import read_column
 from ..data.frames import as_floats
 from ..data.messages import list_values, unknown_columns
 from ..prediction.outcome import weighted_quantiles
@@ -28,13 +30,14 @@ class Covariate:
     name: Any
     places: Floats
     levels: pd.Index | None = None
+    is_date: bool = False
 
     @classmethod
     def read(cls, rows: Observed, name: Any) -> "Covariate":
         """A column that no row lacks."""
         column = rows.column(name := rows.name_of(name))
         if isinstance(column, np.ndarray):
-            return cls(name, column)
+            return cls(name, column, is_date=rows.times.get(name, "").startswith("date"))
         column = column.remove_unused_categories()
         return cls(name, column.codes.astype(float), column.categories)
 
@@ -44,7 +47,10 @@ class Covariate:
 
     def label(self, ax: Axes, log: bool = False) -> None:
         ax.set_xlabel(plain(self.name))
-        if self.levels is None:
+        if self.is_date:
+            ax.xaxis.set_major_locator(ticks := AutoDateLocator())
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))
+        elif self.levels is None:
             set_scale(ax, "x", log)
         else:
             name_ticks(ax.xaxis, list(self.levels))
@@ -101,7 +107,10 @@ def make_grid(
     if listed := [n for n, v in at.items() if n not in (by, *moved) and np.ndim(v)]:
         raise ValueError(f"at= has several values of {listed[0]!r}. Pass by={listed[0]!r} too.")
 
+    if x is not None and x.name in at and (kind := rows.times.get(x.name)):
+        at[x.name] = read_column(pd.Series(at[x.name]), kind, x.name)
     places, discrete, values = (np.zeros(1), False, {}) if x is None else _axis(models, x, at)
+    values = {name: rows.as_given(name, each) for name, each in values.items()}
     held = {name: _typical(rows, name) for name in variables if name not in (*moved, by, *at)}
     for model in models:
         held |= {n: v for n, v in model.typical_levels.items() if n not in (*moved, by, *at)}
@@ -142,9 +151,11 @@ def _axis(
 def _typical(rows: Observed, name: Any) -> Any:
     """The weighted median, as a value that occurs, or the commonest level."""
     column = rows.column(name)
-    known = ~pd.isna(column)
+    if not (known := ~pd.isna(column)).any():
+        return np.nan
     if isinstance(column, np.ndarray):
-        return float(weighted_quantiles(column[known], rows.weight[known], 0.5))
+        median = weighted_quantiles(column[known], rows.weight[known], 0.5)
+        return rows.as_given(name, float(median))
     return column.categories[np.bincount(column.codes[known], rows.weight[known]).argmax()]
 
 
@@ -154,8 +165,9 @@ def _levels(rows: Observed, name: Any) -> Any:
     known = ~pd.isna(column)
     if isinstance(column, np.ndarray):
         if len(distinct := np.unique(column[known])) <= 4:
-            return distinct
-        return np.unique(weighted_quantiles(column[known], rows.weight[known], [0.1, 0.5, 0.9]))
+            return rows.as_given(name, distinct)
+        three = weighted_quantiles(column[known], rows.weight[known], [0.1, 0.5, 0.9])
+        return rows.as_given(name, np.unique(three))
     if len(levels := column.remove_unused_categories().categories) > MOST_CURVES:
         raise ValueError(
             f"{name!r} has {len(levels):,} levels, too many for a curve each. Choose some, as in "

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from ..arrays import Floats, Positions
+from ..columns.reading import read_column
 from ..data.design import Table
 from ..data.design.formula_target import FormulaTarget
 from ..data.frames import as_covariate, as_frame, as_series, select_columns
@@ -35,6 +37,8 @@ class Observed:
         Whether the weights are whole counts, so that each stands for copies of its row.
     n_lacking : int
         Rows left out for a missing value or an infinite prediction.
+    times : dict
+        The columns that a fit read as dates or durations, each with its kind.
     """
 
     X: Any
@@ -43,6 +47,7 @@ class Observed:
     counts: bool
     outcome: str
     n_lacking: int = 0
+    times: dict[Any, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -89,13 +94,24 @@ class Observed:
         return f"x{column}" if by_place else column
 
     def column(self, name: Any) -> Floats | pd.Categorical:
-        """One covariate, as numbers or a factor."""
+        """One covariate, as numbers or a factor. Dates and durations are in days."""
         if not self.names:
             raise ValueError("These inputs have no columns. Leave x= out, to use the predictions.")
         frame = self.X
-        if not isinstance(frame, pd.DataFrame):
+        if sparse.issparse(frame):
+            wanted = [j for j, each in enumerate(self.names) if each == name]
+            frame = pd.DataFrame(frame[:, wanted].toarray(), columns=[name] * len(wanted))
+        elif not isinstance(frame, pd.DataFrame):
             frame = pd.DataFrame(frame, columns=self.names, copy=False)
-        return as_covariate(select_columns(frame, [name])[name], name)
+        column, kind = select_columns(frame, [name])[name], self.times.get(name)
+        return read_column(column, kind, name) if kind else as_covariate(column, name)
+
+    def as_given(self, name: Any, values: Any) -> Any:
+        """Values from ``column`` in the form that a fit reads."""
+        if name not in self.times or np.asarray(values).dtype.kind != "f":
+            return values
+        span = pd.to_timedelta(np.round(values * 86400), "s")
+        return span if self.times[name] == "duration" else pd.Timestamp(0) + span
 
     def choose(self, most: int, generator: np.random.Generator) -> tuple[Positions, Floats]:
         """Up to ``most`` rows that stand for all, with their weights. Counts become copies."""
@@ -140,25 +156,27 @@ def read_observed(
     X = frame if frame is not None else _as_rows(X)
     if not np.ndim(X):
         raise TypeError(f"The second argument must be the data, as given to fit; got {X.item()!r}.")
-    table = Table(X if frame is not None else np.empty((len(X), 0)))
+    table = Table(X if frame is not None else np.empty((X.shape[0], 0)))
     readers = [m.recipe.target for m in models if m.recipe is not None and m.recipe.target]
     if formula is not None:
         readers = [FormulaTarget(formula, table.need_frame("A formula"))]
     if not need_target:
-        target = Intervals(np.zeros(len(X)), np.zeros(len(X)))
+        target = Intervals(np.zeros(len(table)), np.zeros(len(table)))
     elif y is not None:
         target = as_intervals(y)
     elif readers:
         target = _shared_target(readers, table.need_frame("A formula"))
     else:
         raise ValueError("There is no formula to name the intervals, so pass them as y after X.")
-    if len(target) != len(X):
-        raise ValueError(f"y has {len(target):,} rows, but X has {len(X):,}.")
+    if len(target) != len(table):
+        raise ValueError(f"y has {len(target):,} rows, but X has {len(table):,}.")
     if need_target and (recipe := next((m.recipe for m in models if m.recipe), None)):
         target = recipe.since_origin(target, table)
     weight = _read_weight(models, table, sample_weight, survey_weight)
     outcome = outcome_name(readers[0] if y is None and readers else y)
-    rows = Observed(X, target, weight, False, outcome)
+    kinds = [getattr(design, "kinds", {}) for model in models for design in model.designs]
+    times = {n: k for each in kinds for n, k in each.items() if k not in ("number", "label")}
+    rows = Observed(X, target, weight, False, outcome, times=times)
     rows = rows if (weight != 0).all() else rows.take(np.flatnonzero(weight != 0))
     rows = rows.without(rows.target.missing | np.isnan(rows.weight))
     if survey_weight is not None:
@@ -187,6 +205,8 @@ def _as_rows(X: Any) -> Any:
     """An array or, for texts, paths and images of several sizes, a Series."""
     if isinstance(X, list | tuple) and len({np.shape(row) for row in X}) > 1:
         return pd.Series(list(X))
+    if sparse.issparse(X):
+        return sparse.csr_array(X)
     return X if isinstance(X, pd.Series) else np.asarray(X)
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -213,3 +213,24 @@ def test_an_effect_takes_the_data_as_score_does(anes):
     ax, without_y = rs.plots.effect(fit, X, y, x="age"), rs.plots.effect(fit, X, x="age")
     assert_allclose(curve(ax), curve(without_y))
     assert ax.get_ylabel() == "median income"
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_date_is_an_axis_and_is_held_at_its_median(as_text):
+    rng = np.random.default_rng(0)
+    days = pd.Timestamp("2021-01-01") + pd.to_timedelta(np.arange(0, 1010, 10), "D")
+    X = pd.DataFrame({"day": days.strftime("%d/%m/%Y") if as_text else days, "z": rng.random(101)})
+    y = np.arange(101.0) + rng.normal(size=101)
+    fit = rs.TreeRegressor(max_depth=3).fit(X, y)
+    ax = rs.plots.effect(fit, X, y, x="day")
+    places, values = ax.lines[0].get_data()
+    assert_allclose(values[[0, -1]], fit.predict(X)[[0, -1]])
+    assert ax.xaxis.get_major_formatter().format_data_short(places[0]).startswith("2021-01-01")
+    assert "2022-05-16" in note(rs.plots.intervals(fit, X, y, x="z"))
+
+
+def test_a_sparse_matrix_is_drawn_as_its_dense_twin():
+    X = sparse.random_array((80, 3), density=0.5, rng=0)
+    fit = rs.TreeRegressor(max_depth=3).fit(X, y := X @ np.ones(3))
+    drawn = [curve(rs.plots.intervals(fit, each, y, x=1)) for each in (X, X.toarray())]
+    assert_allclose(*drawn)
