@@ -13,7 +13,11 @@ extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 myst_heading_anchors = 3
 nb_execution_mode = "off"  # the tutorials are stored with their outputs, and a test reruns them
 
-autodoc_default_options = {"members": True}
+autodoc_default_options = {
+    "members": True,
+    "exclude-members": "get_metadata_routing, set_fit_request, set_predict_request, "
+    "set_score_request",
+}
 autodoc_typehints = "none"  # the docstrings give types and shapes
 autodoc_member_order = "groupwise"
 napoleon_use_ivar = True
