@@ -61,7 +61,7 @@ LAYERS = [
     {"losses", "metrics", "simulate", "numerics", "families", "sampling", "wrappers"},
     {"base"},
     {"prediction", "distributions"},
-    {"columns"},
+    {"columns", "storage"},
     {"trees", "deep"},
     {"linear", "likelihood", "survival", "descriptive"},
     {"bayesian"},

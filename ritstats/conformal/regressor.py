@@ -13,7 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import column_or_1d, get_tags
 
 from ..arrays import Floats
-from ..base import IntervalRegressor, read_level
+from ..base import read_level
 from ..columns.model import RawColumns
 from ..data.design import Table
 from ..data.frames import as_frame
@@ -24,6 +24,7 @@ from ..data.sample import Rows, Sample
 from ..prediction.end_brackets import stand_in_values
 from ..sampling.folds import Units
 from ..sampling.repeats import number_rows
+from ..storage.model import Saveable
 from ..summary import Summary
 from ..wrappers.inputs import (
     as_rows,
@@ -48,7 +49,7 @@ class UnboundedIntervalWarning(UserWarning):
     """The calibration rows cannot bound one side of any prediction interval."""
 
 
-class ConformalRegressor(IntervalRegressor):
+class ConformalRegressor(Saveable):
     """Prediction intervals for y around any estimator, calibrated on interval labels alone.
 
     Some rows are held out of the fit. A band [a, b] is scored on each by a - lower and upper - b,

@@ -343,3 +343,21 @@ class NeuralRegressor(RawColumns, NeuralModel):
         from .storage import models
 
         return models.load(cls, Path(path).expanduser(), formula, backbone)
+
+    def _as_stored(self) -> dict[str, Any]:
+        """The fit as part of another's file, such as a conformal one's."""
+        from .storage import models
+
+        if isinstance(self._fit_.networks.backbone, Custom):
+            raise ValueError(
+                "A network of your own module cannot be saved inside another model. Save "
+                "estimator_ alone, and calibrate it again with prefit=True; or use pickle."
+            )
+        header, arrays = models.describe(self)
+        return {"formula": self._arguments_["formula"], "header": header, "arrays": arrays}
+
+    @classmethod
+    def _from_stored(cls, state: dict[str, Any], path: Path) -> Self:
+        from .storage import models
+
+        return models.rebuild(cls, state["header"], state["arrays"], path, state["formula"], None)

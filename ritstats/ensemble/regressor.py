@@ -15,6 +15,7 @@ from ..prediction.latent_scale import for_new_rows
 from ..prediction.outcome import LatentModel, read_outcome
 from ..progress import working
 from ..sampling.folds import Folds, merge_repeats
+from ..storage.model import Saveable
 from ..summary import Summary
 from . import marginal_likelihood
 from .covariates import Columns
@@ -31,7 +32,7 @@ _MEMBERS: dict[str, tuple[Any, float]] = {
 }
 
 
-class EnsembleRegressor(RawColumns, LatentModel):
+class EnsembleRegressor(Saveable, RawColumns, LatentModel):
     """The most accurate predictions from intervals, with nothing to set. Needs the boosting extra.
 
     A linear model, a Gaussian process, neural networks and boosted trees are fitted by the

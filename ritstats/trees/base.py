@@ -11,13 +11,14 @@ from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number, read_count
 from ..data.sample import Sample
 from ..prediction.end_brackets import trim_catch_alls
+from ..storage.model import Saveable
 from .features import Features
 from .growing import Grower, Settings
 
 _ANY_DEPTH = 2**31 - 1
 
 
-class TreeModel(RawColumns):
+class TreeModel(Saveable, RawColumns):
     """Base of ``TreeRegressor`` and ``ForestRegressor``."""
 
     fit_intercept = True  # every leaf is one

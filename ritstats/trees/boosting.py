@@ -21,6 +21,7 @@ from ..prediction.log_choice import choose_y_or_log_y
 from ..prediction.outcome import LatentModel, Outcome, read_outcome
 from ..progress import working
 from ..sampling.folds import Folds, merge_repeats
+from ..storage.model import Saveable
 from ..summary import Summary
 from .boost_rounds import LEARNING_RATE, Boosted, boost, tree_settings
 from .features import Features
@@ -29,7 +30,7 @@ _ROWS_FOR_ONE_DEPTH = 10_000  # on so many, shallow trees take thousands of roun
 _CHOSEN_BY_HELD_OUT_ROWS = 3  # the scale, the rounds and the depth
 
 
-class BoostedRegressor(RawColumns, LatentModel):
+class BoostedRegressor(Saveable, RawColumns, LatentModel):
     """Gradient-boosted trees that maximise the interval likelihood. Needs the boosting extra.
 
     Five sums of trees are grown by XGBoost, each without a fifth of the rows, and averaged. The

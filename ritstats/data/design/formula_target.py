@@ -30,7 +30,7 @@ class FormulaTarget:
         if not isinstance(side, SimpleFormula) or len(factors_of(side)) != 1:
             raise ValueError(f"The formula needs one target left of ~, as in {EXAMPLE}.")
         (factor,) = factors_of(side)
-        self.code, self.is_name = factor.expr, is_name(factor)
+        self.formula, self.code, self.is_name = formula, factor.expr, is_name(factor)
         self.variables = variables_of(side, frame.columns)
         # What the fitted rows showed, by which new rows are read.
         self.is_fitted = False

@@ -1,7 +1,7 @@
 """A fitted ``NeuralRegressor`` in a file that holds no code."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -14,6 +14,8 @@ from ...data.design.formula_target import FormulaTarget
 from ...data.sample import Recipe
 from ...families import get_family
 from ...prediction.outcome import Outcome
+from ...storage.archive import other_formula
+from ...storage.values import Values
 from .. import MLP, BiLSTM, MiniLM, ResNet
 from ..arguments import read_backbone
 from ..backbone import Backbone
@@ -36,6 +38,15 @@ _ADDED_IN_VERSION_2: dict[str, Any] = {"error_factor": 1.0, "fingerprint": []}
 
 
 def save(model: Any, path: Path) -> None:
+    archive.write(path, "model", *describe(model))
+
+
+def load(cls: type, path: Path, formula: str | None, module: Any) -> Any:
+    return rebuild(cls, *archive.read(path, "model"), path, formula, module)
+
+
+def describe(model: Any) -> tuple[dict[str, Any], list[Any]]:
+    """The header and the arrays of a fit."""
     fit: Fit = model._fit_
     networks = fit.networks
     arguments = {k: v for k, v in model._arguments_.items() if k not in _FIT_ONLY}
@@ -64,19 +75,18 @@ def save(model: Any, path: Path) -> None:
     header = {
         "backbone": [type(networks.backbone).__name__, networks.backbone.to_json()],
         "given_backbone": given if isinstance(given, str) else given.to_json(),
-        "content": _encode(content),
+        "content": _Content().encode(content),
     }
-    archive.write(path, "model", header, (networks.encoder, networks.members))
+    return header, archive.arrays_of((networks.encoder, networks.members))
 
 
-def load(cls: type, path: Path, formula: str | None, module: Any) -> Any:
-    header, arrays = archive.read(path, "model")
-    content = _ADDED_IN_VERSION_2 | _decode(header["content"])
+def rebuild(
+    cls: type, header: dict[str, Any], arrays: Any, path: Path, formula: str | None, module: Any
+) -> Any:
+    """The fit that ``describe`` described."""
+    content = _ADDED_IN_VERSION_2 | _Content().decode(header["content"])
     if (stored := content["arguments"]["formula"]) != formula:
-        raise ValueError(
-            f"{path} was fitted with formula={stored!r}. A formula is code, so none is run from a "
-            "file: read it, and pass the same to load."
-        )
+        raise ValueError(other_formula(path, stored))
     backbone, given = _read_backbone(header, module, path)
     model = cls(backbone=given, **content["arguments"])
     family = get_family(content.get("family", model.family), model.df)
@@ -164,48 +174,12 @@ def _rebuild_recipe(stored: dict[str, Any], formula: Any, missing: str) -> Recip
     return Recipe(design, target, {}, missing)
 
 
-def _encode(value: Any) -> Any:
-    """JSON's own types, with any other value as an object of one entry that names its type."""
-    match value:
-        case np.generic():
-            return _encode(value.item())
-        case None | str() | int() | float():
-            return value
-        case list() | range() | pd.Series():
-            return [_encode(each) for each in value]
-        case tuple():
-            return {"tuple": _encode(list(value))}
-        case dict():
-            return {"dict": [_encode([key, each]) for key, each in value.items()]}
-        case np.ndarray():
-            return {"array": _encode(value.tolist())}
-        case pd.Index():
-            return {"index": _encode(list(value))}
-        case pd.Timestamp():
-            return {"time": value.isoformat()}
-        case pd.Interval():
-            return {"interval": _encode([value.left, value.right, value.closed])}
-        case jax.ShapeDtypeStruct():
+class _Content(Values):
+    builders: ClassVar[dict[str, Any]] = Values.builders | {
+        "shape": lambda parts: jax.ShapeDtypeStruct(tuple(parts[0]), np.dtype(parts[1]))
+    }
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, jax.ShapeDtypeStruct):
             return {"shape": [list(value.shape), value.dtype.name]}
-    raise ValueError(
-        f"This fit holds {value!r}, and a {type(value).__name__} cannot be saved. Use text or "
-        "numbers for the names and levels of columns, or pickle the fit."
-    )
-
-
-_DECODERS: dict[str, Any] = {
-    "tuple": tuple,
-    "dict": dict,
-    "array": np.array,
-    "index": pd.Index,
-    "time": pd.Timestamp,
-    "interval": lambda parts: pd.Interval(*parts),
-    "shape": lambda parts: jax.ShapeDtypeStruct(tuple(parts[0]), np.dtype(parts[1])),
-}
-
-
-def _decode(value: Any) -> Any:
-    if isinstance(value, dict):
-        ((kind, content),) = value.items()
-        return _DECODERS[kind](_decode(content))
-    return [_decode(each) for each in value] if isinstance(value, list) else value
+        return super().encode(value)
