@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +22,7 @@ from .data.order import check_order
 from .data.sample import Recipe, Rows, Sample, read_rows, read_sample, read_weight
 from .data.survey.design import SurveyDesign
 from .summary import wald_limits
+from .threads import one_blas_thread
 
 
 class UnavailableError(ValueError, AttributeError):
@@ -104,7 +105,8 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
     def _fitting(self, X: Any, y: Any, **options: Any) -> Iterator[Sample]:
         """Read the input by ``read_sample``. A fit that fails leaves the estimator unfitted."""
         self._forget_fit()
-        try:
+        with one_blas_thread(), ExitStack() as on_failure:
+            on_failure.callback(self._forget_fit)
             if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
                 message = "A column-vector y was passed when a 1d array was expected."
                 warnings.warn(f"{message} Its values are exact.", DataConversionWarning, 4)
@@ -141,9 +143,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
             )
             self._remember(table, sample, options)
             yield sample
-        except BaseException:
-            self._forget_fit()
-            raise
+            on_failure.pop_all()
 
     def _remember(self, table: Table, sample: Sample, options: dict[str, Any]) -> None:
         """Keep whatever later methods need of the fitted rows."""

@@ -15,7 +15,7 @@ import numba
 import numpy as np
 from numba import extending
 
-from ..threads import in_background
+from ..threads import count_threads, in_background
 
 intrinsic: Any = extending.intrinsic  # its stubs count the typing context as a caller's argument
 
@@ -69,10 +69,11 @@ def in_threads(task: Callable[..., Any], work: float, *args: Any) -> list[Any]:
     """Run ``task(*args, counter)`` on as many threads as ``work`` repays, and list the results.
 
     The task takes blocks of rows by :func:`claim` on the counter until none is left.
-    ``numba.set_num_threads`` and ``NUMBA_NUM_THREADS`` limit the threads.
+    ``numba.set_num_threads`` and ``NUMBA_NUM_THREADS`` limit the threads further.
     """
     counter = np.zeros(1, np.int64)
-    count = min(_most_threads(), int(work // _WORK_PER_THREAD))
+    if (count := int(work // _WORK_PER_THREAD)) > 1:
+        count = min(count, _most_threads(), count_threads(-1))
     waits = work > _LONG_WORK  # a thread inside a kernel cannot hear Ctrl-C
     others = [in_background(task, *args, counter) for _ in range(count - 1 + waits)]
     try:

@@ -20,6 +20,7 @@ from ..data.survey.design import SurveyDesign
 from ..data.target import as_intervals
 from ..data.truncation import describe_truncation, truncation_columns
 from ..progress import working
+from ..threads import one_blas_thread
 from .cells import observed, split_by
 from .curve import Curve
 from .estimate import Turnbull
@@ -47,6 +48,7 @@ def _refuse_second_column(target: Intervals, second: Any) -> None:
     )
 
 
+@one_blas_thread()
 def turnbull(
     y: Any,
     second: Any = None,

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
 
 from .. import metrics
 from ..arrays import Floats, Mask
@@ -12,6 +11,7 @@ from ..data.messages import check_choice, check_number, read_count
 from ..data.sample import Rows, Sample
 from ..sampling.folds import Units
 from ..summary import Summary
+from ..threads import count_threads
 from .base import TreeModel
 from .growing import Watch, on_threads
 from .tree import find_leaves
@@ -168,7 +168,7 @@ class ForestRegressor(TreeModel):
                 total += routes["number"][find_leaves(routes, block)]
             return total / len(self._routes_)
 
-        n_threads = min(effective_n_jobs(self.n_jobs), len(X) // _ROWS_PER_THREAD)
+        n_threads = min(count_threads(self.n_jobs), len(X) // _ROWS_PER_THREAD)
         if not n_threads:
             return mean(X)
         blocks = np.array_split(X, max(n_threads, len(X) // _ROWS_PER_BLOCK))

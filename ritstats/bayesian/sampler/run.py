@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import jax
 import numpy as np
-from joblib import effective_n_jobs
 
 from ...data.sample import Sample
-from ...threads import thread_pool
+from ...threads import count_threads, thread_pool
 from ..diagnostics import r_hat
 from ..model import Model
 from ..posterior import Posterior
@@ -37,7 +36,7 @@ def sample_posterior(
     """Run the chains. The result does not depend on the number of threads."""
     seeds = np.random.SeedSequence(generator.integers(2**63)).spawn(effort.chains + 1)
     spare, *generators = map(np.random.default_rng, seeds)
-    n_threads = effective_n_jobs(effort.n_jobs)
+    n_threads = count_threads(effort.n_jobs)
     with jax.enable_x64(True), thread_pool(n_threads) as pool:
         density, active = prepare(model)
         compiling = []

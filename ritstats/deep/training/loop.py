@@ -6,11 +6,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import jax
-import joblib
 import numpy as np
 
 from ...progress import progress_bar
-from ...threads import thread_pool
+from ...threads import count_threads, thread_pool
 from ..backbone import Backbone, Defaults, Network, PyTree, Source
 from ..random_keys import as_key
 from . import steps
@@ -153,7 +152,7 @@ def _run(job: Job, loader: Loader, groups: list[Group]) -> None:
     side_by_side = isinstance(loader, ResidentLoader) and job.placement.on_cpu
     side_by_side &= loader.program.layout.flat and loader.program.rows_sharding is None
     n_jobs = -1 if job.n_jobs is None else job.n_jobs
-    n_threads = joblib.effective_n_jobs(n_jobs) if side_by_side else 1
+    n_threads = count_threads(n_jobs) if side_by_side else 1
     with (
         progress_bar(epochs * len(groups), "Epochs") as bar,
         thread_pool(min(n_threads, len(groups))) as pool,
