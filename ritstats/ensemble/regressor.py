@@ -12,7 +12,7 @@ from ..data.sample import Rows, Sample
 from ..extras import require
 from ..numerics.basis import is_large
 from ..prediction.latent_scale import for_new_rows
-from ..prediction.outcome import LatentModel, read_outcome
+from ..prediction.outcome import read_outcome
 from ..progress import working
 from ..sampling.folds import Folds, merge_repeats
 from ..storage.model import Saveable
@@ -20,6 +20,7 @@ from ..summary import Summary
 from . import marginal_likelihood
 from .covariates import Columns
 from .expectation_propagation import NORMAL
+from .explanations import ExplainedBlend
 from .members import Linear, Neural, Problem, Process, Trees
 from .stacking import blend
 
@@ -32,7 +33,7 @@ _MEMBERS: dict[str, tuple[Any, float]] = {
 }
 
 
-class EnsembleRegressor(Saveable, RawColumns, LatentModel):
+class EnsembleRegressor(Saveable, RawColumns, ExplainedBlend):
     """The most accurate predictions from intervals, with nothing to set. Needs the boosting extra.
 
     A linear model, a Gaussian process, neural networks and boosted trees are fitted by the
@@ -90,6 +91,7 @@ class EnsembleRegressor(Saveable, RawColumns, LatentModel):
 
     def _fit(self, sample: Sample) -> None:
         require("xgboost", "boosting")
+        self._keep_background(sample)
         sample, generator = merge_repeats(sample), np.random.default_rng(self.random_state)
         n_threads, weight = effective_n_jobs(self.n_jobs), sample.row_weights
         folds, plain = Folds.draw(sample, generator), read_outcome(sample, NORMAL, self.bounds)

@@ -18,19 +18,20 @@ from ..numerics.ranks import Ranks
 from ..prediction.base import as_modelled
 from ..prediction.latent_scale import for_new_rows
 from ..prediction.log_choice import choose_y_or_log_y
-from ..prediction.outcome import LatentModel, Outcome, read_outcome
+from ..prediction.outcome import Outcome, read_outcome
 from ..progress import working
 from ..sampling.folds import Folds, merge_repeats
 from ..storage.model import Saveable
 from ..summary import Summary
 from .boost_rounds import LEARNING_RATE, Boosted, boost, tree_settings
+from .explanations import ExplainedTrees
 from .features import Features
 
 _ROWS_FOR_ONE_DEPTH = 10_000  # on so many, shallow trees take thousands of rounds to gain little
 _CHOSEN_BY_HELD_OUT_ROWS = 3  # the scale, the rounds and the depth
 
 
-class BoostedRegressor(Saveable, RawColumns, LatentModel):
+class BoostedRegressor(Saveable, RawColumns, ExplainedTrees):
     """Gradient-boosted trees that maximise the interval likelihood. Needs the boosting extra.
 
     Five sums of trees are grown by XGBoost, each without a fifth of the rows, and averaged. The

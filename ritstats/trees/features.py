@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
+from ..arrays import Floats, Positions
 from ..data.sample import Sample
 
 
@@ -66,18 +66,23 @@ class Features:
             parts.append(indicators.argmax(axis=1) if variable.is_ranked else indicators)
         return np.ascontiguousarray(np.column_stack(parts), dtype=float)
 
+    def owners(self) -> tuple[list[str], Positions]:
+        """The user's columns and computed terms, and the one that each variable comes from."""
+        own = [self.derived.get(variable.name, variable.name) for variable in self.variables]
+        names = list(dict.fromkeys(self.order if set(own) <= set(self.order) else own))
+        return names, pd.Index(names).get_indexer(own)
+
+    def by_column(self, values: Floats) -> pd.DataFrame:
+        """Rows with a value for each feature, summed over the features of each user's column."""
+        names, owners = self.owners()
+        totals = np.zeros((len(names), len(values)))
+        np.add.at(totals, owners[[position for position, _ in self.sources]], values.T)
+        return pd.DataFrame(totals.T, columns=names)
+
     def shares(self, gains: Floats) -> pd.Series:
-        """Each variable's share of gains that are given by feature; zeros if there is no gain."""
-        positions = np.array([position for position, _ in self.sources], np.intp)
-        totals = np.bincount(positions, gains, len(self.variables))
-        names = [variable.name for variable in self.variables]
-        shares = pd.Series(totals / (totals.sum() or 1.0), names, name="importance")
-        shares = shares.groupby(lambda name: self.derived.get(name, name), sort=False).sum()
-        return (
-            shares.reindex(self.order, fill_value=0.0)
-            if set(shares.index) <= set(self.order)
-            else shares
-        )
+        """Each column's share of gains that are given by feature; zeros if there is no gain."""
+        totals = self.by_column(gains[None]).iloc[0].rename("importance")
+        return totals / (totals.sum() or 1.0)
 
     def rules(self, feature: int, threshold: float, gap: float) -> tuple[str, str]:
         """What holds in the left and in the right child of a split."""
