@@ -1,9 +1,11 @@
 """Active regression: choose which rows to label.
 
 :func:`select` chooses one batch, :class:`BipartiteGraph` shows what a choice achieves, and
-:class:`ActiveLearner` runs the loop of asking and answering.
+:class:`ActiveLearner` runs the loop of asking and answering. :func:`best_edges` chooses the
+brackets or bids of a questionnaire.
 """
 
+from .edges import Edges, best_edges
 from .graph import BipartiteGraph
 from .learning.learner import ActiveLearner
 from .learning.state_file import read_answers
@@ -15,8 +17,10 @@ __all__ = [
     "STRATEGIES",
     "ActiveLearner",
     "BipartiteGraph",
+    "Edges",
     "Query",
     "Selection",
+    "best_edges",
     "read_answers",
     "select",
 ]

@@ -18,7 +18,7 @@ def bounds_from_bids(bids: Any, answers: Any) -> tuple[Floats, Floats]:
     replies = _columns(answers, "answers")
     if len(replies) == 1 and amounts.shape[1] > 1:
         replies = _split_letters(replies[0], amounts.shape[1])
-    said = np.column_stack([_yes_or_no(column) for column in replies])
+    said = np.column_stack([read_yes_or_no(column) for column in replies])
     if said.shape != amounts.shape:
         raise ValueError(f"bids has shape {amounts.shape} but answers has shape {said.shape}.")
     if (unasked := (~np.isfinite(amounts) & ~np.isnan(said)).any(axis=1)).any():
@@ -55,13 +55,14 @@ def _split_letters(column: pd.Series, count: int) -> list[pd.Series]:
     return [letters.str[position] for position in range(count)]
 
 
-def _yes_or_no(column: pd.Series) -> Floats:
+def read_yes_or_no(column: pd.Series, name: str = "answers") -> Floats:
+    """1 for yes, 0 for no, and NaN where the answer is missing."""
     codes, distinct = pd.factorize(column)
     known: dict[Any, float] = {**_ANSWERS, "1": 1.0, "0": 0.0, 1: 1.0, 0: 0.0, "": np.nan}
     keys = [value.strip().lower() if isinstance(value, str) else value for value in distinct]
     if unknown := [code for code, key in enumerate(keys) if key not in known]:
         raise ValueError(
-            f"answers must be yes/no, y/n, True/False or 1/0; got {list_values(distinct[unknown])} "
+            f"{name} must be yes/no, y/n, True/False or 1/0; got {list_values(distinct[unknown])} "
             f"in {describe_rows(np.isin(codes, unknown))}. Mark non-answers as missing."
         )
     return np.array([*(known[key] for key in keys), np.nan])[codes]

@@ -160,12 +160,11 @@ def test_a_pool_that_holds_values_of_the_target_is_refused(target, columns, y):
         ActiveLearner(rs.LinearRegressor(f"{target} ~ a"), pool, y)
 
 
-def test_other_estimators_get_midpoints_and_refuse_open_ends():
+def test_other_estimators_get_midpoints_or_else_expected_values():
     learner = taught(answers=np.c_[Y - 1, Y + 3])
     assert learner.predict() == pytest.approx(taught(answers=Y + 1).predict())
-    learner.teach(25, (0, np.inf))
-    with pytest.raises(ValueError, match=r"open end in row 25.*answers are kept"):
-        learner.predict()
+    learner = taught(LinearRegression(), first=80, answers=BRACKETS)
+    assert learner.model.coef_ == pytest.approx([2, 0.3], rel=0.1)
     learner.estimator = make_pipeline(StandardScaler(), rs.LinearRegressor())
     assert np.corrcoef(learner.predict(), Y)[0, 1] > 0.95
 
@@ -239,7 +238,7 @@ def test_threads_that_share_a_learner_ask_for_different_rows(saved, tmp_path):
         (lambda it: it.teach([30, 30], [1.0, 2.0], replace=True), "two different"),
         (lambda it: it.teach([130], [1.0]), 'by="label"'),
         (lambda it: it.teach([30], [[3, -1]]), "above the upper"),
-        (lambda it: it.teach([30], ["10-20"]), "Intervals.parse"),
+        (lambda it: it.teach([30], ["a lot"]), "Cannot read.*'a lot'"),
         (lambda it: it.teach([30, 31], pd.Series({131: 1.0, 130: 2.0})), "another order"),
         (lambda it: it.skip([3]), "never discarded"),
         (lambda it: it.query(0), "k must be"),

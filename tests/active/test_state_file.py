@@ -82,7 +82,7 @@ import os, sqlite3, sys
 database = sqlite3.connect(sys.argv[1], isolation_level=None)
 database.executescript("PRAGMA cache_size = 1; BEGIN IMMEDIATE; DELETE FROM entries;")
 rows = [(str(i), "answered", 5, "x" * 200, 0, 0) for i in range(5000)]
-database.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, NULL)", rows)
+database.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, NULL, NULL, NULL)", rows)
 os.kill(os.getpid(), 9)
 """
     size = path.stat().st_size
@@ -191,7 +191,7 @@ def test_of_two_answers_given_at_once_the_second_is_refused(path, monkeypatch):
         second.teach(0, 2.0)
         return "id"
 
-    monkeypatch.setattr("ritstats.active.learning.learner.new_id", overtaken)
+    monkeypatch.setattr("ritstats.active.learning.records.new_id", overtaken)
     with pytest.raises(ValueError, match="two different answers for row 0"):
         first.teach(0, 1.0)
     assert read_answers(path, history=True)["lower"].tolist() == [2]

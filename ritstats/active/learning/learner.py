@@ -1,53 +1,28 @@
 """The labelling loop: ask, answer, refit, and keep every answer."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import cached_property, wraps
 from pathlib import Path
-from threading import RLock
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Mask, Positions
-from ...data.intervals import Intervals
-from ...data.messages import check_choice, read_count
-from ...data.order import check_order
+from ...data.messages import check_choice, check_number, read_count
 from ..features import METRICS, check_available
 from ..graph import BipartiteGraph
 from ..rows import read_positions
-from .answers import RowNames, as_answers
-from .fingerprint import identify
+from .answers import Answer
 from .model import PoolModel
-from .state_file import Entry, merge_file, new_id, read_file
+from .questions import Asking, choose_questions
+from .records import Records, locked
+from .state_file import Settings, read_file
 from .strategies import STRATEGIES, Query, Strategy
-
-Method = TypeVar("Method", bound=Callable[..., Any])
+from .thresholds import Wording
 
 _DEFAULTS = {"strategy": "auto", "metric": "l1", "standardize": True}
 
 
-class _Lock:
-    """A lock that lets its owner be copied and pickled."""
-
-    def __init__(self) -> None:
-        self.held = RLock()
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _Lock, ()
-
-
-def _locked(method: Method) -> Method:
-    @wraps(method)
-    def one_at_a_time(self: "ActiveLearner", *args: Any, **options: Any) -> Any:
-        with self._lock.held:
-            return method(self, *args, **options)
-
-    return cast(Method, one_at_a_time)
-
-
-class ActiveLearner:
+class ActiveLearner(Records):
     """Ask for labels a few rows at a time, and fit a regressor to the answers.
 
     It gives rows as positions in ``X``, and takes positions or labels. Threads may share it.
@@ -103,30 +78,13 @@ class ActiveLearner:
         self.strategy, self.metric, self.standardize = _choices(
             saved or _DEFAULTS, strategy=strategy, metric=metric, standardize=standardize
         )
-        self._model, self._lock = PoolModel(estimator, X), _Lock()
-        self._names = RowNames(self._model.table)
-        self._seed = int(np.random.default_rng(random_state).integers(2**63))
-        self._entries: list[Entry] = []
+        self._model = PoolModel(estimator, X)
+        drawn = int(np.random.default_rng(random_state).integers(2**63))
+        self._seed = saved["seed"] if saved else drawn
         self._fitted: tuple[int, Any] | None = None
-        if saved:
-            self._seed = saved["seed"]
-        self._sync()
+        super().__init__(self._model.table)
         if y is not None:
-            self._teach_known(y)
-
-    def _teach_known(self, y: Any) -> None:
-        known = as_answers(y)
-        if len(known) != len(self._model.index):
-            raise ValueError(
-                f"y has {len(known):,} rows and X has {len(self._model.index):,}. Give one for "
-                "each, missing where there is no answer, or use teach(rows, answers)."
-            )
-        check_order({"X": self._model.table.frame, "y": y})
-        # A resumed learner has seen these before, and may since have replaced some.
-        seen = {(entry.position, entry.lower, entry.upper) for entry in self._entries}
-        rows = np.flatnonzero(~known.missing)
-        rows = rows[[(row, *ends) not in seen for row, ends in zip(rows, known[rows], strict=True)]]
-        self.teach(rows, known[rows].with_index(None), by="position")
+            self._teach_known(*self._read_known(y, self._model.table))
 
     @classmethod
     def load(cls, path: str | Path, estimator: Any, X: Any, **options: Any) -> Self:
@@ -137,12 +95,7 @@ class ActiveLearner:
         read_file(Path(path).expanduser())  # the constructor would start a file that is missing
         return cls(estimator, X, state_file=path, **options)
 
-    @_locked
-    def save(self, path: str | Path) -> None:
-        """Write the state to ``path``, beside any answers for this pool that it holds already."""
-        merge_file(Path(path).expanduser(), self._settings(), self._entries)
-
-    @_locked
+    @locked
     def query(self, k: int = 1, *, strategy: str | Strategy | None = None) -> Positions:
         """The positions of ``k`` rows to label next. They are pending until taught or released.
 
@@ -152,16 +105,23 @@ class ActiveLearner:
         self._sync()
         while True:
             rows = self._choose(choose, k)
-            if self._record("asked", rows):
+            if self._record(self._new_entries("asked", rows)):
                 return rows
 
-    def _choose(self, choose: Strategy, k: int) -> Positions:
+    def _unasked(self) -> Mask:
         allowed = np.ones(len(self._model.index), bool)
         allowed[np.concatenate([self.labeled, self.pending, self.skipped])] = False
+        return allowed
+
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng([self._seed, len(self._entries)])
+
+    def _choose(self, choose: Strategy, k: int) -> Positions:
+        allowed, pending = self._unasked(), self.pending
         check_available(k, int(allowed.sum()))
-        rng = np.random.default_rng([self._seed, len(self._entries)])
-        state = *self._answered(), self.pending, allowed.copy(), self._model
-        chosen = choose(Query(k, *state, rng, self.metric, self.standardize))
+        unlabelled = pending[~np.isin(pending, self.labeled)]
+        state = *self._answered(), unlabelled, allowed.copy(), self._model
+        chosen = choose(Query(k, *state, self._rng(), self.metric, self.standardize))
         rows = read_positions(chosen, self._model.table, "The strategy's choice")
         if len(rows) != k or len(set(rows)) != k or not allowed[rows].all():
             raise ValueError(
@@ -169,83 +129,65 @@ class ActiveLearner:
             )
         return rows
 
-    @_locked
-    def teach(
-        self, rows: Any, answers: Any, *, replace: bool = False, by: str | None = None
-    ) -> Self:
-        """Record answers, whether or not the rows were asked. Nothing is fitted until needed.
+    @locked
+    def ask(
+        self,
+        k: int | None = None,
+        *,
+        rows: Any = None,
+        guess: Any = None,
+        thresholds: Any = None,
+        new_row_cost: float = 1.0,
+        strategy: str | Strategy | None = None,
+        by: str | None = None,
+    ) -> pd.DataFrame:
+        """Choose ``k`` questions of the form "is this row's outcome above this threshold?".
+
+        A row with an answer is asked again where that is worth more than a new row. The questions
+        are pending until ``teach(questions, above=...)`` or ``release``.
 
         Parameters
         ----------
-        rows : positions, labels of the index of X, mask or Selection
-        answers : numbers, Intervals, or an array or frame of shape (len(rows), 2)
-            Paired with ``rows`` in order. A list may mix numbers and pairs (lower, upper), and
-            one row needs no list.
-        replace : bool
-            Allow an answer that differs from the row's earlier one. The file keeps both.
+        k : int, optional
+            By default 1, or one for each of ``rows``.
+        rows : positions, labels or mask, optional
+            Ask only among these, such as the people who are in the room.
+        guess : (low, high), optional
+            A range that should hold most outcomes. It saves the first questions, which otherwise
+            look for the order of magnitude, and it plays no part once the answers show the range.
+        thresholds : list of numbers, optional
+            The only amounts that may be named. By default any round number may.
+        new_row_cost : float
+            What a row's first question costs, as a multiple of a later one.
+        strategy : str or callable, optional
+            As in ``query``. Under any but ``"auto"``, it chooses the new rows.
         by : {"position", "label"}, optional
-            How ``rows`` names them. It is needed only where numbers could be either, and the
-            call is then refused without it.
+            As in ``teach``.
+
+        Returns
+        -------
+        DataFrame
+            ``position`` and ``threshold``, by the index of ``X``. No row is there twice.
         """
-        with suppress(OSError, ValueError):  # reported below, once the answers are safe in memory
-            self._sync()
-        rows, given = self._names.read_answers(rows, answers, by, self._asked())
+        wording = Wording.read(guess, thresholds)
+        cost = check_number("new_row_cost", new_row_cost, 0, above=True)
+        choose = _resolve(self.strategy if strategy is None else strategy)
+        self._sync()
+        among = None if rows is None else pd.unique(self._names.read(rows, by, self._asked()))
+        k = read_count("k", (1 if among is None else len(among)) if k is None else k)
         while True:
-            new = self._new_answers(rows, given, replace)
-            if self._record("answered", rows[new], given[new]):
-                return self
-
-    def _new_answers(self, rows: Positions, given: Intervals, replace: bool) -> Mask:
-        held = {row: (entry.lower, entry.upper) for row, entry in self._latest("answered").items()}
-        pairs = list(zip(rows.tolist(), given, strict=True))
-        earlier = {} if replace else dict(held)
-        if clashes := [row for row, ends in pairs if earlier.setdefault(row, ends) != ends]:
-            named = self._model.table.name_rows(np.unique(clashes))
-            raise ValueError(
-                f"There are two different answers for {named}, so none was recorded. Give one a "
-                "row, with replace=True to correct an earlier one."
-            )
-        return np.array([held.get(row) != ends for row, ends in pairs], bool)
-
-    def skip(self, rows: Any, *, by: str | None = None) -> Self:
-        """Never ask for these rows. Others near them may be asked in their place."""
-        return self._set_aside("skipped", rows, by)
-
-    @_locked
-    def release(self, rows: Any = None, *, by: str | None = None) -> Self:
-        """Let pending or skipped rows be asked again; by default, all that are pending."""
-        return self._set_aside("released", self.pending if rows is None else rows, by)
-
-    @_locked
-    def _set_aside(self, kind: str, rows: Any, by: str | None) -> Self:
-        rows = self._names.read(rows, by, self._asked())
-        if len(answered := np.intersect1d(rows, self.labeled)):
-            raise ValueError(
-                f"There is an answer for {self._model.table.name_rows(answered)}, which is never "
-                "discarded. To correct it, use teach(rows, answers, replace=True)."
-            )
-        return self if self._record(kind, rows) else self._set_aside(kind, rows, "position")
-
-    @property
-    def labeled(self) -> Positions:
-        """The rows with answers, in ascending order."""
-        return np.array(sorted(self._latest("answered")), np.intp)
-
-    @property
-    def pending(self) -> Positions:
-        """The rows that were asked and are not yet answered, in the order asked."""
-        return np.array(list(self._latest("asked")), np.intp)
-
-    @property
-    def skipped(self) -> Positions:
-        """The rows that are never asked."""
-        return np.array(sorted(self._latest("skipped")), np.intp)
-
-    @property
-    def answers(self) -> pd.DataFrame:
-        """The columns ``lower`` and ``upper`` for the labelled rows, by the index of ``X``."""
-        rows, answers = self._answered()
-        return answers.to_frame().set_axis(self._model.index[rows])
+            allowed = np.full(len(self._model.index), among is None)
+            if among is not None:
+                allowed[among] = True
+            elif choose is not STRATEGIES["auto"] and (left := int(self._unasked().sum())):
+                allowed = ~self._unasked()
+                allowed[self._choose(choose, min(k, left))] = True
+            allowed[np.concatenate([self.pending, self.skipped])] = False
+            asking = Asking(*self._answered(), self.questions.dropna(), allowed, wording, cost)
+            found, amounts = choose_questions(k, asking, self._model, self._rng())
+            questions = [Answer(threshold=amount) for amount in amounts]
+            if self._record(self._new_entries("asked", found, questions)):
+                return self._as_questions(found if among is None else among[np.isin(among, found)])
 
     @property
     def graph(self) -> BipartiteGraph:
@@ -258,12 +200,12 @@ class ActiveLearner:
         return self._model.estimator
 
     @estimator.setter
-    @_locked
+    @locked
     def estimator(self, estimator: Any) -> None:
         self._model, self._fitted = PoolModel(estimator, self._model.table.data), None
 
     @property
-    @_locked
+    @locked
     def model(self) -> Any:
         """A copy of the estimator, fitted to all the answers so far."""
         count = sum(entry.kind == "answered" for entry in self._entries)
@@ -284,61 +226,10 @@ class ActiveLearner:
             f"{len(self.pending):,} pending, {len(self.skipped):,} skipped)"
         )
 
-    def _asked(self) -> list[Positions]:
-        ever = [entry.position for entry in self._entries if entry.kind == "asked"]
-        return [self.pending, np.array(ever, np.intp)]
-
-    def _latest(self, kind: str) -> dict[int, Entry]:
-        """The rows whose last entry is of this kind. Only another answer supersedes an answer."""
-        last: dict[int, Entry] = {}
-        for entry in self._entries:
-            before = last.get(entry.position)
-            if before is None or before.kind != "answered" or entry.kind == "answered":
-                last.pop(entry.position, None)
-                last[entry.position] = entry
-        return {row: entry for row, entry in last.items() if entry.kind == kind}
-
-    def _answered(self) -> tuple[Positions, Intervals]:
-        entries = [entry for _, entry in sorted(self._latest("answered").items())]
-        ends = np.array([(entry.lower, entry.upper) for entry in entries], float).reshape(-1, 2)
-        return np.array([entry.position for entry in entries], np.intp), Intervals(*ends.T)
-
-    def _record(self, kind: str, rows: Positions, answers: Intervals | None = None) -> bool:
-        """Add entries. False, and none added, if another learner just wrote about these rows."""
-        batch, labels = new_id(), self._model.index[rows].tolist()
-        # Adding zero turns -0.0 into the 0.0 that SQLite would give back.
-        ends = (
-            [(None, None)] * len(rows) if answers is None else (answers.to_numpy() + 0.0).tolist()
-        )
-        new = [
-            Entry(f"{batch}-{place}", kind, row, str(labels[place]), *ends[place])
-            for place, row in enumerate(rows.tolist())
-        ]
-        try:
-            self._sync(new)
-        except (OSError, ValueError) as error:
-            if kind != "asked":  # the caller never receives those rows, so they are not pending
-                self._entries = self._entries + new
-            raise type(error)(
-                f"{error} The learner still holds everything in memory: call save(path) once "
-                "there is a path that works."
-            ) from error
-        return not new or self._entries[-1].id == new[-1].id
-
-    @cached_property
-    def _identity(self) -> dict[str, str]:
-        return identify(self._model.table, self._model.matrix)
-
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Settings:
         name = self.strategy if isinstance(self.strategy, str) else None
         options = {"strategy": name, "metric": self.metric, "standardize": self.standardize}
-        return {**self._identity, "seed": self._seed, **options}
-
-    def _sync(self, proposed: Sequence[Entry] = ()) -> None:
-        if self.state_file is None:
-            self._entries = [*self._entries, *proposed]
-        else:
-            self._entries = merge_file(self.state_file, self._settings(), self._entries, proposed)
+        return {"seed": self._seed, **options}
 
 
 def _choices(otherwise: dict[str, Any], **given: Any) -> tuple[str | Strategy, str, bool]:

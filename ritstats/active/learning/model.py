@@ -1,6 +1,7 @@
 """A user's regressor on the pool: what it is given, for scikit-learn and ritstats alike."""
 
 import re
+from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
@@ -13,8 +14,10 @@ from ...data.design import Table
 from ...data.intervals import Intervals
 from ...data.messages import list_values
 from ...data.sample import read_sample
-from ...wrappers.pipelines import is_ours, unwrap
+from ...wrappers.pipelines import is_ours, layers, unwrap
 from ..features import as_matrix, index_of, read_table, standardized
+from .basis import Basis
+from .working_model import WorkingModel, fit_working_model
 
 _TARGET = re.compile(r"\s*(?:interval\(\s*(\w+)\s*,\s*(\w+)\s*\)|(\w+))\s*~")
 
@@ -83,13 +86,8 @@ class PoolModel:
             return answers.lower.copy()
         if self.takes_intervals:
             return answers
-        if (unbounded := np.isnan(answers.midpoint)).any():
-            named = self.table.name_rows(np.unique(rows[unbounded]))
-            raise ValueError(
-                f"{type(self.estimator).__name__} is fitted to the midpoints of intervals, but "
-                f"the answer has an open end in {named}. The answers are kept: set "
-                "learner.estimator to one that takes intervals, such as rs.LinearRegressor()."
-            )
+        if np.isnan(answers.midpoint).any():
+            return self.working_model(rows, answers).imputed()
         return answers.midpoint
 
     def _with_answers(self, frame: pd.DataFrame, answers: Intervals) -> pd.DataFrame:
@@ -101,23 +99,62 @@ class PoolModel:
             frame[name] = column
         return frame
 
-    def linear_form(self) -> tuple[Floats, float]:
-        """The features in which the model is linear, for every row, and its ridge penalty."""
+    @cached_property
+    def _linear_features(self) -> Floats:
         from sklearn.base import clone
-        from sklearn.linear_model import Ridge
         from sklearn.pipeline import make_pipeline
 
-        n, last = len(self.index), self.estimator
-        features, X = self.matrix, self.covariates(np.arange(n))
+        n = len(self.index)
+        X = self.covariates(np.arange(n))
         if self.targets:
             frame = self._with_answers(X, Intervals(np.zeros(n), np.zeros(n)))
-            features = read_sample(frame, formula=self.formula, groups=True, smooths=True).X
-        elif (inner := unwrap(last)).steps:
-            features, last = clone(make_pipeline(*inner.steps)).fit_transform(X), inner.estimator
-            features = as_matrix(read_table(getattr(features, "toarray", lambda: features)()))
-        if isinstance(last, Ridge):
-            return features, float(np.mean(last.alpha))
-        return standardized(features), 0.0
+            return read_sample(frame, formula=self.formula, groups=True, smooths=True).X
+        if steps := unwrap(self.estimator).steps:
+            features = clone(make_pipeline(*steps)).fit_transform(X)
+            return as_matrix(read_table(getattr(features, "toarray", lambda: features)()))
+        return self.matrix
+
+    def linear_form(self) -> tuple[Floats, float]:
+        """The features in which the model is linear, for every row, and its ridge penalty."""
+        from sklearn.linear_model import Ridge
+
+        if isinstance(last := unwrap(self.estimator).estimator, Ridge):
+            return self._linear_features, float(np.mean(last.alpha))
+        return standardized(self._linear_features), 0.0
+
+    @cached_property
+    def _last(self) -> Any:
+        """The estimator inside any pipelines and searches."""
+        return [*layers(self.estimator)][-1][1]
+
+    @cached_property
+    def _is_linear(self) -> bool:
+        from ...base import LinearModel
+
+        module = type(self._last).__module__
+        return isinstance(self._last, LinearModel) or module.startswith("sklearn.linear_model")
+
+    @cached_property
+    def basis(self) -> Basis:
+        """The working model's features: the estimator's own if it is linear, or else curves."""
+        if self._is_linear:
+            with suppress(TypeError):  # a transformer that needs the target
+                return Basis(self._linear_features, curved=False)
+        return Basis(self.matrix, curved=not self._is_linear)
+
+    @cached_property
+    def is_log(self) -> bool | None:
+        """Whether the estimator models log y, or None if the answers should decide."""
+        from ...families import FAMILIES, get_family
+
+        family = getattr(self._last, "family", None)
+        if isinstance(family, str) and family in FAMILIES:
+            return get_family(family, any_shape=True).log
+        return False if self._is_linear and family is None else None
+
+    def working_model(self, rows: Positions, answers: Intervals) -> WorkingModel:
+        """The learner's own model of the outcome, which any answers suffice to fit."""
+        return fit_working_model(self.basis, rows, answers, self.is_log)
 
 
 def _refuse_filled_targets(frame: pd.DataFrame, targets: list[str]) -> None:

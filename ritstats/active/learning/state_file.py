@@ -11,13 +11,15 @@ import sqlite3
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 from ...files import create
-from .fingerprint import is_same_pool
+from .fingerprint import VERSION_1_HASHES, Fingerprint
+from .ledger import Entry, Ledger, bounds_of
 
 FORMAT_VERSION = 2
 _APPLICATION = 0x52495453  # "RITS", in the header field that SQLite keeps for this
@@ -26,35 +28,16 @@ _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION};
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE entries (id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, position INTEGER NOT NULL,
-    label TEXT NOT NULL, lower REAL, upper REAL, sequence INTEGER PRIMARY KEY);
+    label TEXT NOT NULL, lower REAL, upper REAL, sequence INTEGER PRIMARY KEY,
+    threshold REAL, text TEXT);
 """
 _FAULTS_OF_THE_DISK = {
     getattr(sqlite3, f"SQLITE_{name}")
     for name in ("BUSY", "CANTOPEN", "FULL", "IOERR", "PERM", "READONLY")
 }
-_COLUMNS = "id, kind, position, label, lower, upper"
+_ADDED_IN_VERSION_2 = {"threshold": "REAL", "text": "TEXT"}
 
 Settings = dict[str, Any]
-
-
-class Entry(NamedTuple):
-    """One thing that happened to one row."""
-
-    id: str
-    kind: str  # asked, answered, skipped or released
-    position: int
-    label: str  # the row's index label, for people who read the file
-    lower: float | None = None
-    upper: float | None = None
-
-    def is_valid(self) -> bool:
-        """Whether a learner could have written it."""
-        _, kind, position, _, lower, upper = self
-        if not isinstance(position, int) or position < 0:
-            return False
-        if isinstance(lower, float) and isinstance(upper, float):
-            return kind == "answered" and lower <= upper
-        return kind in ("asked", "skipped", "released") and lower is upper is None
 
 
 def new_id() -> str:
@@ -92,10 +75,12 @@ def _damaged(path: Path) -> ValueError:
     )
 
 
-def _checked_contents(database: sqlite3.Connection, path: Path) -> tuple[Settings, list[Entry]]:
-    def pragma(name: str) -> Any:
-        return database.execute(f"PRAGMA {name}").fetchone()[0]
+def _pragma(database: sqlite3.Connection, name: str) -> Any:
+    return database.execute(f"PRAGMA {name}").fetchone()[0]
 
+
+def _checked_contents(database: sqlite3.Connection, path: Path) -> tuple[Settings, list[Entry]]:
+    pragma = partial(_pragma, database)
     if pragma("application_id") != _APPLICATION:
         raise _damaged(path)
     if (version := pragma("user_version")) > FORMAT_VERSION:
@@ -106,7 +91,7 @@ def _checked_contents(database: sqlite3.Connection, path: Path) -> tuple[Setting
     # SQLite reads the missing end of a page as zeros, and does not check the values in its rows.
     if path.stat().st_size % pragma("page_size") or pragma("integrity_check(1)") != "ok":
         raise _damaged(path)
-    settings, entries = _contents(database)
+    settings, entries = _contents(database, version)
     if (checksum := settings.pop("checksum", None)) is None:
         is_whole = version == 1 and all(entry.is_valid() for entry in entries)
     else:
@@ -116,9 +101,11 @@ def _checked_contents(database: sqlite3.Connection, path: Path) -> tuple[Setting
     return settings, entries
 
 
-def _contents(database: sqlite3.Connection) -> tuple[Settings, list[Entry]]:
+def _contents(database: sqlite3.Connection, version: int) -> tuple[Settings, list[Entry]]:
     settings = database.execute("SELECT name, CAST(value AS TEXT) FROM settings").fetchall()
-    entries = database.execute(f"SELECT {_COLUMNS} FROM entries ORDER BY sequence").fetchall()
+    lacking = _ADDED_IN_VERSION_2 if version == 1 else ()
+    columns = ", ".join("NULL" if name in lacking else name for name in Entry._fields)
+    entries = database.execute(f"SELECT {columns} FROM entries ORDER BY sequence").fetchall()
     values = {str(name): json.loads(str(value)) for name, value in settings}
     return values, list(map(Entry._make, entries))
 
@@ -131,11 +118,17 @@ def _checksum(settings: Settings, entries: list[Entry]) -> str:
 def _write(
     database: sqlite3.Connection, settings: Settings, held: list[Entry], new: list[Entry]
 ) -> None:
+    if _pragma(database, "user_version") == 1:
+        for name, kind in _ADDED_IN_VERSION_2.items():
+            database.execute(f"ALTER TABLE entries ADD COLUMN {name} {kind}")
+    settings = {name: value for name, value in settings.items() if name not in VERSION_1_HASHES}
     values = {**settings, "checksum": _checksum(settings, held + new)}
     texts = [(name, json.dumps(value)) for name, value in values.items()]
     database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-    database.executemany("INSERT OR REPLACE INTO settings VALUES (?, ?)", texts)
-    database.executemany(f"INSERT INTO entries ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)", new)
+    database.execute("DELETE FROM settings")
+    database.executemany("INSERT INTO settings VALUES (?, ?)", texts)
+    columns, slots = ", ".join(Entry._fields), ", ".join("?" * len(Entry._fields))
+    database.executemany(f"INSERT INTO entries ({columns}) VALUES ({slots})", new)
 
 
 def _create(path: Path, settings: Settings, entries: list[Entry]) -> None:
@@ -162,7 +155,11 @@ def read_file(path: Path) -> tuple[Settings, list[Entry]]:
 
 
 def merge_file(
-    path: Path, settings: Settings, entries: list[Entry], proposed: Sequence[Entry] = ()
+    path: Path,
+    settings: Settings,
+    pool: Fingerprint,
+    entries: list[Entry],
+    proposed: Sequence[Entry] = (),
 ) -> list[Entry]:
     """Store the settings, add the entries that the file lacks, and return all that it holds.
 
@@ -170,23 +167,25 @@ def merge_file(
     another learner has since written about one of their rows.
     """
     if not path.exists():
-        _create(path.resolve(), settings, entries)
+        _create(path.resolve(), settings | {"sizes": pool.join({})}, entries)
     with _transaction(path, write=True) as database:
         stored, held = _checked_contents(database, path)
-        if not is_same_pool(stored, settings):
+        if (sizes := pool.join(stored)) is None:
             raise ValueError(
                 f"{path} holds the answers for other rows: X has changed in its values, its "
-                "columns or the order of its rows. Pass the original X, or start another file and "
-                "teach it from rs.active.read_answers(path), whose positions and labels are those "
-                "of the original X. The file was left as it is."
+                "columns or the order of its rows. Pass the original X, followed by any rows that "
+                "were added, or start another file and teach it from rs.active.read_answers(path), "
+                "whose positions and labels are those of the original X. The file was left as it "
+                "is."
             )
         known, seen = {entry.id for entry in held}, {entry.id for entry in entries}
         new = [entry for entry in entries if entry.id not in known]
         touched = {entry.position for entry in held if entry.id not in seen}
         if touched.isdisjoint(entry.position for entry in proposed):
             new += proposed
-        if new or stored | settings != stored:
-            _write(database, stored | settings, held, new)
+        # Merely opening a file of version 1, which has no sizes, leaves it as it is.
+        if new or stored | settings != stored or stored.get("sizes", sizes) != sizes:
+            _write(database, stored | settings | {"sizes": sizes}, held, new)
     return held + new
 
 
@@ -197,7 +196,8 @@ def read_answers(path: str | Path, history: bool = False) -> pd.DataFrame:
     ----------
     path : str or Path
     history : bool
-        Include the answers that were later replaced, oldest first.
+        Give every answer as it came, oldest first, with those that were later replaced. Otherwise
+        each row has one interval, in which all its standing answers hold.
 
     Returns
     -------
@@ -205,8 +205,9 @@ def read_answers(path: str | Path, history: bool = False) -> pd.DataFrame:
         With the columns ``position``, ``label`` (the row's index label, as text), ``lower`` and
         ``upper``.
     """
-    entries = pd.DataFrame(read_file(Path(path).expanduser())[1], columns=Entry._fields)
-    answers = entries.loc[entries["kind"] == "answered", ["position", "label", "lower", "upper"]]
-    if not history:
-        answers = answers.drop_duplicates("position", keep="last")
-    return answers.astype({"lower": float, "upper": float}).reset_index(drop=True)
+    entries = read_file(Path(path).expanduser())[1]
+    answers = [entry for entry in entries if entry.kind == "answered"]
+    groups = [[entry] for entry in answers] if history else Ledger(answers).answers.values()
+    rows = [(group[-1].position, group[-1].label, *bounds_of(group)) for group in groups]
+    frame = pd.DataFrame(rows, columns=["position", "label", "lower", "upper"])
+    return frame.astype({"lower": float, "upper": float})
