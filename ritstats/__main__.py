@@ -1,24 +1,14 @@
 """``python -m ritstats``: from real income brackets to population estimates, offline."""
 
-import numpy as np
-
 import ritstats as rs
 
 FORMULA = "interval(income) ~ age + I(age**2) + educ"
 WHAT = ["mean", "median", "gini"]
 
 
-def _as_typed(lower: float, upper: float) -> str:
-    """The label of a bracket, of which the data set keeps only the bounds."""
-    if upper == np.inf:
-        return f"${lower:,.0f} and over"
-    return f"${lower:,.0f}-${upper - 1:,.0f}" if lower else f"Less than ${upper:,.0f}"
-
-
 def main() -> None:
     """Read typed brackets, fit the family with the least AIC, and describe the population."""
-    survey = rs.datasets.anes_income()
-    survey["income"] = list(map(_as_typed, survey["income_lo"], survey["income_hi"]))
+    survey = rs.datasets.anes_income(labels=True)
     print("In the 1996 American National Election Study, household income is interval-censored:\n")
     print(survey[["age", "educ", "income"]].iloc[[0, 400, -1]], end="\n\n")
 

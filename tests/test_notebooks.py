@@ -26,8 +26,9 @@ def check_outputs(notebook):
         assert not re.search(r"site-packages|/(home|tmp|Users)/|it/s|\r| at 0x|<Axes", text)
 
 
-def test_there_are_eight():
-    assert len(list(FOLDER.glob("*.ipynb"))) == 8
+def test_they_are_numbered_in_order():
+    numbers = sorted(int(path.name[:2]) for path in FOLDER.glob("*.ipynb"))
+    assert numbers == list(range(1, max(numbers) + 1))
 
 
 @each_notebook

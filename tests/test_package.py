@@ -1,6 +1,7 @@
 """What a fresh process sees: light imports, untouched global state, and the main job."""
 
 import ast
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,8 @@ import ritstats as rs
 
 
 def run(*arguments):
-    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    quiet = os.environ | {"TQDM_DISABLE": "1"}  # a slow machine would show a progress bar
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, env=quiet)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 
