@@ -1,6 +1,9 @@
 """The tuned models that the ensemble is measured against. Each sees intervals only."""
 
+from dataclasses import dataclass
+
 import numpy as np
+import pandas as pd
 import xgboost
 from scipy.optimize import minimize
 from sklearn.model_selection import KFold
@@ -13,39 +16,55 @@ N_TRIALS = 20
 ROWS_FOR_ONE_SPLIT = 2000
 
 
-def tuned_aft(X, bounds, X_test, *, told_range=False, judge="likelihood"):
-    """XGBoost's AFT objective after a random search, refitted to all rows.
+@dataclass(frozen=True)
+class Time:
+    """AFT models the log of a positive label. This one's log is y, or log y, in standard units."""
 
-    The search covers the law, its scale, whether it is for y or log y, the rounds and five tree
-    settings. It uses 4-fold cross-validation, or the last quarter of a large table. With
-    ``told_range``, the outermost ends are opened and predictions are kept between them.
+    centre: float
+    spread: float
+    log: bool
+
+    @classmethod
+    def draw(cls, bounds, generator):
+        finite = bounds[np.isfinite(bounds)]
+        log = bool(finite.min() > 0 and generator.random() < 0.5)
+        return cls(finite.mean(), finite.std(), log)
+
+    @property
+    def unit(self):
+        return self.spread / self.centre if self.log else 1
+
+    def of(self, y):
+        if self.log:
+            return np.maximum(y, 0) / self.centre
+        return np.exp((y - self.centre) / self.spread)
+
+    def to_y(self, margin):
+        return self.centre * np.exp(margin) if self.log else self.centre + self.spread * margin
+
+    def loss(self, bounds, margin, distribution, scale):
+        """The negative log-likelihood."""
+        family = get_family("log" + distribution.lower())
+        return -family.log_prob(family.bounds(*self.of(bounds).T), margin, np.log(scale)).mean()
+
+
+def search_xgboost(X, X_test, draw):
+    """The predictions of the best of the random trials, refitted to all rows.
+
+    ``draw(generator)`` gives a trial's settings, its labels by keyword, its loss from the held-out
+    rows and their margins, and the way from margins to y. The rounds and the trial are chosen by
+    4-fold cross-validation, or on the last quarter of a large table.
     """
-    generator, (lower, upper) = np.random.default_rng(0), bounds.T
-    least, most = lower.min(), upper.max()
-    centre, spread = bounds[np.isfinite(bounds)].mean(), bounds[np.isfinite(bounds)].std()
-    if told_range:
-        lower = np.where(lower == least, -np.inf, lower)
-        upper = np.where(upper == most, np.inf, upper)
+    generator, trials = np.random.default_rng(0), []
     splits = list(KFold(4).split(X))[-1 if len(X) > ROWS_FOR_ONE_SPLIT else 0 :]
-
-    def to_time(y, log):  # AFT models the log of a positive label
-        return np.maximum(y, 0) / centre if log else np.exp((y - centre) / spread)
-
-    def from_margin(margin, log):
-        return centre * np.exp(margin) if log else centre + spread * margin
-
-    def matrix(rows, log):
-        low, high = to_time(lower[rows], log), to_time(upper[rows], log)
-        return xgboost.DMatrix(X[rows], label_lower_bound=low, label_upper_bound=high, nthread=1)
-
     held = np.concatenate([test for _, test in splits])
-    trials = []
+
+    def matrix(rows, labels):
+        return xgboost.DMatrix(X[rows], **{k: v[rows] for k, v in labels.items()}, nthread=1)
+
     for _ in range(N_TRIALS):
-        log = bool(least > 0 and generator.random() < 0.5)
-        settings = draw_settings(generator, spread / centre if log else 1)
-        family = get_family("log" + settings["aft_loss_distribution"])
-        ends = family.bounds(to_time(lower[held], log), to_time(upper[held], log))
-        pairs = [[matrix(rows, log) for rows in split] for split in splits]
+        settings, labels, loss, to_y = draw(generator)
+        pairs = [[matrix(rows, labels) for rows in split] for split in splits]
         runs = [(xgboost.Booster(settings, pair), *pair) for pair in pairs]
         best = np.inf, 0
         for rounds in range(5, 1001, 5):
@@ -53,23 +72,119 @@ def tuned_aft(X, bounds, X_test, *, told_range=False, judge="likelihood"):
                 for step in range(rounds - 5, rounds):
                     booster.update(train, step)
             margin = np.concatenate([b.predict(test, output_margin=True) for b, _, test in runs])
-            if judge == "likelihood":
-                log_scale = np.log(settings["aft_loss_distribution_scale"])
-                loss = -family.log_prob(ends, margin, log_scale).mean()
-            else:
-                loss = rs.metrics.lm_squared_loss(bounds[held], from_margin(margin, log))
-            best = min(best, (loss, rounds))
+            best = min(best, (loss(held, margin), rounds))
             if rounds - best[1] > 30:
                 break
-        trials.append((*best, settings, log))
-    _, rounds, settings, log = min(trials, key=lambda trial: trial[0])
-    booster = xgboost.train(settings, matrix(slice(None), log), rounds)
-    prediction = from_margin(booster.predict(xgboost.DMatrix(X_test), output_margin=True), log)
-    return np.clip(prediction, least, most) if told_range else prediction
+        trials.append((*best, settings, labels, to_y))
+    _, rounds, settings, labels, to_y = min(trials, key=lambda trial: trial[0])
+    booster = xgboost.train(settings, matrix(slice(None), labels), rounds)
+    return to_y(booster.predict(xgboost.DMatrix(X_test), output_margin=True))
 
 
-def draw_settings(generator, unit):
-    scale = float(unit * np.exp(generator.uniform(np.log(0.07), np.log(0.7))))
+def tuned_aft(X, bounds, X_test, *, told_range=False, judge="likelihood", widest=0.7):
+    """XGBoost's AFT objective after a random search.
+
+    The search covers the distribution, its scale (up to ``widest`` sds of the ends), whether it is
+    for y or log y, the rounds and five tree settings. With ``told_range``, the outermost ends are
+    opened and predictions are kept between them.
+    """
+    limits = [bounds[:, 0].min(), bounds[:, 1].max()]
+    used = np.where(told_range & (bounds == limits), [-np.inf, np.inf], bounds)
+
+    def draw(generator):
+        time = Time.draw(bounds, generator)
+        settings = draw_settings(generator, time.unit, widest)
+        errors = settings["aft_loss_distribution"], settings["aft_loss_distribution_scale"]
+
+        def loss(rows, margin):
+            if judge == "likelihood":
+                return time.loss(used[rows], margin, *errors)
+            return rs.metrics.lm_squared_loss(bounds[rows], time.to_y(margin))
+
+        lower, upper = time.of(used).T
+        return settings, {"label_lower_bound": lower, "label_upper_bound": upper}, loss, time.to_y
+
+    prediction = search_xgboost(X, X_test, draw)
+    return np.clip(prediction, *limits) if told_range else prediction
+
+
+def tuned_midpoints(X, bands, X_test):
+    """XGBoost's least squares on midpoints, or their logs, after the same search.
+
+    An open band is taken to be as wide as the one beside it.
+    """
+    edges = np.unique(bands[np.isfinite(bands)])
+    points = bands.clip(2 * edges[0] - edges[1], 2 * edges[-1] - edges[-2]).mean(axis=1)
+
+    def draw(generator):
+        time = Time.draw(points, generator)
+        drawn = draw_settings(generator, 1, 1)
+        squared_scale = drawn["aft_loss_distribution_scale"] ** 2
+        settings = {name: value for name, value in drawn.items() if "aft" not in name}
+        settings |= {name: drawn[name] * squared_scale for name in ("min_child_weight", "lambda")}
+        settings |= {"objective": "reg:squarederror", "base_score": 0}
+
+        def loss(rows, margin):
+            return rs.metrics.mse(points[rows], time.to_y(margin))
+
+        return settings, {"label": np.log(time.of(points))}, loss, time.to_y
+
+    return search_xgboost(X, X_test, draw)
+
+
+def tuned_catboost(X, bounds, X_test):
+    """CatBoost's SurvivalAft after a random search, stopped and chosen on the last quarter."""
+    import catboost
+
+    generator, cut, trials = np.random.default_rng(0), len(X) * 3 // 4, []
+    for _ in range(N_TRIALS // 2):
+        time = Time.draw(bounds, generator)
+        distribution = str(generator.choice(["Normal", "Logistic"]))
+        scale = time.unit * np.exp(generator.uniform(np.log(0.1), np.log(1.2)))
+        settings = {
+            "loss_function": f"SurvivalAft:dist={distribution};scale={scale}",
+            "depth": int(generator.choice([3, 4, 6])),
+            "l2_leaf_reg": 10 ** generator.uniform(0, 1) / scale**2,
+            "learning_rate": 0.08,
+            "border_count": 64,
+            "thread_count": 1,
+            "verbose": False,
+            "allow_writing_files": False,
+        }
+        labels = np.where(np.isfinite(bounds), time.of(bounds), -1)  # its code for an open end
+        fit = catboost.CatBoost(settings).fit(
+            X[:cut], labels[:cut], eval_set=(X[cut:], labels[cut:]), early_stopping_rounds=30
+        )
+        margin = fit.predict(X[cut:], prediction_type="RawFormulaVal")
+        loss = time.loss(bounds[cut:], margin, distribution, scale)
+        trials.append((loss, settings | {"iterations": fit.tree_count_}, labels, time))
+    _, settings, labels, time = min(trials, key=lambda trial: trial[0])
+    fit = catboost.CatBoost(settings).fit(X, labels)
+    return time.to_y(fit.predict(X_test, prediction_type="RawFormulaVal"))
+
+
+def as_numbers(X, X_test):
+    """What a careful user would give the peers. Gaps stay, and dates become numbers.
+
+    Each level that five training rows share gets an indicator, and in a column of over 100 levels
+    so does each such word.
+    """
+    both, parts = pd.concat([X, X_test], ignore_index=True), []
+    for name, column in both.items():
+        if column.dtype.kind in "fiub":
+            parts.append(column.astype(float))
+        elif "date" in name:
+            parts.append(pd.to_datetime(column).map(pd.Timestamp.toordinal))
+        else:
+            marks = [pd.get_dummies(column)]
+            if column[: len(X)].nunique() > 100:
+                marks.append(column.str.lower().str.get_dummies(" "))
+            parts += [each.loc[:, each[: len(X)].sum() >= 5] for each in marks]
+    return np.split(pd.concat(parts, axis=1).to_numpy(float), [len(X)])
+
+
+def draw_settings(generator, unit, widest):
+    scale = float(unit * np.exp(generator.uniform(np.log(0.07), np.log(widest))))
     return {
         "objective": "survival:aft",
         "nthread": 1,
