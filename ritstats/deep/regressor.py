@@ -13,7 +13,8 @@ from joblib import wrap_non_picklable_objects
 from ..columns.model import RawColumns
 from ..data.design import Table
 from ..data.intervals import Intervals
-from ..data.sample import Rows, Sample, read_sample
+from ..data.sample import Rows, Sample
+from ..data.validation import read_validation
 from ..prediction.base import as_modelled
 from ..summary import Summary
 from .arguments import read_backbone, read_checkpoint, read_family
@@ -266,20 +267,7 @@ class NeuralRegressor(RawColumns, NeuralModel):
         return ItemRows(**fields, items=design.items(table, rows))
 
     def _read_validation(self, data: Any, sample: Sample, training_weight: Any) -> Labelled:
-        parts = data if isinstance(data, tuple | list) else (data,)
-        if len(parts) not in ((1,) if sample.recipe.target else (2, 3)):
-            form = "a frame" if sample.recipe.target else "a tuple (X, y) or (X, y, weight)"
-            raise ValueError(f"validation_data must be {form}.")
-        X, y, weight = (*parts, None, None)[:3]
-        if weight is None and isinstance(training_weight, str):
-            weight = training_weight
-        try:
-            table = self._table(X)
-            held = read_sample(
-                table, y, missing=self.missing, sample_weight=weight, like=sample.recipe
-            )
-        except ValueError as error:
-            raise ValueError(f"In validation_data: {error}") from error
+        held, table = read_validation(data, sample.recipe, training_weight, self._table)
         return Labelled(held, inputs_of(self._with_items(held, table)))
 
     def __sklearn_clone__(self) -> Self:

@@ -19,6 +19,11 @@ class Inputs(NamedTuple):
     values: Floats
     ranks: Floats
 
+    @property
+    def shares(self) -> Floats:
+        """The ranks, from 0 to 1."""
+        return self.ranks / np.sqrt(12) + 0.5
+
     def take(self, rows: Any) -> "Inputs":
         return Inputs(self.values[rows], self.ranks[rows])
 

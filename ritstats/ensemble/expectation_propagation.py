@@ -44,6 +44,10 @@ class Sites:
             self.shift + _DAMPING * (new.shift - self.shift),
         )
 
+    def as_observations(self, weight: Floats) -> tuple[Floats, Floats]:
+        """The values and the variances of the exact rows that would say the same."""
+        return self.shift / self.precision, 1 / (weight * self.precision)
+
     def cavity(self, mean: Floats, variance: Floats, weight: Floats) -> "Cavity":
         """What the posterior says of each row once one copy of its own site is taken out."""
         own = np.minimum(weight, 1) * np.maximum(variance, 0)
@@ -78,7 +82,7 @@ def fit_features(
     most_sweeps: int,
     sparse: bool = False,
 ) -> tuple[Floats, Floats]:
-    """A Bayesian linear model: its posterior mean, and the held-out rows' locations.
+    """A Bayesian linear model: its posterior mean, and each fold's locations in all rows.
 
     The coefficients share one normal prior or, with ``sparse``, each has a width of its own.
     Each fold's fit reuses the sites of its own rows, so it costs one solve.
@@ -96,9 +100,7 @@ def fit_features(
         solve(*(np.delete(parts, k, axis=0).sum(axis=0) for parts in (grams, moments)))
         for k in range(len(grams))
     ]
-    return solve(grams.sum(axis=0), moments.sum(axis=0)), folds.held_out(
-        np.array(each) @ features.T
-    )
+    return solve(grams.sum(axis=0), moments.sum(axis=0)), np.array(each) @ features.T
 
 
 def _propagate(
@@ -141,7 +143,7 @@ def _next_precision(
 
 
 def inverse_root(matrix: Floats, diagonal: float | Floats) -> Floats:
-    """The inverse of the Cholesky factor of ``matrix`` plus a diagonal."""
+    """The inverse of the Cholesky factor of ``matrix`` plus a diagonal, from its upper half."""
     matrix = matrix.copy()
     matrix.flat[:: len(matrix) + 1] += diagonal + 1e-11 * matrix.diagonal()  # against rounding
     factor = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)

@@ -1,8 +1,10 @@
 """The covariance function of the Gaussian process, and its gradient."""
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebvander
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
@@ -12,6 +14,8 @@ from .covariates import Inputs
 
 _WAVES = np.arange(1, 7)
 _PER_COLUMN_SD, _OTHER_SD = 0.6, 1.5
+_MOST_MIXED, _MIXING_SD = 30, 0.3
+_LEAST_BLOCK = 32
 
 
 class Embedding(NamedTuple):
@@ -19,6 +23,9 @@ class Embedding(NamedTuple):
 
     points: Floats
     features: Floats
+
+    def take(self, rows: slice) -> "Embedding":
+        return Embedding(self.points[rows], self.features[rows])
 
 
 class Kernel(NamedTuple):
@@ -33,6 +40,8 @@ class Kernel(NamedTuple):
     size, smooth : arrays of shape (1,)
         The log of the Matérn part's sd, and the logit of the share of it that has order 5/2. The
         rest has order 1/2.
+    mixing : array of shape (p * p,), or empty for a wide table
+        How the Matérn part's axes lean towards each other, in units of the prior's sd.
     """
 
     relevance: Floats
@@ -41,13 +50,16 @@ class Kernel(NamedTuple):
     ranked: Floats
     size: Floats
     smooth: Floats
+    mixing: Floats
 
     @classmethod
     def typical(cls, n_columns: int) -> "Kernel":
         """The prior's centre, for a standardised outcome."""
         each = np.full(n_columns, max(n_columns, 1) ** -0.5)
         small = np.log(0.4 * each)
-        return cls(np.log(0.7 * each), small, small, 0 * each, np.log([0.7]), np.array([-1.0]))
+        shared = np.log([0.7]), np.array([-1.0])
+        mixing = np.zeros(n_columns**2 if n_columns <= _MOST_MIXED else 0)
+        return cls(np.log(0.7 * each), small, small, 0 * each, *shared, mixing)
 
     def prior_gradient(self) -> "Kernel":
         """Columns are drawn towards their common level, which itself is held only loosely."""
@@ -59,7 +71,8 @@ class Kernel(NamedTuple):
                 (gap - level) / _PER_COLUMN_SD**2 + level / max(len(gap), 1)
                 for gap, level in zip(gaps, levels, strict=False)
             ),
-            *(gap / _OTHER_SD**2 for gap in gaps[3:]),
+            *(gap / _OTHER_SD**2 for gap in gaps[3:-1]),
+            gaps[-1],
         )
 
     def columns(self, inputs: Inputs) -> Floats:
@@ -68,10 +81,10 @@ class Kernel(NamedTuple):
 
     def embed(self, inputs: Inputs) -> Embedding:
         columns = self.columns(inputs)
-        angles = np.pi * (inputs.ranks / np.sqrt(12) + 0.5)
-        curves = [np.cos(k * angles) * (np.exp(self.curve) * k**-1.5) for k in _WAVES]
+        waves = chebvander(-np.sin(np.pi / np.sqrt(12) * inputs.ranks), _WAVES[-1])
+        curves = [waves[..., k] * (np.exp(self.curve) * k**-1.5) for k in _WAVES]
         features = np.hstack([np.ones((len(columns), 1)), columns * np.exp(self.slope), *curves])
-        return Embedding(columns * np.exp(self.relevance), features)
+        return Embedding(self._mixed(columns * np.exp(self.relevance)), features)
 
     def between(self, one: Embedding, other: Embedding) -> Floats:
         """The covariance of two sets of rows."""
@@ -81,34 +94,50 @@ class Kernel(NamedTuple):
         return covariance
 
     def gradient(self, inputs: Inputs, rows: Embedding, pull: Floats) -> "Kernel":
-        """The gradient of half the sum of ``pull * between(rows, rows)``, for a symmetric pull."""
+        """The gradient of the sum of ``pull * between(rows, rows)``; pull is upper triangular."""
         variance, share = np.exp(2 * self.size), expit(self.smooth)
-        norms = (rows.points**2).sum(axis=1)
-        by_both, by_rough, d_points = 0.0, 0.0, np.empty_like(rows.points)
-        for part in blocks(len(pull), len(pull), least=16):
+        (points, features), norms = rows, (rows.points**2).sum(axis=1)
+        by_both = by_rough = 0.0
+        d_points, d_features = np.zeros_like(points), np.zeros_like(features)
+        for part, rest in _upper_blocks(len(pull)):
+            own = np.ascontiguousarray(pull[part, rest])
             # Quicker than cdist, and its rounding could harm only a matrix that is factorised.
-            squares = norms[part, None] + norms - 2 * rows.points[part] @ rows.points.T
+            squares = norms[part, None] + norms[rest] - 2 * points[part] @ points[rest].T
             decay, matern = self._matern(distance := np.sqrt(np.abs(squares)))
-            pulled = pull[part] * decay
-            by_both += np.vdot(pull[part], matern)
+            pulled = own * decay
+            by_both += np.vdot(own, matern)
             by_rough += variance * (1 - share) * pulled.sum()
             # The kernel's rate of fall, over the distance. Rows that coincide exert no force.
             fall = (variance * share * 8 / 3) * (distance + 0.5) * decay
             fall += variance * (1 - share) / np.maximum(distance, 1e-4)
             fall *= pulled
-            d_points[part] = fall @ rows.points - fall.sum(axis=1)[:, None] * rows.points[part]
-        d_features = (pull @ rows.features)[:, 1:]
-        p, ranked = len(self.ranked), expit(self.ranked)
-        sizes = (d_features * rows.features[:, 1:]).sum(axis=0).reshape(1 + len(_WAVES), p)
-        d_columns = d_points * np.exp(self.relevance) + d_features[:, :p] * np.exp(self.slope)
+            for one, other, f, g in ((part, rest, fall, own), (rest, part, fall.T, own.T)):
+                d_points[one] += f @ points[other] - f.sum(axis=1)[:, None] * points[one]
+                d_features[one] += g @ features[other]
+        p, ranked, d_features = len(self.ranked), expit(self.ranked), d_features[:, 1:]
+        sizes = (d_features * features[:, 1:]).sum(axis=0).reshape(1 + len(_WAVES), p)
+        scaled = self.columns(inputs) * np.exp(self.relevance)
+        d_scaled = self._mixed(d_points, back=True)
+        d_columns = d_scaled * np.exp(self.relevance) + d_features[:, :p] * np.exp(self.slope)
+        d_mixing = (scaled.T @ d_points).ravel() * self._lean() if len(self.mixing) else self.mixing
         return Kernel(
-            relevance=(d_points * rows.points).sum(axis=0),
+            relevance=(d_scaled * scaled).sum(axis=0),
             curve=sizes[1:].sum(axis=0),
             slope=sizes[0],
             ranked=(d_columns * (inputs.ranks - inputs.values)).sum(axis=0) * ranked * (1 - ranked),
-            size=np.array([by_both]),
-            smooth=((1 - share) * by_both - by_rough) / 2,
+            size=np.array([2 * by_both]),
+            smooth=(1 - share) * by_both - by_rough,
+            mixing=d_mixing,
         )
+
+    def _lean(self) -> float:
+        return _MIXING_SD / np.sqrt(len(self.ranked))
+
+    def _mixed(self, points: Floats, back: bool = False) -> Floats:
+        if not len(self.mixing):
+            return points
+        mixing = self._lean() * self.mixing.reshape(len(self.ranked), -1)
+        return points + points @ (mixing.T if back else mixing)
 
     def _matern(self, distance: Floats) -> tuple[Floats, Floats]:
         """The exponential decay with distance, and the Matérn covariance."""
@@ -120,3 +149,23 @@ class Kernel(NamedTuple):
         matern += variance * (1 - share)
         matern *= decay
         return decay, matern
+
+
+def as_network(one: Embedding, other: Embedding, bias: float) -> Floats:
+    """The tangent kernel of an infinitely wide ReLU layer on the points (Jacot et al., 2018)."""
+    lengths = [np.sqrt((each.points**2).sum(axis=1) + bias) for each in (one, other)]
+    size = np.outer(*lengths)
+    cosine = np.clip((one.points @ other.points.T + bias) / size, -1, 1)
+    return size * (cosine * np.arccos(-cosine) + np.sqrt(1 - cosine**2) / 2) / np.pi
+
+
+def upper_half(covariance: Callable[[Embedding, Embedding], Floats], rows: Embedding) -> Floats:
+    """The covariance of the rows with each other, right only on and above the diagonal."""
+    matrix = np.zeros((len(rows.points),) * 2)
+    for part, rest in _upper_blocks(len(matrix)):
+        matrix[part, rest] = covariance(rows.take(part), rows.take(rest))
+    return matrix
+
+
+def _upper_blocks(n: int) -> Iterator[tuple[slice, slice]]:
+    return ((part, slice(part.start, n)) for part in blocks(n, n, least=_LEAST_BLOCK))

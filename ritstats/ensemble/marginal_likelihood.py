@@ -13,12 +13,13 @@ from ..prediction.latent_scale import LEAST_LOG_SCALE, fit_constant, log_scale_p
 from ..prediction.outcome import Outcome
 from ..progress import progress
 from .covariates import Inputs
-from .expectation_propagation import NORMAL, Sites, inverse_root
-from .kernel import Kernel
+from .exact_process import Posterior
+from .expectation_propagation import NORMAL, Sites
+from .kernel import Kernel, upper_half
 
 _BLOCK_ROWS, _MOST_BLOCKS = 600, 4
-_RATE = 0.25
-_SKEW_MEAN, _SKEW_SD = -1.0, 1.5
+_RATE, _STEPS = 0.25, 35
+_SKEW_MEAN, _SKEW_SD = -2.0, 1.5
 _LEAST_BEND, _MOST_BEND = 0.03, 4.0  # in units of log y for each latent unit
 
 
@@ -68,8 +69,8 @@ def learn(
     weight: Floats,
     plain: Outcome,
     generator: np.random.Generator,
-) -> tuple[Kernel, float, Outcome]:
-    """The kernel, the log of the noise's sd, and the outcome, by Adam on the log posterior.
+) -> tuple[Kernel, float, Outcome, Sites]:
+    """The kernel, the log of the noise's sd, the outcome and rough sites, by Adam on the evidence.
 
     The evidence is summed over a few blocks of random rows, one block a step, so the cost does not
     grow with n. Each step also moves that block's sites once.
@@ -83,7 +84,7 @@ def learn(
     kernel = Kernel.typical(inputs.values.shape[1])
     cuts = np.cumsum([len(part) for part in kernel])
     point = np.r_[*kernel, np.log(0.4), skews.first_guess(target[rows], weight[rows])]
-    next(optimiser := adam(n_steps := 35 + 5 * len(blocks)))
+    next(optimiser := adam(n_steps := _STEPS + 5 * len(blocks)))
     for step in progress(range(n_steps), "Learning the kernel"):
         *parts, (log_scale, skew) = np.split(point, cuts)
         kernel = Kernel(*parts)
@@ -94,7 +95,11 @@ def learn(
         point[-2] = max(point[-2], LEAST_LOG_SCALE)
     *parts, (log_scale, skew) = np.split(point, cuts)
     outcome = skews.outcome(skew)
-    return Kernel(*parts), log_scale, outcome if outcome.spread > _LEAST_BEND else plain
+    outcome = outcome if outcome.spread > _LEAST_BEND else plain
+    sites = Sites.first(outcome.latent(target), np.exp(2 * log_scale))
+    sites.precision[rows] = np.concatenate([block.sites.precision for block in blocks])
+    sites.shift[rows] = np.concatenate([block.sites.shift for block in blocks])
+    return Kernel(*parts), log_scale, outcome, sites
 
 
 def adam(n_steps: int) -> Generator[Any, Floats, None]:
@@ -115,25 +120,20 @@ class _Block:
     target: Intervals
     weight: Floats
     skews: Skew
-    sites: Sites | None = None
+    sites: Any = None
 
     def gradient(self, kernel: Kernel, log_scale: float, skew: float) -> Floats:
         """That of the log evidence, exact once the sites have settled."""
         ends, noise = self.skews.outcome(skew).latent(self.target), np.exp(2 * log_scale)
         sites = self.sites or Sites.first(ends, noise)
         rows = kernel.embed(self.inputs)
-        # The sites act as observations with these values and variances.
-        values, variances = sites.shift / sites.precision, 1 / (self.weight * sites.precision)
-        root = inverse_root(kernel.between(rows, rows), variances)
-        inverse = root.T @ root
-        dual = inverse @ values
-        posterior = values - dual * variances, variances * (1 - inverse.diagonal() * variances)
-        cavity = sites.cavity(*posterior, self.weight)
+        posterior = Posterior.of(upper_half(kernel.between, rows), sites, self.weight)
+        cavity = posterior.cavity()
         new, d_scale, _ = cavity.match(ends, noise)
         self.sites = sites.towards(new)
 
         spread, step = np.log(cavity.variance + noise) / 2, 1e-3
         moved = self.skews.outcome(skew + step).latent(self.target)
         gain = np.subtract(*(NORMAL.log_prob(e, cavity.mean, spread) for e in (moved, ends)))
-        d_kernel = kernel.gradient(self.inputs, rows, np.outer(dual, dual) - inverse)
+        d_kernel = kernel.gradient(self.inputs, rows, posterior.pull())
         return np.r_[*d_kernel, self.weight @ d_scale, self.weight @ gain / step]

@@ -11,26 +11,22 @@ from ..columns.model import RawColumns
 from ..data.sample import Rows, Sample
 from ..extras import require
 from ..numerics.basis import is_large
-from ..prediction.latent_scale import for_new_rows
 from ..prediction.outcome import read_outcome
+from ..prediction.spread import learn_spread
 from ..progress import working
 from ..sampling.folds import Folds, merge_repeats
 from ..storage.model import Saveable
 from ..summary import Summary
 from . import marginal_likelihood
-from .covariates import Columns
+from .covariates import Columns, Inputs
 from .expectation_propagation import NORMAL
 from .explanations import ExplainedBlend
-from .members import Linear, Neural, Problem, Process, Trees
+from .members import Problem, fit_members
 from .stacking import blend
 
 # Each member, with the number of rows' worth of belief that it deserves weight.
-_MEMBERS: dict[str, tuple[Any, float]] = {
-    "linear": (Linear, 0.5),
-    "kernel": (Process, 5.0),
-    "neural": (Neural, 2.0),
-    "trees": (Trees, 2.5),
-}
+_MEMBERS = {"linear": 0.5, "kernel": 5.0, "neural": 2.0, "trees": 2.5}
+_DISAGREEMENT = 3.0  # the blend's own squared error, for each unit of variance among its members
 
 
 class EnsembleRegressor(Saveable, RawColumns, ExplainedBlend):
@@ -97,40 +93,49 @@ class EnsembleRegressor(Saveable, RawColumns, ExplainedBlend):
         folds, plain = Folds.draw(sample, generator), read_outcome(sample, NORMAL, self.bounds)
         self._family_, self._columns_ = NORMAL, Columns(sample)
         inputs = self._columns_(sample.X)
-        kernel, noise, outcome = marginal_likelihood.learn(
+        kernel, noise, outcome, sites = marginal_likelihood.learn(
             inputs, sample.target, weight, plain, generator
         )
         ends = outcome.latent(sample.target)
-        problem = Problem(inputs, ends, weight, folds, kernel, noise, generator, n_threads)
+        problem = Problem(inputs, ends, weight, folds, kernel, noise, sites, generator, n_threads)
         self._outcome_ = outcome
-        self._members_ = [member(problem) for member, _ in _MEMBERS.values()]
+        self._members_, held_out = fit_members(problem)
 
-        held_out = np.column_stack([member.held_out for member in self._members_])
         rows = ends.take(folds.row), folds.weight
-        prior = np.array([belief for _, belief in _MEMBERS.values()])
-        shares, log_scale, together = blend(held_out, *rows, prior)
-        self._log_scale_ = for_new_rows(log_scale, len(shares), sample.n_observations)
+        shares, self._log_scale_, together = blend(held_out, *rows, np.array([*_MEMBERS.values()]))
         alone = [blend(column[:, None], *rows, np.ones(1))[2] for column in held_out.T]
         self.weights_ = pd.Series(shares, list(_MEMBERS), name="weight")
         self.held_out_log_likelihood_ = pd.Series(
             [*alone, together], [*_MEMBERS, "blend"], name="held-out log-likelihood"
         )
+        loc, widening = self._combine(held_out.T)
+        gains = self._members_[-1].trees.gains(inputs.ranks.shape[1])
+        fitted = outcome, ends, folds, loc, self._log_scale_, inputs.shares, gains, len(shares)
+        self._spread_ = learn_spread(*fitted, widening=widening)
 
     def predict_members(self, X: Any) -> pd.DataFrame:
         """Each member's own prediction, one column a member. They part where the data are thin."""
         rows = self._read_rows(X)
         scale = np.exp(self._log_scale_)
-        each = [self._outcome_.median(loc, scale) for loc in self._locations(rows)]
+        each = [self._outcome_.median(loc, scale) for loc in self._locations(rows)[0]]
         return pd.DataFrame(rows.spread(np.column_stack(each)), rows.index, self.weights_.index)
 
-    def _locations(self, rows: Rows) -> Floats:
+    def _locations(self, rows: Rows) -> tuple[Floats, Inputs]:
         with working("Predicting", is_large(rows.X)):
             inputs, n_threads = self._columns_(rows.X), effective_n_jobs(self.n_jobs)
-            return np.array([member(inputs, n_threads) for member in self._members_])
+            return np.array([member(inputs, n_threads) for member in self._members_]), inputs
+
+    def _combine(self, locations: Floats) -> tuple[Floats, Floats]:
+        """The blend, and the factor by which its members' disagreement widens each row's scale."""
+        shares = self.weights_.to_numpy()
+        loc = shares @ locations
+        variance = shares @ (locations - loc) ** 2 / np.exp(2 * self._log_scale_)
+        return loc, np.sqrt(1 + _DISAGREEMENT * variance)
 
     def _location_scale(self, rows: Rows) -> tuple[Floats, Floats]:
-        loc = self.weights_.to_numpy() @ self._locations(rows)
-        return loc, np.full(len(loc), np.exp(self._log_scale_))
+        locations, inputs = self._locations(rows)
+        loc, widening = self._combine(locations)
+        return loc, self._spread_(loc, inputs.shares, widening)
 
     def summary(self) -> Summary:
         """The distribution of y, and each member's weight and held-out log-likelihood."""

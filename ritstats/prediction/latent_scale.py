@@ -23,7 +23,7 @@ def step_log_scale(log_scale: float, weight: Floats, slopes: Floats, curvatures:
     return max(log_scale + float(np.clip(slope / information, -0.5, 0.5)), LEAST_LOG_SCALE)
 
 
-def for_new_rows(log_scale: float, n_chosen: int, n_rows: float) -> float:
+def for_new_rows(log_scale: float, n_chosen: float, n_rows: float) -> float:
     """Widen a scale that was measured on the rows that also chose ``n_chosen`` settings.
 
     This is Akaike's final prediction error, to first order. The scale counts as one setting.

@@ -212,8 +212,13 @@ class Folds:
         units = Units.of(sample)
         units.require_two("This fit holds some data out")
         test = units.weigh(units.folds(min(5, len(units)), generator))
+        return cls.of(units.weight - test, test)
+
+    @classmethod
+    def of(cls, train: Floats, test: Floats) -> "Folds":
+        """From the weights with which each row trains and tests each model."""
         fold, row = np.nonzero(test)
-        return cls(units.weight - test, test, fold, row, test[fold, row])
+        return cls(train, test, fold, row, test[fold, row])
 
     def held_out(self, values: Floats) -> Floats:
         """From one value for each fold and row, those of the held-out rows."""

@@ -48,7 +48,7 @@ class Boosted:
         if not (self.n_rounds and len(X)):
             return np.full(len(X), self.start)
         each = self._booster(n_threads).inplace_predict(_with_a_column(X), predict_type="margin")
-        return self.start + each.mean(axis=1, dtype=float)
+        return self.start + each.reshape(len(X), -1).mean(axis=1, dtype=float)
 
     def gains(self, n_features: int) -> Floats:
         """The total gain of the splits on each column."""
@@ -72,6 +72,7 @@ def tree_settings(
         "max_delta_step": 2.0,
         "subsample": 0.6,
         "colsample_bynode": 0.5,
+        "max_bin": 256,
         "nthread": n_threads,
         "seed": int(generator.integers(2**31)),
     }
@@ -83,20 +84,25 @@ def boost(
     family: Family,
     folds: Folds,
     settings: dict[str, Any],
+    offset: Floats | None = None,
 ) -> Boosted:
     """Grow all folds' trees in step, until the pooled held-out likelihood stops rising.
 
     The scale follows the held-out rows. On the training rows it would shrink to 0 as soon as the
-    trees passed through every interval.
+    trees passed through every interval. ``offset``, for each fold and row, is added to the trees;
+    ``held_out`` includes it, and ``predict`` does not.
     """
     xgboost = require("xgboost", "boosting")
     if X.size < _CELLS_FOR_THREADS:
         settings = settings | {"nthread": 1}
-    data = xgboost.QuantileDMatrix(_with_a_column(X), nthread=settings["nthread"])
+    storage = {name: settings[name] for name in ("nthread", "max_bin")}
+    data = xgboost.QuantileDMatrix(_with_a_column(X), **storage)
     fixed = {"num_target": len(folds.train), "base_score": 0.0, "disable_default_eval_metric": 1}
     booster = xgboost.Booster(settings | fixed, [data])
-    start, log_scale = fit_constant(family, ends.take(folds.row), folds.weight)
-    loc = np.full(folds.train.shape, start)
+    offset = np.zeros(folds.train.shape) if offset is None else offset
+    start, log_scale = fit_constant(family, ends.moved(offset.mean(0)), folds.train.max(axis=0))
+    loc = first = start + offset
+    log_scale = _settled(family, ends.take(folds.row), folds, folds.held_out(loc), log_scale)
     patience, path = int(np.ceil(_PATIENCE / settings["eta"])), []
     best, mark = (-np.inf, 0, log_scale, folds.held_out(loc)), (-np.inf, 0)
     for done in progress(count(), "Boosting"):
@@ -114,13 +120,23 @@ def boost(
             break
         gradient, hessian = -d_loc * variance * folds.train, information * folds.train
         booster.boost(data, done, grad=gradient.T, hess=hessian.T)
-        loc = start + booster.predict(data, output_margin=True, validate_features=False).T
+        loc = first + booster.predict(data, output_margin=True, validate_features=False).T
         log_scale = step_log_scale(
             log_scale, folds.weight, folds.held_out(d_scale), folds.held_out(dd_scale)
         )
     _, n_rounds, log_scale, held_out = best
     model = bytes(booster[: max(n_rounds, 1)].save_raw())
     return Boosted(model, n_rounds, start, log_scale, held_out, np.array(path))
+
+
+def _settled(family: Family, ends: Bounds, folds: Folds, loc: Floats, log_scale: float) -> float:
+    """The held-out rows' scale. Were it still on its way there, any first trees would seem good."""
+    for _ in range(20):
+        _, _, slopes, _, _, curvatures = family.terms(ends, loc, log_scale)
+        before, log_scale = log_scale, step_log_scale(log_scale, folds.weight, slopes, curvatures)
+        if abs(log_scale - before) < 0.01:
+            break
+    return log_scale
 
 
 def _terms(family: Family, ends: Bounds, loc: Floats, log_scale: float) -> Floats:

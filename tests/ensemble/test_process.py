@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.optimize import approx_fprime
 from scipy.special import expit, softmax
 from sklearn.gaussian_process.kernels import Matern
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 
 import ritstats as rs
@@ -14,8 +15,9 @@ from ritstats.data.sample import read_sample
 from ritstats.ensemble import expectation_propagation as propagation
 from ritstats.ensemble import marginal_likelihood
 from ritstats.ensemble.covariates import Columns
+from ritstats.ensemble.exact_process import Posterior
 from ritstats.ensemble.expectation_propagation import NORMAL
-from ritstats.ensemble.kernel import Kernel
+from ritstats.ensemble.kernel import Kernel, as_network, upper_half
 from ritstats.prediction.outcome import read_outcome
 from ritstats.sampling.folds import Folds
 
@@ -24,11 +26,12 @@ X = RNG.lognormal(size=(30, 2))
 Y = np.exp(np.sin(X[:, 0]) + 0.3 * RNG.normal(size=30))
 SAMPLE = read_sample(X, Y)
 INPUTS = Columns(SAMPLE)(X)
-POINT = np.r_[*Kernel.typical(2), -1, 0.5] + 0.3 * RNG.normal(size=12)
+POINT = np.r_[*Kernel.typical(2), -1, 0.5] + 0.3 * RNG.normal(size=16)
+THREE_BLOCKS = [slice(0, 12), slice(12, 24), slice(24, 36)]
 
 
 def unpack(point):
-    *parts, (log_scale, skew) = np.split(point, [2, 4, 6, 8, 9, 10])
+    *parts, (log_scale, skew) = np.split(point, [2, 4, 6, 8, 9, 10, 14])
     return Kernel(*parts), log_scale, skew
 
 
@@ -47,7 +50,18 @@ def test_the_kernel_is_a_sum_of_materns():
     assert_allclose(kernel.between(rows, rows), expected)
 
 
-def test_on_exact_rows_the_gradient_is_that_of_the_normal_evidence():
+def test_the_network_kernel_is_that_of_a_wide_layers_gradients():
+    rows, generator = unpack(POINT)[0].embed(INPUTS), np.random.default_rng(0)
+    inputs = np.column_stack([rows.points, np.full(30, np.sqrt(0.5))])
+    hidden = inputs @ generator.normal(size=(3, 50_000))
+    by_output = np.maximum(hidden, 0) @ np.maximum(hidden, 0).T
+    by_input = inputs @ inputs.T * ((hidden > 0) @ (hidden > 0).T.astype(float))
+    expected = (by_output + by_input) / 50_000
+    assert_allclose(as_network(rows, rows, 0.5), expected, rtol=0.03, atol=0.01)
+
+
+def test_on_exact_rows_the_gradient_is_that_of_the_normal_evidence(monkeypatch):
+    monkeypatch.setattr("ritstats.ensemble.kernel.blocks", lambda *_, least: THREE_BLOCKS)
     found, skews = settled_gradient(SAMPLE.target, np.ones(30))
 
     def log_evidence(point):
@@ -92,9 +106,21 @@ def test_on_exact_rows_each_fold_is_ridge_regression_without_its_held_out_rows()
     weight = np.arange(30) % 3 / 2 + 0.5
     folds = Folds.draw(read_sample(X, Y, sample_weight=weight), np.random.default_rng(0))
     arguments = X, NORMAL.bounds(Y, Y), weight
-    coefficients, held_out = propagation.fit_features(*arguments, folds, 0.0, 30)
+    coefficients, by_fold = propagation.fit_features(*arguments, folds, 0.0, 30)
     sites, prior = propagation._propagate(*arguments, 0.0, 30)
     ridge = Ridge(prior / sites.precision[0], fit_intercept=False)
     assert coefficients == pytest.approx(ridge.fit(X, Y, weight).coef_)
     each = [ridge.fit(X, Y, train).predict(X) for train in folds.train]
-    assert_allclose(held_out, folds.held_out(np.array(each)))
+    assert_allclose(by_fold, each)
+
+
+def test_each_fold_of_the_exact_process_is_a_refit_without_its_share_of_the_rows():
+    counts, kernel = np.arange(30) % 4 + 1.0, unpack(POINT)[0]
+    test = np.random.default_rng(0).multinomial(counts.astype(int), [0.2] * 5).T
+    folds, rows = Folds.of(counts - test, test.astype(float)), kernel.embed(INPUTS)
+    sites = propagation.Sites.first(NORMAL.bounds(Y - 1, Y + 0.5), 0.1)
+    posterior = Posterior.of(upper_half(kernel.between, rows), sites, counts)
+    covariance, values = kernel.between(rows, rows), sites.shift / sites.precision
+    ridge, weights = KernelRidge(kernel="precomputed"), folds.train * sites.precision
+    each = [ridge.fit(covariance, values, weight).predict(covariance) for weight in weights]
+    assert_allclose(posterior.held_out(folds), folds.held_out(np.array(each)), atol=1e-7)

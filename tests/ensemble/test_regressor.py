@@ -55,8 +55,11 @@ def test_it_is_near_its_best_member_and_its_quantiles_cover():
 def test_a_table_larger_than_the_blocks_and_the_landmarks(monkeypatch):
     monkeypatch.setattr(marginal_likelihood, "_BLOCK_ROWS", 50)
     monkeypatch.setattr(members, "_MOST_LANDMARKS", 100)
+    monkeypatch.setattr(members, "_MOST_EXACT_ROWS", 100)
     model = fit(X, curved(X) + 0.2 * NOISE)
-    assert rs.metrics.mse(curved(NEW), model.predict_members(NEW)["kernel"]) < 0.05
+    errors = model.predict_members(NEW).sub(curved(NEW), axis=0).pow(2).mean()
+    assert errors["kernel"] < 0.05
+    assert errors["neural"] < errors["linear"] / 4
 
 
 def test_a_line_without_noise_is_found_though_no_maximum_exists():

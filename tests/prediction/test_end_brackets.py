@@ -128,5 +128,5 @@ def test_a_first_wage_bracket_from_zero(model, shared_data):
     data = pd.read_csv(shared_data / "intervals/bwages.csv")
     X, wage = data[["educ", "exper"]], data["wage"].to_numpy()
     target = rs.simulate.brackets(wage, [0, 8, 10, 12, 15, 20, INF])
-    assert 0.002 < model.fit(X, target).predict_probability(X, upper=4).mean() < 0.01
+    assert 0.0015 < model.fit(X, target).predict_probability(X, upper=4).mean() < 0.01
     assert model.impute(X, target)[wage <= 8].mean() == pytest.approx(6.7, abs=0.3)

@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
 from numpy.testing import assert_allclose
@@ -126,3 +127,83 @@ def test_what_it_cannot_honour_is_refused():
         quick().fit(X, Y, cluster=np.zeros(1000))
     with pytest.raises(ValueError, match="without an offset"):
         quick().fit(X[:20], Y[:20]).predict(X, offset=1)
+
+
+def on_a_grid(frame, name, values):
+    """Each row, at each of the values of one column."""
+    return frame.drop(columns=name).merge(pd.DataFrame({name: values}), how="cross")
+
+
+def test_monotone_constraints_hold_for_the_median_the_mean_and_the_quantiles():
+    grade = pd.qcut(X[:, 1], 4, labels=list("dcba"))
+    frame = pd.DataFrame({"g": np.resize(list("uvw"), 1000), "x": X[:, 0], "grade": grade})
+    y = np.exp(X[:, 0] - X[:, 1] + np.sin(6 * X[:, 0]) / 2 + np.exp(-X[:, 0]) * NOISE / 2)
+    frame.loc[::9, "x"], target = np.nan, rs.simulate.brackets(y, [0, 0.5, 1, 2, 4, np.inf])
+    free = quick(max_depth=3).fit(frame, target)
+    bound = quick(max_depth=3, monotone_constraints={"x": 1, "grade": -1}).fit(frame, target)
+
+    def least_step(fit, name, values):
+        grid = on_a_grid(frame[:30], name, values)
+        found = np.c_[fit.predict_quantile(grid, [0.05, 0.5, 0.95]), fit.predict_mean(grid)]
+        return np.diff(found.reshape(30, len(values), 4), axis=1).min()
+
+    assert least_step(free, "x", np.linspace(-2, 2, 50)) < -0.1
+    assert least_step(bound, "x", np.linspace(-2, 2, 50)) > -1e-9
+    assert least_step(bound, "grade", list("abcd")) > -1e-9
+    assert bound.score(frame, target) > 0.7 * free.score(frame, target)
+    listed = quick(max_depth=3, monotone_constraints=[0, 1, -1]).fit(frame, target)
+    assert_allclose(listed.predict(frame), bound.predict(frame))
+
+
+@pytest.mark.parametrize(
+    ("formula", "constraints", "message"),
+    [
+        ("y ~ x + g", {"z": 1}, "names 'z'.*: 'x'"),
+        ("y ~ x + g", {"g": 1}, "ordered Categorical"),
+        ("y ~ x + g", {"x": "up"}, "1 for rising"),
+        ("y ~ x + g", [1], "each of the 2 covariates"),
+        ("y ~ x + I(x**2)", {"x": 1}, r"also has 'I\(x"),
+        ("y ~ x * g", {"x": -1}, "also has 'x:g"),
+    ],
+)
+def test_a_constraint_that_could_not_hold_is_refused(formula, constraints, message):
+    frame = pd.DataFrame({"y": Y[:30], "x": X[:30, 0], "g": list("abc") * 10})
+    with pytest.raises(ValueError, match=message):
+        quick(formula=formula, monotone_constraints=constraints).fit(frame)
+
+
+def test_a_validation_set_chooses_the_rounds_and_the_scale_but_grows_no_tree():
+    target = rs.simulate.intervals(Y, 1, random_state=0)
+    fit = quick(max_depth=2).fit(X[:600], target[:600], validation_data=(X[600:], target[600:]))
+    normal = stats.norm(fit.predict(X[600:]), fit.scale_)
+    expected = np.log(normal.cdf(target.upper[600:]) - normal.cdf(target.lower[600:])).mean()
+    assert fit.history_.max() == pytest.approx(expected, abs=0.002)
+    assert fit.summary().facts["Validation rows"].startswith("400")
+    opposed = quick().fit(X[:600], Y[:600], validation_data=(X[600:], -3 * MEAN[600:] - 2))
+    assert opposed.n_rounds_ == 0
+    assert_allclose(opposed.predict(X), Y[:600].mean(), atol=1e-3)
+
+
+def test_a_validation_frame_brings_its_weights_and_its_own_errors():
+    frame = pd.DataFrame({"y": np.exp(Y), "x": X[:, 0], "z": X[:, 1], "w": 1.0})
+    training, held, model = frame[:300], frame[300:500], quick(formula="y ~ x + z", max_depth=2)
+    expected = model.fit(training, validation_data=held).predict(frame)
+    assert model.family_ == "lognormal"
+    padded = pd.concat([held, frame[500:].assign(y=1e6, w=0.0)])
+    assert_allclose(model.fit(training, None, "w", validation_data=padded).predict(frame), expected)
+    negative = held.assign(y=held["y"] - 1)
+    assert model.fit(training, validation_data=negative).family_ == "normal"
+    with pytest.raises(ValueError, match="validation_data"):
+        model.set_params(family="lognormal").fit(training, validation_data=negative)
+    with pytest.raises(ValueError, match=r"In validation_data.*'z'"):
+        model.fit(training, validation_data=held.drop(columns="z"))
+
+
+def test_a_large_table_grows_one_sum_of_trees_and_still_holds_clusters_out(monkeypatch):
+    monkeypatch.setattr("ritstats.trees.boosting._MANY_ROWS", 100)
+    fit = quick(max_depth=2).fit(X, Y)
+    assert len(fit._trees_.held_out) == 100
+    assert rs.metrics.mse(MEAN, fit.predict(X)) < 0.15 * MEAN.var()
+    copies = np.repeat(np.arange(200), 4)
+    y = NOISE[copies] + 1e-6 * np.arange(800)
+    assert quick().fit(X[copies], y, cluster=copies).scale_ > 0.7
