@@ -26,7 +26,7 @@ _OURS = (
 _OTHERS = {"FrozenEstimator": "sklearn.frozen", "StandardScaler": "sklearn.preprocessing"}
 # Only a new fit reads these arguments, so an object there gives way to a plain value.
 _FIT_ONLY = {"random_state": None, "cv": 5}
-_OF_A_DESIGN = ("intercept", "sparse", "owner", "widths")
+_OF_A_DESIGN = ("intercept", "sparse", "owner", "stated", "widths")
 
 
 def find_class(name: str) -> Any:
@@ -137,7 +137,7 @@ class Reader(Tables):
 
 
 def _design(state: dict[str, Any]) -> FormulaDesign:
-    frame = pd.DataFrame(columns=state["fields"]["variables"])
+    frame = pd.DataFrame(columns=state["stated"])
     design = FormulaDesign(state["formula"], frame, True)
     design.restore(state)
     vars(design).update({name: state[name] for name in _OF_A_DESIGN})

@@ -57,6 +57,8 @@ def test_raw_columns_reopen_without_the_rows(tmp_path):
         "band ~ . - w - lo - hi",
         "interval(lo, hi) ~ scale(k):g + bs(x, df=4) + C(flag)",
         "interval(lo, hi) ~ 0 + g",
+        "interval(lo, hi) ~ g + np.exp(x)",
+        "interval(lo, hi) ~ . - band + x:k",
     ],
 )
 @pytest.mark.parametrize("name", ["TreeRegressor", "ConformalRegressor"])

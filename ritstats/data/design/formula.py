@@ -73,6 +73,7 @@ class FormulaDesign(Design):
         self.offsets: list[Factor] = [offset_argument(term) for term in side if is_offset(term)]
         self.intercept = any(str(term) == "1" for term in self.side)
         self.variables = variables_of(side, frame.columns)
+        self.stated = self.variables  # a part of this design needs them all to parse the formula
         self.logical = logical_variables(side)
         self.learned = False
         self.factors: list[str] = []  # the variables that are text or categorical
