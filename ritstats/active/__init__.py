@@ -8,6 +8,7 @@ brackets or bids of a questionnaire.
 from .edges import Edges, best_edges
 from .graph import BipartiteGraph
 from .learning.learner import ActiveLearner
+from .learning.progress import Progress
 from .learning.state_file import read_answers
 from .learning.strategies import STRATEGIES, Query
 from .result import Selection
@@ -18,6 +19,7 @@ __all__ = [
     "ActiveLearner",
     "BipartiteGraph",
     "Edges",
+    "Progress",
     "Query",
     "Selection",
     "best_edges",

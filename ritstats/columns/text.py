@@ -41,9 +41,10 @@ def weigh_terms(counts: Any, terms: Positions, rarity: Floats) -> Any:
     return sparse.csr_array(normalize(kept))
 
 
-def leading_components(rows: Any) -> Floats:
+def leading_components(rows: Any, most: int | None = None) -> Floats:
     """The directions in which the rows vary most, as columns."""
-    count = min(_MOST_COMPONENTS, rows.shape[0] // _ROWS_A_COMPONENT, rows.shape[1] - 1)
+    most = min(_MOST_COMPONENTS, rows.shape[0] // _ROWS_A_COMPONENT) if most is None else most
+    count = min(most, rows.shape[1] - 1)
     if count < 1:
         return np.zeros((rows.shape[1], 0))
     some = rows[:: -(-rows.shape[0] // _MOST_ROWS_DECOMPOSED)]

@@ -12,6 +12,7 @@ from .estimates import margins
 from .fitted_curves import effect, intervals
 from .forest_plot import coefficients
 from .held_out_error import comparison, learning_curves, training
+from .labelling import progress
 from .posterior_checks import predictive_check
 from .smooth_curves import smooth
 from .survival_curves import survival
@@ -31,6 +32,7 @@ __all__ = [
     "learning_curves",
     "margins",
     "predictive_check",
+    "progress",
     "qq",
     "residuals",
     "selection",

@@ -202,15 +202,17 @@ def test_later_edits_to_the_callers_objects_change_nothing(as_frame):
     assert learner.query(3).tolist() == expected.query(3).tolist()
 
 
-def test_a_text_identifier_is_refused_in_little_memory():
+def test_a_text_identifier_takes_little_memory():
     pool = pd.DataFrame({"x": np.arange(20_000.0), "id": [f"p{i}" for i in range(20_000)]})
-    for action in (lambda: select(pool, 5), lambda: ActiveLearner(Ridge(), pool)):
-        tracemalloc.start()
-        with pytest.raises(ValueError, match=r"'id' has 20,000.*identifier"):
-            action()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        assert peak < 30e6
+    ActiveLearner(Ridge(), pool[:50])  # loads the libraries
+    tracemalloc.start()
+    with pytest.raises(ValueError, match=r"'id' has 20,000.*identifier"):
+        select(pool, 5)
+    learner = ActiveLearner(Ridge(), pool).teach([0, 1], [0, 1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6
+    assert learner.model.n_features_in_ == 1
 
 
 @pytest.mark.parametrize("saved", [False, True])

@@ -212,6 +212,12 @@ def test_typed_answers():
     assert known(new(pool=X[:3], y=["<3", None, "7"])) == [[-INF, 3], [7, 7]]
 
 
+def test_open_ended_answers_stand_as_typed():
+    learner = new().teach(range(4), ["under 10", "under 20", "under 50", "50 or more"])
+    learner.teach([4, 5, 6], ["$100k+", "$150k+", "$200k+"])
+    assert known(learner)[1::4] == [[-INF, 20], [15e4, INF]]
+
+
 def test_brackets_typed_in_batches_are_read_as_one_ladder_and_may_be_repeated():
     learner = new().teach(0, "18-29").teach([0, 1], ["18-29", "30-44"]).teach(2, "18-29")
     assert known(learner)[1:] == [[30, 45], [18, 30]]

@@ -56,6 +56,29 @@ def test_a_file_of_version_1_opens_whole(path):
     assert read_answers(path, history=True)["lower"].tolist() == [*history["lower"], 0]
 
 
+@pytest.mark.parametrize("first", ["ask", "add"])
+def test_a_file_of_version_1_migrates_at_its_first_write(path, first):
+    run_sql(path, (Path(__file__).parent / "learner_v1.sql").read_text())
+    before, history, more = (
+        path.read_bytes(),
+        read_answers(path, history=True),
+        POOL[:2].set_axis([1, 2]),
+    )
+    with pytest.raises(ValueError, match="answers for other rows"):
+        opened(path, POOL[::-1])
+    learner = opened(path)
+    assert path.read_bytes() == before
+    if first == "add":
+        learner.add(more)
+    asked = learner.ask(3, strategy="auto")
+    resumed = opened(path).add(more)
+    assert resumed.questions[1:].equals(asked)
+    assert (resumed.pending[0], *resumed.skipped, resumed.strategy) == (20, 9, "qbc")
+    assert read_answers(path, history=True).equals(history)
+    with closing(sqlite3.connect(path)) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
+
+
 def test_learners_that_share_a_file_keep_each_others_answers(path):
     first, stale = opened(path), opened(path)
     asked = first.teach([0], [1.0]).query(5)

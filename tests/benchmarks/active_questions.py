@@ -62,7 +62,7 @@ def simulated(runs=300):
                 results.append((name, np.sum((fit.params_ - truth) ** 2), covered, scale))
         frame = pd.DataFrame(results, columns=["design", "mse", "coverage", "scale"])
         table = frame.groupby("design").agg(["mean", "sem"])
-        table["worth"] = table.loc["fixed", ("mse", "mean")] / table["mse", "mean"]
+        table["worth", "mean"] = table.loc["fixed", ("mse", "mean")] / table["mse", "mean"]
         print(f"R² = {r2}\n{table.round(3)}\n", flush=True)
 
 

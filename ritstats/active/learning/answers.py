@@ -13,6 +13,7 @@ from ...data.order import labels_of
 from ...data.target import as_intervals
 
 _YES_OR_NO = {"true", "false", "yes", "no", "y", "n"}
+_ANYTHING = "(anything)"
 
 
 class Answer(NamedTuple):
@@ -36,6 +37,13 @@ class Parser(NamedTuple):
     options: Mapping[str, Any]
 
     def __call__(self, texts: list[str | None]) -> Intervals:
+        # Alone, "100+" and "150+" could be rungs of one ladder. As answers they stand as typed, and
+        # a bracket that holds everything tells the parser so.
+        labels = {**(self.options.get("labels") or {}), _ANYTHING: (-np.inf, np.inf)}
+        with suppress(ValueError):
+            read = Intervals.parse([*texts, _ANYTHING], **{**self.options, "labels": labels})[:-1]
+            if not np.isfinite(read.width).any():
+                return read
         # A batch may hold too few brackets to show their ladder, so earlier ones are read with it.
         with suppress(ValueError):
             return Intervals.parse([*texts, *self.earlier], **self.options)[: len(texts)]

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,14 +26,17 @@ class Fingerprint:
     the columns are encoded.
     """
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, shorter: "Fingerprint | None" = None) -> None:
         self.table, self._by_size = table, dict[int, Hashes]()
+        # Version 1 did not store the size of its pool, which is one of these.
+        self._earlier: list[int] = [*(shorter._earlier if shorter else []), len(table)]
 
     def join(self, stored: Mapping[str, Any]) -> dict[str, Hashes] | None:
         """A file's hashes by size, with this pool's among them. None if it has other rows."""
         n, sizes = len(self.table), stored.get("sizes", {})
         if "pool" in stored:
-            is_same = self._matches_version_1(stored)
+            size = next(filter(partial(self._matches_version_1, stored), self._earlier), None)
+            is_same, sizes = size is not None, {str(size): self._of_first(size or n)}
         else:
             shared = min(n, max(map(int, sizes), default=n))
             known = sizes.get(str(shared))
@@ -55,13 +59,16 @@ class Fingerprint:
             }
         return self._by_size[size]
 
-    def _matches_version_1(self, stored: Mapping[str, Any]) -> bool:
+    def _matches_version_1(self, stored: Mapping[str, Any], size: int) -> bool:
         """That version hashed a matrix with an indicator for each level."""
+        table = Table(
+            self.table.data[:size] if self.table.frame is None else self.table.frame.iloc[:size]
+        )
         try:
-            matrix, frame = as_matrix(self.table), self.table.frame
+            matrix, frame = as_matrix(table), table.frame
         except (ValueError, TypeError):  # it took no such pool
             return False
-        labels, order = _labels(index_of(self.table))
+        labels, order = _labels(index_of(table))
         covariates = [] if frame is None else [as_covariate(c, n) for n, c in frame.items()]
         text = [_hash_text(each) for each in covariates if isinstance(each, pd.Categorical)]
         by_label = _hash_text([_hash_text(labels[order]), _hash_matrix(matrix[order])])

@@ -1,5 +1,6 @@
 """The labelling loop: ask, answer, refit, and keep every answer."""
 
+import warnings
 from pathlib import Path
 from typing import Any, Self
 
@@ -7,14 +8,19 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Mask, Positions
+from ...data.intervals import Intervals
 from ...data.messages import check_choice, check_number, read_count
 from ..features import METRICS, check_available
 from ..graph import BipartiteGraph
 from ..rows import read_positions
 from .answers import Answer
 from .model import PoolModel
+from .pool import Forms, read_rows
+from .predictions import predict_anyway
+from .progress import Answered, Progress, estimate_progress
 from .questions import Asking, choose_questions
 from .records import Records, locked
+from .sheets import make_sheet, read_sheet, write_sheet
 from .state_file import Settings, read_file
 from .strategies import STRATEGIES, Query, Strategy
 from .thresholds import Wording
@@ -31,10 +37,11 @@ class ActiveLearner(Records):
     ----------
     estimator : scikit-learn or ritstats regressor
         It is copied for each fit. A ritstats estimator, alone or in a pipeline, is given
-        intervals; any other is given their midpoints. With a formula, the answers go into the
-        columns named on its left, which must be absent from ``X`` or empty.
-    X : frame or array of shape (n, p)
-        The pool: all rows, labelled or not.
+        intervals; any other is given their midpoints or, if any has an open end, the expected
+        value inside each. With a formula, the answers go into the columns named on its left, which
+        must be absent from ``X`` or empty.
+    X : frame, array, sparse matrix, or list of texts or images
+        The pool: all rows, labelled or not. A table may have gaps, dates, text and long factors.
     y : target of length n, optional
         The answers known already, missing elsewhere.
     strategy : str or callable, optional
@@ -43,6 +50,11 @@ class ActiveLearner(Records):
         ``"graph"`` for :func:`select` and ``"random"``. A function receives a :class:`Query`.
     metric, standardize
         As in :func:`select`.
+    backbone : str, settings, function or dict, optional
+        Replaces texts or images by their embeddings: ``"minilm"``, ``"resnet18"``, settings such
+        as ``rs.deep.MiniLM(...)``, or a function from a list of inputs to an array. A dict gives
+        one for each column that it names. By default it is that of a ``NeuralRegressor``, which
+        is itself still given the texts or images.
     state_file : str or Path, optional
         Every question and answer is written there before the call returns. If the file exists,
         the learner resumes from it, with its strategy and metric unless others are given.
@@ -70,6 +82,7 @@ class ActiveLearner(Records):
         strategy: str | Strategy | None = None,
         metric: str | None = None,
         standardize: bool | None = None,
+        backbone: Any = None,
         state_file: str | Path | None = None,
         random_state: Any = None,
     ) -> None:
@@ -78,13 +91,12 @@ class ActiveLearner(Records):
         self.strategy, self.metric, self.standardize = _choices(
             saved or _DEFAULTS, strategy=strategy, metric=metric, standardize=standardize
         )
-        self._model = PoolModel(estimator, X)
+        self._model = PoolModel(estimator, X, backbone)
         drawn = int(np.random.default_rng(random_state).integers(2**63))
         self._seed = saved["seed"] if saved else drawn
         self._fitted: tuple[int, Any] | None = None
         super().__init__(self._model.table)
-        if y is not None:
-            self._teach_known(*self._read_known(y, self._model.table))
+        self._teach_known(*self._read_known(y, self._model.pool.given))
 
     @classmethod
     def load(cls, path: str | Path, estimator: Any, X: Any, **options: Any) -> Self:
@@ -192,7 +204,7 @@ class ActiveLearner(Records):
     @property
     def graph(self) -> BipartiteGraph:
         """Each row's nearest labelled row and its uncertainty."""
-        return BipartiteGraph(self._model.table, self.labeled, self.metric, self.standardize)
+        return BipartiteGraph(self._model.pool.tidy, self.labeled, self.metric, self.standardize)
 
     @property
     def estimator(self) -> Any:
@@ -202,23 +214,129 @@ class ActiveLearner(Records):
     @estimator.setter
     @locked
     def estimator(self, estimator: Any) -> None:
-        self._model, self._fitted = PoolModel(estimator, self._model.table.data), None
+        self._model, self._fitted = PoolModel(estimator, self._model.pool), None
+
+    @locked
+    def add(self, X: Any, y: Any = None) -> Self:
+        """Put more rows at the end of the pool. Earlier rows keep their positions and answers.
+
+        Parameters
+        ----------
+        X : rows like those of the pool
+            A frame needs new labels in its index, unless both indexes just count from 0.
+        y : target of the same length, optional
+            The answers known already, missing elsewhere.
+        """
+        new, start = self._model.without_targets(read_rows(X)), len(self._model.index)
+        if not new.shape[0]:
+            return self
+        rows, answers = self._read_known(y, new)
+        model = PoolModel(self.estimator, self._model.pool.extended(new))
+        self._move_to(model.table)
+        self._model, self._fitted = model, None
+        self._teach_known(start + rows, answers)
+        return self
 
     @property
     @locked
     def model(self) -> Any:
         """A copy of the estimator, fitted to all the answers so far."""
         count = sum(entry.kind == "answered" for entry in self._entries)
-        if not count:
-            raise ValueError("There are no answers to fit yet. Call query and then teach.")
         if self._fitted is None or self._fitted[0] != count:
-            self._fitted = count, self._model.fit(*self._answered())
+            self._fitted = count, self._model.fit(*self._some_answered())
         return self._fitted[1]
 
     def predict(self, X: Any = None) -> Floats:
-        """The model's predictions for ``X``, by default for the whole pool."""
-        X = self._model.table.data.copy() if X is None else X  # a pipeline may work in place
-        return self.model.predict(self._model.new_covariates(X))
+        """The model's predictions for ``X``, by default for the whole pool.
+
+        Where a row has a gap that the estimator cannot read, or a level of the pool that has no
+        answer yet, its prediction is averaged over the labelled rows' values of that column. If
+        the answers are too few to fit the estimator, a warning says so, and the predictions are
+        those of a Bayesian regression that any answers suffice for.
+        """
+        model, (rows, answers) = self._model, self._some_answered()
+        forms = model.pool if X is None else Forms(read_rows(X), model.pool)
+        found, failure = predict_anyway(model, lambda: self.model, rows, answers, forms)
+        if failure:
+            warnings.warn(
+                f"{type(self.estimator).__name__} cannot yet predict from these {len(rows):,} "
+                "answers, so the predictions are those of the learner's own Bayesian regression. "
+                f"The cause: {failure}",
+                stacklevel=2,
+            )
+        return found
+
+    @locked
+    def progress(self, k: int | None = None, level: float = 0.95) -> Progress:
+        """Estimate the present error on the pool, and how much ``k`` more answers would lower it.
+
+        It fits the estimator 22 times, to parts of the answers.
+
+        Parameters
+        ----------
+        k : int, optional
+            By default, the size of the last batch.
+        level : float
+            Of the confidence intervals.
+
+        Returns
+        -------
+        Progress
+        """
+        asked = [entry.id.partition("-")[0] for entry in self._entries if entry.kind == "asked"]
+        rows, answers = self._some_answered()
+        if k is None:
+            k = asked.count(asked[-1]) if asked else -(-len(rows) // 4)
+        answered = Answered(rows, answers, sum(map(len, self._ledger.answers.values())))
+        k, level = read_count("k", k), check_number("level", level, 0, 0.9999, above=True)
+        return estimate_progress(self._model, answered, k, level, np.random.default_rng(self._seed))
+
+    def to_sheet(self, path: str | Path | None = None, columns: Any = None) -> pd.DataFrame:
+        """The pending rows as a sheet, with an empty column for their answers.
+
+        Parameters
+        ----------
+        path : str or Path, optional
+            A new ``.xlsx`` or ``.csv`` file. An existing one is never overwritten.
+        columns : list, optional
+            The columns of ``X`` to show. By default, all that hold neither vectors nor images.
+
+        Returns
+        -------
+        DataFrame
+            ``id``, which is the row's label in ``X``; the columns; ``threshold``, after ``ask``;
+            and ``answer``.
+        """
+        sheet = make_sheet(self.questions, self._model.pool.given, self._names, columns)
+        if path is not None:
+            write_sheet(sheet, Path(path).expanduser())
+        return sheet
+
+    @locked
+    def teach_sheet(self, sheet: Any, *, replace: bool = False, **reading: Any) -> Self:
+        """Record the answers in a sheet, by its column ``id``, in whatever order its rows are.
+
+        A row with a blank answer stays pending, and one that says "skip" is skipped. A sheet may
+        be taught again as it fills up. If any answer is refused, none is recorded.
+
+        Parameters
+        ----------
+        sheet : path or frame
+            As from ``to_sheet``. Beside a ``threshold``, an answer may be yes or no.
+        replace, **reading
+            As in ``teach``. Rows whose answer is in ``na_values`` are skipped.
+        """
+        self._try_sync()
+        rows, answers, declined = read_sheet(sheet, self._names, self._parser(reading))
+        self._teach(rows, answers, replace)
+        fresh = ~np.isin(declined, np.setdiff1d(np.r_[self.labeled, self.skipped], self.pending))
+        return self.skip(declined[fresh], by="position")
+
+    def _some_answered(self) -> tuple[Positions, Intervals]:
+        rows, answers = self._answered()
+        if not len(rows):
+            raise ValueError("There are no answers to fit yet. Call query or ask, and then teach.")
+        return rows, answers
 
     def __repr__(self) -> str:
         return (

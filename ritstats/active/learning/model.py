@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from ...arrays import Floats, Positions
 from ...data.design import Table
@@ -15,45 +16,97 @@ from ...data.intervals import Intervals
 from ...data.messages import list_values
 from ...data.sample import read_sample
 from ...wrappers.pipelines import is_ours, layers, unwrap
-from ..features import as_matrix, index_of, read_table, standardized
+from ..features import standardized
 from .basis import Basis
+from .embedding import learn_embeddings
+from .pool import Pool, read_rows, take
 from .working_model import WorkingModel, fit_working_model
 
+_WIDEST_MADE_DENSE, _MOST_GROUPS = 2000, 300
 _TARGET = re.compile(r"\s*(?:interval\(\s*(\w+)\s*,\s*(\w+)\s*\)|(\w+))\s*~")
 
 
 class PoolModel:
-    """Fits copies of an estimator to rows of the pool."""
+    """Fits copies of an estimator to rows of the pool.
 
-    def __init__(self, estimator: Any, X: Any) -> None:
+    Attributes
+    ----------
+    matrix : ndarray of shape (n, p)
+        The pool as finite numbers.
+    table : Table
+        Its cells, for naming rows.
+    """
+
+    def __init__(self, estimator: Any, X: Any, backbone: Any = None) -> None:
         methods = "fit", "predict", "get_params"
         if isinstance(estimator, type) or not all(hasattr(estimator, name) for name in methods):
             raise TypeError(
                 "estimator must be a scikit-learn or ritstats regressor, such as Ridge() or "
                 f"rs.LinearRegressor(); got {type(estimator).__name__}. The pool comes second."
             )
-        parts = [estimator, *estimator.get_params().values()]
         self.estimator = deepcopy(estimator)
+        self._parts = parts = [self.estimator, *self.estimator.get_params().values()]
         self.takes_intervals = any(map(is_ours, parts))
-        pipeline = any(hasattr(part, "steps") for part in parts)
+        self._steps = next((part.steps for part in parts if hasattr(part, "steps")), [])
         # A wrapper such as a grid search hands the frame on to the estimator with the formula.
         formulas = (getattr(part, "formula", None) for part in parts)
-        self.formula = None if pipeline else next(filter(None, formulas), None)
+        self.formula = None if self._steps else next(filter(None, formulas), None)
         self.targets = _target_columns(self.formula)
-        given = read_table(X, spread=False)
-        if self.targets:
-            frame = given.need_frame("A formula")
-            _refuse_filled_targets(frame, self.targets)
-            given = Table(frame.drop(columns=self.targets, errors="ignore"))
-        # A copy, so that later edits to the user's data cannot move rows under their answers.
-        self.table = read_table(given.data.copy())
-        if self.table.frame is not None:  # a frame's copy shares the values of its index
-            self.table.frame.index = self.table.frame.index.copy(deep=True)
-        self.matrix, self.index = as_matrix(self.table), index_of(self.table)
-        # A pipeline or a ritstats estimator encodes text itself; the rest need indicators.
-        frame = self.table.frame
-        plain = frame is None or all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
-        self.encodes = self.takes_intervals or pipeline or plain
+        self.pool = self._read_pool(X, backbone)
+        self.table, self.index, self.matrix = self.pool.table, self.pool.index, self.pool.matrix
+
+    def _read_pool(self, X: Any, backbone: Any) -> Pool:
+        if isinstance(X, Pool):
+            if not self.targets or self.without_targets(X.given).shape == X.given.shape:
+                return X
+            return Pool(self.without_targets(X.given), X.embeddings)
+        given = self.without_targets(read_rows(X))
+        if backbone is None and getattr(own := self._item_backbone, "pretrained", False):
+            named = [
+                name for name in given.columns if self._in_formula(rf"\b{re.escape(str(name))}\b")
+            ]
+            backbone = {tuple(named): own} if named else own
+        if backbone is None:
+            return Pool(given)
+        return Pool(given, learn_embeddings(Table(given).need_frame("A backbone"), backbone))
+
+    def without_targets(self, given: Any) -> Any:
+        """Rows without the columns into which the formula puts the answers."""
+        if not self.targets:
+            return given
+        frame = Table(given).need_frame("A formula")
+        _refuse_filled_targets(frame, self.targets)
+        return frame.drop(columns=self.targets, errors="ignore")
+
+    def _in_formula(self, pattern: str) -> bool:
+        return bool(self.formula and re.search(pattern, self.formula.partition("~")[2]))
+
+    def is_grouping(self, name: Any) -> bool:
+        """Whether the formula makes a factor or groups of this column."""
+        word = re.escape(str(name))
+        return self._in_formula(rf"(\b(C|absorb)\([^()]*|\|[^()]*)\b{word}\b")
+
+    @cached_property
+    def _item_backbone(self) -> Any:
+        """That of a network that reads texts or images itself, if the estimator is one."""
+        if not (is_ours(self._last) and hasattr(self._last, "backbone")):
+            return None
+        from ...deep.arguments import read_backbone
+
+        return None if (own := read_backbone(self._last.backbone)).tabular else own
+
+    @cached_property
+    def form(self) -> str:
+        """Which of the pool's ``Forms`` the estimator takes."""
+        from ...columns.model import RawColumns
+
+        if self._item_backbone is not None:
+            return "given"
+        if self._steps or self.formula or any(isinstance(each, RawColumns) for each in self._parts):
+            return "inputs"
+        dtypes = getattr(self.pool.tidy, "dtypes", [])
+        is_numeric = all(map(pd.api.types.is_numeric_dtype, dtypes))
+        return "tidy" if self.takes_intervals or is_numeric else "matrix"
 
     @cached_property
     def standardized(self) -> Floats:
@@ -62,15 +115,12 @@ class PoolModel:
 
     def covariates(self, rows: Positions) -> Any:
         """Rows of the pool, as the estimator takes them."""
-        if not self.encodes:
-            return self.matrix[rows]
-        return self.table.data[rows] if self.table.frame is None else self.table.frame.iloc[rows]
+        return self.as_taken(take(getattr(self.pool, self.form), rows))
 
-    def new_covariates(self, X: Any) -> Any:
-        """Other rows, as the estimator takes them."""
-        if self.encodes:
-            return read_table(X).data
-        return as_matrix(read_table(X), like=self.table)
+    def as_taken(self, X: Any) -> Any:
+        """A pipeline that starts by counting words takes its one column of texts as a list."""
+        counts_words = self._steps and hasattr(self._steps[0][1], "build_analyzer")
+        return X.squeeze(axis=1) if counts_words else X
 
     def fit(self, rows: Positions, answers: Intervals) -> Any:
         """A copy of the estimator, fitted to these rows and their answers."""
@@ -79,6 +129,9 @@ class PoolModel:
         model, X = clone(self.estimator), self.covariates(rows)
         if self.targets:
             return model.fit(self._with_answers(X, answers))
+        if self.takes_intervals and self.form == "tidy" and self.pool.encoder.design:
+            # An indicator that the encoding added may be constant in the rows so far.
+            X = X.loc[:, (X.nunique() > 1) | X.columns.isin(self.pool.encoder.plain)]
         return model.fit(X, self._target(rows, answers))
 
     def _target(self, rows: Positions, answers: Intervals) -> Any:
@@ -100,27 +153,32 @@ class PoolModel:
         return frame
 
     @cached_property
-    def _linear_features(self) -> Floats:
+    def linear_features(self) -> Floats:
+        """Every row's features, from the formula or from a pipeline's transformers."""
         from sklearn.base import clone
         from sklearn.pipeline import make_pipeline
 
-        n = len(self.index)
+        n, steps = len(self.index), unwrap(self.estimator).steps
+        if self._item_backbone is not None or not (self.targets or steps):
+            return self.matrix
         X = self.covariates(np.arange(n))
         if self.targets:
-            frame = self._with_answers(X, Intervals(np.zeros(n), np.zeros(n)))
+            if self.pool.encoder.design and not self.is_linear:  # it reads raw columns itself
+                return self.matrix
+            frame = self._with_answers(X.ffill().bfill(), Intervals(np.zeros(n), np.zeros(n)))
             return read_sample(frame, formula=self.formula, groups=True, smooths=True).X
-        if steps := unwrap(self.estimator).steps:
-            features = clone(make_pipeline(*steps)).fit_transform(X)
-            return as_matrix(read_table(getattr(features, "toarray", lambda: features)()))
-        return self.matrix
+        features = clone(make_pipeline(*steps)).fit_transform(X)
+        if issparse(features) and features.shape[1] <= _WIDEST_MADE_DENSE:
+            features = features.toarray()
+        return Pool(read_rows(features)).matrix
 
     def linear_form(self) -> tuple[Floats, float]:
         """The features in which the model is linear, for every row, and its ridge penalty."""
         from sklearn.linear_model import Ridge
 
         if isinstance(last := unwrap(self.estimator).estimator, Ridge):
-            return self._linear_features, float(np.mean(last.alpha))
-        return standardized(self._linear_features), 0.0
+            return self.linear_features, float(np.mean(last.alpha))
+        return standardized(self.linear_features), 0.0
 
     @cached_property
     def _last(self) -> Any:
@@ -128,7 +186,7 @@ class PoolModel:
         return [*layers(self.estimator)][-1][1]
 
     @cached_property
-    def _is_linear(self) -> bool:
+    def is_linear(self) -> bool:
         from ...base import LinearModel
 
         module = type(self._last).__module__
@@ -137,10 +195,21 @@ class PoolModel:
     @cached_property
     def basis(self) -> Basis:
         """The working model's features: the estimator's own if it is linear, or else curves."""
-        if self._is_linear:
+        if self.is_linear:
             with suppress(TypeError):  # a transformer that needs the target
-                return Basis(self._linear_features, curved=False)
-        return Basis(self.matrix, curved=not self._is_linear)
+                return Basis(self._with_groups(self.linear_features), curved=False)
+        return Basis(self.matrix, curved=not self.is_linear)
+
+    def _with_groups(self, features: Floats) -> Floats:
+        """Beside them, indicators for random and absorbed effects, which have no columns."""
+        if not self._in_formula(r"\||\babsorb\("):
+            return features
+        groups = [
+            pd.get_dummies(column, dtype=float)
+            for name, column in self.pool.inputs.items()
+            if self.is_grouping(name) and column.nunique() <= _MOST_GROUPS
+        ]
+        return np.hstack([features, *groups])
 
     @cached_property
     def is_log(self) -> bool | None:
@@ -150,7 +219,7 @@ class PoolModel:
         family = getattr(self._last, "family", None)
         if isinstance(family, str) and family in FAMILIES:
             return get_family(family, any_shape=True).log
-        return False if self._is_linear and family is None else None
+        return False if self.is_linear and family is None else None
 
     def working_model(self, rows: Positions, answers: Intervals) -> WorkingModel:
         """The learner's own model of the outcome, which any answers suffice to fit."""

@@ -140,15 +140,24 @@ class Records:
             )
         return new
 
-    def _read_known(self, y: Any, table: Table) -> tuple[Positions, list[Answer]]:
-        """The rows of a table for which ``y`` has an answer, and those answers."""
+    def _move_to(self, table: Table) -> None:
+        """Take a longer pool, unless the file has other rows in those places."""
+        fingerprint = Fingerprint(table, self._fingerprint)
+        if self.state_file is not None:
+            self._keep(merge_file(self.state_file, self._settings(), fingerprint, self._entries))
+        self._names, self._fingerprint = RowNames(table), fingerprint
+
+    def _read_known(self, y: Any, X: Any) -> tuple[Positions, list[Answer]]:
+        """The rows of ``X`` for which ``y`` has an answer, and those answers."""
+        if y is None:
+            return np.empty(0, np.intp), []
         known, texts = as_answers(y, self._parser({}))
-        if len(known) != len(table):
+        if len(known) != X.shape[0]:
             raise ValueError(
-                f"y has {len(known):,} rows and X has {len(table):,}. Give one for each, missing "
+                f"y has {len(known):,} rows and X has {X.shape[0]:,}. Give one for each, missing "
                 "where there is no answer, or use teach(rows, answers)."
             )
-        check_order({"X": table.frame, "y": y})
+        check_order({"X": Table(X).frame, "y": y})
         rows = np.flatnonzero(~known.missing)
         return rows, [
             Answer(*ends, text=texts[row]) for row, ends in zip(rows, known[rows], strict=True)

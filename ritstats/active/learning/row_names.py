@@ -23,7 +23,7 @@ from .answers import Answer, Parser, as_answers
 _FROM_A_SHEET = 'teach(sheet["id"], sheet["answer"], by="label")'
 
 
-def _key(value: Any) -> Any:
+def label_key(value: Any) -> Any:
     """A label in a form that survives a spreadsheet, where "007" can come back as 7.0."""
     text = str(value).strip()
     try:
@@ -41,7 +41,7 @@ class RowNames:
     @cached_property
     def _by_key(self) -> dict[Any, int]:
         found: dict[Any, int] = {}
-        for position, key in enumerate(map(_key, self.index)):
+        for position, key in enumerate(map(label_key, self.index)):
             found[key] = -1 if key in found else position  # a repeated label names no one row
         return found
 
@@ -50,11 +50,11 @@ class RowNames:
         names = pd.Index(list(names), tupleize_cols=False)
         if self.index.is_unique and (found := self.index.get_indexer(names)).min(initial=0) >= 0:
             return found
-        return np.array([self._by_key.get(_key(name), -1) for name in names], np.intp)
+        return np.array([self._by_key.get(label_key(name), -1) for name in names], np.intp)
 
     def by_position(self, names: Any) -> Positions:
         """Each name as a position, and -1 where it cannot be one."""
-        keys = (name if type(name) in (int, np.intp) else _key(name) for name in names)
+        keys = (name if type(name) in (int, np.intp) else label_key(name) for name in names)
         numbers = [-1 if isinstance(key, str) else key for key in keys]
         n = len(self.index)
         return np.array([int(x) if 0 <= x < n and x == int(x) else -1 for x in numbers], np.intp)
@@ -80,7 +80,7 @@ class RowNames:
         is_position, is_label = positions.min() >= 0, labelled.min() >= 0
         if by is None and is_label and not is_position:
             # Text is a label. A number past the last position may as well be a slip.
-            is_text = not all(isinstance(_key(name), Decimal) for name in names)
+            is_text = not all(isinstance(label_key(name), Decimal) for name in names)
             by = "label" if is_text or np.isin(labelled, asked[1]).all() else None
         if by == "label":
             if not is_label:
@@ -115,7 +115,7 @@ class RowNames:
         self._check_beside(rows, found, given, given.index, asked[0])
         if len(found):
             self._check_no_row_column(answers, found, given)
-        self._refuse_missing(found[given.missing])
+        self.refuse_missing(found[given.missing])
         return found, [Answer(*ends, text=text) for ends, text in zip(given, texts, strict=True)]
 
     def read_replies(
@@ -134,7 +134,7 @@ class RowNames:
         found = self._read_in_order(rows, by, asked, labels_of(above))
         said = read_yes_or_no(as_series(_listed(above, 1), "above"), "above")
         self._check_beside(rows, found, said, labels_of(above), asked[0])
-        self._refuse_missing(found[np.isnan(said)])
+        self.refuse_missing(found[np.isnan(said)])
         if threshold is None:
             threshold = [pending.get(row) for row in found.tolist()]
         amounts = as_floats(_listed(threshold, len(found)), "threshold")
@@ -161,7 +161,8 @@ class RowNames:
         if len(found):
             self._check_pairing(rows, found, own, pending, what)
 
-    def _refuse_missing(self, rows: Positions) -> None:
+    def refuse_missing(self, rows: Positions) -> None:
+        """Raise if there are any such rows, whose answers are missing."""
         if len(rows):
             raise ValueError(
                 f"The answer is missing for {self.table.name_rows(rows)}, so none was recorded. "

@@ -184,7 +184,8 @@ def merge_file(
         if touched.isdisjoint(entry.position for entry in proposed):
             new += proposed
         # Merely opening a file of version 1, which has no sizes, leaves it as it is.
-        if new or stored | settings != stored or stored.get("sizes", sizes) != sizes:
+        has_grown = stored["sizes"] != sizes if "sizes" in stored else len(sizes) > 1
+        if new or has_grown or stored | settings != stored:
             _write(database, stored | settings | {"sizes": sizes}, held, new)
     return held + new
 

@@ -73,6 +73,11 @@ class WorkingModel:
         variance = np.einsum("ij,ij->i", features @ self.covariance, features)
         return features @ self.coefficients, np.maximum(variance, 0)
 
+    def predict(self, matrix: Floats) -> Floats:
+        """The median of y, in rows that have the columns from which the basis was made."""
+        parts = np.array_split(matrix, 1 + len(matrix) // 10_000)
+        return self.axis.target(np.hstack([self.basis(part) @ self.coefficients for part in parts]))
+
     def with_noise_moved(self, errors: float) -> "WorkingModel":
         """The model with its log scale moved by some of its standard errors."""
         return replace(self, noise=self.noise * np.exp(2 * errors * self.log_scale_variance**0.5))
