@@ -33,7 +33,7 @@ def smooth_table(estimate: Estimate, uncertainty: Uncertainty) -> pd.DataFrame:
 
 def _degrees_of_freedom(curve: FittedCurve, estimate: Estimate) -> Floats:
     """The curve's effective degrees of freedom, and the larger number that its test uses."""
-    own = as_dense(estimate.transform[curve.places]).any(axis=0)[estimate.model.penalised]
+    own = as_dense(estimate.transform[curve.places])[:, estimate.model.penalised].any(axis=0)
     shrinkage = estimate.shrinkage
     lost = np.array([shrinkage.diagonal(), row_products(shrinkage, shrinkage.T)]) @ own
     return np.maximum(len(curve.places) - lost, 0)

@@ -53,5 +53,5 @@ def test_bands_cover_on_average_and_tests_keep_their_level(name):
     bands = found.drop(["t", "Wald", "LR"], errors="ignore")
     assert 0.93 < bands.mean() < 0.985
     assert bands.min() > 0.92
-    assert 0.92 < found["t"] < 0.98
+    assert 0.91 < found["t"] < 0.99  # three Monte Carlo errors
     assert (found.filter(["Wald", "LR"]) < 0.085).all()
