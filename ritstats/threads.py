@@ -13,6 +13,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
+from importlib import import_module
 from threading import Lock
 from typing import Any
 
@@ -86,6 +87,7 @@ def _work_until(end: float) -> float:
 
 @cache
 def _blas() -> ThreadpoolController:
+    import_module("scipy.linalg")  # it has a BLAS of its own
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -101,7 +103,8 @@ def one_blas_thread() -> Iterator[int]:
     hold = _BlasHold
     with hold.lock:
         if not hold.holders:
-            hold.allowed = min((each.num_threads for each in _blas().lib_controllers), default=1)
+            # Not the least: a solver may bring a BLAS that was built without threads.
+            hold.allowed = max((each.num_threads for each in _blas().lib_controllers), default=1)
             if hold.allowed > 1:
                 hold.limit.enter_context(_blas().limit(limits=1))
         hold.holders += 1

@@ -3,10 +3,12 @@
 import subprocess
 import sys
 from contextlib import ExitStack
+from itertools import cycle
 
 import joblib
 import numpy as np
 import pytest
+import scipy.linalg  # noqa: F401  so that its BLAS is loaded before a limit is set
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import ritstats as rs
@@ -14,7 +16,7 @@ from ritstats import threads
 
 
 def blas_threads():
-    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+    return {max(each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas")}
 
 
 def test_the_default_obeys_the_environment_and_a_number_does_not(monkeypatch):
@@ -59,3 +61,13 @@ def test_threads_that_share_one_core_count_as_one():
         "from ritstats import threads; print(threads.count_threads(-1), threads.IdleCores(2)())"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["1", "1"]
+
+
+def test_boosting_does_not_depend_on_the_load(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2500, 4))
+    y = rs.simulate.intervals(X[:, 0] + rng.normal(size=2500), 2, random_state=0)
+    model = rs.BoostedRegressor(learning_rate=0.5, max_depth=3, n_jobs=1)
+    expected, counts = model.fit(X, y).predict(X), cycle([2, 1, 1, 3])
+    monkeypatch.setattr(threads.IdleCores, "__call__", lambda _: next(counts))
+    np.testing.assert_array_equal(model.fit(X, y).predict(X), expected)

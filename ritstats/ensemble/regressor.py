@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import effective_n_jobs
 
 from ..arrays import Floats
 from ..columns.model import RawColumns
@@ -17,6 +16,7 @@ from ..progress import working
 from ..sampling.folds import Folds, merge_repeats
 from ..storage.model import Saveable
 from ..summary import Summary
+from ..threads import count_threads
 from . import marginal_likelihood
 from .covariates import Columns, Inputs
 from .expectation_propagation import NORMAL
@@ -89,7 +89,7 @@ class EnsembleRegressor(Saveable, RawColumns, ExplainedBlend):
         require("xgboost", "boosting")
         self._keep_background(sample)
         sample, generator = merge_repeats(sample), np.random.default_rng(self.random_state)
-        n_threads, weight = effective_n_jobs(self.n_jobs), sample.row_weights
+        n_threads, weight = count_threads(self.n_jobs), sample.row_weights
         folds, plain = Folds.draw(sample, generator), read_outcome(sample, NORMAL, self.bounds)
         self._family_, self._columns_ = NORMAL, Columns(sample)
         inputs = self._columns_(sample.X)
@@ -122,7 +122,7 @@ class EnsembleRegressor(Saveable, RawColumns, ExplainedBlend):
 
     def _locations(self, rows: Rows) -> tuple[Floats, Inputs]:
         with working("Predicting", is_large(rows.X)):
-            inputs, n_threads = self._columns_(rows.X), effective_n_jobs(self.n_jobs)
+            inputs, n_threads = self._columns_(rows.X), count_threads(self.n_jobs)
             return np.array([member(inputs, n_threads) for member in self._members_]), inputs
 
     def _combine(self, locations: Floats) -> tuple[Floats, Floats]:

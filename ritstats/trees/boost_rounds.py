@@ -13,6 +13,7 @@ from ..numerics.basis import blocks
 from ..prediction.latent_scale import fit_constant, step_log_scale
 from ..progress import progress
 from ..sampling.folds import Folds
+from ..threads import IdleCores
 
 LEARNING_RATE = 0.08
 _PATIENCE, _LONGEST = 2.0, 200.0  # in rounds times the learning rate
@@ -93,8 +94,8 @@ def boost(
     ``held_out`` includes it, and ``predict`` does not.
     """
     xgboost = require("xgboost", "boosting")
-    if X.size < _CELLS_FOR_THREADS:
-        settings = settings | {"nthread": 1}
+    idle_cores = IdleCores(settings["nthread"] if X.size >= _CELLS_FOR_THREADS else 1)
+    settings = settings | {"nthread": idle_cores()}
     storage = {name: settings[name] for name in ("nthread", "max_bin")}
     data = xgboost.QuantileDMatrix(_with_a_column(X), **storage)
     fixed = {"num_target": len(folds.train), "base_score": 0.0, "disable_default_eval_metric": 1}
@@ -119,6 +120,9 @@ def boost(
         if done - mark[1] >= patience or done * settings["eta"] >= _LONGEST:
             break
         gradient, hessian = -d_loc * variance * folds.train, information * folds.train
+        if (n_threads := idle_cores()) != settings["nthread"]:  # the trees do not depend on it
+            settings["nthread"] = n_threads
+            booster.set_param("nthread", n_threads)
         booster.boost(data, done, grad=gradient.T, hess=hessian.T)
         loc = first + booster.predict(data, output_margin=True, validate_features=False).T
         log_scale = step_log_scale(

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from joblib import effective_n_jobs
 
 from ..arrays import Floats
 from ..base import describe_kinds
@@ -26,6 +25,7 @@ from ..progress import working
 from ..sampling.folds import Folds, Units, merge_repeats
 from ..storage.model import Saveable
 from ..summary import Summary
+from ..threads import count_threads
 from .boost_rounds import LEARNING_RATE, Boosted, boost, tree_settings
 from .explanations import ExplainedTrees
 from .features import Features
@@ -140,7 +140,7 @@ class BoostedRegressor(Saveable, RawColumns, ExplainedTrees):
         """The held-out log-likelihood of a quick fit."""
         generator = np.random.default_rng(0)  # the same folds for each outcome
         folds, X = Folds.draw(sample, generator), self._columns(sample.X)
-        settings = tree_settings(0.3, 4, effective_n_jobs(self.n_jobs), generator)
+        settings = tree_settings(0.3, 4, count_threads(self.n_jobs), generator)
         return boost(X, outcome.latent(sample.target), outcome.family, folds, settings).path.max()
 
     def _columns(self, X: Floats) -> Floats:
@@ -206,7 +206,7 @@ class BoostedRegressor(Saveable, RawColumns, ExplainedTrees):
         each = (outcome.latent(part.target) for part in parts)
         ends = Bounds(*map(np.concatenate, zip(*each, strict=True)))
         for depth in depths:
-            settings = tree_settings(rate, depth, effective_n_jobs(self.n_jobs), generator)
+            settings = tree_settings(rate, depth, count_threads(self.n_jobs), generator)
             if directions.any():
                 settings["monotone_constraints"] = tuple(directions.tolist())
             grown = boost(X, ends, family, folds, settings)
@@ -235,7 +235,7 @@ class BoostedRegressor(Saveable, RawColumns, ExplainedTrees):
     def _location_scale(self, rows: Rows) -> tuple[Floats, Floats]:
         with working("Predicting", is_large(rows.X)):
             X = self._columns(rows.X)
-            loc = self._trees_.predict(X, effective_n_jobs(self.n_jobs))
+            loc = self._trees_.predict(X, count_threads(self.n_jobs))
         return loc, self._spread_(loc, X)
 
     def summary(self) -> Summary:
