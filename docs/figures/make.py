@@ -10,6 +10,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from PIL import Image
 from sklearn.datasets import load_diabetes, load_digits
@@ -57,6 +58,17 @@ def recipes() -> dict[str, Callable[[], Axes]]:
         formula = "interval(income_lo, income_hi) ~ s(age) + educ"
         return plots.smooth(rs.LikelihoodRegressor(formula, family="gb2").fit(df), ax=_axes())
 
+    def repeated_measures() -> tuple[rs.LikelihoodRegressor, pd.DataFrame]:
+        """The example of random-effects.md."""
+        rng, months = np.random.default_rng(1), np.tile([0, 1, 2, 4, 6], 80)
+        rows = pd.DataFrame({"patient": np.repeat(range(80), 5), "month": months})
+        rows["drug"] = rows.patient % 2
+        start, trend = rng.normal([7, -0.4], [1.2, 0.25], (80, 2))[rows.patient].T
+        load = np.exp(start + (trend - 0.3 * rows.drug) * months + rng.normal(0, 0.6, 400))
+        rows["load_lo"], rows["load_hi"] = load.where(load > 50, 0), load.clip(lower=50)
+        formula = "interval(load_lo, load_hi) ~ month * drug + (month | patient)"
+        return rs.LikelihoodRegressor(formula, family="lognormal").fit(rows), rows
+
     def training() -> Axes:
         X, y = load_digits(return_X_y=True)
         fit = rs.NeuralRegressor(epochs=60).fit(X, rs.simulate.intervals(y, 6, random_state=0))
@@ -99,6 +111,12 @@ def recipes() -> dict[str, Callable[[], Axes]]:
         "predictive_check": predictive_check,
         "margins": margins,
         "smooth": smooth,
+        "repeated_measures": lambda: plots.effect(
+            *repeated_measures(), x="month", by="drug", ax=_axes()
+        ),
+        "group_effects": lambda: plots.group_effects(
+            repeated_measures()[0], term="month", ax=_axes()
+        ),
         "training": training,
         "turnbull": turnbull,
         "selection": selection,

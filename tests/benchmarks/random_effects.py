@@ -2,6 +2,7 @@
 
 python -m tests.benchmarks.random_effects quadrature   # needs Rscript with GLMMadaptive
 python -m tests.benchmarks.random_effects crossed      # needs Rscript with lme4
+python -m tests.benchmarks.random_effects laplace      # likewise; the bias of both methods
 python -m tests.benchmarks.random_effects rows
 """
 
@@ -18,11 +19,13 @@ import ritstats as rs
 from tests.likelihood.mixed.made import grouped
 
 IN_R = """
-d <- read.csv(commandArgs(TRUE)[1]); loadNamespace("{package}") -> loaded
+d <- read.csv(commandArgs(TRUE)[1]); load <- system.time(library({package}, quietly = TRUE))
 d$side <- (d$lo == -Inf) + 2 * (d$hi == Inf); d$end <- ifelse(d$side == 1, d$hi, d$lo)
-time <- system.time(vcov(fit <- {package}::{call}))
-cat(time[[1]] + time[[2]], format(as.numeric(logLik(fit)), digits = 12))
+time <- system.time(vcov(fit <- {call}))
+cat(sum(time[1:2]), sum(load[1:2]), format(as.numeric({figure}), digits = 12))
 """
+GLMER = 'glmer(side == 2 ~ {} + (1 | g) + (1 | h), d, binomial("probit"){})'
+QUICKEST = ', control = glmerControl("nloptwrap", calc.derivs = FALSE)'
 FIRST_CALL = """
 import sys, time, pandas as pd
 data, start = pd.read_csv(sys.argv[1]), time.process_time()
@@ -39,18 +42,27 @@ def ours(formula, data, **options):
     return process_time() - start, fit.llf_
 
 
-def compare(terms, data, package, calls, **options):
-    formula = f"interval(lo, hi) ~ t + w + {terms}"
-    warm, llf = min(ours(formula, data, **options) for _ in range(4))
+def run(command, data, *arguments):
+    """The numbers that another process prints about these rows."""
     with tempfile.TemporaryDirectory() as folder:
         data.to_csv(path := Path(folder) / "rows.csv", index=False)
-        script = FIRST_CALL.format(options=options)
-        cold = float(subprocess.check_output([sys.executable, "-c", script, path, formula]))
-        print(f"{terms}: {warm:.3f} s warm, {cold:.2f} s with imports, log-likelihood {llf:.3f}")
-        for name, call in calls.items():
-            script = IN_R.format(package=package, call=call)
-            peer, llf = map(float, subprocess.check_output(["Rscript", "-e", script, path]).split())
-            print(f"  {name}: {peer:.2f} s, {peer / warm:.0f}x and {peer / cold:.1f}x, {llf:.3f}")
+        return [float(x) for x in subprocess.check_output([*command, path, *arguments]).split()]
+
+
+def in_r(package, call, data, figure="logLik(fit)"):
+    return run(["Rscript", "-e", IN_R.format(package=package, call=call, figure=figure)], data)
+
+
+def compare(terms, data, package, calls, **options):
+    formula = f"interval(lo, hi) ~ {terms}"
+    warm, llf = min(ours(formula, data, **options) for _ in range(4))
+    first = [sys.executable, "-c", FIRST_CALL.format(options=options)]
+    (cold,) = min(run(first, data, formula) for _ in range(2))
+    print(f"{terms}: {warm:.3f} s warm, {cold:.2f} s with imports, log-likelihood {llf:.3f}")
+    for name, call in calls.items():
+        peer, load, llf = in_r(package, call, data)
+        ratios = f"{peer / warm:.0f}x warm, {(peer + load) / cold:.1f}x with imports"
+        print(f"  {name}: {peer:.2f} s and {load:.2f} s to load; {ratios}; {llf:.3f}")
 
 
 def censored(data):
@@ -63,22 +75,33 @@ def censored(data):
 def quadrature():
     for effects, slope in [("1", 0.0), ("t", 0.5)]:
         data = censored(grouped(1000, 6, 0, slope=slope, seed=11))
-        call = (
-            f"mixed_model(cbind(end, side) ~ t + w, ~ {effects} | g, d, "
-            "GLMMadaptive::censored.normal(){})"
-        )
+        call = f"mixed_model(cbind(end, side) ~ t + w, ~ {effects} | g, d, censored.normal(){{}})"
         calls = {"defaults": call.format(""), "no EM steps": call.format(", iter_EM = 0")}
-        compare(f"({effects} | g)", data, "GLMMadaptive", calls)
+        compare(f"t + w + ({effects} | g)", data, "GLMMadaptive", calls)
+
+
+def yes_or_no(n_groups, size):
+    data = grouped(n_groups, size, 0, other=0.7, n_other=200, seed=11)
+    above = data.y > 1.5
+    return data.assign(lo=np.where(above, 1.5, -np.inf), hi=np.where(above, np.inf, 1.5))
 
 
 def crossed():
-    data = grouped(1000, 20, 0, other=0.7, n_other=200, seed=11)
-    above = data.y > 1.5
-    data = data.assign(lo=np.where(above, 1.5, -np.inf), hi=np.where(above, np.inf, 1.5))
-    call = 'glmer(side == 2 ~ t + w + (1 | g) + (1 | h), d, binomial("probit"){})'
-    quick = ', control = lme4::glmerControl("nloptwrap", calc.derivs = FALSE)'
-    calls = {"defaults": call.format(""), "nloptwrap, no derivatives": call.format(quick)}
-    compare("(1 | g) + (1 | h)", data, "lme4", calls, fixed_scale=1.0)
+    data = yes_or_no(1000, 20)
+    data[list("abcd")] = np.random.default_rng(0).normal(size=(len(data), 4))
+    for terms in ["t + w", "t + w + a + b + c + d"]:
+        calls = {"defaults": GLMER.format(terms, ""), "quickest": GLMER.format(terms, QUICKEST)}
+        compare(f"{terms} + (1 | g) + (1 | h)", data, "lme4", calls, fixed_scale=1.0)
+
+
+def laplace():
+    """The standard deviation of g, which is 1, from one large sample."""
+    formula = "interval(lo, hi) ~ t + w + (1 | g) + (1 | h)"
+    for size in [2, 5]:
+        data = yes_or_no(20_000 // size, size)
+        own = rs.LikelihoodRegressor(formula, fixed_scale=1.0).fit(data).variance_components()
+        *_, peer = in_r("lme4", GLMER.format("t + w", QUICKEST), data, "sqrt(VarCorr(fit)$g)")
+        print(f"{size} rows a group: {own.iloc[0, 0]:.3f} ({own.iloc[0, 1]:.3f}); glmer {peer:.3f}")
 
 
 def rows():
@@ -94,4 +117,4 @@ def rows():
 
 
 if __name__ == "__main__":
-    {"quadrature": quadrature, "crossed": crossed, "rows": rows}[sys.argv[1]]()
+    {each.__name__: each for each in (quadrature, crossed, laplace, rows)}[sys.argv[1]]()
