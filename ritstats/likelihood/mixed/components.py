@@ -16,12 +16,13 @@ from ...summary import wald_limits
 from ..inference.covariance import Uncertainty
 from .effects import examples
 from .estimate import MixedEstimate
-from .profile import differences, upper_limit
+from .profile import differences, profile_limit
 from .requirements import is_constant
 from .working import GroupCorrections
 
 COLUMNS = ["estimate", "std_error", "lower", "upper"]
 _ZERO = 1e-4  # a standard deviation, in units of the scale, that the search cannot tell from 0
+_SINGULAR = 2e-3  # likewise, the least standard deviation of a factor's effects over the greatest
 
 
 class Component(NamedTuple):
@@ -146,6 +147,8 @@ class Components:
                 error = float(np.sqrt(uncertainty.found.variances(gradient[None])[0]))
                 limits = self._limits(component, value, error, gradient, uncertainty, level)
                 error *= {"sd": 0.5 * value**-0.5, "icc": (1 + value) ** -2}.get(kind, 1.0)
+                if uncertainty.kind == "nonrobust" and self._is_singular(component.factor):
+                    error, limits = np.nan, self._widened(component, limits, level)
             if kind == "sd":
                 lower[component.places] = limits[0]
             rows.append([_reported(kind, value), error, *_reported(kind, limits)])
@@ -175,6 +178,30 @@ class Components:
         tails = np.array([1 - level, 1 + level]) / 2
         return np.maximum(value + total * (count / chdtri(df, tails) - 1), 0)
 
+    def _is_singular(self, j: int) -> bool:
+        """Whether some combination of the factor's effects has no variance, while another has."""
+        model = self.estimate.model
+        span, root = model.effects.spans[j], model.effects.root(self.estimate.theta[model.spread])
+        deviations = np.linalg.svd(root[span, span], compute_uv=False)
+        return bool(deviations[-1] < _SINGULAR * deviations[0])
+
+    def _widened(self, component: Component, limits: Floats, level: float) -> Floats:
+        """The limits of a singular factor, widened to those of the profile likelihood.
+
+        The curvature there treats the missing variance as known to be 0, so it is too sure of the
+        others. The profile is not, but makes no allowance for few groups.
+        """
+        least, most = (-1.0, 1.0) if component.kind == "corr" else (0.0, np.inf)
+
+        def distance(theta: Floats) -> float:
+            return self.inner(component, theta) - least
+
+        lower, upper = limits - least
+        if lower > 0:
+            lower = min(lower, profile_limit(self.estimate, distance, level, 0.0))
+        upper = max(upper, profile_limit(self.estimate, distance, level, most - least))
+        return least + np.array([lower, upper])
+
     def _profile(
         self, component: Component, end: float, uncertainty: Uncertainty, level: float
     ) -> float:
@@ -185,7 +212,7 @@ class Components:
         def distance(theta: Floats) -> float:
             return abs(self.inner(component, theta) - end)
 
-        return upper_limit(self.estimate, distance, level, 2.0 if end else np.inf)
+        return profile_limit(self.estimate, distance, level, 2.0 if end else np.inf)
 
     def group_effects(self, uncertainty: Uncertainty | None = None) -> Any:
         """For each factor in turn: it, and its groups' effects as (level, effect).

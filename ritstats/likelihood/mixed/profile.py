@@ -1,4 +1,4 @@
-"""The profile-likelihood limit of a quantity that is estimated at its least value, 0."""
+"""Profile-likelihood limits of a quantity that cannot be negative, for fits on a boundary."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,6 +15,7 @@ from .objective import Marginal
 Function = Callable[[Floats], float]
 _STEP = 1e-6
 _FARTHEST = 100.0  # in standard errors, or in scales if less; an interval so long has no end
+_UNUSED_ROOM = 0.05  # of the log-likelihood; a descent that leaves so much has reached 0
 
 
 def differences(function: Callable[[Floats], Floats | float], theta: Floats, size: int) -> Floats:
@@ -26,8 +27,11 @@ def differences(function: Callable[[Floats], Floats | float], theta: Floats, siz
 
 
 @np.errstate(all="ignore")
-def upper_limit(estimate: MixedEstimate, function: Function, level: float, most: float) -> float:
-    """The value of the function at which the likelihood has fallen too far; at most ``most``."""
+def profile_limit(estimate: MixedEstimate, function: Function, level: float, end: float) -> float:
+    """How far the function can move towards ``end`` before the likelihood has fallen too far.
+
+    An ``end`` of 0 gives the lower limit, and the function's greatest value the upper one.
+    """
     objective, model = replace(estimate.scratch, needs_hessian=False), estimate.model
     # The search runs in standard errors, and starts off the boundary, where no gradient leads.
     unit = np.ones(model.size)
@@ -39,32 +43,35 @@ def upper_limit(estimate: MixedEstimate, function: Function, level: float, most:
     least = np.linalg.norm(axes[diagonal], axis=1).clip(max=0.3)
     theta[diagonal] = np.copysign(np.maximum(np.abs(theta[diagonal]), least), theta[diagonal])
     floor = objective.evaluate(estimate.theta).value - ndtri((1 + level) / 2) ** 2 / 2
+
+    def height(theta: Floats) -> float:
+        """The root is about linear in theta, but has a corner at 0."""
+        return float(np.sqrt(function(theta)) if end else -function(theta))
+
     for _ in range(3):
-        theta = _farthest(objective, estimate.theta, axes, theta, function, floor)
+        theta, room = _farthest(objective, estimate.theta, axes, theta, height, floor)
         if np.abs(theta - estimate.theta)[model.spread].max() > _FARTHEST / 2:
-            return most
+            return end
         try:
             if not objective.refine(theta, slack=100.0):  # larger variances need finer rules
                 break
         except np.linalg.LinAlgError:
             break
-    return min(function(theta), most)
+    if end:
+        return min(function(theta), end)
+    return function(theta) if room < _UNUSED_ROOM else 0.0
 
 
 def _farthest(
-    objective: Marginal, best: Floats, axes: Floats, start: Floats, function: Function, floor: float
-) -> Floats:
-    """Where the function is largest, of the points whose log-likelihood is above ``floor``."""
+    objective: Marginal, best: Floats, axes: Floats, start: Floats, height: Function, floor: float
+) -> tuple[Floats, float]:
+    """The highest point whose log-likelihood is above ``floor``, and by how much it is above."""
     size = objective.model.spread.stop
-
-    def root(theta: Floats) -> float:  # about linear in theta
-        return float(np.sqrt(function(theta)))
-
-    steepness = np.linalg.norm(differences(root, start, size) @ axes)
+    steepness = np.linalg.norm(differences(height, start, size) @ axes)
 
     def loss(z: Floats) -> tuple[float, Floats]:
         theta = best + axes @ z
-        return -root(theta) / steepness, -differences(root, theta, size) @ axes / steepness
+        return -height(theta) / steepness, -differences(height, theta, size) @ axes / steepness
 
     @lru_cache(maxsize=1)
     def room(*z: float) -> tuple[float, Floats]:
@@ -82,4 +89,4 @@ def _farthest(
         constraints={"type": "ineq", "fun": lambda z: room(*z)[0], "jac": lambda z: room(*z)[1]},
         options={"ftol": 1e-3, "maxiter": 60},
     )
-    return best + axes @ found.x
+    return best + axes @ found.x, room(*found.x)[0]

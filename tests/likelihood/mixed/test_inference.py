@@ -52,6 +52,34 @@ def test_a_limit_from_the_boundary_is_where_the_brute_force_profile_falls():
     assert_allclose(2 * (found.llf_ + profile.fun), stats.chi2.ppf(0.95, 1), 0.01)
 
 
+@pytest.mark.parametrize(("n_groups", "size", "slope", "seed"), [(200, 2, 0.8, 6), (15, 6, 0.2, 2)])
+def test_a_singular_fit_reaches_the_profile_limits_of_its_other_variances(
+    n_groups, size, slope, seed
+):
+    data = grouped(n_groups, size, 0, slope=slope, n_other=8, seed=[seed, 77])
+    found = LikelihoodRegressor("y ~ t + w + (t | g)").fit(data)
+    X = np.c_[np.ones(len(data)), data[["t", "w", "y"]]].reshape(n_groups, size, 4)
+
+    def deviance(first, second, angle, scale):  # of multivariate normal groups
+        Z = X[..., :2] @ [[first, 0], [second * np.cos(angle), second * np.sin(angle)]]
+        V = Z @ Z.mT + scale**2 * np.eye(size)
+        squares = 1 / np.linalg.inv((X.mT @ np.linalg.solve(V, X)).sum(axis=0))[-1, -1]
+        return squares + np.linalg.slogdet(2 * np.pi * V)[1].sum() + 2 * found.llf_
+
+    table, cut = found.variance_components(), stats.chi2.ppf(0.95, 1)
+    assert abs(found.group_corr_.iloc[0]) == 1
+    assert table.std_error.isna().all()
+    (lower, upper), (_, slope_upper) = table[["lower", "upper"]].to_numpy()[:2]
+    falls = [
+        optimize.minimize(lambda p: deviance(lower, *p), [0.5, 1, 1]).fun,
+        optimize.minimize(lambda p: deviance(upper, *p), [0.5, 1, 1]).fun,
+        optimize.minimize(lambda p: deviance(p[0], slope_upper, *p[1:]), [1, 1, 1]).fun,
+    ]
+    # The allowance for few groups may reach further than the profile, but never less far.
+    assert min(falls) > 0.99 * cut
+    assert_allclose(falls[2], cut, 0.01)
+
+
 def test_crossed_fits_reach_a_boundary_where_the_likelihood_is_nearly_flat():
     found = fit("(t | g) + (1 | h)", grouped(20, 6, 0, sd=3.0, n_other=6, seed=22))
     table = found.variance_components()
