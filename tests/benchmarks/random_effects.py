@@ -29,9 +29,10 @@ QUICKEST = ', control = glmerControl("nloptwrap", calc.derivs = FALSE)'
 FIRST_CALL = """
 import sys, time, pandas as pd
 data, start = pd.read_csv(sys.argv[1]), time.process_time()
-import ritstats as rs
-rs.LikelihoodRegressor(sys.argv[2], **{options}).fit(data).bse_
-print(time.process_time() - start)
+from ritstats import LikelihoodRegressor
+imported = time.process_time()
+LikelihoodRegressor(sys.argv[2], **{options}).fit(data).bse_
+print(time.process_time() - imported, imported - start)
 """
 
 
@@ -57,11 +58,12 @@ def compare(terms, data, package, calls, **options):
     formula = f"interval(lo, hi) ~ {terms}"
     warm, llf = min(ours(formula, data, **options) for _ in range(4))
     first = [sys.executable, "-c", FIRST_CALL.format(options=options)]
-    (cold,) = min(run(first, data, formula) for _ in range(2))
-    print(f"{terms}: {warm:.3f} s warm, {cold:.2f} s with imports, log-likelihood {llf:.3f}")
+    cold, imports = min(run(first, data, formula) for _ in range(2))
+    print(f"{terms}: {warm:.3f} s warm, {cold:.3f} s first, {imports:.2f} s to import; {llf:.3f}")
     for name, call in calls.items():
         peer, load, llf = in_r(package, call, data)
-        ratios = f"{peer / warm:.0f}x warm, {(peer + load) / cold:.1f}x with imports"
+        ratios = f"{peer / warm:.0f}x warm, {peer / cold:.0f}x first"
+        ratios += f", {(peer + load) / (cold + imports):.1f}x with imports"
         print(f"  {name}: {peer:.2f} s and {load:.2f} s to load; {ratios}; {llf:.3f}")
 
 

@@ -2,8 +2,9 @@
 
 Propagation errs where several rows of a group say the same sharp thing, such as one wide bracket.
 With the other factors' effects held as offsets, both methods can integrate over a factor, and their
-difference is that error. It is added to the likelihood as a linear function of theta. When the
-other variances are zero the result is that of quadrature, so fits by either method compare.
+difference is that error. It is added to the likelihood as a linear function of the covariances and
+the other coordinates. When the other variances are zero the result is that of quadrature, so fits
+by either method compare.
 """
 
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from ...arrays import Floats
+from ...numerics.arrow import Arrow
 from ..model.objective import Point
 from .blur import stays_normal
 from .effects import examples
@@ -21,6 +23,7 @@ from .requirements import is_constant
 
 _LEAST_LEVERAGE = 0.015  # groups of over about 70 rows leave no error worth finding
 _NEAR = 0.3  # squared standard errors, within which a correction is kept
+_LEAST_DEVIATION = 0.01  # in scales; below it, the slope in a variance is lost in the noise
 
 
 @dataclass(frozen=True)
@@ -50,14 +53,44 @@ class Corrected(Propagation):
         )
 
     def _evaluate(self, theta: Floats) -> Point:
-        point = super()._evaluate(theta)
-        near, value, gradient = self.memory.get("correction", (theta, 0.0, 0 * theta))
-        if len(near) != len(theta):  # the family has become a simpler one
-            return point
+        point, (value, gradient, hessian) = super()._evaluate(theta), self._correction(theta)
+        total = Arrow.dense(point.hessian.corner + hessian)
+        return Point(theta, point.value + value, point.gradient + gradient, total)
+
+    def finished(self, point: Point) -> Point:
+        total = super().finished(point).hessian.toarray() + self._correction(point.theta)[2]
+        return point._replace(hessian=Arrow.dense(total))
+
+    def _correction(self, theta: Floats) -> tuple[float, Floats, Floats]:
+        """Its value, gradient and Hessian."""
+        near, value, slope = self.memory.get("correction", ((), 0.0, 0.0))
+        hessian = np.zeros((len(theta),) * 2)
+        if len(near) != len(theta):  # there is none, or the family has become a simpler one
+            return 0.0, 0 * theta, hessian
+        (here, chain), (there, _) = self._with_covariances(theta), self._with_covariances(near)
+        spread, (a, b) = self.model.spread, self.model.effects.entries
+        half, gradient = self.model.effects.root(slope[spread]), slope @ chain
+        hessian[spread, spread] = (half + half.T)[a[:, None], a] * (b[:, None] == b)
         # The line levels off, or it would make a slope of any direction that the data leave flat.
-        rise = np.tanh(gradient @ (theta - near) / (most := abs(value) + 0.5))
-        value += point.value + most * rise
-        return point._replace(value=value, gradient=point.gradient + gradient * (1 - rise**2))
+        rise = np.tanh(slope @ (here - there) / (most := abs(value) + 0.5))
+        hessian -= 2 * rise / most * np.outer(gradient, gradient)
+        return value + most * rise, gradient * (1 - rise**2), hessian * (1 - rise**2)
+
+    def _with_covariances(self, theta: Floats) -> tuple[Floats, Floats]:
+        """theta with the entries of L L' in place of those of L, and its derivatives in theta.
+
+        A line in L itself would point the wrong way once a standard deviation had passed 0.
+        """
+        spread, (a, b) = self.model.spread, self.model.effects.entries
+        root, found, chain = (
+            self.model.effects.root(theta[spread]),
+            theta.copy(),
+            np.eye(len(theta)),
+        )
+        found[spread] = (root @ root.T)[a, b]
+        chain[spread, spread] = (a[:, None] == a) * root[b[:, None], b]
+        chain[spread, spread] += (b[:, None] == a) * root[a[:, None], b]
+        return found, chain
 
     @np.errstate(all="ignore")
     def refine(self, theta: Floats, slack: float = 1.0) -> bool:
@@ -76,7 +109,12 @@ class Corrected(Propagation):
             if self._is_doubtful(theta, sweep, j)
         ]
         if errors:
-            memory["correction"] = theta, *map(sum, zip(*errors, strict=True))
+            value, slope = (np.sum(each, axis=0) for each in zip(*errors, strict=True))
+            spread = self.model.spread
+            chain = self._with_covariances(theta)[1][spread, spread]
+            damped = chain @ chain.T + _LEAST_DEVIATION**2 * np.eye(len(chain))
+            slope[spread] = np.linalg.solve(damped, chain @ slope[spread])
+            memory["correction"] = theta, float(value), slope
         return changed or bool(errors)
 
     def _is_doubtful(self, theta: Floats, sweep: Sweep, j: int) -> bool:

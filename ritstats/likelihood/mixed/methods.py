@@ -110,7 +110,8 @@ class RandomEffects(GroupedModel):
         DataFrame
             ``estimate``, ``std_error``, ``lower`` and ``upper``, by ``group``, ``statistic``
             (``"sd"``, ``"corr"`` or ``"icc"``) and ``term``. An estimate on its boundary, such as
-            a standard deviation of 0, has no standard error and a profile-likelihood interval.
+            a standard deviation of 0, has no standard error and a profile-likelihood interval,
+            and so have the other estimates of its factor.
 
         Examples
         --------

@@ -22,6 +22,7 @@ from .smooths import MixedSelection
 
 _ROUNDS, _STEPS = 16, 4  # the rules are checked again after this many of Newton's steps
 _LARGEST_RATIO = 1e6  # of the effects' standard deviation to the scale
+_SMALL_RATIO = 0.1  # likewise
 
 
 @np.errstate(all="ignore")
@@ -31,6 +32,7 @@ def with_random_effects(pooled: Estimate) -> MixedEstimate:
     search = climb(objective, theta)
     while isinstance(objective, Corrected) and not search.point.is_finite and objective.power > 0.2:
         search = climb(objective := replace(objective, power=objective.power / 2, memory={}), theta)
+    search = _past_a_small_variance(objective, search)
     infinite_shapes: dict[str, float] = {}
     # A shape may also run to a density with a corner, which no quadrature can follow.
     if search.point.is_finite and objective.model.family_at(search.point.theta).limit():
@@ -39,16 +41,40 @@ def with_random_effects(pooled: Estimate) -> MixedEstimate:
         objective, search = settled, climb(settled, search.point.theta)
     if objective.smoothing is not None and pooled.settings.strength is None:
         objective, search = _with_best_smoothness(pooled, objective, search)
-    if search.status != "converged" or objective.is_too_sharp:
+    if not _is_maximum(search) or objective.is_too_sharp:
         raise _explain(pooled, objective, search)
     (theta, _, _, hessian), value = search.point, objective.without_smoothing(search.point)
-    if not (hessian * -1.0).exceeds(0.0):
-        raise _explain(pooled, objective, search)
     fit = theta, hessian * -1.0, value, search.n_steps, infinite_shapes, pooled.limit
     plain = replace(pooled, sample=replace(pooled.sample, groups=()))
     return MixedEstimate(
         pooled.settings, pooled.sample, objective, pooled.origin, *fit, pooled=plain
     )
+
+
+def _past_a_small_variance(objective: Marginal, search: Search) -> Search:
+    """A search that has found no maximum, resumed from the nearby fit with a correlation of 1.
+
+    Where an effect has almost no variance, the next one's can turn between two columns of L at
+    almost no cost. Newton's method creeps round that circle, or stops at its lowest point.
+    """
+    point, model = search.point, objective.model
+    if not point.is_finite or objective.is_too_sharp or _is_maximum(search):
+        return search
+    (a, b), theta = model.effects.entries, point.theta.copy()
+    root = model.effects.root(theta[model.spread])
+    for j in b[a == b + 1]:
+        if abs(root[j, j]) < _SMALL_RATIO:
+            turn = np.arctan2(root[j + 1, j + 1], root[j + 1, j])
+            root[:, j : j + 2] @= [[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]
+    theta[model.spread] = root[a, b]
+    if (theta == point.theta).all():
+        return search
+    resumed = climb(objective, theta)
+    return resumed if _is_maximum(resumed) else search
+
+
+def _is_maximum(search: Search) -> bool:
+    return search.status == "converged" and (search.point.hessian * -1.0).exceeds(0.0)
 
 
 def _with_best_smoothness(

@@ -162,6 +162,16 @@ def test_a_crossed_factor_without_variance_leaves_the_likelihood_of_quadrature()
     assert_allclose(both.llf_, one.llf_, rtol=0, atol=0.02)  # uncorrected, it is lower by about 2
 
 
+@pytest.mark.parametrize(
+    ("family", "width", "sd", "seed"),
+    [("normal", 0, 0, 160), ("normal", 1, 0, 34), ("weibull", 1, 2, 369), ("weibull", 1, 2, 681)],
+)
+def test_crossed_slopes_reach_a_maximum_among_variances_near_zero(family, width, sd, seed):
+    data = grouped(40, 4, width, sd=sd, other=0.5, n_other=6, family=family, seed=seed)
+    free, independent = (fit(f"(t {bar} g) + (1 | h)", data, family) for bar in ["|", "||"])
+    assert free.llf_ > independent.llf_ - 0.01
+
+
 def test_a_scale_formula_an_offset_and_truncation_by_brute_force():
     data = grouped(50, 5, 1.0, seed=4).assign(entry=-1.0, never=np.inf, z=lambda d: np.sin(d.t))
     data = data[data.lo >= data.entry]
