@@ -13,6 +13,7 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from . import metrics
 from .arrays import Floats
+from .data.dask_input import by_partition, is_dask, partitioned, refuse_dask
 from .data.design import Table
 from .data.design.group_terms import refuse_groups
 from .data.design.smooth_terms import refuse_smooths
@@ -49,6 +50,8 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
         It models ``rows.groups``, so its formula may hold random effects such as ``(1 | g)``.
     ``_takes_smooths``
         It applies ``design.penalties()``, so its formulas may hold smooths such as ``s(x)``.
+    ``_reads_dask``
+        The module of ``ritstats.partitioned`` whose ``reader`` gives its sample of a Dask frame.
     """
 
     formula: str | None
@@ -60,6 +63,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
     _takes_sparse = False
     _takes_groups = False
     _takes_smooths = False
+    _reads_dask: str | None = None
 
     def fit(
         self,
@@ -114,8 +118,12 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
                 refuse_groups(self.formula, type(self).__name__)
             if not self._takes_smooths:
                 refuse_smooths(self.formula, type(self).__name__)
-            table = self._table(X)
-            sample = read_sample(
+            if self._reads_dask and is_dask(X):
+                table, read = Table(X), partitioned(self._reads_dask).reader(self)
+            else:
+                refuse_dask(X, y)
+                table, read = self._table(X), read_sample
+            sample = read(
                 table,
                 y,
                 formula=self.formula,
@@ -136,7 +144,8 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
             sample.design.owner = type(self).__name__
             variables = sample.design.variables
             self.n_features_in_ = len(variables)
-            if table.frame is not None and all(isinstance(name, str) for name in variables):
+            is_named = is_dask(X) or table.frame is not None
+            if is_named and all(isinstance(name, str) for name in variables):
                 self.feature_names_in_ = np.array(variables, dtype=object)
             self.data_facts_ = describe_sample(
                 sample, self._as_modelled(sample.target), self.formula
@@ -180,6 +189,7 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
         self._check_fitted()
         return read_rows(self._recipe, self._table(X), **options)
 
+    @by_partition
     def predict(self, X: Any) -> Floats:
         """Predict the outcome, in its own units, as an array of shape (n,).
 

@@ -67,7 +67,7 @@ LAYERS = [
     {"trees", "deep"},
     {"linear", "likelihood", "survival", "descriptive"},
     {"bayesian"},
-    {"ensemble", "conformal", "active"},
+    {"ensemble", "conformal", "active", "partitioned"},
     {"datasets", "theory", "plots", "tables", "experiments"},
 ]
 

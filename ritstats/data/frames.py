@@ -9,6 +9,7 @@ from pandas.api import types
 
 from ..arrays import Floats
 from .brackets.spelling import tidy
+from .dask_input import refuse_dask
 from .messages import describe_rows, list_values, unknown_columns
 from .order import check_order
 
@@ -22,6 +23,7 @@ def as_frame(data: Any) -> pd.DataFrame | None:
     """A pandas frame for a pandas, polars or Arrow table or a dict of columns; otherwise None."""
     if isinstance(data, pd.DataFrame):
         return data
+    refuse_dask(data)
     if isinstance(data, Mapping) and not hasattr(data, "toarray"):  # a sparse matrix can be one
         check_order({f"column {name!r}": values for name, values in data.items()})
         return pd.DataFrame({name: _unlabelled(values) for name, values in data.items()})
@@ -52,6 +54,7 @@ def as_series(values: Any, name: str) -> pd.Series:
     """One column as a pandas Series."""
     if isinstance(values, pd.Series):
         return values
+    refuse_dask(values)
     if isinstance(values, list | tuple) and not any(map(types.is_list_like, values[:1])):
         return pd.Series(values, dtype=None if len(values) else float)
     if not isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):

@@ -253,6 +253,10 @@ class Intervals:
         moved = Intervals(after[: len(self)], after[len(self) :], self.closed)
         return copy(self)._store(moved.lower, moved.upper, self.index)
 
+    def open_at_zero(self) -> "Intervals":
+        """The same rows as a positive outcome has them: a lower end of 0 or less is open."""
+        return Intervals(np.where(self.lower > 0, self.lower, -np.inf), self.upper)
+
     @property
     def reading(self) -> str | None:
         """How ``parse`` read the labels, in one line. None for intervals from elsewhere."""

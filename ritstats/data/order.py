@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .dask_input import refuse_dask
 from .messages import list_values
 
 
@@ -22,6 +23,7 @@ def labels_of(values: Any) -> pd.Index | None:
 
 def check_order(given: Mapping[str, Any]) -> None:
     """Refuse the arguments of one call if their indexes disagree on the order of the rows."""
+    refuse_dask(*given.values())
     seen: dict[str, pd.Index] = {}
     for name, values in given.items():
         index = labels_of(values)

@@ -145,6 +145,16 @@ class Sample(Rows):
         labels = self.labels.get("cluster")
         return None if labels is None else pd.factorize(labels.codes, sort=True)[0]
 
+    @property
+    def is_partitioned(self) -> bool:
+        """Whether the rows are those of a Dask frame, so that its columns are lazy."""
+        return False
+
+    @property
+    def has_rows(self) -> bool:
+        """False once a fit to a Dask frame has been saved, or its cluster closed."""
+        return True
+
     def take(self, rows: Positions) -> "Sample":
         """Some of the rows, under the same design."""
         return replace(
@@ -160,6 +170,10 @@ class Sample(Rows):
             target=self.target[rows],
             weight=None if self.weight is None else self.weight[rows],
         )
+
+    def where(self, kept: Mask) -> "Sample":
+        """``take``, for a mask."""
+        return self.take(np.flatnonzero(kept))
 
     def name_levels(self, rows: Mask) -> list[str]:
         """The factor levels whose rows all lie among ``rows``."""
@@ -255,11 +269,7 @@ def read_sample(
     fields = reader.build(keep, like is None, weight if weighting == "count" else None)
     if keep_rows:
         fields["X"], fields["table"] = reader.copy_of(fields["X"])
-    if not (recipe.design.terms or recipe.absorbed):
-        raise ValueError("There is nothing to fit: no covariate and no intercept.")
-    if len(set(terms := recipe.design.terms)) < len(terms):
-        twice = list_values({term for term in terms if terms.count(term) > 1})
-        raise ValueError(f"Two terms would both be called {twice}. Rename that column.")
+    check_terms(recipe)
     sample = Sample(
         **fields,
         recipe=recipe,
@@ -276,6 +286,15 @@ def read_sample(
     if design is not None:
         sample.sampling.check_variance()
     return measured_from_origin(sample, numbers)
+
+
+def check_terms(recipe: Recipe) -> None:
+    """Refuse a learned design that has no term, or two of one name."""
+    if not (recipe.design.terms or recipe.absorbed):
+        raise ValueError("There is nothing to fit: no covariate and no intercept.")
+    if len(set(terms := recipe.design.terms)) < len(terms):
+        twice = list_values({term for term in terms if terms.count(term) > 1})
+        raise ValueError(f"Two terms would both be called {twice}. Rename that column.")
 
 
 def read_rows(

@@ -31,10 +31,10 @@ def window_of(rows: "Rows") -> Window | None:
 
     With an origin, it runs from the least to the greatest delay that the window allows.
     """
-    if not rows.numbers.keys() & WINDOW_ENDS:
+    if not (given := [rows.numbers[name] for name in WINDOW_ENDS if name in rows.numbers]):
         return None
     lower, upper = (
-        rows.numbers.get(name, np.full(len(rows), end))
+        rows.numbers.get(name, np.full_like(given[0], end))
         for name, end in zip(WINDOW_ENDS, (-np.inf, np.inf), strict=True)
     )
     if (empty := lower >= upper).any():
@@ -73,7 +73,7 @@ def describe_truncation(rows: "Rows") -> dict[str, str]:
     """What a summary says of the truncation."""
     if (window := window_of(rows)) is None:
         return {}
-    counts = zip(("left", "right"), map(np.count_nonzero, np.isfinite(window)), strict=True)
+    counts = zip(("left", "right"), (np.count_nonzero(np.isfinite(end)) for end in window), strict=True)
     return {
         "Truncated": ", ".join(f"{n:,} rows on the {side}" for side, n in counts if n) or "none"
     }

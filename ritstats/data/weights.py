@@ -17,14 +17,19 @@ _MOST_REPEATS = 25  # the median weight above which rows of individuals are a su
 _FREQUENCY_NAMES = {"count", "counts", "freq", "frequency", "n"}
 
 
-def check_weight(weight: Floats, name: str, table: Table) -> Floats:
-    """Refuse weights that are negative, infinite or all zero."""
+def refuse_negative(weight: Floats, name: str, table: Table) -> Floats:
+    """Refuse weights that are negative or infinite."""
     if (wrong := (weight < 0) | (weight == np.inf)).any():
         raise ValueError(
             f"{name} must be finite and not negative; got {list_values(weight[wrong])} in "
             f"{table.name_rows(wrong)}."
         )
-    if not (weight > 0).any():
+    return weight
+
+
+def check_weight(weight: Floats, name: str, table: Table) -> Floats:
+    """Refuse weights that are negative, infinite or all zero."""
+    if not (refuse_negative(weight, name, table) > 0).any():
         raise ValueError(f"{name} is zero or missing in every row; some weight must be positive.")
     return weight
 
@@ -37,17 +42,23 @@ def why_not_frequencies(
     ``weight`` is positive, ``given`` is the user's argument, and ``covariates`` yields the rows'
     columns. Doubt goes to sampling weights, whose standard errors are never the smaller.
     """
-    if (np.abs(weight - weight.round()) > 1e-12 * weight).any():
-        return "sample_weight has fractions"
-    name = given if isinstance(given, str) else getattr(given, "name", None)
-    if str(name).lower() in _FREQUENCY_NAMES or np.median(weight) <= _MOST_REPEATS:
-        return ""
+    if (reason := judge_by_weights(weight, given)) is not None:
+        return reason
     if _is_table(number_patterns(covariates, len(weight)), target, weight):
         return ""
     return (
         "sample_weight is large and the rows are not the cells of a table (if each weight is a "
         "number of identical observations, pass a column named 'count')"
     )
+
+
+def judge_by_weights(weight: Floats, given: Any) -> str | None:
+    """``why_not_frequencies``, or None if the weights alone do not decide it."""
+    if (np.abs(weight - np.rint(weight)) > 1e-12 * weight).any():
+        return "sample_weight has fractions"
+    name = given if isinstance(given, str) else getattr(given, "name", None)
+    is_count = str(name).lower() in _FREQUENCY_NAMES or np.median(weight) <= _MOST_REPEATS
+    return "" if is_count else None
 
 
 def number_patterns(columns: Iterable[Any], n_rows: int) -> Positions:

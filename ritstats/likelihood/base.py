@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..base import LinearModel, describe_kinds, read_level
+from ..data.dask_input import by_partition
 from ..data.design import Table
 from ..data.origin import describe_origin, origin_columns, origin_width
 from ..data.sample import Rows, Sample
@@ -133,6 +134,7 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
         terms = [] if design is None else design.terms
         return params.iloc[len(params) - len(terms) :].set_axis(terms)
 
+    @by_partition
     def predict_cure(
         self, X: Any, level: float | None = None, *, after: Any = None, offset: Any = None
     ) -> Floats | pd.DataFrame:
@@ -192,6 +194,7 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
         among = " among the uncured" * self._has_cure
         return table.rename_axis(f"{table.index.name}{among}")
 
+    @by_partition
     def predict_frame(
         self,
         X: Any,

@@ -99,7 +99,7 @@ class GroupedModel(ParametricModel):
 
     def _labelled(self, frame: Any) -> Any:
         """The frame, saying above its columns which groups it is for."""
-        if self._recipe.groupings:
+        if self._recipe.groupings and isinstance(frame, pd.DataFrame):
             frame.columns = frame.columns.rename(TARGETS[self._predicts_for or "own"])
         return frame
 

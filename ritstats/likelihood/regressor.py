@@ -129,6 +129,7 @@ class LikelihoodRegressor(RandomEffects, Smooths, ModelChecks):
     """
 
     _takes_smooths = True
+    _reads_dask = "likelihood"
 
     def __init__(
         self,
@@ -243,6 +244,8 @@ class LikelihoodRegressor(RandomEffects, Smooths, ModelChecks):
             self._estimate_ = estimate
             find: Any = mixed_uncertainty if sample.groups else uncertainty_of
             self._uncertainty_ = find(estimate, kind, small_sample)
+            if sample.is_partitioned:  # so that intervals need the rows no more
+                self._uncertainty_.correction(estimate.transform[:1])
         if sample.absorbed:  # averages leave out the groups that were set aside
             self._fitted_data_ = replace(self._fitted_data_, sample=estimate.sample)
         self._family_, self.alpha_ = estimate.family, settings.alpha

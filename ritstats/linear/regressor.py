@@ -12,6 +12,7 @@ import pandas as pd
 from .. import losses
 from ..arrays import Floats
 from ..base import LinearModel, read_level
+from ..data.dask_input import by_partition
 from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number, read_count, read_flag
 from ..data.sample import Sample
@@ -241,6 +242,7 @@ class LinearRegressor(LinearModel):
 
         return cross_validate(sample, alphas, path_loss, self.cv, self.random_state)
 
+    @by_partition
     def predict_interval(self, X: Any) -> Floats:
         """The (n, 2) intervals predicted by ``"crm"``, ``"rann"``, ``"sinn"`` or ``"in"``.
 

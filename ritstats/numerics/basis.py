@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Mask
+from ..arrays import Floats, Mask, Positions
 from ..data.messages import list_values
 
 _BLOCK_CELLS = 40_000  # small enough for the cache, and for OpenBLAS's fast small-matrix kernel
 _RANK_TOLERANCE = 1e-9
+_GOLDEN = (5**0.5 - 1) / 2
 _EPSILON = float(np.finfo(float).eps)
 
 
@@ -50,6 +51,24 @@ def blocks(n_rows: int, n_columns: int, least: int = 1024) -> Iterator[slice]:
     """Slices that cover the rows, each small enough for the cache and tall enough for BLAS."""
     height = max(_BLOCK_CELLS // max(n_columns, 1), least)
     return (slice(start, start + height) for start in range(0, n_rows, height))
+
+
+def probe_step(n_rows: int) -> int:
+    """The stride of the few hundred rows that show about where the data lie."""
+    return max(n_rows // 200, 1)
+
+
+def spread_rows(n_rows: int, count: int, start: int = 0, stop: int | None = None) -> Positions:
+    """One row from each of ``count`` equal stretches, as far as they lie from start to stop.
+
+    Steps of the golden ratio place it in its stretch, so no period in the data is in step with
+    them, and any part of the rows can find its own share.
+    """
+    stop, length = n_rows if stop is None else stop, n_rows / count
+    stretch = np.arange(max(int(start / length) - 1, 0), min(int(stop / length) + 2, count))
+    first, last = np.floor(stretch * length), np.floor((stretch + 1) * length)
+    rows = (first + stretch * _GOLDEN % 1 * (last - first)).astype(np.intp)
+    return rows[(rows >= start) & (rows < stop)]
 
 
 def is_large(X: Any) -> bool:
@@ -120,7 +139,7 @@ class Basis:
         free = np.ones(p, dtype=bool) if penalised is None else ~penalised
         if whiten:
             check_enough_rows(n, int(free.sum()) + intercept)
-        self._shift = _far_origin(X) if intercept else None
+        self._shift = _far_origin(self._probe()) if intercept else None
         with np.errstate(over="ignore", invalid="ignore"):
             moments = self._moments(whiten)
         offset, square = moments[0], moments[1]
@@ -151,7 +170,11 @@ class Basis:
         self.shape = (n, self._map.shape[1])
         self.noise = _EPSILON * float((np.sqrt(square) @ np.abs(slopes)).max(initial=1.0))
         # A small Z is written out, since each call then costs more than its arithmetic.
-        self._small = np.asfortranarray(self[:]) if X.size <= _BLOCK_CELLS else None
+        is_small = isinstance(X, np.ndarray) and X.size <= _BLOCK_CELLS
+        self._small = np.asfortranarray(self[:]) if is_small else None
+
+    def _probe(self) -> Floats:
+        return self.X[:: probe_step(len(self.X))]
 
     def _moments(self, with_products: bool) -> Floats:
         """Rows: the means and mean squares of X - shift, then its mean cross-products."""
@@ -173,21 +196,26 @@ class Basis:
         if np.linalg.eigvalsh(correlation)[0] > 1e-6:
             return np.asarray(np.linalg.cholesky(correlation).T, dtype=float)
         # Cross-products square the condition number, so decide on a QR factor of the data.
-        p, lead = len(correlation), int(self.intercept)
-        root: Any = np.zeros((0, p + lead))
-        for rows in blocks(*self.X.shape):
-            block = ((self.X[rows] - self.mean) / self.spread)[:, free]
-            block = np.column_stack([np.ones((len(block), lead)), block])
-            if self.weight is not None:
-                block *= np.sqrt(self.weight[rows])[:, None]
-            root = np.linalg.qr(np.vstack([root, block]), mode="r")
-        root = root[lead:, lead:] / np.sqrt(self.total_weight)
+        lead = int(self.intercept)
+        root = self._qr_factor(free)[lead:, lead:] / np.sqrt(self.total_weight)
         _, singular, directions = np.linalg.svd(root)
         # A column far from its origin was rounded at that larger size.
         rounding = 8 * _EPSILON * np.abs(directions) @ (np.abs(self.mean) / self.spread)[free]
         if (flat := singular < _RANK_TOLERANCE + rounding).any():
             involved = np.abs(directions[flat]).max(axis=0) > 1e-5
             raise RankError.collinear(np.array(names)[free][involved])
+        return root
+
+    def _qr_factor(self, free: Mask) -> Floats:
+        """That of the intercept and the standardised ``free`` columns."""
+        lead = int(self.intercept)
+        root: Any = np.zeros((0, free.sum() + lead))
+        for rows in blocks(*self.X.shape):
+            block = ((self.X[rows] - self.mean) / self.spread)[:, free]
+            block = np.column_stack([np.ones((len(block), lead)), block])
+            if self.weight is not None:
+                block *= np.sqrt(self.weight[rows])[:, None]
+            root = np.linalg.qr(np.vstack([root, block]), mode="r")
         return root
 
     def _shifted(self, rows: Any) -> Floats:
@@ -269,8 +297,7 @@ class Basis:
         return norms
 
 
-def _far_origin(X: Floats) -> Floats | None:
+def _far_origin(probe: Floats) -> Floats | None:
     """A point inside the data, if some column is so far from 0 that products would lose digits."""
-    probe = X[:: max(len(X) // 200, 1)]
     low, high = probe.min(axis=0), probe.max(axis=0)
     return probe[0].copy() if (np.abs(low) > 100 * (high - low)).any() else None

@@ -1,6 +1,7 @@
 """A design matrix in which long factors stay as codes, and never become indicator columns."""
 
 from dataclasses import dataclass, replace
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -169,6 +170,7 @@ class Matrix:
         return full
 
 
+@singledispatch
 def keep_columns(X: Floats | Matrix, kept: Mask) -> Floats | Matrix:
     """Some columns of an array or a ``Matrix``."""
     return X.keep_columns(kept) if isinstance(X, Matrix) else X[:, kept]

@@ -5,6 +5,7 @@ towards its open end. Along it no interval loss rises and no likelihood falls.
 """
 
 from dataclasses import dataclass
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ class Separation:
     free: Floats
 
 
+@singledispatch
 def find_separation(
     basis: Basis | Terms,
     has_lower: Mask,

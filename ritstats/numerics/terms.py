@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, singledispatch
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,8 @@ class Terms:
         Their diagonals in those coordinates.
     """
 
+    _basis_type = Basis
+
     def __init__(
         self,
         X: Floats | Matrix,
@@ -57,7 +59,7 @@ class Terms:
             check_enough_rows(len(matrix), matrix.shape[1] - int(covered.sum()) + intercept)
         self._refuse_oversized(names)
         own = [names[j] for j in matrix.dense_columns] if self.blocks else names
-        self.dense = Basis(matrix.dense, weight, intercept, own, whiten, covered)
+        self.dense = self._basis_type(matrix.dense, weight, intercept, own, whiten, covered)
         self.penalties = penalties[:, covered] / self.dense.spread[covered] ** 2
         self.noise, self.total_weight = self.dense.noise, self.dense.total_weight
         self.units = [self._unit(block) for block in self.blocks]
@@ -129,6 +131,14 @@ class Terms:
     def on_rows(self, rows: Any) -> "Terms":
         """The same coordinates on some of the rows."""
         return self.on(self.X[rows], None if self.weight is None else self.weight[rows])
+
+    def without_columns(self, weight: Floats | None, intercept: bool = True) -> "Terms":
+        """For the same rows: an intercept alone, or nothing."""
+        return type(self)(self.dense.X[:, :0], weight, intercept, [])
+
+    def ones(self) -> Floats:
+        """1 in every row."""
+        return np.ones(len(self))
 
     def __matmul__(self, theta: Floats) -> Floats:
         if not self.blocks:
@@ -213,6 +223,15 @@ class Terms:
         """As for a whitened ``Basis``: the ratio to ``total_weight`` is each row's leverage."""
         if not self.blocks:
             return self.dense.squared_norms()
-        inverse = self.inverse_gram()
-        parts = blocks(len(self), len(inverse.core))
-        return np.concatenate([inverse.variances(self.rows(part)) for part in parts])
+        return self.variances(self.inverse_gram())
+
+    def variances(self, covariance: Covariance) -> Floats:
+        """The variance of each row of Z @ theta, given the covariance of theta."""
+        parts = blocks(max(len(self), 1), len(covariance.core))
+        return np.concatenate([covariance.variances(self.rows(part)) for part in parts])
+
+
+@singledispatch
+def make_terms(X: Any, *args: Any) -> Terms:
+    """``Terms``, of the kind that suits where the rows are."""
+    return Terms(X, *args)

@@ -7,6 +7,7 @@ import numpy as np
 from .. import metrics
 from ..arrays import Floats
 from ..base import read_level
+from ..data.dask_input import by_partition
 from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number, describe_rows
 from ..data.order import check_order
@@ -42,6 +43,7 @@ class ProbabilisticModel(SurvivalCurves, Margins):
         """Two arrays of shape (n,), in the units of y, or of log y under a log family."""
         raise NotImplementedError
 
+    @by_partition
     def predict(self, X: Any, *, offset: Any = None) -> Floats:
         """The median of y in its own units, of shape (n,). It is the mean under a symmetric family.
 
@@ -50,12 +52,14 @@ class ProbabilisticModel(SurvivalCurves, Margins):
         rows = self._rows(X, offset)
         return rows.spread(self._predict(rows))
 
+    @by_partition
     def predict_quantile(self, X: Any, q: Any, *, offset: Any = None) -> Floats:
         """The ``q`` quantile of y: of shape (n,) for a number, and (n, m) for m numbers."""
         rows = self._rows(X, offset)
         levels = np.reshape(q, (-1, 1)) if np.ndim(q) else q
         return rows.spread(self._distribution(rows).value(Quantity("quantile", levels)).T)
 
+    @by_partition
     def predict_interval(self, X: Any, level: float = 0.9, *, offset: Any = None) -> Floats:
         """The central interval that holds a new y with probability ``level``, of shape (n, 2).
 
@@ -64,12 +68,14 @@ class ProbabilisticModel(SurvivalCurves, Margins):
         tail = (1 - read_level(level)) / 2
         return self.predict_quantile(X, [tail, 1 - tail], offset=offset)
 
+    @by_partition
     def predict_probability(
         self, X: Any, lower: Any = None, upper: Any = None, *, offset: Any = None
     ) -> Floats:
         """P(lower < y <= upper). Each end is a number, one number a row, or None if open."""
         return self._values(X, offset, "probability", lower=lower, upper=upper)
 
+    @by_partition
     def impute(
         self, X: Any, y: Any = None, *, offset: Any = None, truncation: Any = None
     ) -> Floats:
@@ -80,6 +86,7 @@ class ProbabilisticModel(SurvivalCurves, Margins):
         """
         return self._values(X, offset, "impute", truncation, y=y)
 
+    @by_partition
     def predict_mean(self, X: Any, upper: Any = None, *, offset: Any = None) -> Floats:
         """The mean of y, or with ``upper`` the restricted mean, that of min(y, upper).
 
@@ -87,6 +94,7 @@ class ProbabilisticModel(SurvivalCurves, Margins):
         """
         return self._values(X, offset, "mean", upper=upper)
 
+    @by_partition
     def log_likelihood(
         self, X: Any, y: Any = None, *, offset: Any = None, truncation: Any = None
     ) -> Floats:
@@ -156,9 +164,7 @@ class ProbabilisticModel(SurvivalCurves, Margins):
 
 def as_modelled(family: Family, target: Intervals) -> Intervals:
     """The target as the family reads it: on log y, a lower end of 0 or less is open."""
-    if not family.log:
-        return target
-    return Intervals(np.where(target.lower > 0, target.lower, -np.inf), target.upper)
+    return target.open_at_zero() if family.log else target
 
 
 def _ends(lower: Any, upper: Any, n_rows: int) -> Intervals:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..base import IntervalRegressor, read_level
+from ..data.dask_input import by_partition
 from ..data.frames import as_floats
 from ..data.sample import Rows
 from .distribution import Predictive, Uncertain
@@ -23,6 +24,7 @@ class SurvivalCurves(IntervalRegressor):
     @abstractmethod
     def _distribution(self, rows: Rows) -> Predictive: ...
 
+    @by_partition
     def predict_survival(
         self, X: Any, times: Any, level: float | None = None, *, offset: Any = None
     ) -> Floats | pd.DataFrame:
@@ -52,6 +54,7 @@ class SurvivalCurves(IntervalRegressor):
         """
         return self._curves("probability", X, times, level, offset)
 
+    @by_partition
     def predict_hazard(
         self, X: Any, times: Any, level: float | None = None, *, offset: Any = None
     ) -> Floats | pd.DataFrame:

@@ -8,7 +8,7 @@ freedom are Satterthwaite's. On unweighted least squares this is the CR2 method 
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,23 +62,32 @@ def mean_correction(sampling: Sampling, group: Positions, weight: Any = 1.0) -> 
     if stage.unit is None:
         mass, variance = mass / copies, variance / copies
     else:
-        cells, cell = np.unique(stage.unit * count + group, return_inverse=True)
-        mass, variance = np.bincount(cell, mass), np.bincount(cell, variance)
-        group, copies = cells % count, np.ones(len(cells))
+        cells, sums = sum_by_key(stage.unit * count + group, np.column_stack([mass, variance]))
+        (mass, variance), group, copies = sums.T, cells % count, np.ones(len(cells))
 
     def total(values: Floats) -> Floats:
         return np.bincount(group, copies * values, count).astype(float)
 
     with np.errstate(all="ignore"):  # a group without rows, or in one unit
-        f, s = mass / total(mass)[group], variance / total(variance)[group]
-        ff, fs, ss = total(f * f), total(f * s), total(s * s)
+        masses, variances = total(mass), total(variance)
+        ff, fs, ss, ffs, fss = (  # of the shares f and s of those, in each group
+            total(mass**j * variance**k) / (masses**j * variances**k)
+            for j, k in [(2, 0), (1, 1), (0, 2), (2, 1), (1, 2)]
+        )
         # The fitted totals have the covariance diag(s) - f s' - s f' + f f'.
         mean = 1 - 2 * fs + ff
-        square = ss + 2 * total(s * f * (f - 2 * s)) + 2 * ff * ss + 2 * fs**2 - 4 * ff * fs + ff**2
+        square = ss + 2 * (ffs - 2 * fss) + 2 * ff * ss + 2 * fs**2 - 4 * ff * fs + ff**2
         factor = np.sqrt((1 - 1 / (sampling.df + 1)) / mean)
         is_known = mean > 1 - _LONE
         df = np.clip(np.where(is_known, mean**2 / square, np.inf), 1, sampling.df)
     return Correction(np.where(is_known, np.maximum(factor, 1), 1.0), df)
+
+
+@singledispatch
+def sum_by_key(key: Positions, values: Any) -> tuple[Positions, Any]:
+    """The distinct keys in order, and for each the sum of its rows of values, dense or sparse."""
+    keys, member = np.unique(key, return_inverse=True)
+    return keys, group_adder(member, len(keys), np.ones(len(key))).tocsr() @ values
 
 
 def _deciding_stage(sampling: Sampling) -> Stage:
@@ -126,14 +135,16 @@ class WorkingModel:
         spread = sampling.weight / sampling.copies * kept**2
         residual = root * 0 if score is None else sampling.weight * score / root * kept
         self._meat = self._axes.T @ (terms.gram(root**2 * spread) @ self._axes)
-        self.units = units = Units.choose(
-            self._design, len(axes), stage, sampling.copies, spread, residual
-        )
+        self.units = units = self._choose_units(spread, residual)
         leverage = (units.rows**2).sum(axis=2)
         self._is_shared = leverage < _LONE
         is_enlarged = ~units.is_sampled[:, None] & (score is not None)
         self._gain = self._is_shared * np.maximum(1 - leverage, 1e-7) ** (-0.5 * is_enlarged)
         self._read_strata()
+
+    def _choose_units(self, spread: Floats, residual: Floats) -> Units:
+        size, copies = self._axes.shape[1], self.sampling.copies
+        return Units.choose(self._design, size, self.stage, copies, spread, residual)
 
     def _design(self, rows: Any) -> Floats:
         return self.terms.rows(rows, self._root[rows]) @ self._axes
@@ -280,10 +291,9 @@ class WorkingModel:
     @cached_property
     def _replicate_products(self) -> Floats:
         """The matrix of the quadratic form that the replicates take of the chosen rows' errors."""
-        replicates, positions = self.sampling.replicates, self.sampling.positions
-        assert replicates is not None
-        rows = self.units.first_row if positions is None else positions[self.units.first_row]
-        deviations = replicates.deviations(replicates.factors[:, rows] - 1)
+        assert self.sampling.replicates is not None
+        factors = self.sampling.replicate_factors(self.units.first_row)
+        deviations = self.sampling.replicates.deviations(factors - 1)
         return deviations.T @ deviations
 
     def _under_replicates(self, loadings: Floats, square: Floats, df: Floats) -> Any:
@@ -303,24 +313,20 @@ class WorkingModel:
     def _levels(self) -> tuple[Floats, Correction, Floats]:
         """For a long factor: each coordinate's variance and correction, and what it cancels."""
         block, unit = self.terms.blocks[-1], self.terms.units[-1]
-        sampling, width, n = self.sampling, block.width, len(self._root)
+        sampling, width = self.sampling, block.width
         code, value = block.codes.astype(np.intp), block @ unit
         own = mean_correction(sampling, code, self._information * value**2)
-        inverse = np.append(self._inverse.own.diagonal()[-width:], 0.0)
-        x = self._root * value * np.sqrt(inverse[code])
+        inverse = self._inverse.own.diagonal()[-width:]
+        x = self._root * (block @ (unit * np.sqrt(inverse)))
         spread = np.bincount(code, x**2 * sampling.weight / sampling.copies, width + 1)
-        cell = np.arange(n)
-        if self.stage.unit is not None:
-            cell = np.unique(self.stage.unit * (width + 1) + code, return_inverse=True)[1]
+        if self.stage.unit is None:
+            products = self.terms.gram((x * self._root) ** 2 / sampling.copies)
         else:
-            x = x / np.sqrt(sampling.copies)
-        adder = group_adder(cell, cell.max() + 1, x * self._root).tocsr()
-        cancelled: Any = 0.0
-        totals = sparse.csr_array(adder @ self.terms.rows())
-        for part in blocks(totals.shape[0], self._axes.shape[1]):
-            own_totals = totals[part] @ self._axes
-            cancelled += own_totals.T @ own_totals
-        return (inverse * spread)[:width], Correction(*(each[:width] for each in own)), cancelled
+            rows = self.terms.rows(times=x * self._root)
+            totals = sum_by_key(self.stage.unit * (width + 1) + code, rows)[1]
+            products = totals.T @ totals
+        cancelled = self._axes.T @ (products @ self._axes)
+        return inverse * spread[:width], Correction(*(each[:width] for each in own)), cancelled
 
     def _lost_to_levels(self, direction: Floats) -> Any:
         if self._inverse.loadings is None:
@@ -353,3 +359,9 @@ class WorkingModel:
         together = (products * products.mT).sum(axis=(1, 2)) + alone.sum(axis=1) ** 2
         apart = 2 * units.count @ (alone**2).sum(axis=1)
         return float(units.count @ together / apart) if apart > 0 else 1.0
+
+
+@singledispatch
+def working_model(terms: Terms, *args: Any) -> WorkingModel:
+    """A ``WorkingModel``, of the kind that suits where the rows are."""
+    return WorkingModel(terms, *args)

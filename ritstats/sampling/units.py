@@ -58,8 +58,7 @@ class Units:
         if unit is not None:
             rank, importance = min(np.bincount(unit).max(), k), np.bincount(unit, importance)
             times = np.ones(len(importance))
-        most = max(_MOST_UNITS, 20 * k) if (importance / times).max() > _SLIGHT else 50
-        chosen, chance = _draw(importance, max(min(most, _MOST_CELLS // (rank * k + 1)), 50))
+        chosen, chance = draw_units(importance, count_wanted((importance / times).max(), rank, k))
         count = times[chosen] / chance
         if unit is None:
             root = np.sqrt(copies[chosen])[:, None]
@@ -78,7 +77,13 @@ class Units:
         return cls(rows, variance, scores, count, members[edges[:-1]], chance < 1)
 
 
-def _draw(size: Floats, most: int) -> tuple[Positions, Floats]:
+def count_wanted(largest: float, rank: int, k: int) -> int:
+    """How many units to choose, given the largest importance of one."""
+    most = max(_MOST_UNITS, 20 * k) if largest > _SLIGHT else 50
+    return max(min(most, _MOST_CELLS // (rank * k + 1)), 50)
+
+
+def draw_units(size: Floats, most: int) -> tuple[Positions, Floats]:
     """All units that have a size, or about ``most`` in proportion to it; and their chances."""
     order = np.flatnonzero(size > 0)
     if len(order) <= most:

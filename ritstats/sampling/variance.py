@@ -1,9 +1,10 @@
 """The middle of a sandwich covariance: one rule for weights and clusters."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import singledispatch
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -42,6 +43,12 @@ def score_blocks(parts: Sequence[tuple[Any, Floats]]) -> Any:
     return blocks(max(len(parts[0][1]), 1), size, _SPARSE_ROWS if is_sparse else 1024)
 
 
+@singledispatch
+def scores_in_blocks(slope: Floats, parts: Sequence[tuple[Any, Floats]]) -> Any:
+    """The ``row_scores`` of consecutive blocks. Any one ``slope`` shows where the rows are."""
+    return (row_scores(parts, rows) for rows in score_blocks(parts))
+
+
 def score_variance(sample: Sample, parts: Sequence[tuple[Any, Floats]]) -> Any:
     """The covariance of the sum of the ``row_scores``, whose derivatives are unweighted.
 
@@ -52,7 +59,7 @@ def score_variance(sample: Sample, parts: Sequence[tuple[Any, Floats]]) -> Any:
         raise TooFewUnitsError(
             f"Standard errors need more observations ({n:g}) than parameters ({size})."
         )
-    scores = (row_scores(parts, rows) for rows in score_blocks(parts))
+    scores = scores_in_blocks(parts[0][1], parts)
     # The scores of a smooth add up to the pull of its penalty. Centring would fill a sparse result.
     terms = [Z for Z, _ in parts if isinstance(Z, Terms)]
     centre = any(Z.penalised.any() for Z in terms) and not any(Z.blocks for Z in terms)
@@ -81,20 +88,12 @@ class LoneDirections:
     inverse_gram: Covariance
 
     @classmethod
-    def find(cls, basis: Basis | Terms, unit: Positions) -> "LoneDirections":
-        """``basis`` must be whitened, and ``unit`` numbers its rows' units from 0."""
+    def of(cls, basis: Basis | Terms, roots: Iterable[tuple[Positions, Floats]]) -> Self:
+        """From each suspect unit's coordinates, and a root of its share of their cross-products."""
         size = basis.shape[1]
         inverse = basis.inverse_gram() if isinstance(basis, Terms) else Covariance(np.eye(size))
-        share = np.ones(len(basis)) if basis.weight is None else basis.weight
-        share = share / basis.total_weight
-        chosen = np.bincount(unit, basis.squared_norms() * share) > 1 - 1e-6
-        rows = np.flatnonzero(chosen[unit])
-        rows = rows[np.argsort(unit[rows], kind="stable")]
-        Z = row_scores([(basis.on_rows(rows), np.sqrt(share[rows]))], slice(None))
-        edges, found = np.cumsum([0, *np.bincount(unit)[chosen]]), [np.zeros((size, 0))]
-        for block in (Z[start:stop] for start, stop in pairwise(edges)):
-            used = np.unique(block.indices) if sparse.issparse(Z) else np.arange(size)
-            root = np.asarray(np.linalg.qr(as_dense(block[:, used]), mode="r"))
+        found = [np.zeros((size, 0))]
+        for used, root in roots:
             leverage, vectors = np.linalg.eigh(root @ inverse.take(used) @ root.T)
             found.append(np.zeros((size, np.count_nonzero(lone := leverage > 1 - 2e-6))))
             found[-1][used] = root.T @ vectors[:, lone]
@@ -106,6 +105,29 @@ class LoneDirections:
         return along > 0.1 * self.inverse_gram.variances(gradients)
 
 
+@singledispatch
+def lone_directions(basis: Basis | Terms, unit: Positions) -> LoneDirections:
+    """``basis`` must be whitened, and ``unit`` numbers its rows' units from 0."""
+    share = (np.ones(len(basis)) if basis.weight is None else basis.weight) / basis.total_weight
+    chosen = np.bincount(unit, basis.squared_norms() * share) > 1 - 1e-6
+    return LoneDirections.of(basis, unit_roots(basis, share, unit, chosen[unit]).values())
+
+
+def unit_roots(
+    basis: Basis | Terms, share: Floats, unit: Any, wanted: Mask
+) -> dict[Any, tuple[Positions, Floats]]:
+    """For each unit of the wanted rows: the coordinates that it uses, and their QR factor."""
+    rows = np.flatnonzero(wanted)
+    rows = rows[np.argsort(unit[rows], kind="stable")]
+    Z = row_scores([(basis.on_rows(rows), np.sqrt(share[rows]))], slice(None))
+    (names, starts), found = np.unique(unit[rows], return_index=True), {}
+    for name, (start, stop) in zip(names, pairwise([*starts, len(rows)]), strict=True):
+        block = Z[start:stop]
+        used = np.unique(block.indices) if sparse.issparse(Z) else np.arange(Z.shape[1])
+        found[name] = used, np.asarray(np.linalg.qr(as_dense(block[:, used]), mode="r"))
+    return found
+
+
 def rests_on_one_unit(basis: Basis | Terms, unit: Positions) -> Mask:
     """The coefficients that depend on one of the ``LoneDirections``."""
-    return LoneDirections.find(basis, unit).carry(basis.transform)
+    return lone_directions(basis, unit).carry(basis.transform)

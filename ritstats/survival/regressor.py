@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..base import LinearModel, UnavailableError, describe_kinds, read_level
+from ..data.dask_input import by_partition
 from ..data.design import Table
 from ..data.design.recipe import Recipe, new_recipe
 from ..data.frames import as_floats
@@ -214,6 +215,7 @@ class SemiparametricRegressor(MarginalEffects, LinearModel, Ratios):
             raise ValueError("The fit was truncated by arrays, so this needs truncation= too.")
         return self._read_rows(X, numbers=truncation_columns(truncation))
 
+    @by_partition
     def predict_frame(
         self, X: Any, what: str = "median", level: float = 0.95, **arguments: Any
     ) -> pd.DataFrame:

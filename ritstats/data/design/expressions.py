@@ -40,9 +40,14 @@ def _compile(code: str) -> tuple[CodeType, dict[str, str], list[str]]:
     return compile(ast.fix_missing_locations(tree), "<formula>", "eval"), aliases, keys
 
 
+def memory_keys(factor: Factor) -> list[str]:
+    """The factor's calls of transforms that remember the fitted rows."""
+    return [] if is_name(factor) else _compile(factor.expr)[2]
+
+
 def stored_memory(factors: list[Factor], stored: Mapping[str, Any]) -> dict[str, Any]:
     """The memory of a saved design. Files may spell a quoted name with underscores."""
-    keys = [key for factor in factors if not is_name(factor) for key in _compile(factor.expr)[2]]
+    keys = [key for factor in factors for key in memory_keys(factor)]
 
     def plain(name: re.Match[str]) -> str:
         return sanitize_variable_name(name[1], {}, reserved_names=())

@@ -43,6 +43,7 @@ from .variables import (
     level_codes,
     read_covariates,
     read_like_before,
+    whole_if_possible,
 )
 
 _STORED = ("variables", "columns", "factors", "unrepeatable")
@@ -290,9 +291,8 @@ class FormulaDesign(Design):
         if code not in self.levels and factor.levels is not None:
             self.levels[code] = pd.Index(factor.levels)
         elif code not in self.levels:
-            levels = learn_levels(values, getattr(factor.data, "name", None) or code)
-            is_whole = levels.dtype == float and ((levels % 1 == 0) & (abs(levels) < 2**53)).all()
-            self.levels[code] = levels.astype(np.int64) if is_whole else levels
+            name = getattr(factor.data, "name", None) or code
+            self.levels[code] = whole_if_possible(learn_levels(values, name))
         return level_codes(values, self.levels[code], code, name_rows)
 
     def _lay_out(self, spanning: set[str], names_of: Any, n_rows: int) -> None:

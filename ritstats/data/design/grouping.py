@@ -12,6 +12,7 @@ from ..messages import list_values
 from .base import Design
 from .group_terms import GroupTerm
 from .table import Table
+from .variables import whole_if_possible
 
 _MOST_EFFECTS = 12  # in one term, whose covariance then has 78 parameters
 
@@ -111,11 +112,5 @@ class Grouping:
             codes, distinct = pd.factorize(codes * len(factor.categories) + factor.codes, sort=True)
         example = np.empty(len(distinct), dtype=np.intp)
         example[codes] = np.arange(len(codes))
-        parts = [_whole(factor.categories[factor.codes[example]]) for factor in factors]
+        parts = [whole_if_possible(factor.categories[factor.codes[example]]) for factor in factors]
         return codes, parts[0] if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)
-
-
-def _whole(labels: pd.Index) -> pd.Index:
-    """Numbered groups as integers, though a missing value made their column floats."""
-    is_whole = labels.dtype == float and ((labels % 1 == 0) & (abs(labels) < 2**53)).all()
-    return labels.astype(np.int64) if is_whole else labels

@@ -40,12 +40,22 @@ def read_like_before(frame: pd.DataFrame, names: list[Any], factors: Collection[
 def learn_levels(factor: pd.Categorical, name: Any) -> pd.Index:
     """The levels that have rows. An identifier, with a level for nearly every row, is an error."""
     levels = factor.categories[np.bincount(factor.codes, minlength=len(factor.categories)) > 0]
-    if len(levels) > max(0.9 * len(factor), _FEWEST_IDENTIFIERS):
+    return refuse_identifier(levels, len(factor), name)
+
+
+def refuse_identifier(levels: pd.Index, n_rows: int, name: Any) -> pd.Index:
+    if len(levels) > max(0.9 * n_rows, _FEWEST_IDENTIFIERS):
         raise ValueError(
-            f"Column {name!r} has {len(levels):,} levels in {len(factor):,} rows, so it identifies "
+            f"Column {name!r} has {len(levels):,} levels in {n_rows:,} rows, so it identifies "
             "rows and can predict nothing about others. Leave it out, or merge its levels."
         )
     return levels
+
+
+def whole_if_possible(labels: pd.Index) -> pd.Index:
+    """Numbered levels as integers, though they were read as floats."""
+    is_whole = labels.dtype == float and ((labels % 1 == 0) & (abs(labels) < 2**53)).all()
+    return labels.astype(np.int64) if is_whole else labels
 
 
 def level_codes(values: Any, levels: pd.Index, name: Any, name_rows: RowNamer) -> Any:

@@ -11,11 +11,11 @@ from ..design import Table
 from ..design.recipe import Reader, look_up
 from ..frames import as_floats
 from ..messages import list_values
-from ..weights import check_weight
+from ..weights import check_weight, refuse_negative
 from .design import SurveyDesign, per_stage
 from .replicates import Replicates, read_factors, read_scale, replicate_names
 from .sampling import Survey
-from .stages import read_stages
+from .stages import implied_weights, read_stages
 
 
 class Chosen(NamedTuple):
@@ -27,6 +27,18 @@ class Chosen(NamedTuple):
     n_missing: int
     n_weightless: int
     n_outside: int
+
+
+class Screened(NamedTuple):
+    """What each row says of itself: ``Chosen`` without a design, and the design's columns.
+
+    ``drawn`` marks the rows whose place in the design is known.
+    """
+
+    chosen: Chosen
+    labels: dict[str, pd.Categorical]
+    fpc: list[Floats]
+    drawn: Mask
 
 
 @dataclass(frozen=True)
@@ -76,8 +88,8 @@ class Stated:
             names += replicate_names(self.design.replicate_weights, table, self.design.weights)
         return names
 
-    def choose_rows(self, reader: Reader) -> Chosen:
-        """Take the design's columns from the reader, which keeps the first-stage clusters."""
+    def screen_rows(self, reader: Reader) -> Screened:
+        """Take the design's columns from the reader. No row's result depends on the others."""
         table, weight = reader.table, reader.numbers.pop(self.weight_name, None)
         labels = {name: reader.labels.pop(name) for name in self.labels}
         fpc = [reader.numbers.pop(name) for name in self.numbers if name != self.weight_name]
@@ -88,7 +100,18 @@ class Stated:
         keep = reader.complete_rows() & ~outside
         n_complete, n_outside = int(np.count_nonzero(keep)), int(np.count_nonzero(outside))
         if weight is not None:
-            keep &= check_weight(weight, self.weight_name, table) > 0
+            keep &= refuse_negative(weight, self.weight_name, table) > 0
+        n_weightless = n_complete - int(np.count_nonzero(keep))
+        n_missing = len(table) - n_complete - n_outside
+        chosen = Chosen(keep, weight, None, n_missing, n_weightless, n_outside)
+        return Screened(chosen, labels, fpc, drawn)
+
+    def choose_rows(self, reader: Reader) -> Chosen:
+        """``screen_rows`` with the design. The reader keeps the first-stage clusters."""
+        chosen, labels, fpc, drawn = self.screen_rows(reader)
+        table, keep, weight, n_outside = reader.table, chosen.keep, chosen.weight, chosen.n_outside
+        if weight is not None:
+            check_weight(weight, self.weight_name, table)
         if not keep.any():
             causes = [f"{what} is missing in {at.sum():,}" for what, at in reader.lacking.items()]
             causes = [f"{n_outside:,} are outside the subpopulation"] * bool(n_outside) + causes
@@ -97,7 +120,7 @@ class Stated:
             )
         survey, design = None, self.design or SurveyDesign()
         if design.replicate_weights is not None:
-            survey = Survey((), _read_replicates(design, table, weight, keep), design.df, True)
+            survey = Survey((), read_replicates(design, table, weight, keep), design.df, True)
         elif labels or self.design is not None:
             strata = labels.pop("strata", None)
             stages = read_stages(
@@ -109,12 +132,8 @@ class Stated:
                 nested = pd.Categorical.from_codes(stages[0].unit, units)
                 reader.labels["cluster"] = labels["cluster"] if strata is None else nested
             if weight is None and fpc:
-                weight = np.ones(len(table))
-                for stage in stages:
-                    weight /= stage.by_row(np.where(stage.fraction > 0, stage.fraction, 1.0))
-        n_weightless = n_complete - int(np.count_nonzero(keep))
-        n_missing = len(table) - n_complete - n_outside
-        return Chosen(keep, weight, survey, n_missing, n_weightless, n_outside)
+                weight = implied_weights(stages, len(table))
+        return chosen._replace(weight=weight, survey=survey)
 
     def _excuse_outsiders(self, reader: Reader, drawn: Mask) -> Mask:
         """The rows outside the subpopulation, which need only their place in the design."""
@@ -132,12 +151,16 @@ def _numbered(name: str, stages: list[Any]) -> dict[str, Any]:
     return {f"{name} of stage {j + 1}" if j else name: each for j, each in enumerate(stages)}
 
 
-def _read_replicates(
+def read_replicates(
     design: SurveyDesign, table: Table, weight: Floats | None, keep: Mask
 ) -> Replicates:
     names = replicate_names(design.replicate_weights, table, design.weights)
     weight = np.ones(len(table)) if weight is None else weight
     factors = read_factors(design.replicate_weights, names, table, weight, keep, design.combined)
+    return replicates_of(design, factors)
+
+
+def replicates_of(design: SurveyDesign, factors: Floats) -> Replicates:
     method = str(design.replicate_type).lower() if design.replicate_type else None
     scale = read_scale(method, len(factors), design.scale, design.rho)
     mse = method == "acs" if design.mse is None else bool(design.mse)

@@ -60,6 +60,16 @@ class Replicates:
                 break
         return rank - 1
 
+    def marks(self, least: float) -> Floats:
+        """One number for the rows that are left out together, given about the least factor."""
+        marks, low = np.zeros(self.factors.shape[1]), (1 + max(least, 0)) / 2
+        draws = np.random.default_rng(0).random(len(self))
+        for factor, mark in zip(self.factors, draws, strict=True):
+            marks += mark * (factor < low)
+            if self.method == "jk2":  # one of each pair is never left out
+                marks -= mark * (factor > 1.5)
+        return marks
+
     def deviations(self, changes: Floats) -> Floats:
         """From each refit less the full estimate: rows whose sum of squares is the covariance."""
         centred = changes if self.mse else changes - changes[self.scale > 0].mean(axis=0)

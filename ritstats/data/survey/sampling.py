@@ -165,23 +165,18 @@ class Sampling:
 
     def replicate_block(self, rows: slice) -> Floats:
         """``replicate_weights`` for some rows, as an array with one row for each replicate."""
+        return self.replicate_factors(rows) * self.weight[rows]
+
+    def replicate_factors(self, rows: Any) -> Floats:
+        """What multiplies ``weight`` in ``replicate_block``."""
         assert self.replicates is not None
-        places = rows if self.positions is None else self.positions[rows]
-        return self.replicates.factors[:, places] * self.weight[rows]
+        return self.replicates.factors[:, rows if self.positions is None else self.positions[rows]]
 
     def replicate_units(self) -> Positions:
         """Number the sets of rows that the replicates leave out together, as they do a cluster."""
         assert self.replicates is not None
-        factors, marks = self.replicates.factors, np.zeros(len(self.weight))
-        low = (1 + max(factors[:, :: len(marks) // 5000 + 1].min(), 0)) / 2
-        for factor, mark in zip(
-            factors, np.random.default_rng(0).random(len(factors)), strict=True
-        ):
-            own = factor[self._rows]
-            marks += mark * (own < low)
-            if self.replicates.method == "jk2":  # one of each pair is never left out
-                marks -= mark * (own > 1.5)
-        return pd.factorize(marks)[0]
+        least = self.replicates.factors[:, :: len(self.weight) // 5000 + 1].min()
+        return pd.factorize(self.replicates.marks(least)[self._rows])[0]
 
     def replicate_covariance(self, refits: Any, estimate: Any) -> Floats:
         """The covariance of k estimates, from their refits as an array (n_replicates, k)."""
@@ -204,7 +199,7 @@ class Sampling:
             for rows, block in blocks:
                 changes += (self.replicate_block(rows) - self.weight[rows]) @ block
             return square(replicates.deviations(changes), 1.0)
-        sums = [_StageSums(stage, self.weight, self.copies, square) for stage in self.stages]
+        sums = [StageSums(stage, self.weight, self.copies, square) for stage in self.stages]
         for rows, block in blocks:
             for own in sums:
                 own.add(rows, block)
@@ -272,7 +267,7 @@ def group_adder(group: Positions, count: int, weight: Floats) -> sparse.csc_arra
     return sparse.csc_array((weight, group, np.arange(len(group) + 1)), (count, len(group)))
 
 
-class _StageSums:
+class StageSums:
     """What one stage adds to the variance: the spread of its units' totals within strata."""
 
     def __init__(self, stage: Stage, weight: Floats, copies: Floats, square: _Square) -> None:

@@ -64,10 +64,12 @@ def read_stages(
     drawn: Mask,
     kept: Mask,
     single_unit: str = "raise",
+    count: Floats | None = None,
 ) -> tuple[Stage, ...]:
     """The stages that add to a variance: the first, and each one after a finite population.
 
     ``drawn`` marks the rows whose place in the design is known, and ``kept`` those to be fitted.
+    With ``count``, each row stands for that many which share its place.
     """
     stages: list[Stage] = []
     stratum = None if strata is None else _nest(None, strata, drawn)
@@ -79,7 +81,7 @@ def read_stages(
         if unit is not None:
             parent = np.empty(unit.max() + 1, dtype=np.intp)
             parent[unit[drawn]] = group[drawn]
-        size = np.bincount(parent).astype(float)
+        size = np.bincount(parent, count if unit is None else None).astype(float)
         fraction = np.zeros(len(size))
         if depth < len(fpc):
             fraction = _sampled_fraction(fpc[depth], group, size, drawn, table, depth)
@@ -102,6 +104,14 @@ def read_stages(
         if not reach.any():
             break
     return tuple(stages)
+
+
+def implied_weights(stages: Sequence[Stage], n_rows: int) -> Floats:
+    """The weights that follow from the sampled fractions."""
+    weight = np.ones(n_rows)
+    for stage in stages:
+        weight /= stage.by_row(np.where(stage.fraction > 0, stage.fraction, 1.0))
+    return weight
 
 
 def _nest(outer: Positions | None, labels: pd.Categorical, drawn: Mask) -> Positions:

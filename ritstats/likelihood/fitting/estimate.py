@@ -183,7 +183,7 @@ class Estimate:
             count -= float(self.shrinkage.trace())
         if not self.objective.ridge:
             return count
-        start, mean_weight = self.model.predictors[0].place.start, self.sample.row_weights.mean()
+        start, mean_weight = self.model.predictors[0].place.start, self.copies
         variances = self.information.take(slice(start, None)).inverse().diagonal()
         return float(
             count - mean_weight * self.objective.penalty(self.theta)[1][start:] @ variances

@@ -3,6 +3,7 @@
 One cause, a coefficient that runs to infinity, is found in ``numerics.separation``.
 """
 
+from functools import singledispatch
 from typing import Literal
 
 import numpy as np
@@ -68,6 +69,7 @@ def shares_one_threshold(basis: Terms, bounds: Bounds) -> bool:
     return bool(miss <= 1e-9 * np.abs(threshold).max())
 
 
+@singledispatch
 def fits_inside(basis: Terms, bounds: Bounds) -> bool:
     """Whether some plane meets every interval, to within rounding.
 
@@ -101,6 +103,7 @@ def fits_inside(basis: Terms, bounds: Bounds) -> bool:
         plane = solved.x[:size]
 
 
+@singledispatch
 def explain_failure(sample: Sample, objective: Objective, point: Point) -> NoMaximumError:
     """Name what was running away when the search gave up."""
     model, bounds = objective.model, objective.observed.informative()

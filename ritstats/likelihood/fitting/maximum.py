@@ -2,11 +2,12 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import singledispatch
 
 import numpy as np
 
-from ...arrays import Floats
 from ...data.sample import Sample
+from ...numerics.basis import probe_step
 from ...numerics.separation import Separation, explain_separation, find_separation
 from ...numerics.terms import Terms
 from ...threads import parallel_map
@@ -14,7 +15,7 @@ from ..fixed_effects.search import absorbed_maximum, without_bias
 from ..mixed.search import with_random_effects
 from ..model.model import Model
 from ..model.objective import BLOCK_ROWS, Objective, Point
-from ..model.observations import known_location, read_observations
+from ..model.observations import Observations, known_location, read_observations
 from ..model.penalty import Smoothing, penalty_names
 from ..smooth.selection import Selection
 from . import cure_limits, newton, shape_limits
@@ -33,7 +34,7 @@ def maximum_likelihood(
     """
     with parallel_map(sample.X.size) if len(sample) > BLOCK_ROWS else nullcontext():
         if sample.absorbed:
-            return absorbed_maximum(sample, settings, _set_up)
+            return absorbed_maximum(sample, settings, set_up)
         return without_bias(sample, settings, lambda: _estimate(sample, settings, previous))
 
 
@@ -44,7 +45,7 @@ def _estimate(sample: Sample, settings: Settings, previous: Estimate | None) -> 
         or previous.model.row_family.shapes
         or settings.family.shapes
     ):
-        (objective, origin), start = _set_up(sample, settings), None
+        (objective, origin), start = set_up(sample, settings), None
     else:
         objective = replace(previous.objective, ridge=settings.alpha * len(sample))
         origin, start = previous.origin, previous.theta
@@ -102,21 +103,27 @@ def _estimate(sample: Sample, settings: Settings, previous: Estimate | None) -> 
     return with_random_effects(estimate) if sample.groups else estimate
 
 
-def _set_up(sample: Sample, settings: Settings) -> tuple[Objective, float]:
+@singledispatch
+def set_up(sample: Sample, settings: Settings) -> tuple[Objective, float]:
     """The objective in well-scaled coordinates, and the origin taken off the target."""
     observed = read_observations(sample, settings.family)
     family = settings.family.for_data(observed.bounds, sample.row_weights)
     model = Model.build(sample, replace(settings, family=family), whiten=not settings.alpha)
     if "offset" in sample.numbers:
         observed = observed.about(family, known_location(sample, family))
-    probe = observed.take(slice(None, None, max(len(sample) // 200, 1))).informative().nearer_end()
-    probe = np.sort(probe[np.isfinite(probe)])
-    origin = float(probe[len(probe) // 2]) if sample.design.intercept and len(probe) else 0.0
+    origin = central_end(observed.take(slice(None, None, probe_step(len(sample)))), model)
     weight = None if sample.weight is None else sample.weight / sample.weight.mean()
     objective = Objective(
         model, observed.about(family, origin), weight, settings.alpha * len(sample)
     )
     return objective.smoothed_by(_first_smoothing(sample, settings, model)), origin
+
+
+def central_end(probe: Observations, model: Model) -> float:
+    """A typical end of these few rows, if an intercept can take it up; otherwise 0."""
+    ends = probe.informative().nearer_end()
+    ends = np.sort(ends[np.isfinite(ends)])
+    return float(ends[len(ends) // 2]) if model.location.intercept and len(ends) else 0.0
 
 
 def _first_smoothing(sample: Sample, settings: Settings, model: Model) -> Smoothing | None:
@@ -131,8 +138,7 @@ def _first_smoothing(sample: Sample, settings: Settings, model: Model) -> Smooth
 def _free(objective: Objective) -> Terms:
     """The part of the design that can grow at no cost: under a penalty, the intercept alone."""
     location = objective.model.location
-    no_columns: Floats = np.empty((len(location), 0))
-    return Terms(no_columns, None, location.intercept, []) if objective.ridge else location
+    return location.without_columns(None, location.intercept) if objective.ridge else location
 
 
 def _best_rival(objective: Objective, best: newton.Search, starts: list[Point]) -> newton.Search:

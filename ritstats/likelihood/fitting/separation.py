@@ -78,7 +78,7 @@ class Limit:
 def take_limit(sample: Sample, basis: Terms, found: Separation) -> tuple[Limit, Sample]:
     """The limit, and the rows and columns that are left to fit."""
     limit = Limit.of(sample, basis, found)
-    return limit, keep_columns(sample.take(np.flatnonzero(~found.rows)), limit.columns)
+    return limit, keep_columns(sample.where(~found.rows), limit.columns)
 
 
 def keep_columns(sample: Sample, columns: Mask) -> Sample:

@@ -5,7 +5,6 @@ import numpy as np
 from ...arrays import Floats
 from ...families import Bounds
 from ...families.normal import Normal
-from ...numerics.matrix import Matrix
 from ..model.objective import Objective, Point
 from .newton import maximise
 
@@ -15,15 +14,14 @@ _EPSILON = float(np.finfo(float).eps)
 def starting_points(objective: Objective) -> list[Point]:
     """The usual start, then any other that may lead to a different maximum.
 
-    With many rows they are fits to a random subsample, where starts that meet become one.
+    With many rows they are fits to a subsample, where starts that meet become one.
     """
     n, count = len(objective), objective.model.size
     # With 1,600 rows a parameter, two steps on all the rows reach the maximum.
     size = int(np.clip(1600 * count, n / 16, n / 4))
     if size < max(3000, 100 * count):
         return _direct_starts(objective)
-    rows = np.sort(np.random.default_rng(0).choice(n, size, replace=False, shuffle=False))
-    part = objective.take(rows)
+    part = objective.subsample(size)
     fits = [maximise(part, each, max_steps=15, rough=True).point for each in starting_points(part)]
     fits[1:] = [other for other in fits[1:] if _apart(fits[0], other)]
     points = [objective.evaluate(fit.theta) for fit in fits]
@@ -128,11 +126,11 @@ def _trimmed_squares(objective: Objective, centre: Floats, width: Floats, weight
     basis = objective.model.location
 
     def median(values: Floats) -> Floats:
-        if objective.weight is None and weight.all():
+        if isinstance(values, np.ndarray) and objective.weight is None and weight.all():
             return np.partition(values, (len(values) - 1) // 2, axis=0)[(len(values) - 1) // 2]
         return np.quantile(values, 0.5, axis=0, weights=weight, method="inverted_cdf")
 
-    columns = np.column_stack([Matrix.of(basis.X).dense, centre])
+    columns = np.column_stack([basis.dense.X, centre])
     deviation = np.abs(columns - median(columns))
     spread = 1.5 * median(deviation)  # 0 for an indicator, which then does not count
     distance = ((deviation / np.where(spread > 0, spread, np.inf)) ** 2).sum(axis=1)
@@ -156,7 +154,7 @@ def _as_theta(objective: Objective, beta: Floats, scale: float) -> Floats:
     if model.scale is None or model.scale.intercept:
         theta[: model.has_free_scale] = np.log(scale)
     else:
-        level = model.scale.sum_rows(np.full(len(objective), np.log(scale)))
+        level = model.scale.sum_rows(model.scale.ones() * np.log(scale))
         theta[log_scale.place] = (
             model.scale.gram(None).plus_diagonal(model.scale.penalised).solve(level)
         )

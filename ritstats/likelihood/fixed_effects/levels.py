@@ -1,12 +1,13 @@
 """Which levels of the fixed effects take part in a fit, and which plain factors bias one."""
 
 from collections.abc import Sequence
+from functools import singledispatch
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ...arrays import Mask, Positions
+from ...arrays import Floats, Mask, Positions
 from ...data.sample import Sample
 from ...numerics.absorption import Factor
 
@@ -62,6 +63,12 @@ def renumber(factor: Factor, rows: Positions) -> tuple[Factor, Positions]:
     return Factor((np.cumsum(is_used) - 1)[codes], int(is_used.sum())), np.flatnonzero(is_used)
 
 
+@singledispatch
+def distinct_values(mixed: Floats, term: str) -> tuple[Positions, Floats]:
+    """The levels that a random mix of the term's columns shows."""
+    return pd.factorize(mixed.round(13))
+
+
 def thin_factors(sample: Sample) -> dict[str, Factor]:
     """The terms that give a coefficient to so many small groups that they bias the scale.
 
@@ -76,7 +83,7 @@ def thin_factors(sample: Sample) -> dict[str, Factor]:
         if len(columns) > fewest and term not in smooths:
             mix = np.zeros(sample.X.shape[1])
             mix[columns] = np.random.default_rng(0).random(len(columns))
-            codes, distinct = pd.factorize((sample.X @ mix).round(13))
+            codes, distinct = distinct_values(sample.X @ mix, term)
             if len(distinct) <= len(columns) + 1:
                 found[term] = Factor(codes, len(distinct))
     return dict(sorted(found.items(), key=lambda item: -item[1].count))

@@ -9,9 +9,7 @@ from scipy.special import ndtri, stdtrit
 
 from ...arrays import Floats
 from ...numerics.arrow import Arrow, Covariance, as_dense, row_products
-from ...numerics.basis import blocks
-from ...numerics.terms import Terms
-from ...sampling.small_sample import Correction, WorkingModel
+from ...sampling.small_sample import Correction, WorkingModel, working_model
 from ..fitting.estimate import Estimate
 
 _FEW_DF = 4
@@ -91,8 +89,7 @@ class Corrections:
             return Covariance(np.array([[1 / n]])), np.array([n - residual_df(estimate)])
         mass, penalties = weight * self._rows[1], self._penalties
         inverse = location.gram(mass).plus_diagonal(penalties[0]).inverse()
-        parts = blocks(len(location), len(inverse.core))
-        leverage = mass * np.concatenate([inverse.variances(location.rows(at)) for at in parts])
+        leverage = mass * location.variances(inverse)
         if n < estimate.sample.n_observations:
             leverage *= (n - residual_df(estimate)) / max(leverage.sum(), 1e-300)
         return scale.gram(weight).plus_diagonal(penalties[1]).inverse(), scale.sum_rows(leverage)
@@ -142,7 +139,7 @@ class Corrections:
     def _location(self) -> WorkingModel:
         score, information = self._rows
         sampling = self.estimate.sample.sampling
-        return WorkingModel(
+        return working_model(
             self.estimate.model.location, sampling, information, score, self._penalties[0]
         )
 
@@ -150,13 +147,11 @@ class Corrections:
     def _others(self) -> list[tuple[slice, WorkingModel]]:
         """The other predictors, in which all rows are taken to be equally informative."""
         sample, predictors = self.estimate.sample, self.estimate.model.predictors[1:]
-        constant = Terms(np.empty((len(sample), 0)), sample.weight, True, [])
+        constant = self.estimate.model.location.without_columns(sample.weight)
         return [
             (
                 place,
-                WorkingModel(
-                    terms or constant, sample.sampling, np.ones(len(sample)), None, penalty
-                ),
+                working_model(terms or constant, sample.sampling, constant.ones(), None, penalty),
             )
             for (terms, place, _), penalty in zip(predictors, self._penalties[1:], strict=True)
             if place.stop > place.start
@@ -195,7 +190,8 @@ class Corrections:
                 found = model.correct(rest[:, place])
             parts.append((total * size / np.maximum(sum(sizes), 1e-300), found))
         factor, df = Correction.combine(parts, apart=False)
-        if (is_few := df < _FEW_DF).any() and not self.estimate.sample.target.exact.all():
+        target = self.estimate.sample.target
+        if (is_few := df < _FEW_DF).any() and target.count_kinds()["exact"] < len(target):
             # A few rows in one bracket have scores that cancel, whatever their outcomes were.
             least = np.sqrt(self._location.variances(own) / variance) * ndtri(0.975)
             factor = np.where(is_few, np.maximum(factor, least / stdtrit(df, 0.975)), factor)

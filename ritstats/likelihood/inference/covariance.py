@@ -14,7 +14,13 @@ from ...data.survey.sampling import TooFewUnitsError
 from ...families.kernel import pairs
 from ...numerics.arrow import Arrow, Covariance, row_norms, row_products
 from ...sampling.small_sample import METHOD_NAME, Correction
-from ...sampling.variance import LoneDirections, clusters_of, row_scores, score_variance
+from ...sampling.variance import (
+    LoneDirections,
+    clusters_of,
+    lone_directions,
+    row_scores,
+    score_variance,
+)
 from ..fitting.estimate import Estimate
 from .corrections import Corrections, residual_df
 from .replicates import refit_replicates
@@ -216,7 +222,7 @@ def sandwich(estimate: Estimate, kind: str) -> Uncertainty:
 def _from_replicates(estimate: Estimate) -> Uncertainty:
     sampling, size = estimate.sample.sampling, len(estimate.theta)
     assert sampling.replicates is not None
-    changes, n_linearised = refit_replicates(estimate)
+    changes, n_linearised = refit_replicates(sampling, estimate)
     deviations = sampling.replicates.deviations(changes)
     if len(at := estimate.model.penalised):
         roots = sparse.diags_array(np.sqrt(_smoothing_bias(estimate)), format="csr")[at]
@@ -267,7 +273,7 @@ def _lone_rows_variances(estimate: Estimate) -> list[Any]:
 def _find_gaps(estimate: Estimate, cluster: Positions | None, vanishes: Mask) -> Gaps | None:
     modelled = estimate.model.predictors
     lone = [
-        (place, LoneDirections.find(terms, cluster))
+        (place, lone_directions(terms, cluster))
         for terms, place, _ in modelled
         if terms is not None and cluster is not None
     ]

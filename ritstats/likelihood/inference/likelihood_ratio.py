@@ -70,7 +70,8 @@ def check_same_rows(one: Estimate, other: Estimate) -> None:
     """Refuse two fits whose likelihoods cannot be compared."""
     inner, outer = one.whole_sample, other.whole_sample
     if not (
-        np.array_equal(inner.target, outer.target)
+        np.array_equal(inner.target.lower, outer.target.lower)
+        and np.array_equal(inner.target.upper, outer.target.upper)
         and np.array_equal(inner.row_weights, outer.row_weights)
         and np.array_equal(window_of(inner) or [], window_of(outer) or [])
         and np.all(origin_width(inner) == origin_width(outer))

@@ -1,11 +1,13 @@
 """Refit a likelihood under each of a design's replicate weights."""
 
 from dataclasses import replace
+from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...arrays import Floats
+from ...data.survey.sampling import Sampling
 from ...families.kernel import pairs
 from ...numerics.arrow import Arrow
 from ...numerics.basis import blocks
@@ -122,9 +124,9 @@ class _Refitter:
         return None
 
 
-def refit_replicates(estimate: Estimate) -> Refits:
+@singledispatch
+def refit_replicates(sampling: Sampling, estimate: Estimate) -> Refits:
     """Every replicate's maximum."""
-    sampling = estimate.sample.sampling
     assert sampling.replicates is not None
     count = len(sampling.replicates)
     with parallel_map(estimate.sample.X.size):

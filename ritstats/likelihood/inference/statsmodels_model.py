@@ -25,7 +25,8 @@ class IntervalModel(GenericLikelihoodModel):
     def __init__(self, estimate: Estimate, outcome: str) -> None:
         self.estimate, sample, finite = estimate, estimate.sample, estimate.finite
         # No design goes to statsmodels, which would copy it and take its rank again.
-        super().__init__(pd.Series(sample.target.midpoint, name=outcome))
+        midpoints = [np.nan] if sample.is_partitioned else sample.target.midpoint
+        super().__init__(pd.Series(midpoints, name=outcome))
         self.data.xnames = np.array(estimate.names)[finite].tolist()
         self.start_params = estimate.params[finite]
         self.nparams, self.k_constant = int(finite.sum()), int(sample.design.intercept)

@@ -64,7 +64,7 @@ def summarise(
             "play no part in the other estimates."
         )
     notes += filter(None, [describe_limit(estimate), cure_note(sample), *estimate.notes()])
-    notes += [] if is_chosen else other_scale_note(estimate)
+    notes += [] if is_chosen or not sample.has_rows else other_scale_note(estimate)
 
     facts = {**data_facts, "Family": _name_family(estimate) + ", chosen by AIC" * is_chosen}
     facts |= estimate.facts()
@@ -87,13 +87,13 @@ def summarise(
         facts["Standard errors"] = uncertainty.description
         facts["Intervals"] = uncertainty.describe_intervals()
         is_plain = estimate.finite.all() and not sample.design.smooths
-        if n_terms > 1 and sample.design.intercept and is_plain:
+        if n_terms > 1 and sample.design.intercept and is_plain and sample.has_rows:
             facts["All slopes 0"] = (
                 _test(estimate, uncertainty, list(range(1, n_terms))) or _NO_TEST
             )
 
     def test(rows: list[int]) -> str:
-        return _test(estimate, uncertainty, rows)
+        return _test(estimate, uncertainty, rows) if sample.has_rows else ""
 
     prefix = "Scale:" if exponentiate else "Log(scale):"
     smooths, more = summarise_smooths(estimate, uncertainty, prefix)

@@ -15,7 +15,7 @@ from ...data.sample import Sample
 from ...families import Cured, Family
 from ...families.kernel import pairs
 from ...numerics.basis import RankError
-from ...numerics.terms import Terms
+from ...numerics.terms import Terms, make_terms
 from .cure import CureLogit
 
 LOG_SCALE = "Log(scale)"
@@ -197,7 +197,7 @@ class Model:
         if scale is None or (scale.intercept and not scale.blocks):
             along[: self.has_free_scale] = 1
         else:
-            weight = np.ones(len(scale)) if scale.weight is None else scale.weight
+            weight = scale.ones() if scale.weight is None else scale.weight
             along[: scale.shape[1]] = scale.sum_rows(weight) / weight.sum()
         return along
 
@@ -206,7 +206,8 @@ class Model:
 
 
 def _terms(X: Any, sample: Sample, design: Design, whiten: bool = True) -> Terms:
-    return Terms(X, sample.weight, design.intercept, design.columns, whiten, design.penalties())
+    arguments = sample.weight, design.intercept, design.columns, whiten, design.penalties()
+    return make_terms(X, *arguments)
 
 
 def scale_terms(sample: Sample) -> Terms | None:

@@ -13,6 +13,7 @@ from ...arrays import Floats
 from ...families import Bounds, Delay
 from ...families.kernel import Kind, pairs
 from ...numerics.arrow import Arrow
+from ...numerics.basis import spread_rows
 from ...threads import parallel_map
 from .model import Model
 from .observations import Observations
@@ -75,6 +76,10 @@ class Objective:
         part = Objective(model, self.observed.take(rows), weight, self.ridge * share)
         return part.smoothed_by(self.smoothing and self.smoothing.times(share))
 
+    def subsample(self, count: int) -> "Objective":
+        """``take``, for this many rows that are spread over all."""
+        return self.take(spread_rows(len(self), count))
+
     def smoothed_by(self, smoothing: Smoothing | None) -> Self:
         """The objective under another penalty, with all that it has worked out about its rows."""
         twin = copy(self)
@@ -125,11 +130,16 @@ class Objective:
 
     @np.errstate(all="ignore")
     def evaluate(self, theta: Floats) -> Point:
-        parts = self.over_blocks(lambda block, _: block._sums(theta))
-        sums: Any = tuple(reduce(add, each) for each in zip(*parts, strict=True))
+        sums = self.total(theta)
         if self.ridge:
             sums = less_penalty(sums, theta, self.penalty(theta)[1], self.model.scale_mean)
         return self.smoothed(Point(theta, float(sums[0]), *sums[1:]))
+
+    def total(self, theta: Floats) -> tuple[float, Floats, Arrow]:
+        """The value, gradient and Hessian of the log-likelihood, without any penalty."""
+        parts = self.over_blocks(lambda block, _: block._sums(theta))
+        value, gradient, hessian = (reduce(add, each) for each in zip(*parts, strict=True))
+        return value, gradient, hessian
 
     def smoothed(self, point: Point) -> Point:
         """A point of the log-likelihood, with what ``smoothing`` adds."""

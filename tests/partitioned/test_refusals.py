@@ -1,0 +1,103 @@
+"""What is not supported says so, and computes nothing."""
+
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from dask import delayed
+
+import ritstats as rs
+from tests.contract import models
+from tests.partitioned.cases import PLAIN, split, table
+
+
+def untouchable():
+    def fail():
+        raise AssertionError("The rows were computed.")
+
+    return dd.from_delayed([delayed(fail)()], meta=table()[:0])
+
+
+FITTING_DASK = ["LikelihoodRegressor"]
+
+
+@pytest.mark.parametrize("name", models.QUICK)
+def test_every_estimator(name):
+    frame, some = untouchable(), table()[["x", "z"]]
+    calls = [
+        lambda: models.make(name).fit(frame[["x", "z"]], frame[["lo", "hi"]]),
+        lambda: models.make(name).fit(frame[["x", "z"]].values, frame["y"].values),
+        lambda: models.make(name).fit(some, frame["y"]),
+        lambda: models.make(name).fit(some, table()["y"], frame["w"]),
+        *[lambda: models.make(name, PLAIN).fit(frame)] * (name not in FITTING_DASK),
+    ]
+    for call in calls:
+        with pytest.raises(NotImplementedError, match=rf"({name}.fit|fit\(X, y\)|Array) is not"):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("Intervals", lambda d: rs.Intervals(d["lo"], d["hi"])),
+        ("Intervals.parse", lambda d: rs.Intervals.parse(d["label"])),
+        ("Intervals.from_codes", lambda d: rs.Intervals.from_codes(d["code"], range(7))),
+        ("turnbull", lambda d: rs.turnbull(d[["lo", "hi"]])),
+        ("turnbull", lambda d: rs.turnbull(d["y"])),
+        ("identified_set", lambda d: rs.identified_set(PLAIN, d)),
+        ("interval_r2", lambda d: rs.metrics.interval_r2(table()["y"], d["x"])),
+        ("compare", lambda d: rs.experiments.compare(d, models=[rs.LinearRegressor(PLAIN)])),
+        ("ActiveLearner", lambda d: rs.active.ActiveLearner(rs.LinearRegressor(), d[["x", "z"]])),
+        ("intervals", lambda d: rs.simulate.intervals(d["y"], 2)),
+    ],
+)
+def test_other_functions(name, call):
+    with pytest.raises(NotImplementedError, match=f"^{name} is not supported for Dask data"):
+        call(untouchable())
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "fit"),
+    [
+        ("cure_formula", {"cure_formula": "~ 1"}, {}),
+        ("Cross-validation of alpha", {"alpha": [0.1, 1]}, {}),
+        ("origin=", {}, {"origin": ("x", "z")}),
+        (r"absorb\(long\)", {"formula": "y ~ x + absorb(long)"}, {}),
+        ("smooth", {"formula": "y ~ s(x)"}, {}),
+        (r"\(1 \| g\)", {"formula": "y ~ x + (1 | g) + (1 | psu)"}, {}),
+        ("An array as cluster", {}, {"cluster": np.arange(1500)}),
+    ],
+)
+def test_options(name, model, fit):
+    with pytest.raises(NotImplementedError, match=f"{name}.* not supported for Dask data"):
+        rs.LikelihoodRegressor(**{"formula": PLAIN} | model).fit(untouchable(), **fit)
+
+
+@pytest.mark.parametrize(
+    ("formula", "fit", "words"),
+    [
+        ("y ~ I(x - x.mean())", {}, "depends on the other rows"),
+        ("I(y / y.max()) ~ x", {}, "depends on the other rows"),
+        ("y ~ bs(x, knots=[x.mean()])", {}, "arguments depend on the rows"),
+        ("y ~ x", {"sample_weight": "size"}, "could be of either kind"),
+        ("y ~ C(psu * 4 + house)", {}, "bias_correction=False"),
+    ],
+)
+def test_what_partitions_would_read_differently(formula, fit, words):
+    with pytest.raises(NotImplementedError, match=words):
+        rs.LikelihoodRegressor(formula).fit(split(table()), **fit)
+
+
+def test_levels_are_checked_across_partitions():
+    frame = table().assign(g=lambda d: d["g"].replace("south", "East"))
+    with pytest.raises(ValueError, match="differ only in"):
+        rs.LikelihoodRegressor(PLAIN).fit(split(frame))
+
+
+def test_methods_that_need_every_row():
+    fit = rs.LikelihoodRegressor(PLAIN).fit(frame := split(table()))
+    calls = dict.fromkeys(("residuals", "compare_turnbull", "goodness_of_fit", "link_test"), ())
+    calls |= {"marginal_effects": (), "vuong_test": ("lognormal",), "lr_test": (fit,)}
+    calls |= {"sample_imputations": (frame,), "score": (frame,)}
+    for name, args in calls.items():
+        with pytest.raises(NotImplementedError, match=f"^LikelihoodRegressor.{name} is not"):
+            getattr(fit, name)(*args)
