@@ -89,7 +89,7 @@ def test_sparse_scores_give_the_dense_sandwich_and_lone_clusters(clustered):
     sample = read_sample(X.toarray(), np.zeros(200), survey_weight=weight, labels=labels)
     slope, found = rng.normal(size=200), []
     for terms in (Terms(each, sample.weight, True, NAMES) for each in (X, X.toarray())):
-        middle = score_variance(sample, [(terms, slope)]).matrix
+        middle = score_variance(sample, [(terms, slope)])
         found.append(terms.gram(sample.weight).inverse().sandwich(middle).of(terms.transform))
         assert np.flatnonzero(rests_on_one_unit(terms, cluster)).tolist() == [5]
     assert_allclose(*found, atol=1e-12)
