@@ -26,6 +26,13 @@ def partitioned(module: str) -> Any:
     return import_module(f"..partitioned.{module}", __package__)
 
 
+def rowwise(function: Callable[..., Any], *args: Any) -> Any:
+    """``function(*args)``: in each partition, if an argument is a lazy column of a Dask frame."""
+    if any(hasattr(type(each), "as_partitions") for each in args):
+        return partitioned("lazy").lift(function, *args)
+    return function(*args)
+
+
 def unsupported(what: str = "", way_out: str = "") -> NeedsAllRowsError:
     """The error for an option, or by default for the public call that is running."""
     return NeedsAllRowsError(

@@ -311,6 +311,11 @@ class Intervals:
         }
         return {kind: int(np.count_nonzero(rows)) for kind, rows in kinds.items()}
 
+    def top(self) -> tuple[float, bool]:
+        """The largest end at which a row stops or opens, and whether any row is open above."""
+        is_open = self.upper == np.inf
+        return float(np.where(is_open, self.lower, self.upper).max()), bool(is_open.any())
+
     def contains(self, values: Any) -> Mask:
         """Whether each row holds its value, by ``closed``. An exact row holds its own point."""
         at = np.asarray(values, dtype=np.float64)

@@ -73,7 +73,9 @@ def describe_truncation(rows: "Rows") -> dict[str, str]:
     """What a summary says of the truncation."""
     if (window := window_of(rows)) is None:
         return {}
-    counts = zip(("left", "right"), (np.count_nonzero(np.isfinite(end)) for end in window), strict=True)
+    counts = zip(
+        ("left", "right"), (np.count_nonzero(np.isfinite(end)) for end in window), strict=True
+    )
     return {
         "Truncated": ", ".join(f"{n:,} rows on the {side}" for side, n in counts if n) or "none"
     }

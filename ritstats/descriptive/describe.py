@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
+from ..data.dask_input import is_dask, partitioned, unsupported
 from ..data.design import Table
 from ..data.messages import check_choice, check_number
 from ..prediction.estimates import STATISTIC, Estimates, estimate_frame
@@ -118,7 +119,10 @@ def describe(
     check_choice("missing", missing, ["raise", "drop"])
     if check_number("level", level, 0.2, 1) == 1:
         raise ValueError("level must be below 1, such as 0.95.")
-    table = Table.read(data)
+    if is_dask(data) and (brackets is not None or isinstance(sample_weight, list | tuple)):
+        raise unsupported("A table with a column for each bracket or group")
+    table = Table(data) if is_dask(data) else Table.read(data)
+    read = partitioned("describe").read_long if is_dask(data) else read_long
     weights = {"sample_weight": sample_weight, "survey_weight": survey_weight, "cluster": cluster}
     weights |= {"design": design, "subpopulation": subpopulation}
     if brackets is not None:
@@ -132,7 +136,7 @@ def describe(
         ):
             formula, table = stack_columns(formula, table, list(sample_weight))
             weights["sample_weight"] = COUNT
-        observed = read_long(formula, table, known_mean, sample_size, missing=missing, **weights)
+        observed = read(formula, table, known_mean, sample_size, missing=missing, **weights)
     observed = observed.within(bounds, is_logged=bool(re.search(r"\blog\d*\(.*~", formula)))
     arguments = {"q": q, "lower": lower, "upper": upper, "edges": edges}
     statistics = _choose(what, observed, line=line, relative_line=relative_line, **arguments)

@@ -65,7 +65,7 @@ def group_df(observed: Observed) -> Floats:
     # With no family, estimates from current status data are not normal: intervals would cover 85%.
     if sampling is None or observed.is_current_status:
         return np.zeros(len(observed.size))
-    units = np.bincount(group, sampling.copies)
+    units = np.bincount(group, sampling.counts)
     # Where every cluster was taken, the units of the next stage are the ones that vary.
     stage = next((each for each in sampling.stages if each.scale.any()), None)
     if stage is not None and stage.unit is not None:

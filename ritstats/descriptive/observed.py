@@ -178,18 +178,35 @@ def read_long(
 ) -> Observed:
     """Rows of individuals, or the cells of a table. ``options`` go to ``read_sample``."""
     groups = read_groups(formula, table)
-    target = target_of(formula, table.need_frame("describe"))
+    sample = read_sample(
+        table,
+        formula=outcome_formula(formula, table.need_frame("describe")),
+        labels={f"the group {name}": factor for name, factor in groups.items()},
+        **options,
+    )
+    return observe(sample, groups, table, known_mean, sample_size, options)
+
+
+def outcome_formula(formula: str, frame: pd.DataFrame) -> str:
+    """The formula without its groups."""
+    target = target_of(formula, frame)
     if target is None:
         raise ValueError(
             'The formula needs an outcome, as in "interval(income) ~ region". For a table with a '
             "column for each bracket, name those columns in brackets=."
         )
-    sample = read_sample(
-        table,
-        formula=f"`{target.code}` ~ 1" if target.is_name else f"{target.code} ~ 1",
-        labels={f"the group {name}": factor for name, factor in groups.items()},
-        **options,
-    )
+    return f"`{target.code}` ~ 1" if target.is_name else f"{target.code} ~ 1"
+
+
+def observe(
+    sample: Sample,
+    groups: dict[str, pd.Categorical],
+    table: Table,
+    known_mean: Any,
+    sample_size: Any,
+    options: dict[str, Any],
+) -> Observed:
+    """A sample in its groups, which are given for all the rows of the table."""
     rows = np.arange(len(table)) if sample.positions is None else sample.positions
     target, weight = sample.target, options["sample_weight"]
     group, labels = number_groups(groups, rows)
@@ -221,6 +238,8 @@ def _is_table(sample: Sample, group: Positions) -> bool:
     """Whether the weights are counts, or each group lists each of its brackets once."""
     if sample.weighting == "count":
         return True
+    if (sample.sampling.counts > 1).any():
+        return False
     order = np.lexsort((sample.target.lower, group))
     lower, upper, is_next = (
         sample.target.lower[order],

@@ -48,8 +48,8 @@ class Census:
 
     Attributes
     ----------
-    sizes : list of int
-        The kept rows of each partition.
+    sizes, marks : list of int
+        The kept rows of each partition, and its ``fingerprint``.
     counts : dict
         The rows given and left out, the kept rows' weight, and the replicates' cross-products.
     columns, factors : dict of Levels
@@ -61,6 +61,7 @@ class Census:
     """
 
     sizes: list[int]
+    marks: list[int]
     counts: dict[str, Any]
     columns: dict[Any, Levels]
     factors: dict[tuple[str, str], Levels]
@@ -74,13 +75,19 @@ class Census:
         places = [each for each in (self.places, other.places) if each is not None]
         merged = sum_table(pd.concat(places), "clusters and strata") if places else None
         examples = pd.concat([self.examples, other.examples])
-        sizes = self.sizes + other.sizes
-        return Census(sizes, *sums, merged, examples.iloc[spaced(len(examples))])  # type: ignore[call-arg, arg-type]
+        lists = self.sizes + other.sizes, self.marks + other.marks
+        return Census(*lists, *sums, merged, examples.iloc[spaced(len(examples))])  # type: ignore[call-arg, arg-type]
 
 
 def spaced(n_rows: int, most: int = N_EXAMPLES) -> Any:
     """Up to ``most`` positions, evenly spread."""
     return np.linspace(0, n_rows - 1, min(n_rows, most)).round().astype(np.intp)
+
+
+def fingerprint(frame: pd.DataFrame) -> int:
+    """A number that changes if the rows or their order do, as far as a few of them show."""
+    hashes = pd.util.hash_pandas_object(frame.iloc[spaced(len(frame), 32)], index=False)
+    return hash((len(frame), *hashes.tolist()))
 
 
 def sum_table(table: pd.DataFrame, what: str) -> pd.DataFrame:

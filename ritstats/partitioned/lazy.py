@@ -31,7 +31,8 @@ class Lazy(np.lib.mixins.NDArrayOperatorsMixin):
     """
 
     def __init__(self, parts: Partitions, function: Callable[..., Any], *args: Any) -> None:
-        self.parts, self.function, self.args = parts, function, args
+        wider = (each.parts for each in _lazy_among(args) if each.parts.has_more)
+        self.parts, self.function, self.args = next(wider, parts), function, args
         self._token: str | None = None
 
     @classmethod
@@ -69,10 +70,10 @@ class Lazy(np.lib.mixins.NDArrayOperatorsMixin):
     @property
     def probe(self) -> Any:
         """Its value in the few rows that are at hand."""
-        if self.parts.probe is None:
-            self.parts.gather(len)  # says that the rows are gone
+        self.parts.check_attached()
+        assert self.parts.probe is not None
         with np.errstate(all="ignore"):
-            return self.at(replace(self.parts.probe, memo={}))  # type: ignore[type-var, arg-type]
+            return self.at(replace(self.parts.probe, memo={}))
 
     def total(self, combine: Any = None) -> Any:
         """The sum of its values, which are small."""
@@ -161,7 +162,8 @@ class Lazy(np.lib.mixins.NDArrayOperatorsMixin):
 
     def any(self) -> bool:
         # The rows at hand often settle it, which saves a pass.
-        return bool(self.probe.any() or self.call("any").total(np.logical_or))
+        is_seen = self.parts.probe is not None and self.probe.any()
+        return bool(is_seen or self.call("any").total(np.logical_or))
 
     def all(self) -> bool:
         return not np.logical_not(self).any()  # type: ignore[call-overload]

@@ -21,13 +21,15 @@ _FAN_IN = 8  # results that one task combines
 class Part:
     """One partition's value, with what has been worked out from it and may be needed again.
 
-    ``start`` is the position of its first row among those of all partitions.
+    ``start`` is the position of its first row among those of all partitions. ``beside`` is
+    the partition of a frame that was set beside them.
     """
 
     value: Any
     number: int = 0
     start: int = 0
     memo: dict[Any, Any] = field(default_factory=dict)
+    beside: Any = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Part, (self.value, self.number, self.start)
@@ -55,6 +57,7 @@ class Partitions:
         self._steps: tuple[Callable[[Part], Any], ...] = ()
         self.sizes: Any = np.zeros(len(sources or ()), dtype=np.intp)
         self._numbers = np.arange(len(self.sizes))  # in the user's frame
+        self._beside: list[Any] | None = None
         self.probe: Part | None = None
 
     @classmethod
@@ -84,12 +87,20 @@ class Partitions:
         """Those of another value for the same rows."""
         return self._like(_steps=(*self._steps, step), probe=None)
 
+    def beside(self, frame: Any) -> "Partitions":
+        """With further columns, from a frame that has the partitions of the user's."""
+        return self._like(_beside=frame.to_delayed(), probe=None)
+
+    @property
+    def has_more(self) -> bool:
+        return self._beside is not None
+
     def sized(self, sizes: Any) -> "Partitions":
         """With their numbers of rows, and without the empty ones."""
         kept = np.flatnonzero(sizes)
         # The steps so far count positions in their own way, so they become tasks of their own.
         made = self._made() if self._steps else self
-        sources = [made._attached()[j] for j in kept]
+        sources = [made.check_attached()[j] for j in kept]
         return made._like(
             _sources=sources, sizes=np.asarray(sizes)[kept], _numbers=self._numbers[kept]
         )
@@ -99,7 +110,7 @@ class Partitions:
         if not (always or self.is_held):
             return self
         made = self._made()
-        sources = dask.persist(*made._attached(), optimize_graph=False)
+        sources = dask.persist(*made.check_attached(), optimize_graph=False)
         return made._like(_sources=list(sources), is_held=True, _clients=_clients_of(sources))
 
     def gather(self, function: Callable[[Part], Any]) -> list[Any]:
@@ -120,7 +131,8 @@ class Partitions:
         """The values, as Dask's own objects."""
         return self._tasks(attrgetter("value"))
 
-    def _attached(self) -> Sequence[Any]:
+    def check_attached(self) -> Sequence[Any]:
+        """Dask's objects, or an error that says why they are gone."""
         if self._sources is None or not self.is_attached:
             raise NeedsAllRowsError(
                 "This needs the fitted rows. They were those of a Dask frame, which are not kept "
@@ -134,9 +146,14 @@ class Partitions:
     def _tasks(self, function: Callable[[Part], Any]) -> list[Any]:
         # The work is one node of the graph, so it travels once to each worker.
         work = dask.delayed(_Work(self._steps, function), traverse=False, pure=False)
-        places = zip(self._attached(), self._numbers, self.sizes.cumsum() - self.sizes, strict=True)
+        places = zip(
+            self.check_attached(), self._numbers, self.sizes.cumsum() - self.sizes, strict=True
+        )
         run = dask.delayed(_run, name="ritstats", pure=False)
-        return [run(work, source, int(number), int(start)) for source, number, start in places]
+        return [
+            run(work, source, int(number), int(start), self._beside and self._beside[number])
+            for source, number, start in places
+        ]
 
 
 def _clients_of(sources: Any) -> set[Any]:
@@ -150,13 +167,13 @@ class _Work:
         self.steps, self.last = steps, last
 
 
-def _run(work: _Work, source: Any, number: int, start: int) -> Any:
+def _run(work: _Work, source: Any, number: int, start: int, beside: Any) -> Any:
     value, memo = (source.value, source.memo) if isinstance(source, Part) else (source, {})
-    part = Part(value, number, start, memo)
+    part = Part(value, number, start, memo, beside)
     # The caller's own setting for floating-point errors does not reach a worker.
     with naming_partition(number), np.errstate(all="ignore"):
         for step in work.steps:
-            part = Part(step(part), number, start)
+            part = Part(step(part), number, start, beside=beside)
         return work.last(part)
 
 

@@ -27,7 +27,7 @@ from ..data.sample import Sample, check_terms
 from ..data.survey.design import per_stage
 from ..data.survey.reading import Screened, Stated, read_replicates
 from ..data.weights import Weighting, judge_by_weights
-from .census import Census, Levels, as_index, count_places, label_examples, spaced
+from .census import Census, Levels, as_index, count_places, fingerprint, label_examples, spaced
 from .design import Places, read_survey
 from .lazy import Lazy, lift
 from .partitions import Part, Partitions
@@ -49,6 +49,8 @@ class Plan:
     ----------
     numbers, labels : dict
         The further columns, as ``Reader`` takes them.
+    columns : list
+        All that are read.
     categories : dict
         Those of each column of text in all the partitions, once they are known.
     hints : DataFrame or None
@@ -60,7 +62,8 @@ class Plan:
     recipe: Recipe
     stated: Stated
     numbers: dict[str, Any]
-    labels: dict[str, Any] = field(default_factory=dict)
+    labels: dict[str, Any]
+    columns: list[Any]
     categories: dict[Any, pd.Index] = field(default_factory=dict)
     hints: pd.DataFrame | None = None
     weighting: Weighting = "none"
@@ -120,7 +123,7 @@ class Plan:
 
     def census(self, frame: pd.DataFrame) -> Census:
         if not len(frame):
-            return Census([0], {}, {}, {}, None, frame)
+            return Census([0], [0], {}, {}, {}, None, frame)
         reader, _, rows = visit = self.visit(frame)
         keep, weight, _, *left_out = rows.chosen
         counts: dict[str, Any] = dict(zip(_LEFT_OUT, left_out, strict=True))
@@ -134,7 +137,7 @@ class Plan:
         kept = np.flatnonzero(keep)
         factors = self._factor_levels(visit) if len(kept) else {}
         examples = frame.iloc[kept[spaced(len(kept))]]
-        return Census([len(kept)], counts, columns, factors, places, examples)
+        return Census([len(kept)], [fingerprint(frame)], counts, columns, factors, places, examples)
 
     def _factor_levels(self, visit: _Visit) -> dict[tuple[str, str], Levels]:
         found = {}
@@ -211,10 +214,8 @@ def read_partitions(
         for each in (formulas, numbers, labels)
     )
     stated = Stated.read(design, sample_weight, survey_weight, cluster, subpopulation)
-    plan, names = _first_plan(
-        frame, y, formula, fit_intercept, missing, formulas, numbers, labels, stated
-    )
-    frames = Lazy.field(Partitions.of(frame[names]))
+    plan = _first_plan(frame, y, formula, fit_intercept, missing, formulas, numbers, labels, stated)
+    frames = Lazy.field(Partitions.of(frame[plan.columns]))
     plan, reason = _learn_target(plan, frame), ""
     if sample_weight is not None:
         reason = _judge_weights(lift(plan.kept_weights, frames), sample_weight)
@@ -232,7 +233,9 @@ def read_partitions(
         plan = replace(plan, weighting="survey", unit=total / n_kept)
     plan = replace(plan, places=places)
     sample = PartitionedSample.of(
-        frames.parts.sized(census.sizes).map(partial(_piece, plan)).held(),
+        frames.parts.sized(census.sizes)
+        .map(partial(_piece, plan, None if frames.parts.is_held else census.marks))
+        .held(),
         recipe=plan.recipe,
         labels={"cluster": None} if "cluster" in stated.labels else {},
         weighting=plan.weighting,
@@ -251,7 +254,12 @@ _CAUSES = dict(
 )
 
 
-def _piece(plan: Plan, part: Part) -> Piece:
+def _piece(plan: Plan, marks: list[int] | None, part: Part) -> Piece:
+    if marks is not None and fingerprint(part.value) != marks[part.number]:
+        raise ValueError(
+            "The rows, or their order, changed between two passes, as they may after a shuffle, a "
+            "merge or a random draw. Fit data.persist(), or write it to Parquet and read it back."
+        )
     return plan.piece(part.value)
 
 
@@ -269,8 +277,8 @@ def _first_plan(
     numbers: dict[str, Any],
     labels: dict[str, Any],
     stated: Stated,
-) -> tuple[Plan, list[Any]]:
-    """The plan before any row is seen, and the columns that it reads."""
+) -> Plan:
+    """The plan before any row is seen."""
     meta = getattr(frame, "_meta", None)
     if not isinstance(meta, pd.DataFrame):
         raise unsupported(f"A Dask {type(frame).__name__}", "Pass a Dask frame, with a formula.")
@@ -297,7 +305,7 @@ def _first_plan(
     names = [name for each in recipe.designs.values() for name in each.variables]
     names = list(dict.fromkeys(recipe.target.variables + names + recipe.group_columns + skip))
     select_columns(meta, names)
-    return Plan(recipe, stated, numbers, labels), names
+    return Plan(recipe, stated, numbers, labels, names)
 
 
 def _learn_target(plan: Plan, frame: Any) -> Plan:

@@ -59,10 +59,10 @@ def join_pieces(pieces: list[Piece]) -> Piece:
 
 
 class PartitionedIntervals(Intervals):
-    """Lazy ends, with the counts of their kinds as given and as a positive outcome has them."""
+    """Lazy ends, with their ``top`` and the counts of their kinds, as given and opened at 0."""
 
-    def __init__(self, local: Lazy, kinds: tuple[dict[str, int], ...]) -> None:
-        self.local, self._kinds, self.index = local, kinds, None
+    def __init__(self, local: Lazy, kinds: tuple[dict[str, int], ...], top: Any) -> None:
+        self.local, self._kinds, self._top, self.index = local, kinds, top, None
         self.lower, self.upper = local.get("lower"), local.get("upper")  # type: ignore[assignment]
         self.closed, self._legend = local.probe.closed, local.probe._legend
 
@@ -70,7 +70,10 @@ class PartitionedIntervals(Intervals):
         return self._kinds[0]
 
     def open_at_zero(self) -> Intervals:
-        return PartitionedIntervals(self.local.call("open_at_zero"), self._kinds[1:] * 2)
+        return PartitionedIntervals(self.local.call("open_at_zero"), self._kinds[1:] * 2, self._top)
+
+    def top(self) -> tuple[float, bool]:
+        return self._top
 
 
 class _Elsewhere(Table):
@@ -102,7 +105,7 @@ class PartitionedSample(Sample):
         """From partitions of a ``Piece`` each. ``facts`` are the fields that are not columns."""
         pieces = Lazy.field(parts)
         step = probe_step(parts.n_rows)
-        probes, kinds, total = lift(_look_over, pieces, start_of(parts), step).total()
+        probes, kinds, tops, total = lift(_look_over, pieces, start_of(parts), step).total()
         parts.probe = Part(probe := join_pieces(probes))
         own, survey = pieces.get("sample"), facts.pop("survey")
         if survey is not None and survey.replicates is not None:
@@ -115,7 +118,9 @@ class PartitionedSample(Sample):
                 for name in probe.sample.matrices
             },
             "numbers": {n: lift(getitem, own.get("numbers"), n) for n in probe.sample.numbers},
-            "target": PartitionedIntervals(own.get("target"), kinds),
+            "target": PartitionedIntervals(
+                own.get("target"), kinds, tuple(map(max, zip(*tops, strict=True)))
+            ),
             "weight": None if probe.sample.weight is None else own.get("weight"),
         }
         rest: dict[str, Any] = {"positions": None, "index": None, "table": _Elsewhere(None)}
@@ -196,9 +201,9 @@ def _with_columns(sample: Sample, X: Any, target: Intervals) -> Sample:
     return replace(sample, X=X, target=target)
 
 
-def _look_over(piece: Piece, start: int, step: int) -> tuple[list[Piece], Any, float]:
-    """The partition's share of the probe, its counts of each kind of row, and its weight."""
+def _look_over(piece: Piece, start: int, step: int) -> tuple[list[Piece], Any, Any, float]:
+    """The partition's share of the probe, the facts of its target, and its weight."""
     sample = piece.sample
     kinds = sample.target.count_kinds(), sample.target.open_at_zero().count_kinds()
     probe = piece.take(np.arange(-start % step, len(sample), step)).bare()
-    return [probe], kinds, sample.n_observations
+    return [probe], kinds, [sample.target.top()], sample.n_observations

@@ -14,7 +14,7 @@ import numpy as np
 from ..arrays import Floats, Positions
 from ..data.dask_input import unsupported
 from ..data.survey.replicates import Replicates
-from ..data.survey.sampling import Sampling, StageSums, group_adder
+from ..data.survey.sampling import Sampling, StageSums, group_adder, group_totals
 from ..data.survey.stages import Stage
 from ..sampling.small_sample import sum_by_key
 from ..sampling.variance import scores_in_blocks
@@ -103,6 +103,13 @@ class PartitionedSampling(Sampling):
     def replicate_weights(self) -> Iterator[Any]:
         for j in range(len(self.replicates or ())):
             yield self.weight * self.replicates.factors[:, j]  # type: ignore[union-attr]
+
+    def replicate_totals(self, group: Any, count: int, columns: Sequence[Any]) -> Floats:
+        assert self.replicates is not None
+        weights = lift(
+            lambda w, factors: (w * f for f in factors.T), self.weight, self.replicates.factors
+        )
+        return lift(group_totals, weights, group, count, columns).total()
 
     def replicate_factors(self, rows: Any) -> Floats:
         assert self.replicates is not None

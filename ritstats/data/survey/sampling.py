@@ -1,6 +1,6 @@
 """The one rule by which weights, clusters, strata and replicates give a variance."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -67,6 +67,11 @@ class Sampling:
     def copies(self) -> Floats:
         """How many independent observations each row stands for."""
         return self.weight if self.weighting == "count" else np.ones(len(self.weight))
+
+    @property
+    def counts(self) -> Floats:
+        """``copies``, unless a row is the sum of several whose weights differ."""
+        return self.copies
 
     @property
     def replicates(self) -> Replicates | None:
@@ -162,6 +167,10 @@ class Sampling:
         """
         for factor in () if self.replicates is None else self.replicates.factors:
             yield self.weight * factor[self._rows]
+
+    def replicate_totals(self, group: Positions, count: int, columns: Sequence[Any]) -> Floats:
+        """The columns' weighted sums, as (replicate, column, group)."""
+        return group_totals(self.replicate_weights(), group, count, columns)
 
     def replicate_block(self, rows: slice) -> Floats:
         """``replicate_weights`` for some rows, as an array with one row for each replicate."""
@@ -260,6 +269,12 @@ class GroupTotals:
 
     def totals(self) -> Any:
         return sparse.csr_array(sum(self._sparse)) if self._sparse else self._dense
+
+
+def group_totals(
+    weights: Iterable[Floats], group: Positions, count: int, columns: Sequence[Any]
+) -> Floats:
+    return np.array([[np.bincount(group, w * each, count) for each in columns] for w in weights])
 
 
 def group_adder(group: Positions, count: int, weight: Floats) -> sparse.csc_array:

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ...arrays import Floats, Mask
+from ...arrays import Floats, Mask, Positions
+from ...data.dask_input import rowwise
 from ...data.survey.sampling import Sampling, group_adder
 from ...numerics.arrow import as_dense
 from ...numerics.basis import blocks
@@ -16,7 +18,7 @@ from ..distribution import Predictive
 from ..uncertainty import Asymptotic, Chained, Sampled
 from .condensed import as_plain, stack
 from .functionals import Found, Linear
-from .mixture import Groups, Mixture, Term
+from .mixture import Groups, Mixture, Term, make_mixture
 
 _FEWEST_DRAWS, _DRAWS_FOR_INFLUENCE = 500, 8
 _STACKED_ROWS = 2**17
@@ -85,7 +87,7 @@ class Request:
             groups = groups.repeated(n_copies)
             ends = ends and (np.tile(ends[0], n_copies), np.tile(ends[1], n_copies))
         is_moved_whole = isinstance(fitted, Asymptotic) and not isinstance(fitted, Chained)
-        return Mixture(fitted, groups, ends, n_nodes, keep_rows=is_moved_whole and not n_copies)
+        return make_mixture(fitted, groups, ends, n_nodes, is_moved_whole and not n_copies)
 
 
 class _RowShares(NamedTuple):
@@ -104,7 +106,8 @@ class _RowShares(NamedTuple):
             return mixture.in_every_row(values, term.atoms), mixture.total(values, term.atoms)
 
         values, means = in_rows(linear.own)
-        own = (values - means[groups.code]) / (groups.size * total_weight)[groups.code]
+        mean, size = (rowwise(np.take, each, groups.code) for each in (means, groups.size))
+        own = (values - mean) / (size * total_weight)
         if linear.shared is None:
             return cls(own, None, None)
         values, means = in_rows(linear.shared)
@@ -143,9 +146,7 @@ def estimate(
                 if sampling is not None:
                     shares.append(_RowShares.of(linear, mixture, sampling.weight.sum()))
 
-    def influence(rows: slice) -> Floats:
-        return (combine @ _influence(shares, request.groups, rows)).T
-
+    influence = rowwise(partial, _influence, combine, shares, request.groups.code)
     value, extra = combine @ np.concatenate(values), np.zeros(())
     if shares and sampling is not None and sampled is not None:
         extra = sampling.covariance(_in_blocks(influence, sampling, len(value)))
@@ -203,14 +204,14 @@ def delta_method(
             # Under a design, the fit's covariance may hold a small-sample correction. Keep it.
             again: Any = fitted.influence(gradients)
             plain = square(again) if sampling.is_complex else covariance
-            covariance = square(_added(through_theta, influence)) + (covariance - plain)
+            covariance = square(rowwise(_added, through_theta, influence)) + (covariance - plain)
         df = np.minimum(df, sampling.df)
     note = fitted.why_no_errors() if is_missing.any() else ""
     return Result(value, without_errors(covariance, ~is_known), df=df, note=note, factor=factor)
 
 
 def _in_blocks(influence: Influence, sampling: Sampling, count: int) -> Iterator[Floats]:
-    return map(influence, blocks(len(sampling.weight), count))
+    return rowwise(lambda own, rows: map(own, blocks(len(rows), count)), influence, sampling.weight)
 
 
 def _added(parts: Iterable[Floats], influence: Influence) -> Iterator[Floats]:
@@ -230,7 +231,7 @@ def _gradient(fitted: Asymptotic, mixture: Mixture, linear: Linear) -> Floats:
 
     def of(term: Term) -> Floats:
         share = np.where(mixture.is_exact, 0.0, groups.share)
-        weights = group_adder(groups.code, len(groups), share)
+        weights = rowwise(group_adder, groups.code, len(groups), share)
         if mixture.is_exact.all():
             return np.zeros((len(groups), fitted.n_parameters))
         if isinstance(fitted, Chained) and mixture.plain is not None:
@@ -243,15 +244,15 @@ def _gradient(fitted: Asymptotic, mixture: Mixture, linear: Linear) -> Floats:
     return found + np.outer(linear.loading, groups.size @ of(linear.shared))
 
 
-def _influence(shares: Sequence[_RowShares], groups: Groups, rows: slice) -> Floats:
-    """As (estimates, rows)."""
-    code = groups.code[rows]
-    found = np.zeros((len(shares), len(groups), len(code)))
+def _influence(combine: Any, shares: Sequence[_RowShares], codes: Positions, rows: slice) -> Floats:
+    """As (rows, estimates)."""
+    code = codes[rows]
+    found = np.zeros((len(shares), combine.shape[1] // len(shares), len(code)))
     for each, (own, shared, loading) in zip(found, shares, strict=True):
         each[code, np.arange(len(code))] = own[rows]
         if shared is not None:
             each += np.outer(loading, shared[rows])
-    return found.reshape(-1, len(code))
+    return (combine @ found.reshape(-1, len(code))).T
 
 
 def _curvature_of_ratios(
@@ -259,9 +260,9 @@ def _curvature_of_ratios(
 ) -> Floats:
     """What it adds to the covariance that each replicate divides by its own sum of weights."""
     weight, linear, whole = np.bincount(groups.code, sampling.weight), [], []
-    for replicate in sampling.replicate_weights():
-        sums = np.array([np.bincount(groups.code, replicate * each.own) for each in shares])
-        ratio = np.bincount(groups.code, replicate) / weight
+    columns = [1.0, *(each.own for each in shares)]
+    for totals in sampling.replicate_totals(groups.code, len(groups), columns):
+        sums, ratio = totals[1:], totals[0] / weight
         linear.append(sums.ravel())
         whole.append(np.where(ratio > 0, sums / ratio, 0.0).ravel())
     return sampling.replicate_covariance(whole, 0.0) - sampling.replicate_covariance(linear, 0.0)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ...base import IntervalRegressor, read_level
+from ...data.dask_input import is_dask, partitioned
 from ...data.design import Table
 from ...data.messages import read_count
 from ...data.sample import Rows, Sample
@@ -132,8 +133,11 @@ class Margins(IntervalRegressor):
         poverty_rate     0.279      0.005  0.270  0.289
         """
         self._refuse_absorbed("Margins")
-        population = Population.read(self, data, offset, sample_weight, "data")
         sample, brackets = getattr(getattr(self, "_fitted_data_", None), "sample", None), None
+        if is_dask(data) or (data is None and sample is not None and sample.is_partitioned):
+            population = partitioned("margins").read(self, data, offset, sample_weight, over)
+        else:
+            population = Population.read(self, data, offset, sample_weight, "data")
         if sample is not None and edges is None and "shares" in np.ravel(what).tolist():
             brackets = bracket_edges(sample.target, 0.0 if self._is_positive else -np.inf)
         lines = {"line": line, "relative_line": relative_line}

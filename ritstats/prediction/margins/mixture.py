@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Mask, Positions
+from ...data.dask_input import rowwise
 from ...numerics.interpolation import Cells, combine_codes
 from ..bounded import CutOff, opened
 from ..distribution import Distribution, Predictive
@@ -45,9 +46,9 @@ class Groups:
     n_copies: int = 1
 
     @classmethod
-    def of(cls, code: Positions, weight: Floats, copies: Floats) -> "Groups":
+    def of(cls, code: Positions, weight: Floats, copies: Any) -> "Groups":
         total = np.bincount(code, weight)
-        share = weight / total[code]
+        share = weight / rowwise(np.take, total, code)
         return cls(code, share, total / total.sum(), 1 / np.bincount(code, share**2 / copies))
 
     def __len__(self) -> int:
@@ -288,6 +289,12 @@ class Mixture:
             upper = np.inf if self.ends is None else self.ends[1][row]
             found = _log_probability(take(rows, row), flat[place], upper)
             yield row, place, np.exp(found) if log_mass is None else _ratio(found, log_mass[row])
+
+
+@singledispatch
+def make_mixture(fitted: Predictive, *args: Any) -> Mixture:
+    """A ``Mixture``, of the kind that suits where the rows are."""
+    return Mixture(fitted, *args)
 
 
 def _log_probability(rows: Predictive, lower: Any, upper: Any) -> Floats:

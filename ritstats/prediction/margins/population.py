@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import singledispatch
 from itertools import product
 from typing import Any
 
@@ -19,6 +20,8 @@ from ...data.sample import Rows, Sample, read_rows, read_weight
 from ...data.survey.design import per_stage
 from ...data.survey.sampling import Sampling
 from ...numerics.interpolation import combine_codes
+from ..distribution import Predictive
+from .condensed import as_plain
 
 _COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
@@ -106,7 +109,7 @@ class Population:
             raise ValueError(
                 f"{name} has no complete row to average over. Fill in its missing values."
             )
-        weight = _weights_of(table, rows, fitted, weight)
+        weight = weights_of(table, rows, fitted, weight)
         if not weight.any():
             raise ValueError(f"Every complete row of {name} has the weight 0.")
         if _are_fitted(table, rows, weight, fitted):
@@ -201,6 +204,16 @@ class Population:
                 )
         return pd.DataFrame(list(product(*values)), columns=list(at))
 
+    def distribution(self, changes: Mapping[Any, Any]) -> Predictive:
+        """What a margin averages, with some covariates replaced."""
+        fitted = self.model._averaged_distribution(self.with_values(changes))
+        if (plain := as_plain(fitted)) is not None and (unknown := np.isnan(plain.loc)).any():
+            raise ValueError(
+                f"The fit has no prediction for {self.rows.name_rows(unknown)}, where infinite "
+                "coefficients pull both ways. Leave those rows out of data=."
+            )
+        return fitted
+
     def with_values(self, changes: Mapping[Any, Any]) -> Rows:
         """The rows with some covariates replaced, by a constant or by a column."""
         rows, data = self.rows, self.table.data
@@ -231,6 +244,7 @@ class Population:
         return replace(rows, X=new.X, matrices=new.matrices, numbers=numbers, groups=groups)
 
 
+@singledispatch
 def bracket_edges(target: Intervals, floor: float) -> Floats | None:
     """The edges between brackets, if no row's interval spans one."""
     edges = np.union1d(pd.unique(target.lower), pd.unique(target.upper))
@@ -239,7 +253,7 @@ def bracket_edges(target: Intervals, floor: float) -> Floats | None:
     return inner if (steps == 1).all() else None
 
 
-def _weights_of(table: Table, rows: Rows, fitted: FittedData, given: Any) -> Floats:
+def weights_of(table: Table, rows: Rows, fitted: FittedData, given: Any) -> Floats:
     """The weights given, or else weights like the fit's."""
     if given is None and (not fitted.is_weighted or len(rows) == 1):
         return np.ones(len(rows))
@@ -259,7 +273,7 @@ def _weights_of(table: Table, rows: Rows, fitted: FittedData, given: Any) -> Flo
 
 def _fitted_weights(rows: Rows, sample: Sample | None) -> Any:
     """The rows' weights in the fit, if their labels and covariates show that they were in it."""
-    if sample is None or sample.table is None:
+    if sample is None or sample.table is None or sample.is_partitioned:
         return None
     places = np.arange(rows.n_given) if rows.positions is None else rows.positions
     if rows.index is not None and sample.index is not None and sample.index.is_unique:
@@ -280,7 +294,7 @@ def _mix(rows: Rows) -> Floats:
 
 def _are_fitted(table: Table, rows: Rows, weight: Floats, fitted: FittedData) -> bool:
     """Whether the rows with any weight are the fitted ones, with the same weights."""
-    if (sample := fitted.sample) is None or rows.n_given != sample.n_given:
+    if (sample := fitted.sample) is None or sample.is_partitioned or rows.n_given != sample.n_given:
         return False
 
     def are_same(ours: Any, theirs: Any) -> bool:

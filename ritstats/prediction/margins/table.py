@@ -11,12 +11,11 @@ from ...data.messages import list_values
 from ...data.sample import Sample
 from ...data.truncation import window_of
 from ...progress import progress
-from ...sampling.small_sample import mean_correction
+from ...sampling.small_sample import mean_correction, sum_by_key
 from ..distribution import Predictive
 from ..estimates import STATISTIC, Estimates, estimate_frame
 from ..statistic_names import Statistic
 from ..uncertainty import Asymptotic, Sampled
-from .condensed import as_plain
 from .errors import Request, Result, estimate, selection, without_errors
 from .functionals import Found, Functionals, Linear
 from .mixture import Groups, Mixture
@@ -40,11 +39,11 @@ def margins_table(
     index = _index(labels, scenarios, statistics)
     notes = _note_ungrouped(code, labels, population.weight)
     code = np.where(code >= 0, code, np.where(population.weight > 0, len(labels), 0))
-    groups = Groups.of(code, population.weight, sample.copies if sample else np.ones(len(code)))
+    groups = Groups.of(code, population.weight, sample.copies if sample else 1.0)
 
     def version(number: int) -> Predictive:
         changes = {name: column.iloc[number] for name, column in scenarios.items()}
-        return _checked(model._averaged_distribution(population.with_values(changes)), population)
+        return population.distribution(changes)
 
     first = version(0)
     is_conditional, why = _use_intervals(population, first, labels, at, conditional)
@@ -158,15 +157,6 @@ def _note_ungrouped(code: Positions, labels: pd.DataFrame, weight: Floats) -> li
     return [f"{count:,} {rows} {list_values(labels.columns)}, and so a group."] * bool(count)
 
 
-def _checked(fitted: Predictive, population: Population) -> Predictive:
-    if (plain := as_plain(fitted)) is not None and (unknown := np.isnan(plain.loc)).any():
-        raise ValueError(
-            f"The fit has no prediction for {population.rows.name_rows(unknown)}, where infinite "
-            "coefficients pull both ways. Leave those rows out of data=."
-        )
-    return fitted
-
-
 def _use_intervals(
     population: Population, fitted: Predictive, labels: pd.DataFrame, at: Any, wanted: Any
 ) -> tuple[bool, str]:
@@ -207,10 +197,8 @@ def _use_intervals(
 def _last_edge(model: Any) -> float:
     """The largest finite end in the fitted rows, if some are open above; otherwise infinite."""
     sample = getattr(getattr(model, "_fitted_data_", None), "sample", None)
-    if sample is None or not (sample.target.upper == np.inf).any():
-        return np.inf
-    ends = np.where(sample.target.upper == np.inf, sample.target.lower, sample.target.upper)
-    return float(ends.max())
+    edge, is_open = (np.inf, False) if sample is None else sample.target.top()
+    return edge if is_open else np.inf
 
 
 def _reaches(statistic: Statistic, edge: float, above: Floats, groups: Groups) -> Mask:
@@ -249,7 +237,8 @@ def _within_groups(
     """A conditional margin is as precise as its own group's rows and clusters allow."""
     units = np.bincount(groups.code, sample.copies)
     if (cluster := sample.cluster) is not None:
-        units = np.bincount(pd.unique(cluster * len(groups) + groups.code) % len(groups))
+        cells, _ = sum_by_key(cluster * len(groups) + groups.code, sample.copies)
+        units = np.bincount(cells % len(groups))
     if (is_lone := units[group] < 2).any():
         note = "A group with one row or one cluster has no standard error."
         found = found._replace(covariance=without_errors(found.covariance, is_lone), note=note)
