@@ -14,7 +14,7 @@ from .covariates import Inputs
 
 _WAVES = np.arange(1, 7)
 _PER_COLUMN_SD, _OTHER_SD = 0.6, 1.5
-_MOST_MIXED, _MIXING_SD = 30, 0.3
+_MOST_MIXED, _MIXING_SD = 30, 0.3  # on more columns, the mixing would fit noise
 _LEAST_BLOCK = 32
 
 

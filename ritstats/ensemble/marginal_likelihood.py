@@ -18,7 +18,7 @@ from .expectation_propagation import NORMAL, Sites
 from .kernel import Kernel, upper_half
 
 _BLOCK_ROWS, _MOST_BLOCKS = 600, 4
-_RATE, _STEPS = 0.25, 35
+_RATE = 0.25
 _SKEW_MEAN, _SKEW_SD = -2.0, 1.5
 _LEAST_BEND, _MOST_BEND = 0.03, 4.0  # in units of log y for each latent unit
 
@@ -84,7 +84,7 @@ def learn(
     kernel = Kernel.typical(inputs.values.shape[1])
     cuts = np.cumsum([len(part) for part in kernel])
     point = np.r_[*kernel, np.log(0.4), skews.first_guess(target[rows], weight[rows])]
-    next(optimiser := adam(n_steps := _STEPS + 5 * len(blocks)))
+    next(optimiser := adam(n_steps := 35 + 5 * len(blocks)))
     for step in progress(range(n_steps), "Learning the kernel"):
         *parts, (log_scale, skew) = np.split(point, cuts)
         kernel = Kernel(*parts)

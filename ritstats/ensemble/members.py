@@ -19,13 +19,12 @@ from .exact_process import Posterior, propagate
 from .expectation_propagation import NORMAL, Sites, fit_features, inverse_root
 from .kernel import Embedding, Kernel, as_network, upper_half
 
-_MOST_EXACT_ROWS, _SWEEPS = 3500, 2
+_MOST_EXACT_ROWS, _SWEEPS = 3000, 2  # on more rows, landmarks and trained networks are quicker
 _MOST_LANDMARKS, _LEAST_LANDMARKS = 1000, 100
 _SPARSE_WIDTHS = range(21, 1001)  # beyond, its cost in the cube of the width would dominate
 _DEPTH = 5  # the other members already cover what shallow trees would add
 _MOST_CELLS = 50_000_000  # of the kernel's features
-_SHARE_OF_LINE = 0.6
-_NET = 1.0
+_SHARE_OF_LINE = 0.6  # that the trees start from; with all of it they would repeat its mistakes
 
 
 @dataclass(frozen=True)
@@ -132,7 +131,7 @@ def _fit_exactly(problem: Problem) -> tuple[tuple[Process, Floats], tuple[Proces
     covariance = upper_half(kernel.between, rows)
     own = propagate(covariance, problem.ends, weight, problem.sites, problem.log_scale, _SWEEPS)
     bias = float(rows.points.var(axis=0).sum()) or 1.0
-    size = _NET * np.exp(2 * kernel.size) / np.sqrt(bias)
+    size = np.exp(2 * kernel.size) / np.sqrt(bias)
     covariance = size * upper_half(partial(as_network, bias=bias), rows)
     network = Posterior.of(covariance, own.sites, weight)
     return (

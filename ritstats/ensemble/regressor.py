@@ -26,7 +26,7 @@ from .stacking import blend
 
 # Each member, with the number of rows' worth of belief that it deserves weight.
 _MEMBERS = {"linear": 0.5, "kernel": 5.0, "neural": 2.0, "trees": 2.5}
-_DISAGREEMENT = 3.0  # the blend's own squared error, for each unit of variance among its members
+_DISAGREEMENT = 1.5  # the blend's own squared error, for each unit of variance among its members
 
 
 class EnsembleRegressor(Saveable, RawColumns, ExplainedBlend):

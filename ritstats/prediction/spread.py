@@ -12,11 +12,11 @@ from .outcome import Outcome, weighted_quantiles
 
 _MOST_ROWS, _MOST_COLUMNS, _N_KNOTS, _N_STEPS = 20_000, 100, 41, 12
 # Before any data, the sd that the log scale owes to the location, to lines, and to bends.
-_PRIOR_SDS = np.array([0.07, 0.12, 0.06])
+_PRIOR_SDS = np.array([0.1, 0.08, 0.04])
 _PRIOR_TERMS = 2.0  # how many well-determined terms that belief is worth
 _FARTHEST = 2.5  # that a row's log scale can be from the typical one
 _EDGE_SHARE = 0.02  # of the finite ends lie beyond the edges
-_DOUBT_BEYOND = 0.4  # the error in a distance beyond an edge, over that distance
+_DOUBT_BEYOND = 0.3  # the error in a distance beyond an edge, over that distance
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Spread:
     centres, slopes : arrays
         For the terms: a line and a bend in the location, a line in each column, a bend in each.
     edges, doubts : arrays of shape (2,)
-        Below and above: where the finite ends stop, and the error for each unit beyond.
+        Below and above: one scale inside the last finite ends, and the error for each unit beyond.
     """
 
     log_scale: float
@@ -89,6 +89,7 @@ def learn_spread(
     ends, loc = ends.take(rows), loc[kept]
     columns = np.argsort(-gains, kind="stable")
     edges, doubts = _open_sides(outcome, ends, weight)
+    edges += np.exp(log_scale) * np.array([1, -1])  # a row this near may well be beyond
     knots = weighted_quantiles(loc, weight, np.linspace(0, 1, _N_KNOTS))
     if fixed is not None:
         columns, knots, doubts = columns[~np.isin(columns, fixed)], knots[:0], 0 * doubts

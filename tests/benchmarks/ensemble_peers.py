@@ -81,15 +81,12 @@ def search_xgboost(X, X_test, draw):
     return to_y(booster.predict(xgboost.DMatrix(X_test), output_margin=True))
 
 
-def tuned_aft(X, bounds, X_test, *, told_range=False, judge="likelihood", widest=0.7):
+def tuned_aft(X, bounds, X_test, *, judge="likelihood", widest=0.7):
     """XGBoost's AFT objective after a random search.
 
     The search covers the distribution, its scale (up to ``widest`` sds of the ends), whether it is
-    for y or log y, the rounds and five tree settings. With ``told_range``, the outermost ends are
-    opened and predictions are kept between them.
+    for y or log y, the rounds and five tree settings.
     """
-    limits = [bounds[:, 0].min(), bounds[:, 1].max()]
-    used = np.where(told_range & (bounds == limits), [-np.inf, np.inf], bounds)
 
     def draw(generator):
         time = Time.draw(bounds, generator)
@@ -98,14 +95,13 @@ def tuned_aft(X, bounds, X_test, *, told_range=False, judge="likelihood", widest
 
         def loss(rows, margin):
             if judge == "likelihood":
-                return time.loss(used[rows], margin, *errors)
+                return time.loss(bounds[rows], margin, *errors)
             return rs.metrics.lm_squared_loss(bounds[rows], time.to_y(margin))
 
-        lower, upper = time.of(used).T
+        lower, upper = time.of(bounds).T
         return settings, {"label_lower_bound": lower, "label_upper_bound": upper}, loss, time.to_y
 
-    prediction = search_xgboost(X, X_test, draw)
-    return np.clip(prediction, *limits) if told_range else prediction
+    return search_xgboost(X, X_test, draw)
 
 
 def tuned_midpoints(X, bands, X_test):
