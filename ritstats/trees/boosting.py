@@ -31,7 +31,8 @@ from .explanations import ExplainedTrees
 from .features import Features
 from .monotone import read_directions
 
-_MANY_ROWS = 10_000  # on so many, shallow trees take thousands of rounds to gain little
+_ROWS_FOR_ONE_DEPTH = 10_000  # on so many, shallow trees take thousands of rounds to gain little
+_ROWS_FOR_THREE_SUMS = 50_000
 _N_CHOSEN = 3  # by the held-out rows: the scale, the rounds and the depth
 
 
@@ -191,7 +192,7 @@ class BoostedRegressor(Saveable, RawColumns, ExplainedTrees):
         require("xgboost", "boosting")
         sample, generator = merge_repeats(sample), np.random.default_rng(self.random_state)
         rate = check_number("learning_rate", self.learning_rate, 0.001, 1)
-        depths = [2, 4, 6] if len(sample) < _MANY_ROWS else [5]
+        depths = [2, 4, 6] if len(sample) < _ROWS_FOR_ONE_DEPTH else [5]
         if self.max_depth is not None:
             depths = [read_count("max_depth", self.max_depth)]
         self._features_ = features = Features(sample)
@@ -253,10 +254,10 @@ class BoostedRegressor(Saveable, RawColumns, ExplainedTrees):
 
 
 def _draw_folds(sample: Sample, generator: np.random.Generator) -> Folds:
-    """Five folds or, where a tenth of the rows is enough to stop on, one sum of trees."""
-    if len(sample) < _MANY_ROWS or len(units := Units.of(sample)) < _MANY_ROWS:
+    """Five folds or, where fewer sums of trees lose little, three that each hold out a tenth."""
+    if len(sample) < _ROWS_FOR_THREE_SUMS or len(units := Units.of(sample)) < _ROWS_FOR_THREE_SUMS:
         return Folds.draw(sample, generator)
-    test = units.weigh(units.hold_outs(0.1, 1, generator))
+    test = units.weigh(units.hold_outs(0.1, 3, generator))
     return Folds.of(units.weight - test, test)
 
 

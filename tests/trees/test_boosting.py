@@ -199,10 +199,10 @@ def test_a_validation_frame_brings_its_weights_and_its_own_errors():
         model.fit(training, validation_data=held.drop(columns="z"))
 
 
-def test_a_large_table_grows_one_sum_of_trees_and_still_holds_clusters_out(monkeypatch):
-    monkeypatch.setattr("ritstats.trees.boosting._MANY_ROWS", 100)
+def test_a_large_table_grows_three_sums_of_trees_and_still_holds_clusters_out(monkeypatch):
+    monkeypatch.setattr("ritstats.trees.boosting._ROWS_FOR_THREE_SUMS", 100)
     fit = quick(max_depth=2).fit(X, Y)
-    assert len(fit._trees_.held_out) == 100
+    assert len(fit._trees_.held_out) == 300
     assert rs.metrics.mse(MEAN, fit.predict(X)) < 0.15 * MEAN.var()
     copies = np.repeat(np.arange(200), 4)
     y = NOISE[copies] + 1e-6 * np.arange(800)
