@@ -146,6 +146,25 @@ def test_too_few_answers_for_the_estimator_still_give_predictions(count):
     assert count < 30 or r2(predicted, 5 + x) > 0.95
 
 
+def test_a_level_with_an_infinite_effect_still_has_a_prediction():
+    pool = CITIES.assign(city=CITY % 5)
+    learner = ActiveLearner(rs.LikelihoodRegressor("y ~ x + absorb(city)"), pool)
+    known, other = np.flatnonzero(CITY % 5), np.flatnonzero(CITY % 5 == 0)[:3]
+    learner.teach(known, Y[known]).teach(other, above=[1, 1, 1], threshold=-5)
+    with pytest.warns(UserWarning, match="no finite prediction"):
+        predicted = learner.predict()
+    assert predicted[known] == pytest.approx(learner.model.predict(pool.iloc[known]))
+    assert np.corrcoef(predicted[CITY % 5 == 0], x[CITY % 5 == 0])[0, 1] > 0.9
+
+
+def test_gaps_that_coincide_or_are_not_yet_labelled_do_not_stop_a_fit():
+    pool = pd.DataFrame({"a": x, "b": day, "c": x**2}, dtype=float)
+    pool.loc[:9, ["a", "b"]] = pool.loc[N - 1, "c"] = np.nan
+    learner = ActiveLearner(rs.LikelihoodRegressor(), pool).teach(range(100), Y[:100])
+    assert list(learner.model.params_.index) == ["Intercept", "a", "missing(a)", "b", "c"]
+    assert np.isfinite(learner.predict()).all()
+
+
 def test_a_misspelt_formula_is_an_error_and_not_a_lack_of_answers():
     with pytest.raises(ValueError, match="Did you mean 'city'"):
         labelled(rs.LikelihoodRegressor("y ~ cty"), CITIES).predict()

@@ -259,9 +259,9 @@ class ActiveLearner(Records):
         found, failure = predict_anyway(model, lambda: self.model, rows, answers, forms)
         if failure:
             warnings.warn(
-                f"{type(self.estimator).__name__} cannot yet predict from these {len(rows):,} "
-                "answers, so the predictions are those of the learner's own Bayesian regression. "
-                f"The cause: {failure}",
+                f"{type(self.estimator).__name__} cannot yet predict every row from these "
+                f"{len(rows):,} answers, so the learner's own Bayesian regression stands in for "
+                f"it. The cause: {failure}",
                 stacklevel=2,
             )
         return found

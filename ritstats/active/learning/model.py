@@ -1,7 +1,6 @@
 """A user's regressor on the pool: what it is given, for scikit-learn and ritstats alike."""
 
 import re
-from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
@@ -130,8 +129,7 @@ class PoolModel:
         if self.targets:
             return model.fit(self._with_answers(X, answers))
         if self.takes_intervals and self.form == "tidy" and self.pool.encoder.design:
-            # An indicator that the encoding added may be constant in the rows so far.
-            X = X.loc[:, (X.nunique() > 1) | X.columns.isin(self.pool.encoder.plain)]
+            X = self.pool.encoder.without_redundant(X)
         return model.fit(X, self._target(rows, answers))
 
     def _target(self, rows: Positions, answers: Intervals) -> Any:
@@ -167,7 +165,10 @@ class PoolModel:
                 return self.matrix
             frame = self._with_answers(X.ffill().bfill(), Intervals(np.zeros(n), np.zeros(n)))
             return read_sample(frame, formula=self.formula, groups=True, smooths=True).X
-        features = clone(make_pipeline(*steps)).fit_transform(X)
+        try:
+            features = clone(make_pipeline(*steps)).fit_transform(X)
+        except (TypeError, ValueError):  # as when a transformer needs the target
+            return self.matrix
         if issparse(features) and features.shape[1] <= _WIDEST_MADE_DENSE:
             features = features.toarray()
         return Pool(read_rows(features)).matrix
@@ -196,9 +197,8 @@ class PoolModel:
     def basis(self) -> Basis:
         """The working model's features: the estimator's own if it is linear, or else curves."""
         if self.is_linear:
-            with suppress(TypeError):  # a transformer that needs the target
-                return Basis(self._with_groups(self.linear_features), curved=False)
-        return Basis(self.matrix, curved=not self.is_linear)
+            return Basis(self._with_groups(self.linear_features), curved=False)
+        return Basis(self.matrix, curved=True)
 
     def _with_groups(self, features: Floats) -> Floats:
         """Beside them, indicators for random and absorbed effects, which have no columns."""

@@ -25,21 +25,27 @@ def predict_anyway(
     forms: Forms,
     wanted: Any = slice(None),
 ) -> tuple[Floats, ValueError | None]:
-    """The ``wanted`` rows' predictions, and the reason if they had to be the working model's.
+    """The ``wanted`` rows' predictions, and the reason if any had to be the working model's.
 
     ``fit`` gives the estimator fitted to the ``answers`` of the ``rows``.
     """
     X = take(getattr(forms, model.form), wanted)
     try:
-        return _by_estimator(model, fit(), rows, X), None
-    except ValueError as failure:
+        found = _by_estimator(model, fit(), rows, X)
+        if np.isfinite(found).all():
+            return found, None
+        failure = ValueError(
+            f"It has no finite prediction for {np.sum(~np.isfinite(found)):,} rows."
+        )
+    except ValueError as error:
+        found, failure = np.full(X.shape[0], np.nan), error
         if model.formula:
             model.linear_features  # noqa: B018  (a formula that no answers would mend raises here)
-        basis = Basis(model.matrix, curved=True)
-        working = fit_working_model(basis, rows, answers, model.is_log)
-        return working.predict(forms.matrix[wanted]), failure
+    working = fit_working_model(Basis(model.matrix, curved=True), rows, answers, model.is_log)
+    return np.where(np.isfinite(found), found, working.predict(forms.matrix[wanted])), failure
 
 
+@np.errstate(invalid="ignore")  # a level whose answers are all yes can have an infinite effect
 def _by_estimator(model: PoolModel, fitted: Any, rows: Positions, X: Any) -> Floats:
     def predict(X: Any) -> Floats:
         return fitted.predict(model.as_taken(X.copy()))  # a pipeline may work in place

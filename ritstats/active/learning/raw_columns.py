@@ -73,6 +73,18 @@ class RawEncoder:
             parts.insert(0, pd.DataFrame(select_columns(table.need_frame("X"), self.plain)))
         return pd.concat(parts, axis=1).rename(columns=str)
 
+    def without_redundant(self, tidy: pd.DataFrame) -> pd.DataFrame:
+        """Some rows, less the encoded columns that repeat others there, as when gaps coincide."""
+        encoded = tidy.iloc[:, len(self.plain) :]
+        centred = (values := encoded.to_numpy(float)) - values.mean(axis=0)
+        kept, basis = [], np.empty((len(tidy), 0))
+        for place, column in enumerate(centred.T):
+            rest = column - basis @ (basis.T @ column)
+            if (size := np.linalg.norm(rest)) > 1e-9 * np.linalg.norm(values[:, place]):
+                kept.append(len(self.plain) + place)
+                basis = np.column_stack([basis, rest / size])
+        return tidy.iloc[:, [*range(len(self.plain)), *kept]]
+
 
 class _Words:
     """A long factor's commonest levels, and a text's leading components."""
