@@ -19,6 +19,30 @@ import numpy as np
 
 from .data.messages import check_choice, describe_rows
 
+__all__ = [
+    "NAMES",
+    "avgl_huber",
+    "avgl_mae",
+    "avgl_mse",
+    "crm",
+    "get",
+    "in_",
+    "left_huber",
+    "left_mae",
+    "left_mse",
+    "lm",
+    "lm_01",
+    "lm_squared",
+    "mid_huber",
+    "mid_mae",
+    "mid_mse",
+    "rann",
+    "right_huber",
+    "right_mae",
+    "right_mse",
+    "sinn",
+]
+
 Array = Any  # NumPy's or JAX's
 Loss = Callable[..., Array]
 
@@ -66,19 +90,36 @@ def lm(prediction: Array, lower: Array, upper: Array, margin: float = 0.0) -> Ar
     """The limiting method, (l - f)+ + (f - u)+: Eq. 12 of Cheng et al. (2023).
 
     ``margin`` moves each finite end inwards.
+
+    Examples
+    --------
+    >>> lm([0, 2, 6], [1, 1, 1], [3, 3, 3])
+    array([1., 0., 3.])
     """
     below, above = _shortfalls(prediction, lower, upper, margin)
     return below + above
 
 
 def lm_squared(prediction: Array, lower: Array, upper: Array, margin: float = 0.0) -> Array:
-    """``lm`` with both terms squared."""
+    """``lm`` with both terms squared.
+
+    Examples
+    --------
+    >>> lm_squared([0, 2, 6], [1, 1, 1], [3, 3, 3])
+    array([1., 0., 9.])
+    """
     below, above = _shortfalls(prediction, lower, upper, margin)
     return below**2 + above**2
 
 
 def lm_01(prediction: Array, lower: Array, upper: Array) -> Array:
-    """1 outside [l, u] and 0 inside: Eq. 10. It has no slope, so it serves evaluation only."""
+    """1 outside [l, u] and 0 inside: Eq. 10. It has no slope, so it serves evaluation only.
+
+    Examples
+    --------
+    >>> lm_01([0, 2, 6], [1, 1, 1], [3, 3, 3])
+    array([1., 0., 1.])
+    """
     distance = lm(prediction, lower, upper)
     return distance.__array_namespace__().sign(distance)
 
@@ -103,7 +144,7 @@ def selected_points(rule: str, lower: Array, upper: Array) -> list[Array]:
     return {"left": [lower], "right": [upper], "avgl": [lower, upper]}[rule]
 
 
-def _selection_loss(name: str, meaning: str) -> Loss:
+def _selection_loss(name: str, meaning: str, example: str) -> Loss:
     def plain(prediction: Array, lower: Array, upper: Array) -> Array:
         return _on_points(name, prediction, lower, upper)
 
@@ -112,23 +153,26 @@ def _selection_loss(name: str, meaning: str) -> Loss:
 
     loss: Loss = huber if name.endswith("huber") else plain
     loss.__name__ = loss.__qualname__ = name
-    loss.__doc__ = meaning
+    call = f">>> {name}([0, 4], [1, 1], [3, 3]).tolist()"
+    loss.__doc__ = f"{meaning}\n\nExamples\n--------\n{call}\n{example}\n"
     return loss
 
 
 _HUBER = "Huber's loss (e²/2 up to ``delta``, then linear)"
-left_mae = _selection_loss("left_mae", "Absolute error at the lower end.")
-left_mse = _selection_loss("left_mse", "Squared error at the lower end.")
-left_huber = _selection_loss("left_huber", f"{_HUBER} at the lower end.")
-right_mae = _selection_loss("right_mae", "Absolute error at the upper end.")
-right_mse = _selection_loss("right_mse", "Squared error at the upper end.")
-right_huber = _selection_loss("right_huber", f"{_HUBER} at the upper end.")
-mid_mae = _selection_loss("mid_mae", "Absolute error at the midpoint.")
-mid_mse = _selection_loss("mid_mse", "Squared error at the midpoint.")
-mid_huber = _selection_loss("mid_huber", f"{_HUBER} at the midpoint.")
-avgl_mae = _selection_loss("avgl_mae", "Mean absolute error at the two ends: lm plus the radius.")
-avgl_mse = _selection_loss("avgl_mse", "Mean squared error at the two ends.")
-avgl_huber = _selection_loss("avgl_huber", f"{_HUBER}, averaged over the two ends.")
+left_mae = _selection_loss("left_mae", "Absolute error at the lower end.", "[1.0, 3.0]")
+left_mse = _selection_loss("left_mse", "Squared error at the lower end.", "[1.0, 9.0]")
+left_huber = _selection_loss("left_huber", f"{_HUBER} at the lower end.", "[0.5, 2.5]")
+right_mae = _selection_loss("right_mae", "Absolute error at the upper end.", "[3.0, 1.0]")
+right_mse = _selection_loss("right_mse", "Squared error at the upper end.", "[9.0, 1.0]")
+right_huber = _selection_loss("right_huber", f"{_HUBER} at the upper end.", "[2.5, 0.5]")
+mid_mae = _selection_loss("mid_mae", "Absolute error at the midpoint.", "[2.0, 2.0]")
+mid_mse = _selection_loss("mid_mse", "Squared error at the midpoint.", "[4.0, 4.0]")
+mid_huber = _selection_loss("mid_huber", f"{_HUBER} at the midpoint.", "[1.5, 1.5]")
+avgl_mae = _selection_loss(
+    "avgl_mae", "Mean absolute error at the two ends: lm plus the radius.", "[2.0, 2.0]"
+)
+avgl_mse = _selection_loss("avgl_mse", "Mean squared error at the two ends.", "[5.0, 5.0]")
+avgl_huber = _selection_loss("avgl_huber", f"{_HUBER}, averaged over the two ends.", "[1.5, 1.5]")
 
 
 def _interval_errors(name: str, radius: Array, *fields: Array) -> tuple[Any, Array, Array, Array]:
@@ -139,7 +183,13 @@ def _interval_errors(name: str, radius: Array, *fields: Array) -> tuple[Any, Arr
 
 
 def crm(prediction: Array, lower: Array, upper: Array, radius: Array = None) -> Array:
-    """The centre and range method: the squared errors of the centre and of the radius, added."""
+    """The centre and range method: the squared errors of the centre and of the radius, added.
+
+    Examples
+    --------
+    >>> crm([0, 2, 6], [1, 1, 1], [3, 3, 3])
+    array([ 4.,  0., 16.])
+    """
     _, centre_error, radius_error, _ = _interval_errors("crm", radius, prediction, lower, upper)
     return centre_error + radius_error
 
@@ -147,7 +197,13 @@ def crm(prediction: Array, lower: Array, upper: Array, radius: Array = None) -> 
 def rann(
     prediction: Array, lower: Array, upper: Array, radius: Array = None, penalty: float = 1.0
 ) -> Array:
-    """The squared errors of both predicted ends, plus ``penalty`` times their squared crossing."""
+    """The squared errors of both predicted ends, plus ``penalty`` times their squared crossing.
+
+    Examples
+    --------
+    >>> rann([0, 2, 6], [1, 1, 1], [3, 3, 3])
+    array([ 8.,  0., 32.])
+    """
     xp, centre_error, radius_error, radius = _interval_errors(
         "rann", radius, prediction, lower, upper
     )
@@ -157,13 +213,25 @@ def rann(
 def sinn(
     prediction: Array, lower: Array, upper: Array, radius: Array = None, centre_weight: float = 0.5
 ) -> Array:
-    """A weighted mean of the squared errors of the centre and of the radius."""
+    """A weighted mean of the squared errors of the centre and of the radius.
+
+    Examples
+    --------
+    >>> sinn([0, 2, 6], [1, 1, 1], [3, 3, 3])
+    array([2., 0., 8.])
+    """
     _, centre_error, radius_error, _ = _interval_errors("sinn", radius, prediction, lower, upper)
     return centre_weight * centre_error + (1 - centre_weight) * radius_error
 
 
 def in_(prediction: Array, lower: Array, upper: Array) -> Array:
-    """The distance to the farther end. The loss "in" is its maximum over rows, not its mean."""
+    """The distance to the farther end. The loss "in" is its maximum over rows, not its mean.
+
+    Examples
+    --------
+    >>> in_([0, 2, 6], [1, 1, 1], [3, 3, 3])
+    array([3., 1., 5.])
+    """
     xp, f, lower, upper = _arrays("in", prediction, lower, upper)
     return xp.maximum(xp.abs(f - lower), xp.abs(f - upper))
 
@@ -181,7 +249,13 @@ NAMES = tuple(_LOSSES)
 
 
 def get(name: str) -> Loss:
-    """The loss called ``name``, one of ``NAMES``."""
+    """The loss called ``name``, one of ``NAMES``.
+
+    Examples
+    --------
+    >>> get("lm")([0, 2, 6], [1, 1, 1], [3, 3, 3])
+    array([1., 0., 3.])
+    """
     check_choice("loss", name, NAMES)
     return _LOSSES[name]
 

@@ -7,8 +7,10 @@ Examples
 --------
 >>> lm_loss([[0, 2], [3, np.inf]], [1.0, 2.0])
 0.5
->>> hit_rate([[0, 2], [3, np.inf]], [1.0, 2.0])
-0.5
+>>> import ritstats as rs
+>>> X, y = [[0], [1], [2]], [[-1, 1], [0, 2], [1, 3]]
+>>> hit_rate_scorer(rs.LinearRegressor().fit(X, y), X, y)
+1.0
 """
 
 from collections.abc import Callable
@@ -64,26 +66,50 @@ def _read_exact(y: Any, prediction: Any, sample_weight: Any) -> tuple[Floats, Fl
 
 
 def mse(y: Any, prediction: Any, sample_weight: Any = None) -> float:
-    """Mean squared error against true values."""
+    """Mean squared error against true values.
+
+    Examples
+    --------
+    >>> round(mse([1, 2, 3], [2, 4, 7]), 3)
+    7.0
+    """
     truth, predicted, share = _read_exact(y, prediction, sample_weight)
     return float(share @ (truth - predicted) ** 2)
 
 
 def mae(y: Any, prediction: Any, sample_weight: Any = None) -> float:
-    """Mean absolute error against true values."""
+    """Mean absolute error against true values.
+
+    Examples
+    --------
+    >>> round(mae([1, 2, 3], [2, 4, 7]), 3)
+    2.333
+    """
     truth, predicted, share = _read_exact(y, prediction, sample_weight)
     return float(share @ np.abs(truth - predicted))
 
 
 def geometric_mean(y: Any, prediction: Any, sample_weight: Any = None) -> float:
-    """Geometric mean of the absolute errors against true values; 0 if any error is 0."""
+    """Geometric mean of the absolute errors against true values; 0 if any error is 0.
+
+    Examples
+    --------
+    >>> round(geometric_mean([1, 2, 3], [2, 4, 7]), 3)
+    2.0
+    """
     truth, predicted, share = _read_exact(y, prediction, sample_weight)
     errors = np.abs(truth - predicted)
     return float(np.exp(share @ np.log(errors))) if errors.all() else 0.0
 
 
 def pearson(y: Any, prediction: Any, sample_weight: Any = None) -> float:
-    """Correlation with the true values; NaN if either side is constant."""
+    """Correlation with the true values; NaN if either side is constant.
+
+    Examples
+    --------
+    >>> round(pearson([1, 2, 3], [2, 4, 7]), 3)
+    0.993
+    """
     truth, predicted, share = _read_exact(y, prediction, sample_weight)
     if np.ptp(truth) == 0 or np.ptp(predicted) == 0:
         return float("nan")
@@ -92,19 +118,37 @@ def pearson(y: Any, prediction: Any, sample_weight: Any = None) -> float:
 
 
 def lm_loss(y: Any, prediction: Any, sample_weight: Any = None) -> float:
-    """Mean distance from each prediction to its interval."""
+    """Mean distance from each prediction to its interval.
+
+    Examples
+    --------
+    >>> round(lm_loss([[0, 2], [8, np.inf]], [1, 6]), 3)
+    1.0
+    """
     target, predicted, share = _read(y, prediction, sample_weight)
     return float(share @ losses.lm(predicted, target.lower, target.upper))
 
 
 def lm_squared_loss(y: Any, prediction: Any, sample_weight: Any = None) -> float:
-    """Mean squared distance from each prediction to its interval."""
+    """Mean squared distance from each prediction to its interval.
+
+    Examples
+    --------
+    >>> round(lm_squared_loss([[0, 2], [8, np.inf]], [1, 6]), 3)
+    2.0
+    """
     target, predicted, share = _read(y, prediction, sample_weight)
     return float(share @ losses.lm_squared(predicted, target.lower, target.upper))
 
 
 def hit_rate(y: Any, prediction: Any, sample_weight: Any = None) -> float:
-    """The share of predictions inside their interval; ``closed`` decides at the ends."""
+    """The share of predictions inside their interval; ``closed`` decides at the ends.
+
+    Examples
+    --------
+    >>> round(hit_rate([[0, 2], [8, np.inf]], [1, 6]), 3)
+    0.5
+    """
     target, predicted, share = _read(y, prediction, sample_weight)
     return float(np.average(target.contains(predicted), weights=share))
 
@@ -113,6 +157,11 @@ def interval_r2(y: Any, prediction: Any, sample_weight: Any = None) -> float:
     """One minus ``lm_squared_loss`` over that of the best constant; R² on exact rows.
 
     Where a constant lies in every interval, it is 1 for predictions that do too, and 0 otherwise.
+
+    Examples
+    --------
+    >>> round(interval_r2([[0, 2], [8, np.inf]], [1, 6]), 3)
+    0.778
     """
     target, predicted, share = _read(y, prediction, sample_weight)
     lower, upper = target.lower, target.upper

@@ -67,6 +67,11 @@ class Annotation:
         The first proposal that held each y.
     n_proposals : array of shape (n,)
         How many proposals each annotator saw, the accepted one included.
+
+    Examples
+    --------
+    >>> annotate([1.0, 5.0], q=4, random_state=0).intervals.contains([1.0, 5.0])
+    array([ True,  True])
     """
 
     intervals: Intervals

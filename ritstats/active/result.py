@@ -33,6 +33,13 @@ class Selection:
         The swaps that local search made after its greedy start.
     sample_size : int or None
         The size of the sample that the search ran on, or None if it ran on every row.
+
+    Examples
+    --------
+    >>> import ritstats as rs
+    >>> found = rs.active.select([0, 1, 2, 10, 11, 12], 2, standardize=False)
+    >>> found.indices.tolist(), found.cost
+    ([1, 4], 4.0)
     """
 
     indices: Positions

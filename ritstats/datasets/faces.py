@@ -36,6 +36,10 @@ def agedb(folder: Location, *, split_file: Location | None = None) -> pd.DataFra
     DataFrame
         ``path`` (absolute), ``age``, ``name``, ``sex`` and, with a split file, ``split``, which
         is missing for a photograph that the file does not list.
+
+    Examples
+    --------
+    >>> faces = agedb("data/AgeDB")  # doctest: +SKIP
     """
     root = _existing_folder(folder)
     photos = root / "AgeDB" if (root / "AgeDB").is_dir() else root
@@ -83,6 +87,10 @@ def imdb_wiki(folder: Location, *, split_file: Location | None = None) -> pd.Dat
     DataFrame
         ``path`` (absolute), ``age``, ``name``, ``sex``, ``source`` (imdb or wiki) and, with a
         split file, ``split``, which is missing for a photograph that the file does not list.
+
+    Examples
+    --------
+    >>> faces = imdb_wiki("data")  # doctest: +SKIP
     """
     root = _existing_folder(folder)
     places = [p / f"{name}.mat" for name in ("imdb", "wiki") for p in (root, root / f"{name}_crop")]

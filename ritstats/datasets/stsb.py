@@ -29,6 +29,10 @@ def stsb(folder: str | PathLike[str]) -> pd.DataFrame:
     -------
     DataFrame
         ``split`` ("train", "dev" or "test"), ``sentence1``, ``sentence2`` and ``score``.
+
+    Examples
+    --------
+    >>> pairs = stsb("data/stsbenchmark")  # doctest: +SKIP
     """
     parts = [_read_split(Path(folder).expanduser(), split) for split in _SPLITS]
     return pd.concat(parts, ignore_index=True)

@@ -136,6 +136,10 @@ def load(name: str) -> pd.DataFrame:
 
     If ``RITSTATS_DATA`` is set, nothing is downloaded: that folder must hold the publisher's file
     under its own name, or ``<name>.csv`` with the columns that this function returns.
+
+    Examples
+    --------
+    >>> abalone = load("abalone")  # doctest: +SKIP
     """
     check_choice("name", name, NAMES)
     source = _SOURCES[name]
@@ -175,7 +179,8 @@ def _loader(name: str, description: str) -> Callable[[], pd.DataFrame]:
         return load(name)
 
     loader.__name__ = loader.__qualname__ = name
-    loader.__doc__ = description
+    example = f">>> data = {name}()  # doctest: +SKIP"
+    loader.__doc__ = f"{description}\n\nExamples\n--------\n{example}\n"
     return loader
 
 

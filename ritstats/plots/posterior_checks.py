@@ -50,8 +50,8 @@ def predictive_check(
     --------
     >>> import ritstats as rs
     >>> df, formula = rs.datasets.anes_income(), "interval(income_lo, income_hi) ~ educ"
-    >>> fit = rs.BayesianRegressor(formula, family="weibull").fit(df)  # doctest: +SKIP
-    >>> ax = rs.plots.predictive_check(fit, edges=[15_000, 30_000, 60_000])  # doctest: +SKIP
+    >>> fit = rs.BayesianRegressor(formula, family="weibull", random_state=0).fit(df)
+    >>> ax = rs.plots.predictive_check(fit, edges=[15_000, 30_000, 60_000], draws=200)
     """
     model, level = Model.read(fit), read_level(level)
     if (posterior := model.posterior) is None:

@@ -38,6 +38,13 @@ class Turnbull:
         The log-likelihood. If no row is exact, a fit without covariates cannot exceed it.
     groups : Index or None
         The groups' labels, in order.
+
+    Examples
+    --------
+    >>> import ritstats as rs
+    >>> estimate = rs.turnbull([[0, 10], [10, 20], [10, 20], [20, None]])
+    >>> estimate.probability.round(2)
+    array([0.25, 0.5 , 0.25])
     """
 
     groups: pd.Index | None

@@ -78,6 +78,12 @@ class Diagnosis:
         The rows of each kind.
     family : {"lognormal", "weibull"} or None
         The log family that suits y, if that is positive and skewed to the right.
+
+    Examples
+    --------
+    >>> import ritstats as rs
+    >>> diagnose(rs.simulate.brackets(np.linspace(0, 49, 500), [0, 10, 25, 50])).kind
+    'brackets'
     """
 
     kind: str

@@ -150,6 +150,13 @@ class Check:
         Whether every comparison passed.
     significance : float
         The chance that a true claim fails. The comparisons that involve chance share it equally.
+
+    Examples
+    --------
+    >>> import ritstats as rs
+    >>> check = rs.theory.theorem_3_2(n_draws=5000)
+    >>> check.claim, check.passed
+    ('Theorem 3.2', True)
     """
 
     claim: str

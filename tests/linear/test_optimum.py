@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import cvxpy as cp
+import highspy
 import numpy as np
 import pandas as pd
 import pytest
@@ -239,3 +240,16 @@ def test_bad_arguments_are_named(options):
     name, value = list(options.items())[-1]
     with pytest.raises(ValueError, match="evaluation only" if value == "lm_01" else name):
         rs.LinearRegressor(**options).fit(*LINE)
+
+
+def test_an_unknown_status_from_highs_is_tried_again(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 3))
+    y = rs.simulate.intervals(X[:, 0] + rng.normal(size=200), 2, random_state=0)
+    expected, status = rs.LinearRegressor().fit(X, y).coef_, highspy.Highs.getModelStatus
+    unknown = [highspy.HighsModelStatus.kUnknown]
+    monkeypatch.setattr(
+        highspy.Highs, "getModelStatus", lambda own: unknown.pop() if unknown else status(own)
+    )
+    np.testing.assert_allclose(rs.LinearRegressor().fit(X, y).coef_, expected, atol=1e-8)
+    assert not unknown

@@ -25,6 +25,17 @@ class IntervalResults:
         geometric mean of the errors), the candidate ``chosen`` with its ``validation_loss``, and
         the ``error`` of a fit that failed. The supervised reference has "exact" intervals,
         and q = 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import ritstats as rs
+    >>> x = np.random.default_rng(0).uniform(0, 10, size=(100, 2))
+    >>> results = rs.experiments.interval_targets(
+    ...     (x, x @ [3, 1]), models="linear", methods=["lm"], q=30, runs=2
+    ... )
+    >>> results.frame["run"].tolist()
+    [0, 1, 0, 1]
     """
 
     frame: pd.DataFrame

@@ -103,7 +103,8 @@ def _solve_near(
         cost = cost + cp.sum_squares(force[np.flatnonzero(soft)]) / 2
     balance = (terms.rows.T * stretch) @ force == -terms.sum_rows(start) / typical
     problem = cp.Problem(cp.Minimize(cost), [balance])
-    with warnings.catch_warnings(), suppress(cp.SolverError):  # the caller checks the answer
+    # The caller checks the answer. cvxpy raises ValueError on a status that it does not know.
+    with warnings.catch_warnings(), suppress(cp.SolverError, ValueError):
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
         problem.solve(solver=solver, **_options(solver, terms.size))
     if force.value is None or not np.isfinite(step := np.atleast_1d(balance.dual_value)).all():
