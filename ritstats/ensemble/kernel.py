@@ -8,7 +8,7 @@ from numpy.polynomial.chebyshev import chebvander
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
-from ..arrays import Floats
+from ..arrays import Floats, Positions
 from ..numerics.basis import blocks
 from .covariates import Inputs
 
@@ -60,6 +60,11 @@ class Kernel(NamedTuple):
         shared = np.log([0.7]), np.array([-1.0])
         mixing = np.zeros(n_columns**2 if n_columns <= _MOST_MIXED else 0)
         return cls(np.log(0.7 * each), small, small, 0 * each, *shared, mixing)
+
+    def by_column(self, groups: Positions) -> "Kernel":
+        """From parameters for each group of columns, those for each column."""
+        relevance, curve, slope, ranked = (each[groups] for each in self[:4])
+        return Kernel(relevance, curve, slope, ranked, *self[4:])
 
     def prior_gradient(self) -> "Kernel":
         """Columns are drawn towards their common level, which itself is held only loosely."""

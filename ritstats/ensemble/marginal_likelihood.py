@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Positions
 from ..data.intervals import Intervals
 from ..families import get_family
 from ..prediction.latent_scale import LEAST_LOG_SCALE, fit_constant, log_scale_prior
@@ -69,11 +69,14 @@ def learn(
     weight: Floats,
     plain: Outcome,
     generator: np.random.Generator,
+    groups: Positions | None = None,
+    n_steps: int | None = None,
 ) -> tuple[Kernel, float, Outcome, Sites]:
     """The kernel, the log of the noise's sd, the outcome and rough sites, by Adam on the evidence.
 
     The evidence is summed over a few blocks of random rows, one block a step, so the cost does not
-    grow with n. Each step also moves that block's sites once.
+    grow with n. Each step also moves that block's sites once. Columns with the same number in
+    ``groups``, counted from 0, share their parameters, and then no axes are mixed.
     """
     rows = generator.permutation(len(target))[: _BLOCK_ROWS * _MOST_BLOCKS]
     skews = Skew.of(plain, target)
@@ -81,15 +84,21 @@ def learn(
         _Block(inputs.take(part), target[part], weight[part], skews)
         for part in np.array_split(rows, -(-len(rows) // _BLOCK_ROWS))
     ]
-    kernel = Kernel.typical(inputs.values.shape[1])
+    if groups is None:
+        kernel = Kernel.typical(len(groups := np.arange(inputs.values.shape[1])))
+    else:
+        kernel = Kernel.typical(len(np.unique(groups)))._replace(mixing=np.empty(0))
     cuts = np.cumsum([len(part) for part in kernel])
     point = np.r_[*kernel, np.log(0.4), skews.first_guess(target[rows], weight[rows])]
-    next(optimiser := adam(n_steps := 35 + 5 * len(blocks)))
+    places = np.r_[*Kernel(*np.split(np.arange(cuts[-1]), cuts[:-1])).by_column(groups)]
+    places = np.r_[places, cuts[-1], cuts[-1] + 1]
+    next(optimiser := adam(n_steps := n_steps or 35 + 5 * len(blocks)))
     for step in progress(range(n_steps), "Learning the kernel"):
         *parts, (log_scale, skew) = np.split(point, cuts)
         kernel = Kernel(*parts)
         prior = log_scale_prior(log_scale)[1], (_SKEW_MEAN - skew) / _SKEW_SD**2
-        gradient = len(blocks) * blocks[step % len(blocks)].gradient(kernel, log_scale, skew)
+        each = blocks[step % len(blocks)].gradient(kernel.by_column(groups), log_scale, skew)
+        gradient = len(blocks) * np.bincount(places, each)
         gradient += np.r_[*kernel.prior_gradient(), prior]
         point = point + optimiser.send(gradient)
         point[-2] = max(point[-2], LEAST_LOG_SCALE)
@@ -99,7 +108,7 @@ def learn(
     sites = Sites.first(outcome.latent(target), np.exp(2 * log_scale))
     sites.precision[rows] = np.concatenate([block.sites.precision for block in blocks])
     sites.shift[rows] = np.concatenate([block.sites.shift for block in blocks])
-    return Kernel(*parts), log_scale, outcome, sites
+    return Kernel(*parts).by_column(groups), log_scale, outcome, sites
 
 
 def adam(n_steps: int) -> Generator[Any, Floats, None]:

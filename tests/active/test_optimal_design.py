@@ -2,65 +2,75 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+import ritstats as rs
 from ritstats.active.learning import optimal_design as design
+from ritstats.active.learning.belief import Belief
+
+N, ANSWERED, PENDING = 40, np.arange(3, 11), [20, 30]
+X = np.random.default_rng(0).normal(size=(N, 2))
+FEATURES = np.c_[X, X[:, 0] ** 2]
+Y = np.exp(X[:, 0]) + np.sin(2 * X[:, 1])
 
 
-def expected_error(features, inputs, rows, penalty):
-    """The mean squared difference between the two fits' predictions, from whole matrices."""
-    n = len(features)
-    centred = features - features.mean(axis=0)
-    X = np.c_[np.ones(n), centred]
-    hat = X @ np.linalg.pinv(X)
-    apart = np.sqrt(3 / inputs.shape[1]) * cdist(inputs, inputs) / design._RANGE
-    spread = np.sqrt(1 - design._LEVERAGE + design._LEVERAGE * n * hat.diagonal() / X.shape[1])
-    raw = ((1 + apart) * np.exp(-apart) + design._NOISE * np.eye(n)) * np.outer(spread, spread)
-    residual = (np.eye(n) - hat) @ raw @ (np.eye(n) - hat)
-    residual *= design._RESIDUAL_VARIANCE / residual.diagonal().mean()
-    outcome = residual + 1 + centred @ centred.T / centred.var(axis=0).sum()
-    ridge = np.diag([design._LEAST_PENALTY] + [penalty] * features.shape[1])
-    difference = -hat
-    difference[:, rows] += X @ np.linalg.solve(X[rows].T @ X[rows] + ridge, X[rows].T)
-    return np.trace(difference @ outcome @ difference.T) / n
+def ridge_map(rows):
+    """The matrix that takes y to the predictions of ridge with penalty 1 on these rows."""
+    A = np.c_[np.ones(N), FEATURES - FEATURES.mean(axis=0)]
+    penalty = np.diag([design._LEAST_PENALTY, 1, 1, 1])
+    return A @ np.linalg.solve(A[rows].T @ A[rows] + penalty, A[rows].T) @ np.eye(N)[rows]
 
 
-@pytest.mark.parametrize("taken", [[], [3, 7, 11]])
-def test_equals_greedy_choice_and_exchange_on_whole_matrices(taken):
+def local_map(rows, points):
+    prior = 1 + np.exp(-design._DECAY * cdist(points, points))
+    noisy = prior[np.ix_(rows, rows)] + design._LOCAL_NOISE * np.eye(len(rows))
+    return prior[:, rows] @ np.linalg.solve(noisy, np.eye(N)[rows])
+
+
+@pytest.mark.parametrize("linear", [True, False])
+@pytest.mark.parametrize("answered", [ANSWERED[:0], ANSWERED])
+def test_gains_equal_the_fall_in_expected_error_on_whole_matrices(linear, answered):
+    rng, everyone, taken = np.random.default_rng(0), np.arange(N), np.r_[answered, PENDING]
+    belief = Belief(X, answered, rs.Intervals(Y[answered], Y[answered]), rng)
+    sample = design.Sample.draw(~np.isin(everyone, taken), rng)
+    if linear:
+        smoother = design.linear_smoother(belief, sample, taken, FEATURES, 1.0, rng)
+    else:
+        smoother = design.local_smoother(belief, sample, taken, rng)
+    found = design.Design(belief, sample, smoother)
+    found.add(4)
+    found.exchange()
+
+    mean, points = belief.mean(everyone), belief.points(np.r_[sample.rows, taken])
+    moments = belief.covariance(everyone) + np.outer(mean, mean)
+
+    def squared_errors(rows):
+        fit = ridge_map(rows) if linear else local_map(rows, points[np.argsort(sample.rows)])
+        return np.diag((np.eye(N) - fit) @ moments @ (np.eye(N) - fit).T)
+
+    chosen = [*taken, *found.rows]
+    falls = [
+        np.delete(squared_errors(chosen) - squared_errors([*chosen, row]), row).sum() / N
+        for row in sample.rows[found.free]
+    ]
+    assert len(set(chosen)) == len(taken) + 4
+    assert found.gains[found.free] == pytest.approx(falls, abs=1e-7)
+
+
+def test_correcting_the_errors_equals_starting_from_them():
     rng = np.random.default_rng(0)
-    inputs = rng.normal(size=(40, 2))
-    features, allowed = np.c_[inputs, inputs[:, 0] ** 2], ~np.isin(np.arange(40), [0, *taken])
-    chosen = []
-    for turn in range(6 * (1 + design._EXCHANGE_ROUNDS)):
-        others = [*taken, *chosen[: turn % 6], *chosen[turn % 6 + 1 :]]
-        best = min(
-            np.setdiff1d(np.flatnonzero(allowed), others),
-            key=lambda row, others=others: expected_error(features, inputs, [*others, row], 1.0),
-        )
-        chosen[turn % 6 : turn % 6 + 1] = [best]
-    found = design.design_rows(features, inputs, np.array(taken, int), allowed, 6, 1.0, rng)
-    assert found.tolist() == chosen
+    belief = Belief(X, ANSWERED, rs.Intervals(Y[ANSWERED], Y[ANSWERED]), rng)
+    sample = design.Sample.draw(~np.isin(np.arange(N), ANSWERED), rng)
+    error, first = rng.normal(size=N), design.local_smoother(belief, sample, ANSWERED, rng)
+    corrected = design.Design(belief, sample, first)
+    corrected.add(3)
+    corrected.correct(error)
+    later = design.local_smoother(belief, sample, np.r_[ANSWERED, corrected.rows], rng)
+    fresh = design.Design(belief, sample, later._replace(error=error))
+    # The scale of the metric is set by the sample and the taken rows, so it moves a little.
+    assert corrected.gains[corrected.free] == pytest.approx(fresh.gains[corrected.free], abs=2e-3)
 
 
-@pytest.mark.parametrize("most", [4000, 300])
-def test_comes_closer_to_the_full_fit_than_random_rows(monkeypatch, most):
-    monkeypatch.setattr(design, "_MOST_CANDIDATES", most)
-    rng = np.random.default_rng(1)
-    X = rng.normal(size=(600, 4))
-    outcomes = np.sin(X @ rng.normal(size=(4, 30)) / 2) + 0.1 * rng.normal(size=(600, 30))
-    A = np.c_[np.ones(600), X]
-
-    def error(rows):
-        fits = [np.linalg.lstsq(A[each], outcomes[each])[0] for each in (rows, slice(None))]
-        return np.mean((A @ (fits[0] - fits[1])) ** 2)
-
-    rows = design.design_rows(X, X, np.arange(3), np.arange(600) > 2, 37, 0.0, rng)
-    assert len(set(rows) - {0, 1, 2}) == 37
-    at_random = np.median([error(rng.permutation(600)[:40]) for _ in range(50)])
-    assert error([0, 1, 2, *rows]) < 0.5 * at_random
-
-
-@pytest.mark.parametrize("X", [np.empty((8, 0)), np.ones((8, 2)), np.eye(8), np.eye(8, 20)])
-def test_degenerate_features(X):
-    rows = design.design_rows(
-        X, X, np.arange(1), np.arange(8) > 0, 7, 0.0, np.random.default_rng(0)
-    )
-    assert sorted(rows) == list(range(1, 8))
+def test_a_sample_stands_for_the_whole_pool():
+    allowed = np.arange(10_000) >= 2000
+    sample = design.Sample.draw(allowed, np.random.default_rng(0))
+    assert len(set(sample.rows)) == 1500
+    assert (sample.weight.sum(), sample.weight[sample.free].sum()) == pytest.approx((1, 0.8))

@@ -14,6 +14,7 @@ from ..features import METRICS, check_available
 from ..graph import BipartiteGraph
 from ..rows import read_positions
 from .answers import Answer
+from .learned import learned_points
 from .model import PoolModel
 from .pool import Forms, read_rows
 from .predictions import predict_anyway
@@ -49,7 +50,8 @@ class ActiveLearner(Records):
         rows that help this estimator most. :data:`STRATEGIES` has the other names, such as
         ``"graph"`` for :func:`select` and ``"random"``. A function receives a :class:`Query`.
     metric, standardize
-        As in :func:`select`.
+        As in :func:`select`, for the strategies that call it. ``metric="learned"`` stretches each
+        column by how much it matters to the answers so far.
     backbone : str, settings, function or dict, optional
         Replaces texts or images by their embeddings: ``"minilm"``, ``"resnet18"``, settings such
         as ``rs.deep.MiniLM(...)``, or a function from a list of inputs to an array. A dict gives
@@ -204,6 +206,10 @@ class ActiveLearner(Records):
     @property
     def graph(self) -> BipartiteGraph:
         """Each row's nearest labelled row and its uncertainty."""
+        if self.metric == "learned":
+            points = learned_points(self._model, *self._answered(), self._rng())
+            frame = pd.DataFrame(points, self._model.index)
+            return BipartiteGraph(frame, self.labeled, "l1", standardize=False)
         return BipartiteGraph(self._model.pool.tidy, self.labeled, self.metric, self.standardize)
 
     @property
@@ -358,7 +364,7 @@ def _choices(otherwise: dict[str, Any], **given: Any) -> tuple[str | Strategy, s
     if strategy is None:
         raise ValueError("This learner's strategy was a function. Pass it again as strategy=.")
     _resolve(strategy)
-    check_choice("metric", metric, [name for name in METRICS if name != "precomputed"])
+    check_choice("metric", metric, [*(n for n in METRICS if n != "precomputed"), "learned"])
     return strategy, metric, bool(standardize)
 
 

@@ -1,190 +1,196 @@
-"""Choose rows so that the model fitted to them comes close to the one fitted to every row.
+"""Choose the rows that most lower the expected squared error of the user's model over the pool.
 
-I-optimal design does this if the model is true, by choosing extreme rows. If it is not, that fits
-the wrong population. Here the outcome is taken to be the model, plus a smooth function that the
-model cannot express (a Gaussian process), plus noise. With e the residuals of the full fit and d
-the difference between the two fits' coefficients, in a basis where |d|² is the mean squared
-difference in predictions, one more row x changes d to
+The model is treated as a smoother with a covariance A and a noise λ: adding row j moves every
+prediction by g times that row's error, with g = A[j] / (A[j, j] + λ). That is exact for least
+squares and ridge, and stands in for a flexible model. The errors e, of the predictions for y, have
+the second moments R = E[ee'] under the belief about the outcome. Adding row j lowers E|e|² by
 
-    d + g (e_x - x'd),    g = B⁻¹x / (1 + x'B⁻¹x),    B = the penalised X'X of the chosen rows.
+    2 g'R[j] - |g|² R[j, j].
 
-So the expected |d|² after adding any row follows from covariances alone. No label enters.
+So a row is chosen if the model is wrong there, or may be, in the way that it is wrong in many other
+rows. Classical I-optimal design is the case in which the model is true.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays import Floats, Mask, Positions
-from ...numerics.kernels import kernel
+from ...ensemble.expectation_propagation import inverse_root
+from ...numerics.kernels import kernel, summing_helper
+from .belief import Belief
 
-# The assumed outcome, relative to a variance of 1 for the part that the model can express.
-_RESIDUAL_VARIANCE = 0.4
-_NOISE = 0.15  # beside a variance of 1 for the smooth function
-_RANGE = 0.8  # of that function, in root mean square differences of standardised columns
-_LEVERAGE = 0.5  # the share of the residual variance that grows with a row's leverage
+MOST_AT_ONCE = 150
+"""More rows than this are chosen in parts, each from a fresh sample of the pool."""
 
+_MOST_CANDIDATES, _MOST_OTHERS, _MOST_TAKEN = 1200, 300, 1000
+_POOL_FOR_EACH_LABEL = 30
 _LEAST_PENALTY = 1e-2
-_EXCHANGE_ROUNDS = 2
-_MOST_CANDIDATES = 4000
-_MOST_KEPT = 10_000_000  # numbers, of covariances that the exchanges will need again
+_DECAY, _LOCAL_NOISE = 0.7, 0.15  # of the smoother that stands in for a flexible model
 
 
-def design_rows(
-    features: Floats,
-    inputs: Floats,
+class Sample(NamedTuple):
+    """Rows that stand for the pool, in random order, since a file may be sorted by the outcome."""
+
+    rows: Positions
+    weight: Floats
+    free: Mask
+
+    @classmethod
+    def draw(cls, allowed: Mask, rng: np.random.Generator) -> "Sample":
+        strata = (
+            (np.flatnonzero(allowed), _MOST_CANDIDATES),
+            (np.flatnonzero(~allowed), _MOST_OTHERS),
+        )
+        drawn = [rng.permutation(rows)[:most] for rows, most in strata]
+        sizes = [len(rows) for rows in drawn]
+        weight = np.repeat([len(rows) for rows, _ in strata] / np.maximum(sizes, 1), sizes)
+        return cls(rows := np.concatenate(drawn), weight / len(allowed), allowed[rows])
+
+
+class Smoother(NamedTuple):
+    """A model fitted to ``taken``, whose predictions for a sample are ``left @ right @ y``."""
+
+    taken: Positions
+    left: Floats
+    right: Floats
+    covariance: Floats
+    noise: float
+    error: Floats  # the expected y less the expected prediction
+
+
+def linear_smoother(
+    belief: Belief,
+    sample: Sample,
     taken: Positions,
-    allowed: Mask,
-    k: int,
+    features: Floats,
     penalty: float,
     rng: np.random.Generator,
-) -> Positions:
-    """``k`` of the ``allowed`` rows to add to those ``taken``, for ridge on ``features``.
-
-    ``inputs`` are the standardised columns, on which the smooth function depends.
-    """
-    rows, weight = np.arange(len(allowed)), np.ones(len(allowed))
-    if allowed.sum() > (size := max(_MOST_CANDIDATES, 4 * k)):
-        rows = np.union1d(taken, rng.choice(np.flatnonzero(allowed), size, replace=False))
-        weight = np.where(allowed[rows], (len(allowed) - len(taken)) / size, 1.0)
-        features, inputs, taken = features[rows], inputs[rows], np.searchsorted(rows, taken)
-    basis, variance = _orthonormal_basis(features, weight / weight.sum())
-    residuals = _Residuals(basis, inputs, weight / weight.sum())
-    fit = _start_fit(basis, residuals, taken, penalty / variance, variance / variance.sum())
-    free, chosen = allowed[rows], np.empty(k, np.intp)
-    changes = _change(fit, 0, np.zeros(len(rows)), 0.0)
-    order = rng.permutation(len(rows))  # among equals, since the file may be sorted by the outcome
-    column = lru_cache(_MOST_KEPT // len(rows))(residuals.column)
-    for turn in range(k * (1 + _EXCHANGE_ROUNDS)):
-        place = turn % k
-        if turn >= k:
-            free[chosen[place]] = True
-            changes = _change(fit, chosen[place], column(int(chosen[place])), -1.0)
-        changes[~free] = np.inf
-        best = changes.min()
-        row = chosen[place] = order[np.argmax(changes[order] <= best + 1e-9 * abs(best))]
-        free[row] = False
-        changes = _change(fit, row, column(int(row)), 1.0)
-    return rows[chosen]
-
-
-def _orthonormal_basis(features: Floats, share: Floats) -> tuple[Floats, Floats]:
-    """The intercept and the principal components with variance 1, and their former variances."""
-    centred = features - share @ features
-    _, sizes, axes = np.linalg.svd(centred * np.sqrt(share)[:, None], full_matrices=False)
+) -> Smoother:
+    """Ridge regression on ``features``, which has a row for each in the pool."""
+    # The basis is the intercept and the principal components, each with a mean square of 1.
+    centre = sample.weight @ features[sample.rows]
+    scaled = (features[sample.rows] - centre) * np.sqrt(sample.weight)[:, None]
+    _, sizes, axes = np.linalg.svd(scaled, full_matrices=False)
     kept = sizes > 1e-10 * sizes.max(initial=0.0)
-    return np.c_[np.ones(len(share)), centred @ (axes[kept].T / sizes[kept])], sizes[kept] ** 2
+
+    def basis(rows: Positions) -> Floats:
+        return np.c_[np.ones(len(rows)), (features[rows] - centre) @ (axes[kept].T / sizes[kept])]
+
+    own, fitted = basis(sample.rows), basis(taken)
+    ridge = np.maximum(np.r_[0, penalty / sizes[kept] ** 2], _LEAST_PENALTY)
+    root = inverse_root(fitted.T @ fitted, ridge)
+    left, right, mean = own @ root.T, root @ fitted.T, belief.mean(sample.rows)
+    size = min(_POOL_FOR_EACH_LABEL * len(belief.answered), len(features))
+    if size > len(sample.rows):  # many labels would otherwise chase the sample's own error
+        wide = basis(rows := rng.permutation(len(features))[:size])
+        root = inverse_root(wide.T @ wide, _LEAST_PENALTY)
+        best = root.T @ (root @ (belief.mean(rows) @ wide))
+        mean += own @ (best - (sample.weight * mean) @ own)
+    error = mean - left @ (right @ belief.mean(taken))
+    return Smoother(taken, left, right, left @ left.T, 1.0, error)
 
 
-class _Residuals:
-    """The covariance of the full fit's residuals, without its n × n matrix."""
-
-    def __init__(self, basis: Floats, inputs: Floats, share: Floats) -> None:
-        self.basis = basis
-        self.inputs = inputs * np.sqrt(3 / max(inputs.shape[1], 1)) / _RANGE
-        self.squares = (self.inputs**2).sum(axis=1)
-        self.spread = np.sqrt(1 - _LEVERAGE + _LEVERAGE * (basis**2).mean(axis=1))
-        # Projecting the model out of a covariance K leaves K - basis @ half.T - half @ basis.T.
-        weighted = basis * share[:, None]
-        across = self._raw_times(np.arange(len(basis)), weighted)
-        self.half = across - basis @ (weighted.T @ across) / 2
-        variance = self.spread**2 * (1 + _NOISE) - 2 * (basis * self.half).sum(axis=1)
-        self.scale = _RESIDUAL_VARIANCE / max(share @ variance, _NOISE / 10)
-        self.variance = self.scale * variance
-
-    def _raw(self, rows: Positions) -> Floats:
-        """Rows of the Matérn 3/2 covariance with noise, before the model is projected out."""
-        apart = self.inputs[rows] * -2 @ self.inputs.T
-        apart += self.squares
-        apart += self.squares[rows, None]
-        np.sqrt(np.abs(apart, out=apart), out=apart)
-        raw = np.exp(-apart)
-        raw += raw * apart
-        raw[np.arange(len(rows)), rows] += _NOISE
-        raw *= self.spread
-        raw *= self.spread[rows, None]
-        return raw
-
-    def _raw_times(self, rows: Positions, matrix: Floats) -> Floats:
-        product = np.zeros((len(self.basis), matrix.shape[1]))
-        for start in range(0, len(rows), 32):
-            product += self._raw(rows[start : start + 32]).T @ matrix[start : start + 32]
-        return product
-
-    def times(self, rows: Positions, matrix: Floats) -> Floats:
-        """The columns for ``rows``, times ``matrix``."""
-        model = self.basis @ (self.half[rows].T @ matrix) + self.half @ (
-            self.basis[rows].T @ matrix
-        )
-        return self.scale * (self._raw_times(rows, matrix) - model)
-
-    def column(self, row: int) -> Floats:
-        """The covariance of every residual with that of ``row``."""
-        model = self.basis @ self.half[row] + self.half @ self.basis[row]
-        return self.scale * (self._raw(np.array([row]))[0] - model)
+def local_smoother(
+    belief: Belief, sample: Sample, taken: Positions, rng: np.random.Generator
+) -> Smoother:
+    """A rough surface in the learned metric."""
+    taken, n = rng.permutation(taken)[:_MOST_TAKEN], len(sample.rows)
+    points = _DECAY * belief.points(np.r_[sample.rows, taken])
+    prior = points @ points.T
+    norms = prior.diagonal().copy()
+    prior *= -2
+    prior += norms
+    prior += norms[:, None]
+    np.exp(-np.sqrt(np.abs(prior, out=prior), out=prior), out=prior)
+    prior += 1
+    right = inverse_root(prior[n:, n:], _LOCAL_NOISE) if len(taken) else np.empty((0, 0))
+    left = prior[:n, n:] @ right.T
+    error = belief.mean(sample.rows) - left @ (right @ belief.mean(taken))
+    return Smoother(taken, left, right, prior[:n, :n] - left @ left.T, _LOCAL_NOISE, error)
 
 
-class _Fit(NamedTuple):
-    """What the update needs of each row x, in the notation above. Arrays are (p, n)."""
+class Design:
+    """The rows chosen from a sample so far, and what adding each other row would gain."""
 
-    basis: Floats
-    variance: Floats  # (n,) of e_x
-    influence: Floats  # B⁻¹x
-    with_residual: Floats  # cov(d, e_x)
-    with_error: Floats  # cov(d, e_x - x'd)
+    def __init__(self, belief: Belief, sample: Sample, smoother: Smoother) -> None:
+        self.sample, self.smoother, self.error = sample, smoother, smoother.error
+        self.moments = _second_moments(belief, sample, smoother)
+        self.free = sample.free.copy()
+        self.places: list[int] = []
+        self._move(0, 0.0)
+
+    @property
+    def rows(self) -> Positions:
+        """The chosen rows, as positions in the pool."""
+        return self.sample.rows[self.places]
+
+    def add(self, k: int) -> None:
+        """Add the best row, ``k`` times."""
+        for _ in range(k):
+            self.places.append(place := np.flatnonzero(self.free)[self.gains[self.free].argmax()])
+            self.free[place] = False
+            self._move(place, 1.0)
+
+    def exchange(self) -> None:
+        """Put each chosen row back in turn, and take the best in its place."""
+        for _ in range(len(self.places)):
+            self.free[place := self.places.pop(0)] = True
+            self._move(place, -1.0)
+            self.add(1)
+
+    def correct(self, error: Floats) -> None:
+        """Replace the smoother's expected errors by those of the model that it stands for."""
+        self.moments += np.c_[error, self.error] @ np.c_[error, -self.error].T
+        self.error = error
+        self._move(0, 0.0)
+
+    def _move(self, place: int, sign: float) -> None:
+        """Add (1) or remove (-1) a row, or neither (0)."""
+        A, noise = self.smoother.covariance, self.smoother.noise
+        g = A[place] * (sign / (noise + sign * A[place, place]))
+        self.error = self.error - g * self.error[place]
+        self.gains = _gains_after(A, self.moments, self.sample.weight, noise, place, g)
 
 
-def _start_fit(
-    basis: Floats, residuals: _Residuals, taken: Positions, penalty: Floats, prior: Floats
-) -> _Fit:
-    ridge, prior = np.maximum(np.r_[0, penalty], _LEAST_PENALTY), np.r_[1, prior]
-    inverse = np.linalg.inv(basis[taken].T @ basis[taken] + np.diag(ridge))
-    influence = basis @ inverse
-    with_residual = residuals.times(taken, influence[taken])
-    shrinkage = inverse * ridge
-    covariance = influence[taken].T @ with_residual[taken] + shrinkage * prior @ shrinkage.T
-    by_row = basis, influence, with_residual, with_residual - basis @ covariance
-    basis, *others = (np.array(each.T, order="C") for each in by_row)
-    return _Fit(basis, residuals.variance, *others)
+def _second_moments(belief: Belief, sample: Sample, smoother: Smoother) -> Floats:
+    """R, in which the taken rows that await their answers make the predictions uncertain too."""
+    n = len(sample.rows)
+    awaited = np.flatnonzero(~np.isin(smoother.taken, belief.answered))[-_MOST_TAKEN:]
+    rows = np.r_[sample.rows, np.setdiff1d(smoother.taken[awaited], sample.rows)]
+    covariance = belief.covariance(rows)
+    order = np.argsort(rows)
+    at = order[np.searchsorted(rows, smoother.taken[awaited], sorter=order)]
+    influence = smoother.left @ smoother.right[:, awaited]
+    half = covariance[:n, at] - influence @ covariance[np.ix_(at, at)] / 2
+    moments = np.c_[smoother.error, -influence, -half] @ np.c_[smoother.error, half, influence].T
+    moments += covariance[:n, :n]
+    return moments
 
 
 @kernel
-def _change(fit: _Fit, row: int, column: Floats, sign: float) -> Floats:
-    """Add (1) or remove (-1) a row, or not (0). Return what adding each row would do to |d|²."""
-    basis, variance, influence, with_residual, with_error = fit
-    p, n = basis.shape
-    x, g, u = np.empty(p), np.empty(p), np.empty(p)
-    leverage, error = 0.0, variance[row]
-    for f in range(p):
-        x[f], u[f] = basis[f, row], with_error[f, row]
-        leverage += x[f] * influence[f, row]
-        error -= x[f] * (with_residual[f, row] + u[f])
-    # For each row: its influence on x, x'g, x'u, and the covariance of its residual with d'x.
-    along, on_g, on_u, shared = np.zeros(n), np.zeros(n), np.zeros(n), np.zeros(n)
-    for f in range(p):
-        g[f] = sign * influence[f, row] / (1 + sign * leverage)
-        for i in range(n):
-            on_u[i] += basis[f, i] * u[f]
-            along[i] += influence[f, i] * x[f]
-            shared[i] += with_residual[f, i] * x[f]
-    for i in range(n):
-        on_g[i], shared[i] = sign * along[i] / (1 + sign * leverage), column[i] - shared[i]
-    own, cross, size, explained = np.zeros(n), np.zeros(n), np.zeros(n), np.zeros(n)
-    for f in range(p):
-        step, pull = g[f], u[f]
-        for i in range(n):
-            influence[f, i] -= along[i] * step
-        for i in range(n):
-            with_residual[f, i] += shared[i] * step
-        for i in range(n):
-            with_error[f, i] += (shared[i] - on_u[i] - error * on_g[i]) * step - on_g[i] * pull
-        for i in range(n):
-            own[i] += influence[f, i] * basis[f, i]
-            cross[i] += influence[f, i] * with_error[f, i]
-            size[i] += influence[f, i] ** 2
-            explained[i] += basis[f, i] * (with_residual[f, i] + with_error[f, i])
-    for i in range(n):
-        damping = 1 / (1 + own[i])
-        cross[i] = damping * (2 * cross[i] + damping * (variance[i] - explained[i]) * size[i])
-    return cross
+def _gains_after(A: Floats, R: Floats, weight: Floats, noise: float, row: int, g: Floats) -> Floats:
+    """Update A and R in place for one row's step g, and return the gain from adding each row."""
+    along = A[row].copy()
+    half = R[row] - g * (R[row, row] / 2)
+    gains = np.empty(len(g))
+    for j in range(len(g)):
+        shared, size = _update(A[j], R[j], weight, along, g, half, j)
+        total = A[j, j] + noise
+        gains[j] = (2 * shared - size * R[j, j] / total) / total
+    return gains
+
+
+@summing_helper
+def _update(
+    a: Floats, r: Floats, weight: Floats, along: Floats, g: Floats, half: Floats, j: int
+) -> tuple[float, float]:
+    """Update row j of A and of R, and return the weighted sums of a·r and a·a."""
+    shared, size, own_g, own_half = 0.0, 0.0, g[j], half[j]
+    for i in range(len(a)):
+        new_a, new_r = a[i] - own_g * along[i], r[i] - own_g * half[i] - own_half * g[i]
+        a[i], r[i] = new_a, new_r
+        shared += weight[i] * new_a * new_r
+        size += weight[i] * new_a * new_a
+    # The row's own error is left out, since fitting its noise helps no other row.
+    return shared - weight[j] * a[j] * r[j], size - weight[j] * a[j] * a[j]

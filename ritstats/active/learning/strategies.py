@@ -1,4 +1,4 @@
-"""Ways to choose the next rows: the paper's, its four baselines, and model-aware design."""
+"""Ways to choose the next rows: those that learn, the paper's, and its four baselines."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,10 +9,9 @@ import numpy as np
 
 from ...arrays import Floats, Mask, Positions
 from ...data.intervals import Intervals
-from ...progress import working
 from ..selection import select
+from .learned import for_a_linear_model, for_the_estimator, learned_points
 from .model import PoolModel
-from .optimal_design import design_rows
 
 _COMMITTEE = 4
 _RESAMPLES = 40
@@ -67,19 +66,15 @@ Strategy = Callable[[Query], Any]
 def _by_selection(query: Query, **options: Any) -> Positions:
     options = {"metric": query.metric, "standardize": query.standardize, **options}
     X, others = query.model.matrix, ~query.allowed
+    if options["metric"] == "learned":
+        X = learned_points(query.model, query.labeled, query.answers, query.rng)
+        options |= {"metric": "l1", "standardize": False}
     found = select(X, query.k, query.taken, exclude=others, random_state=query.rng, **options)
     return found.indices
 
 
 def _random(query: Query) -> Positions:
     return query.rng.choice(np.flatnonzero(query.allowed), query.k, replace=False)
-
-
-@working("Selecting")  # the work grows with the square of the rows that are taken
-def _design(query: Query) -> Positions:
-    features, penalty = query.model.linear_form()
-    inputs = query.model.standardized
-    return design_rows(features, inputs, query.taken, query.allowed, query.k, penalty, query.rng)
 
 
 def _committee(query: Query) -> Floats:
@@ -116,11 +111,11 @@ def _expected_model_change(query: Query) -> Positions:
 
 
 STRATEGIES: dict[str, Strategy] = {
-    "auto": _by_selection,
+    "auto": for_the_estimator,
     "graph": _by_selection,
     "sequential": partial(_by_selection, method="greedy"),
     "batch": partial(_by_selection, method="local_search"),
-    "design": _design,
+    "design": for_a_linear_model,
     "random": _random,
     "greedy": partial(_by_selection, method="greedy", objective="center", metric="euclidean"),
     "qbc": _query_by_committee,

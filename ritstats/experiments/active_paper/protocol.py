@@ -158,9 +158,7 @@ def _run(
             for label, strategy in strategies.items():
                 stops = [0, ends[-1]] if strategy == "batch" else ends
                 # An order is reused wherever the strategy cannot see the difference.
-                sees_model = strategy not in _BLIND
-                sees_labels = sees_model and strategy != "design"
-                key = label, model_name if sees_model else None, noise if sees_labels else None
+                key = label if strategy in _BLIND else (label, model_name, noise)
                 if key not in orders:
                     learner = ActiveLearner(
                         estimator,
