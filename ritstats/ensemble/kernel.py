@@ -68,7 +68,7 @@ class Kernel(NamedTuple):
 
     def prior_gradient(self) -> "Kernel":
         """Columns are drawn towards their common level, which itself is held only loosely."""
-        typical = self.typical(len(self.ranked))
+        typical = self.typical(len(self.ranked))._replace(mixing=0 * self.mixing)
         gaps = [centre - own for centre, own in zip(typical, self, strict=True)]
         levels = [gap.sum() / max(len(gap), 1) for gap in gaps[:3]]
         return Kernel(

@@ -110,15 +110,16 @@ def one_run(name, run, study, strategy, counts):
 def errors(folder, study, strategy, counts=(100,)):
     """The test RMSE by data set and run, with a column for each number of labels."""
     shared = {"study": study, "strategy": strategy, "counts": list(counts)}
-    tasks = [{"name": name, "run": run, **shared} for name in SETS for run in range(RUNS)]
+    tasks = [{"name": name, "run": run, **shared} for run in range(RUNS) for name in SETS]
     found = run_tasks(one_run, tasks, folder=folder, label=f"{study}, {strategy}")
     return found.pivot_table("rmse", ["data", "run"], "labels")
 
 
 def counts_of(study, strategy):
-    """The two studies that go on to 200 labels do so for the default and for random sampling."""
-    longer = {"auto": range(50, 201, BATCH), "random": (100, 200)}
-    return longer.get(strategy, (100,)) if study in ("trees", "ridge") else (100,)
+    """Two studies go past 100 labels, to find where the default matches random's 200."""
+    if (last := {"trees": 200, "ridge": 150}.get(study)) is None:
+        return (100,)
+    return {"auto": range(50, last + 1, BATCH), "random": (100, 200)}.get(strategy, (100,))
 
 
 def ratios(folder, study, strategy):

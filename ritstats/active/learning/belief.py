@@ -12,8 +12,9 @@ from ...arrays import Floats, Positions
 from ...data.intervals import Intervals
 from ...data.sample import read_sample
 from ...ensemble.covariates import Inputs
-from ...ensemble.expectation_propagation import NORMAL, Sites, inverse_root
-from ...ensemble.kernel import Kernel
+from ...ensemble.exact_process import propagate
+from ...ensemble.expectation_propagation import NORMAL, Sites
+from ...ensemble.kernel import Kernel, upper_half
 from ...ensemble.marginal_likelihood import learn
 from ...families import Bounds
 from ...numerics.basis import blocks
@@ -21,7 +22,7 @@ from ...numerics.ranks import Ranks
 from ...prediction.outcome import Outcome, read_outcome
 
 _LEAST_ANSWERS, _MOST_ANSWERS = 5, 1500
-_LEARNING_STEPS, _SWEEPS = 20, 6
+_LEARNING_STEPS, _SWEEPS = 20, 5
 _PRIOR_NOISE = 0.16  # a variance, beside about 1 for the outcome
 _MOST_RANKED = 5000
 _FARTHEST = 4.0  # standard deviations, so that one wild value does not draw every label
@@ -92,15 +93,10 @@ class Belief:
 
     def _condition(self, ends: Bounds, exact: bool) -> None:
         """Expectation propagation, which for exact answers is the usual posterior."""
-        prior, sites = self.kernel.between(self._seen, self._seen), Sites.first(ends, self.noise)
-        for _ in range(1 if exact else _SWEEPS):
-            values, variances = sites.shift / sites.precision, 1 / sites.precision
-            self._root = inverse_root(prior, variances)
-            self._dual = self._root.T @ (self._root @ values)
-            explained = np.sum(self._root**2, axis=0) * variances
-            mean, variance = values - self._dual * variances, variances * (1 - explained)
-            cavity = sites.cavity(mean, variance, np.ones(len(mean)))
-            sites = sites.towards(cavity.match(ends, self.noise)[0])
+        prior, sites = upper_half(self.kernel.between, self._seen), Sites.first(ends, self.noise)
+        ones, log_scale = np.ones(len(prior)), np.log(self.noise) / 2
+        posterior = propagate(prior, ends, ones, sites, log_scale, 0 if exact else _SWEEPS)
+        self._root, self._dual, cavity = posterior.root, posterior.dual, posterior.cavity()
         inside = _mean_inside(ends, cavity.mean, cavity.variance + self.noise)
         self._range = inside.min() - _EXTRAPOLATION, inside.max() + _EXTRAPOLATION
 
