@@ -253,6 +253,10 @@ class Intervals:
         moved = Intervals(after[: len(self)], after[len(self) :], self.closed)
         return copy(self)._store(moved.lower, moved.upper, self.index)
 
+    def less(self, amounts: Floats) -> "Intervals":
+        """The same rows, each measured from its own amount."""
+        return Intervals(self.lower - amounts, self.upper - amounts)
+
     def open_at_zero(self) -> "Intervals":
         """The same rows as a positive outcome has them: a lower end of 0 or less is open."""
         return Intervals(np.where(self.lower > 0, self.lower, -np.inf), self.upper)

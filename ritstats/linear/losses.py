@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import losses
 from ..arrays import Floats
+from ..data.dask_input import rowwise
 from ..data.sample import Sample
 from .constraints import Constraints
 
@@ -44,7 +45,7 @@ class Settings:
 
     def mean_loss(self, prediction: Floats, sample: Sample) -> float:
         """What the fit minimises, apart from the penalty."""
-        each = self.row_losses(prediction, sample.target.lower, sample.target.upper)
+        each = rowwise(self.row_losses, prediction, sample.target.lower, sample.target.upper)
         return float(each.max() if self.loss == "in" else np.average(each, weights=sample.weight))
 
     def pieces(self, lower: Floats, upper: Floats, unit: float) -> list[Piece]:

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import singledispatch
 from itertools import compress
 from typing import Any
 
@@ -17,14 +18,14 @@ from ..numerics.matrix import Matrix, keep_columns
 from ..numerics.separation import explain_separation, find_separation
 from ..numerics.stacked import Stacked
 from ..numerics.terms import Terms
-from .losses import Piece, Settings
+from .losses import Settings
 from .solver.costs import Costs, Field, join
 from .solver.interior_point import solve_sparse
 from .solver.repeats import find_repeats
 from .solver.screening import solve
 from .solver.ties import break_tie
 
-_FEWEST_SPARSE = 120  # columns; with fewer, screening a dense matrix is quicker
+FEWEST_SPARSE = 120  # columns; with fewer, screening a dense matrix is quicker
 _OPEN = -1e100  # the target of an open end: never reached, and 0 times it is still 0
 
 
@@ -69,21 +70,17 @@ class Objective:
         names = design.columns
         if columns is not None:
             X, names = keep_columns(X, columns), list(compress(names, columns))
-        X = Matrix.of(X).toarray() if X.shape[1] < _FEWEST_SPARSE else X
+        X = Matrix.of(X).toarray() if X.shape[1] < FEWEST_SPARSE else X
         self.terms = Terms(X, self.weight, design.intercept, names, not penalised)
         self.is_sparse = bool(self.terms.blocks)
         self.basis: Any = self.terms if self.is_sparse else self.terms.dense
         if not self.basis.shape[1]:
             raise ValueError("There is nothing to fit: no intercept, and every column is zero.")
-        self.origin, self.unit = _locate(self.lower, self.upper, design.intercept)
+        self.origin, self.unit = locate(self.lower, self.upper, design.intercept)
         # A penalised sparse design may have no inverse, and so no leverages.
         norms = np.ones(len(X)) if self.is_sparse and penalised else self.basis.squared_norms()
-        self.reach = np.sqrt(norms / self.basis.shape[1] + 1e-6)
-        self.data = self._loss_terms(
-            settings.radius_pieces(self.lower)
-            if radius
-            else settings.pieces(self.lower, self.upper, self.unit)
-        )
+        self.reach = self._reach(norms)
+        self.data = self._loss_terms(radius)
         targets = self.data.rows.copies(self.data.target)
         self.repeats = None if self.is_sparse else find_repeats(self.terms.dense, targets)
         self.equalities, self.inequalities = self._constraint_terms()
@@ -94,8 +91,15 @@ class Objective:
         np.subtract(values, self.origin, out=out)
         out *= sign / self.unit
 
-    def _loss_terms(self, pieces: list[Piece]) -> Costs:
-        n, is_minimax = len(self.sample), self.settings.loss == "in"
+    def _reach(self, squared_norms: Floats) -> Floats:
+        return np.sqrt(squared_norms / self.basis.shape[1] + 1e-6)
+
+    def _loss_terms(self, radius: bool) -> Costs:
+        n, is_minimax = len(self.lower), self.settings.loss == "in"
+        if radius:
+            pieces = self.settings.radius_pieces(self.lower)
+        else:
+            pieces = self.settings.pieces(self.lower, self.upper, self.unit)
         target = np.empty((len(pieces), n))
         for piece, out in zip(pieces, target, strict=True):
             self._scaled(piece.points, piece.sign, out)
@@ -189,17 +193,15 @@ class Objective:
     def residual(self, solution: Solution) -> Floats:
         """The residual of each of the loss's terms: exactly 0 for an end on the fit."""
         residual = self.data.residual(solution.theta)
-        residual[np.abs(residual) <= 100 * self.tolerance(solution.theta)] = 0
-        return residual
+        return np.where(np.abs(residual) <= 100 * self.tolerance(solution.theta), 0.0, residual)
 
     def _closeness_to_ends(self, theta: Floats) -> tuple[Arrow, Floats]:
         """The tie rule: half the mean squared distance from the fit to the rows' finite ends."""
         size, n = self.basis.shape[1], len(self.sample)
         fitted = self.basis @ theta[:size]
-        count, gap, end = np.zeros(n), np.zeros(n), np.empty(n)
+        count, gap = np.full_like(fitted, 0), np.full_like(fitted, 0)
         for values in (self.lower, self.upper):
-            self._scaled(values, 1.0, end)
-            finite = np.isfinite(end)
+            finite = np.isfinite(end := (values - self.origin) * (1 / self.unit))
             count += finite
             gap += np.where(finite, end - fitted, 0)
         weight = (1.0 if self.weight is None else self.weight) / n
@@ -216,16 +218,17 @@ class Objective:
         twin.data = replace(self.data, weight=per_term)
         return twin
 
+    def _minimise(self, data: Costs, rules: Costs, start: Floats | None) -> tuple[Floats, bool]:
+        if self.is_sparse:
+            return solve_sparse(data, rules, self._closeness_to_ends, self.tolerance())
+        optimum = solve(data, rules, start, self.tolerance(), self.settings.solver)
+        tolerance = self.tolerance(optimum.theta)
+        return break_tie(data, rules, optimum, self._closeness_to_ends, tolerance)
+
     def solve(self, alpha: float, start: Floats | None = None) -> Solution:
         """The minimiser that the tie rule picks. ``start`` is the theta of a similar fit."""
-        rules, tolerance = self._rules(alpha), self.tolerance()
         data = self.repeats.merge(self.data) if self.repeats else self.data
-        if self.is_sparse:
-            theta, is_unique = solve_sparse(data, rules, self._closeness_to_ends, tolerance)
-        else:
-            optimum = solve(data, rules, start, tolerance, self.settings.solver)
-            tolerance = self.tolerance(optimum.theta)
-            theta, is_unique = break_tie(data, rules, optimum, self._closeness_to_ends, tolerance)
+        theta, is_unique = self._minimise(data, self._rules(alpha), start)
         params = self.basis.transform @ theta[: self.basis.shape[1]]
         # A lasso's zero, or a plane that lies flat on an edge, is exactly 0 rather than 1e-17.
         params[np.abs(params) <= self.tolerance(theta) * row_norms(self.basis.transform)] = 0
@@ -234,7 +237,13 @@ class Objective:
         return Solution(theta, self.settings.constraints.clip(params), is_unique)
 
 
-def _locate(lower: Floats, upper: Floats, centre: bool) -> tuple[float, float]:
+@singledispatch
+def make_objective(sample: Sample, *args: Any, **options: Any) -> Objective:
+    """An ``Objective``, of the kind that suits where the rows are."""
+    return Objective(sample, *args, **options)
+
+
+def locate(lower: Floats, upper: Floats, centre: bool) -> tuple[float, float]:
     """A robust origin and unit for the target."""
     step = max(len(lower) // 1000, 1)
     ends = np.concatenate([lower[::step], upper[::step]])

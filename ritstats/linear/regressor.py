@@ -13,7 +13,6 @@ from .. import losses
 from ..arrays import Floats
 from ..base import LinearModel, read_level
 from ..data.dask_input import by_partition
-from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number, read_count, read_flag
 from ..data.sample import Sample
 from ..numerics.basis import is_large
@@ -23,7 +22,7 @@ from ..sampling.small_sample import METHOD_NAME
 from ..summary import Summary, correction_note, fold_long_terms, wald_limits, wald_table
 from .constraints import read_constraints
 from .losses import INTERVAL_MODELS, Settings
-from .objective import Objective, Solution, linear_predictor
+from .objective import Objective, Solution, linear_predictor, make_objective
 from .solver.program import read_solver
 from .standard_errors import Errors, bootstrap, sandwich, score_test
 from .validity import Unsupported
@@ -100,6 +99,7 @@ class LinearRegressor(LinearModel):
     """
 
     _takes_offset = True
+    _reads_dask = "linear"
 
     def __init__(
         self,
@@ -173,8 +173,7 @@ class LinearRegressor(LinearModel):
             )
         self.fixed_brackets_ = _has_fixed_brackets(sample)
         if (offset := sample.numbers.get("offset")) is not None:
-            lower, upper = sample.target.lower - offset, sample.target.upper - offset
-            sample = replace(sample, target=Intervals(lower, upper))
+            sample = replace(sample, target=sample.target.less(offset))
         with working("Fitting", is_large(sample.X)):
             path = list(_follow_path(sample, settings, alphas))
         chosen = 0
@@ -190,14 +189,16 @@ class LinearRegressor(LinearModel):
         self.loss_ = settings.mean_loss(linear_predictor(sample.X, solution.params), sample)
         if self.loss in INTERVAL_MODELS:
             free = replace(settings, constraints=read_constraints(None, terms))
-            radius = Objective(sample, free, objective.penalised, radius=True).solve(self.alpha_)
+            radius = make_objective(sample, free, objective.penalised, radius=True).solve(
+                self.alpha_
+            )
             self.radius_params_ = pd.Series(radius.params, terms)
         method = partial(sandwich, objective, solution, small_sample)
         if self.cov_type == "bootstrap":
             refits = self.alpha_, int(self.n_bootstrap), self.random_state, small_sample
             method = partial(bootstrap, objective, solution, *refits)
         self._pending_: Any = method, objective
-        if not self._keeps_rows:
+        if not self._keeps_rows or sample.is_partitioned:
             self._settle_errors()
 
     def _settle_errors(self) -> None:
@@ -330,14 +331,14 @@ def _follow_path(
     objective, start = None, None
     for alpha in alphas:
         if objective is None or not alpha:
-            objective, start = Objective(sample, settings, penalised=bool(alpha)), None
+            objective, start = make_objective(sample, settings, penalised=bool(alpha)), None
         solution = objective.solve(float(alpha), start)
         start = solution.theta
         yield objective, solution
 
 
 def _has_fixed_brackets(sample: Sample) -> bool:
-    target = sample.target[:: max(len(sample) // 2000, 1)]
+    target = sample.target[np.arange(0, len(sample), max(len(sample) // 2000, 1))]
     target = target[~target.exact]
     n_rows = len(target) * sample.n_observations / len(sample)
     return n_rows >= 30 and len(np.unique(target.lower)) <= min(n_rows / 5, 50)

@@ -15,10 +15,10 @@ from ..numerics.projections import null_space
 from ..numerics.terms import Terms
 from ..progress import progress
 from ..sampling.score_test import has_few_clusters, robust_score_test
-from ..sampling.small_sample import Correction, WorkingModel
+from ..sampling.small_sample import Correction, working_model
 from ..sampling.variance import clusters_of, rests_on_one_unit, score_variance, unit_factor
 from ..summary import joint_test
-from .objective import Objective, Solution
+from .objective import Objective, Solution, make_objective
 from .solver.costs import Costs
 from .validity import Unsupported, check_support
 
@@ -104,7 +104,7 @@ def _by_replicates(objective: Objective, score: Floats, curvature: Floats) -> Co
 
 def _corrected(errors: Errors, objective: Objective, score: Floats | None) -> Errors:
     sample, terms = objective.sample, objective.terms
-    model = WorkingModel(terms, sample.sampling, np.ones(len(sample)), score)
+    model = working_model(terms, sample.sampling, terms.ones(), score)
     factor, df = model.correct(terms.transform)
     factor = factor / np.sqrt(_row_factor(sample, terms))
     factor = np.maximum(factor, 1) if score is None else factor
@@ -167,9 +167,8 @@ def _score_variance(objective: Objective, residual: Floats, leverage: Floats) ->
     score = _scores(data, residual)
     on_fit = data.rows.copies(residual == 0).any(axis=0) & (not data.any_soft)
     # The fit was drawn to the ends that it passes through. Without such a row it would miss them.
-    hidden = 1.0 * on_fit
     # A row with a coefficient to itself shows no noise of its own, so it gets the average.
-    hidden[(leverage > 1 - 1e-5) & ~on_fit] = np.average(score**2, weights=weight)
+    hidden = np.where(on_fit, 1.0, (leverage > 1 - 1e-5) * np.average(score**2, weights=weight))
     factor, df = _row_factor(sample, terms), sample.sampling.df
     middle = score_variance(sample, [(terms, score)]) * factor
     if sample.cluster is None and factor != 1:
@@ -198,7 +197,7 @@ def score_test(objective: Objective, rows: list[int]) -> str:
         or len(rows) == terms.shape[1]
     ):
         return ""
-    null = Objective(sample, objective.settings, penalised=False, columns=kept)
+    null = make_objective(sample, objective.settings, penalised=False, columns=kept)
     solution = null.solve(0.0)
     try:
         check_support(null, solution)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Positions
+from ..arrays import Mask
 from .objective import Objective, Solution
 
 
@@ -39,7 +39,7 @@ def check_support(objective: Objective, solution: Solution) -> None:
             f"there are no more observations ({sample.n_observations:g}) than coefficients."
         )
     if not data.any_soft:
-        _refuse_stuck(objective, np.flatnonzero(residual == 0))
+        _refuse_stuck(objective, data.rows.copies(residual == 0).any(axis=0))
     if data.low == 0 and not objective.penalised:
         # Where a margin makes the ends cross, missing both is as costless as missing neither.
         missed = data.rows.copies(residual) > 0
@@ -51,21 +51,19 @@ def check_support(objective: Objective, solution: Solution) -> None:
             )
 
 
-def _refuse_stuck(objective: Objective, on_fit: Positions) -> None:
+def _refuse_stuck(objective: Objective, on_fit: Mask) -> None:
     """Refuse where so many ends lie on the fit that another sample would not move it."""
-    n, size = objective.basis.shape
-    rows = np.unique(on_fit % n)  # an exact row has two ends there
-    copies = objective.sample.copies[rows]
+    size, copies = objective.basis.shape[1], objective.sample.copies * on_fit
     if copies.sum() <= 2 * size + 10:
         return
     # In each direction: the ends on the fit, over the root of the number of rows that inform it.
     # Copies of one row count only through this, while many distinct ends always do.
-    norms = objective.reach[rows] * np.sqrt(size * objective.sample.n_observations)
+    norms = objective.reach * np.sqrt(size * objective.sample.n_observations)
     terms = objective.terms
-    hold = terms.on_rows(rows).gram(copies / norms)
+    hold = terms.gram(copies / norms)
     is_loose = (terms.gram(terms.weight) * (2 / terms.total_weight) + hold * -1).exceeds(0)
-    keys = (terms @ np.random.default_rng(0).standard_normal(size))[rows[:100_000]]
-    if not is_loose or len(np.unique(keys.round(9))) > 4 * size + 10:
+    keys = (terms @ np.random.default_rng(0).standard_normal(size))[on_fit]
+    if not is_loose or len(np.unique(np.rint(keys * 1e9))) > 4 * size + 10:
         raise Unsupported(
             f"the fit passes through {copies.sum():,.0f} interval ends, far more than its {size} "
             "coefficients. It is stuck on shared edges, where an effect smaller than a bracket "

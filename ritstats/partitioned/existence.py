@@ -35,7 +35,7 @@ def _find_separation(
         wrong = wrong.reshape(-1, frame.shape[1])
         held = np.unique(np.vstack([held, wrong]).round(12), axis=0)
         is_open = np.ones(len(held), dtype=bool)
-        if (found := find_separation(_Rows(held), is_open, ~is_open, None, limits)) is None:
+        if (found := find_separation(SmallBasis(held), is_open, ~is_open, None, limits)) is None:
             return None
         direction, free = found.direction, found.free
     raise unsupported("A search for infinite coefficients that does not settle")
@@ -66,8 +66,8 @@ def _worst_rows(basis: Any, sign: Floats, gain: Floats, loose: Any, frame: Float
     return rows[np.unique(np.concatenate(extremes))].ravel()
 
 
-class _Rows:
-    """A small matrix, as ``find_separation`` takes a basis."""
+class SmallBasis:
+    """A small matrix, in place of a ``Basis``."""
 
     def __init__(self, rows: Floats) -> None:
         self.rows, self.shape = rows, rows.shape
@@ -83,3 +83,6 @@ class _Rows:
 
     def sum_rows(self, weight: Floats) -> Floats:
         return weight @ self.rows
+
+    def gram(self, weight: Floats) -> Floats:
+        return self.rows.T * weight @ self.rows

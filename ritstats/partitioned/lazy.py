@@ -19,7 +19,7 @@ from .partitions import Part, Partitions
 
 MOST_GATHERED = 2**16  # rows
 _MOST_KEPT = 2  # results that a partition remembers
-_ROW_BY_ROW = {np.where, np.clip, np.ones_like, np.full_like, np.column_stack, np.isin}
+_ROW_BY_ROW = {np.where, np.clip, np.ones_like, np.full_like, np.column_stack, np.isin, np.tile}
 
 
 class Lazy(np.lib.mixins.NDArrayOperatorsMixin):
@@ -143,6 +143,9 @@ class Lazy(np.lib.mixins.NDArrayOperatorsMixin):
             raise unsupported()
         return REDUCTIONS[function](*args, **options)
 
+    def ravel(self) -> "Lazy":
+        return self.call("ravel")
+
     def astype(self, dtype: Any) -> "Lazy":
         return self.call("astype", dtype)
 
@@ -157,10 +160,14 @@ class Lazy(np.lib.mixins.NDArrayOperatorsMixin):
     def max(self, initial: float = -np.inf) -> Any:
         return lift(_extreme, self, np.max, initial).total(np.maximum)
 
-    def min(self, initial: float = np.inf) -> Any:
+    def min(self, initial: float = np.inf, axis: int | None = None) -> Any:
+        if axis is not None:
+            return self.call("min", axis)
         return lift(_extreme, self, np.min, initial).total(np.minimum)
 
-    def any(self) -> bool:
+    def any(self, axis: int | None = None) -> Any:
+        if axis is not None:
+            return self.call("any", axis)
         # The rows at hand often settle it, which saves a pass.
         is_seen = self.parts.probe is not None and self.probe.any()
         return bool(is_seen or self.call("any").total(np.logical_or))
@@ -285,6 +292,15 @@ def _flatnonzero(mask: Lazy) -> Positions:
     return rows
 
 
+def _unique(values: Lazy) -> Any:
+    def distinct(*some: Floats) -> Any:
+        if len(found := np.unique(np.concatenate(some))) > 4 * MOST_GATHERED:
+            raise unsupported()
+        return found
+
+    return lift(distinct, values).total(distinct)
+
+
 REDUCTIONS: dict[Any, Callable[..., Any]] = {
     np.any: Lazy.any,
     np.average: _average,
@@ -293,5 +309,6 @@ REDUCTIONS: dict[Any, Callable[..., Any]] = {
     np.count_nonzero: lambda mask: lift(np.count_nonzero, mask).total(),
     np.flatnonzero: _flatnonzero,
     np.max: Lazy.max,
+    np.unique: _unique,
     np.ndim: attrgetter("ndim"),
 }

@@ -72,6 +72,12 @@ class PartitionedIntervals(Intervals):
     def open_at_zero(self) -> Intervals:
         return PartitionedIntervals(self.local.call("open_at_zero"), self._kinds[1:] * 2, self._top)
 
+    def less(self, amounts: Any) -> Intervals:
+        return PartitionedIntervals(self.local.call("less", amounts), self._kinds, None)
+
+    def __getitem__(self, rows: Any) -> Intervals:
+        return Intervals(self.lower[rows], self.upper[rows], self.closed)
+
     def top(self) -> tuple[float, bool]:
         return self._top
 

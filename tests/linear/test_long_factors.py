@@ -30,7 +30,7 @@ def both(monkeypatch):
     def fit(data, terms="a + b + C(g)", given=(), **options):
         fits = []
         for fewest in (10**6, 0):
-            monkeypatch.setattr(objective, "_FEWEST_SPARSE", fewest)
+            monkeypatch.setattr(objective, "FEWEST_SPARSE", fewest)
             # A long factor's small-sample correction is approximate.
             model = rs.LinearRegressor(f"interval(lo, hi) ~ {terms}", small_sample=False, **options)
             fits.append(model.fit(data, **dict(given)))

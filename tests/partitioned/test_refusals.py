@@ -17,7 +17,7 @@ def untouchable():
     return dd.from_delayed([delayed(fail)()], meta=table()[:0])
 
 
-FITTING_DASK = ["LikelihoodRegressor"]
+FITTING_DASK = ["LikelihoodRegressor", "LinearRegressor"]
 
 
 @pytest.mark.parametrize("name", models.QUICK)

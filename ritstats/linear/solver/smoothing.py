@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import singledispatch
 
 import numpy as np
 
@@ -66,9 +67,15 @@ class Rounded:
         return hessian
 
 
+@singledispatch
+def round_kinks(terms: Costs, theta: Floats, band: float) -> Rounded:
+    """``Rounded.at``, wherever the terms are."""
+    return Rounded.at(terms, theta, band)
+
+
 def minimise(parts: Sequence[Costs], theta: Floats, band: float, precision: float) -> Floats:
     """Step until the fit moves by less than ``precision`` bands. Exactness is checked later."""
-    rounded = [Rounded.at(terms, theta, band) for terms in parts if len(terms)]
+    rounded = [round_kinks(terms, theta, band) for terms in parts if len(terms)]
     for _ in range(_MOST_STEPS):
         force = np.sum([part.terms.sum_rows(part.pull()) for part in rounded], axis=0)
         if not force.any():
@@ -77,8 +84,8 @@ def minimise(parts: Sequence[Costs], theta: Floats, band: float, precision: floa
         step = _damped_step(hessian, force, band)
         moves = [part.terms.rows @ step for part in rounded]
         rates = [-move / part.softness for part, move in zip(rounded, moves, strict=True)]
-        for part, move in zip(rounded, moves, strict=True):
-            move *= part.terms.weight
+        for j, part in enumerate(rounded):
+            moves[j] *= part.terms.weight
         length = _line_search(rounded, moves, rates, float(force @ step))
         theta = theta + length * step
         if max(length, 1) * np.sqrt(step @ step) < precision * band:
