@@ -13,6 +13,7 @@ from ..prediction.outcome import Outcome, read_outcome
 from ..sampling.folds import Units
 from .arguments import read_checkpoint, read_dtype, read_family, read_plan
 from .backbone import Backbone, Defaults, Items
+from .backbones.text.with_table import WithTable, texts_of
 from .networks import Networks, Scaler
 from .storage import version_1
 from .storage.checkpoints import Checkpoint, identify
@@ -72,15 +73,16 @@ def fit_networks(
     may_log = not is_version_1 and _may_take_logs(model, sample, validation)
     outcome = _read_outcome(sample, objective, model.bounds, threshold, may_log)
 
-    columns = None
-    if items.columns[0] is sample.X:
+    columns, is_table = None, items.columns[0] is sample.X
+    if items.columns[-1] is sample.X:
         columns = Scaler.learn(sample.X, sample.weight, backbone.find_ids(sample.X))
-        items = Items([columns(sample.X, items.name_rows)], items.name_rows)
+        items = columns.scale_last(items)
+        backbone = backbone if backbone.tabular else WithTable(backbone)
     backbone = backbone.learn(items)
     plan, rates = read_plan(model, backbone.defaults(len(sample)))
     generator = np.random.default_rng(model.random_state)
     source = backbone.read(items)  # before any download, so that bad input fails at once
-    units = Units.of(training.sample, *(items.columns if columns is None else ()))
+    units = Units.of(training.sample, *(() if is_table else training.items.columns))
     splits = _splits(sample, units, validation, plan, generator, is_version_1)
     validates = bool(splits[0].validation.any())
     _refuse_idle_arguments(model, sample, validation, validates, len(rates))
@@ -121,7 +123,7 @@ def fit_networks(
         checkpoint.claim(version_1.identify(job, members))
     elif checkpoint is not None:
         parts = [training] if validation is None else [training, validation]
-        inputs = (backbone.read(p.items) if columns is None else p.sample.X for p in parts)
+        inputs = (each for part in parts for each in _given_inputs(backbone, part))
         ends = (np.asarray(part.sample.target) for part in parts)
         checkpoint.claim(identify(model, job, members, outcome, inputs, ends, encoder))
     trained = train(job, members)
@@ -148,6 +150,13 @@ def fit_networks(
     facts = _describe_training(job, validation, validates) | outcome.describe_range()
     error_factor = _jackknife_factor(held_share, len(used))
     return Fit(networks, outcome, _history(trained, unit), models, facts, error_factor)
+
+
+def _given_inputs(backbone: Backbone, part: Labelled) -> list[Any]:
+    """What tells one run's inputs from another's: a table counts before it is standardised."""
+    if isinstance(backbone, WithTable):
+        return [backbone.text.read(texts_of(part.items)), part.sample.X]
+    return [part.sample.X if part.items.columns[0] is part.sample.X else backbone.read(part.items)]
 
 
 def _may_take_logs(model: Any, sample: Sample, validation: Labelled | None) -> bool:

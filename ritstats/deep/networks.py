@@ -70,6 +70,11 @@ class Scaler:
         scaled[:, self.ids] = matrix[:, self.ids]
         return scaled
 
+    def scale_last(self, items: Items) -> Items:
+        """The items with their matrix, which comes after any texts, standardised."""
+        *texts, matrix = items.columns
+        return Items([*texts, self(matrix, items.name_rows)], items.name_rows)
+
 
 def _fences(matrix: Floats) -> tuple[Floats, Floats]:
     """Each column's range, cut off at three times the span of its middle 95% beyond that."""
@@ -109,7 +114,7 @@ class Networks:
     def read(self, items: Items) -> Source:
         """The members' inputs."""
         if self.columns is not None:
-            items = Items([self.columns(items.columns[0], items.name_rows)], items.name_rows)
+            items = self.columns.scale_last(items)
         return self.encode(self.backbone.read(items))
 
     def encode(self, source: Source) -> Source:
@@ -124,7 +129,7 @@ class Networks:
 
     def outputs_of(self, source: Source, name_rows: RowNamer) -> Floats:
         """The same, for inputs that have been read."""
-        is_table = self.columns is not None or self.encoder is not None
+        is_table = source.lengths is None and (self.columns or self.encoder) is not None
         size = None if is_table else self.batch_size
         found = self._run(self.members, source, size, "Predicting").astype(float)
         if (wrong := ~np.isfinite(found).all(axis=(0, 2))).any():

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from joblib import wrap_non_picklable_objects
 
+from ..columns.design import raw_recipe
 from ..columns.model import RawColumns
 from ..data.design import Table
 from ..data.intervals import Intervals
@@ -20,10 +21,12 @@ from ..summary import Summary
 from .arguments import read_backbone, read_checkpoint, read_family
 from .backbones.custom import Custom
 from .backbones.mlp import MLP
+from .backbones.text.sentences import TextBackbone
 from .fitting import Fit, Labelled, fit_networks
 from .inputs import ItemDesign, ItemRows, ItemTable, as_table, item_recipe
 from .predictions import NeuralModel, inputs_of
 from .storage.checkpoints import Checkpoint
+from .text_columns import TextDesign, text_recipe
 from .training.parameters import Layout
 
 
@@ -43,6 +46,9 @@ class NeuralRegressor(RawColumns, NeuralModel):
         "mlp", "resnet18", "resnet50", "bilstm" or "minilm"; settings from ``ritstats.deep``, such
         as ``MLP(widths=(64, 64))``; a module that maps one row to a vector; or a function from a
         random key to such a module.
+    text : column name or pair of them, optional
+        What a text backbone reads. The other columns enter beside it, as they do an MLP. By default
+        the texts are told from the factors by their length, and ``columns_`` shows the result.
     loss : str
         Any of ``ritstats.losses.NAMES`` but "lm_01", or "likelihood". That one predicts a location
         and a scale for each row, and adds ``predict_quantile``, ``predict_probability``,
@@ -90,6 +96,8 @@ class NeuralRegressor(RawColumns, NeuralModel):
 
     Attributes
     ----------
+    columns_ : Series
+        How each column of the data was used.
     history_ : DataFrame
         ``model``, ``epoch``, ``train_loss`` and ``validation_loss``, in the target's units.
     models_ : DataFrame
@@ -112,11 +120,14 @@ class NeuralRegressor(RawColumns, NeuralModel):
     True
     """
 
+    text: Any = None  # for a pickle from before the argument
+
     def __init__(
         self,
         formula: str | None = None,
         *,
         backbone: Any = "mlp",
+        text: Any = None,
         loss: str = "lm",
         margin: float = 0.0,
         huber_delta: float = 1.0,
@@ -143,6 +154,7 @@ class NeuralRegressor(RawColumns, NeuralModel):
     ) -> None:
         self.formula = formula
         self.backbone = backbone
+        self.text = text
         self.loss = loss
         self.margin = margin
         self.huber_delta = huber_delta
@@ -184,7 +196,7 @@ class NeuralRegressor(RawColumns, NeuralModel):
         Parameters
         ----------
         X : frame, array or list
-            Covariates, images or their paths, or sentences or pairs of them.
+            Covariates; images or their paths; or sentences or pairs, with any other columns.
         y : Intervals, array or frame of shape (n, 2), interval column, or exact values
         sample_weight, survey_weight : array or column name, optional
             Counts, or sampling weights. Either weights the loss.
@@ -200,12 +212,7 @@ class NeuralRegressor(RawColumns, NeuralModel):
         table = self._table(X)
         options = {"sample_weight": sample_weight, "survey_weight": survey_weight}
         options |= {"design": design, "subpopulation": subpopulation}
-        if isinstance(table, ItemTable) or not read_backbone(self.backbone).tabular:
-            options["make_recipe"] = partial(
-                item_recipe, formula=self.formula, missing=self.missing
-            )
-        elif not self._reads_raw_columns():
-            options["make_recipe"] = None
+        options["make_recipe"] = self._recipe_maker(table)
         with self._fitting(table, y, **options, labels={"cluster": cluster}) as sample:
             weight = sample_weight if survey_weight is None else survey_weight
             weight = weight if design is None else design.weights
@@ -215,11 +222,23 @@ class NeuralRegressor(RawColumns, NeuralModel):
             self._fit(sample, table, validation)
         return self
 
-    def _reads_raw_columns(self) -> bool:
+    def _recipe_maker(self, table: Table) -> Any:
         """A user's module may need ids as they are, and a run of version 1 keeps its columns."""
-        path = read_checkpoint(self)
+        backbone, path = read_backbone(self.backbone), read_checkpoint(self)
         is_version_1 = path is not None and Checkpoint(path).version == 1
-        return isinstance(read_backbone(self.backbone), MLP) and not is_version_1
+        given: dict[str, Any] = {"formula": self.formula, "missing": self.missing}
+        if isinstance(backbone, TextBackbone):
+            if self.text is not None or not is_version_1:
+                return partial(text_recipe, **given, text=self.text)
+        elif self.text is not None:
+            raise ValueError(
+                'text names the columns for backbone="minilm" or "bilstm". Choose one of those, or '
+                "leave text out: an MLP finds the text in a table by itself."
+            )
+        if isinstance(table, ItemTable) or not backbone.tabular:
+            return partial(item_recipe, **given)
+        is_raw = isinstance(backbone, MLP) and not is_version_1
+        return partial(raw_recipe, **given) if is_raw else None
 
     def _fit(self, sample: Sample, table: Any = None, validation: Labelled | None = None) -> None:
         if not self.fit_intercept:
@@ -241,7 +260,8 @@ class NeuralRegressor(RawColumns, NeuralModel):
 
     def _table(self, X: Any) -> Table:
         if self.__sklearn_is_fitted__():
-            return as_table(X) if isinstance(self._recipe.design, ItemDesign) else super()._table(X)
+            has_items = isinstance(self._recipe.design, ItemDesign | TextDesign)
+            return as_table(X) if has_items else super()._table(X)
         backbone = read_backbone(self.backbone)
         is_tensor = getattr(X, "ndim", 2) > 2
         if is_tensor and isinstance(backbone, MLP):
@@ -261,7 +281,7 @@ class NeuralRegressor(RawColumns, NeuralModel):
 
     def _with_items(self, rows: Rows, table: Table) -> Rows:
         design = self._recipe.design
-        if not isinstance(design, ItemDesign):
+        if not isinstance(design, ItemDesign | TextDesign):
             return rows
         fields = {name: getattr(rows, name) for name in Rows.__dataclass_fields__}
         return ItemRows(**fields, items=design.items(table, rows))

@@ -20,10 +20,12 @@ from .. import MLP, BiLSTM, MiniLM, ResNet
 from ..arguments import read_backbone
 from ..backbone import Backbone
 from ..backbones.custom import Custom
+from ..backbones.text.with_table import WithTable
 from ..fitting import Fit
 from ..inputs import ItemDesign
 from ..networks import Networks, Scaler
 from ..random_keys import as_key
+from ..text_columns import TextDesign
 from ..training.objective import Objective
 from . import archive
 
@@ -130,6 +132,9 @@ def _read_backbone(header: dict[str, Any], module: Any, path: Path) -> tuple[Bac
             )
         row_shape = tuple(settings["row_shape"])
         return Custom(module, row_shape, settings.get("reads_ids", False)), module
+    if name == WithTable.__name__:
+        text, given = _read_backbone(header | {"backbone": settings["text"]}, module, path)
+        return WithTable(text, settings["n_columns"]), given
     if module is not None:
         raise ValueError(f"{path} states its own backbone, {name}. Leave backbone= out.")
     kind = _BACKBONES[name]
@@ -168,7 +173,7 @@ def _rebuild_recipe(stored: dict[str, Any], formula: Any, missing: str) -> Recip
     else:
         design = formula and FormulaDesign(formula, frame, True, left["variables"] if left else [])
         if stored["kind"] == "raw":
-            design = RawDesign.restored(stored, design)
+            design = (TextDesign if "texts" in stored else RawDesign).restored(stored, design)
         else:
             design.restore(stored)
     return Recipe(design, target, {}, missing)

@@ -92,8 +92,8 @@ class SentenceLSTM(eqx.Module):
 class BiLSTM(TextBackbone):
     """A bidirectional LSTM with max pooling, over GloVe's word vectors or over its own.
 
-    X holds one text a row or a pair of texts: a list of strings or of 2-tuples, a Series, a frame
-    of one or two columns, or the columns named by a formula. A pair's vectors u and v enter a
+    X holds one text a row or a pair of texts: a list of strings or of 2-tuples, a Series, or
+    columns of a frame, whose other columns enter beside them. A pair's vectors u and v enter a
     linear head as [u, v, abs(u - v), u v]. The default size is that of Cheng et al. (2023), and
     needs a GPU; on a processor try ``hidden_size=128``, or ``MiniLM``, which is more accurate.
 

@@ -26,8 +26,8 @@ _FEWEST_STEPS = 150  # what a head that starts at 0 needs
 class MiniLM(TextBackbone):
     """A pretrained sentence encoder (Wang et al. 2020; Reimers and Gurevych 2019).
 
-    X holds one text a row or a pair of texts: a list of strings or of 2-tuples, a Series, a frame
-    of one or two columns, or the columns named by a formula. Each text is encoded on its own.
+    X holds one text a row or a pair of texts: a list of strings or of 2-tuples, a Series, or
+    columns of a frame, whose other columns enter beside them. Each text is encoded on its own.
     The model is downloaded once, which needs the ``pretrained`` extra.
 
     Parameters

@@ -21,7 +21,7 @@ def read_sentences(items: Items) -> list[str]:
     if len(items.columns) > 2:
         raise ValueError(
             f"A text backbone takes one text or a pair in each row, but X has {len(items.columns)} "
-            "columns. Select the columns of text, as in data[['first', 'second']]."
+            "columns. NeuralRegressor takes other columns beside the text if X is a frame."
         )
     if any(column.ndim > 1 for column in items.columns):
         raise ValueError("A text backbone takes strings, but X is an array of numbers.")
