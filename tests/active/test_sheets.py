@@ -100,6 +100,12 @@ def test_a_faulty_sheet_records_nothing(sheet, message):
     assert len(learner.pending) == N
 
 
+def test_an_unquoted_comma_does_not_cut_an_answer_short(tmp_path):
+    (path := tmp_path / "batch.csv").write_text("id,answer\n0,52,000\n1,7\n")
+    with pytest.raises(ValueError, match="line 2"):
+        asked().teach_sheet(path)
+
+
 def test_a_batch_that_could_not_come_back_does_not_go_out(tmp_path):
     with pytest.raises(ValueError, match="several rows"):
         asked(["a", "b"] * 6).to_sheet()

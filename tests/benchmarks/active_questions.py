@@ -1,17 +1,21 @@
-"""Chosen thresholds beside five fixed bids: the tables of docs/questions.md.
+"""Chosen thresholds beside five fixed bids, and ``progress()`` beside the true error.
 
     python tests/benchmarks/active_questions.py simulated [runs]
     python tests/benchmarks/active_questions.py real [runs]
+    python tests/benchmarks/active_questions.py progress [runs]
 
 The fixed bids are the outcome's true 10, 30, 50, 70 and 90% points, one at random for each row.
 """
 
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm
+from scipy.stats import norm, zscore
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import Ridge
 
 import ritstats as rs
 
@@ -94,5 +98,29 @@ def real(runs=30):
         print(f"{name}, R² = {r2:.2f}\n{pd.DataFrame(errors).agg(['median', 'count']).round(3)}\n")
 
 
+def progress(runs=10):
+    """After 80 exact answers in two rounds: the error on the pool, and the gain from 40 more."""
+    results = []
+    for (name, target), seed in product(SETS.items(), range(runs)):
+        frame = pd.read_csv(DATA / f"{name}.csv").dropna().sample(frac=1, random_state=seed)[:1000]
+        y, X = frame.pop(target).to_numpy(float), frame.to_numpy(float)
+        for model in (Ridge(), ExtraTreesRegressor(10, random_state=seed)):
+            learner, errors = rs.active.ActiveLearner(model, zscore(X), random_state=seed), []
+            for turn in range(3):
+                if turn == 2:
+                    found = learner.progress()
+                learner.teach(rows := learner.query(40), y[rows])
+                errors.append(np.delete(learner.predict() - y, learner.labeled).std(mean=0.0))
+            _, now, after = errors
+            lower, upper = found.frame.loc["error", ["lower", "upper"]]
+            ratios = found.error / now, lower < now < upper, found.gain / found.error
+            results.append((type(model).__name__, name, *ratios, 1 - after / now))
+    columns = ["model", "set", "estimate / error", "covered", "stated gain", "gain"]
+    frame = pd.DataFrame(results, columns=columns)
+    print(frame.groupby(["model", "set"]).mean().round(3))
+    print(frame.drop(columns="set").groupby("model").agg(["mean", "std"]).round(3).T)
+
+
 if __name__ == "__main__":
-    {"simulated": simulated, "real": real}[sys.argv[1]](*map(int, sys.argv[2:]))
+    studies = {"simulated": simulated, "real": real, "progress": progress}
+    studies[sys.argv[1]](*map(int, sys.argv[2:]))

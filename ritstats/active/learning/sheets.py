@@ -143,12 +143,14 @@ def _read_frame(sheet: Any) -> pd.DataFrame:
         require("python_calamine", "sheets")
         return pd.read_excel(path, engine="calamine", **options)
     try:
-        return pd.read_csv(path, encoding="utf-8-sig", index_col=False, **options)
-    except (UnicodeDecodeError, pd.errors.ParserError) as error:
+        # Without a header, a line with too many cells is an error, as after an unquoted 52,000.
+        lines = pd.read_csv(path, encoding="utf-8-sig", header=None, **options)
+    except (UnicodeDecodeError, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
         raise ValueError(
-            f'Cannot read {path} as "CSV UTF-8": {error}. Save it in that form, or pass '
+            f'Cannot read {path} as "CSV UTF-8": {str(error).strip()}. Save it in that form, or pass '
             "pd.read_csv(path, sep=..., encoding=...) in place of the path."
         ) from error
+    return pd.DataFrame(lines.to_numpy()[1:], columns=lines.iloc[0].tolist(), dtype=object)
 
 
 def _find_rows(ids: pd.Series, names: RowNames) -> Positions:
