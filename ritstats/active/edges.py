@@ -33,6 +33,16 @@ class Edges:
     scale_efficiency : float
         The same for the scale. It is 0 for a single threshold, or if the scale is fixed.
     bids : bool
+
+    Examples
+    --------
+    >>> import ritstats as rs
+    >>> pilot = {"y": [20, 35, 40, 45, 60]}
+    >>> found = best_edges(rs.LikelihoodRegressor("y ~ 1").fit(pilot), pilot, 3, among=[30, 50])
+    >>> found.labels
+    ['Under 30', '30 to under 50', '50 or more']
+    >>> rs.Intervals.from_codes([0, 2], found, closed="left")
+    Intervals([(-inf, 30), [50, inf)])
     """
 
     edges: Floats

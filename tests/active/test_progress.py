@@ -47,6 +47,8 @@ def test_fits_that_fail_are_reported_and_too_few_answers_refused():
     assert "In 6 of 22 fits" in repr(taught(14, estimator=rs.LikelihoodRegressor()).progress())
     with pytest.raises(ValueError, match="at least 10"):
         taught(9).progress()
+    with pytest.raises(ValueError, match="how much outcomes vary"):
+        taught(20, rs.Intervals(np.full(len(X), -99.0), np.inf)).progress()
 
 
 def test_the_plot_marks_the_present_and_the_next_batch():

@@ -79,6 +79,17 @@ def test_a_file_of_version_1_migrates_at_its_first_write(path, first):
         assert database.execute("PRAGMA user_version").fetchone() == (2,)
 
 
+def test_a_file_of_version_1_tells_rows_that_look_alike_apart(path):
+    run_sql(path, (Path(__file__).parent / "learner_v1_twins.sql").read_text())
+    twins = pd.DataFrame({"x": [1, 1, 2, 2], "name": list("aabc")}, index=list("pqrs"))
+    for other in (twins.iloc[[1, 0, 2, 3]], twins.assign(name=list("aacb"))):
+        with pytest.raises(ValueError, match="answers for other rows"):
+            opened(path, other)
+    learner = opened(path, twins).teach("r", above=True, threshold=2.5)
+    assert learner.strategy == "graph"
+    assert opened(path, twins).answers.to_numpy().tolist() == [[1.5, 1.5], [2.5, 3]]
+
+
 def test_learners_that_share_a_file_keep_each_others_answers(path):
     first, stale = opened(path), opened(path)
     asked = first.teach([0], [1.0]).query(5)

@@ -98,26 +98,27 @@ def real(runs=30):
         print(f"{name}, R² = {r2:.2f}\n{pd.DataFrame(errors).agg(['median', 'count']).round(3)}\n")
 
 
-def progress(runs=10):
+def progress(runs=8):
     """After 80 exact answers in two rounds: the error on the pool, and the gain from 40 more."""
     results = []
     for (name, target), seed in product(SETS.items(), range(runs)):
         frame = pd.read_csv(DATA / f"{name}.csv").dropna().sample(frac=1, random_state=seed)[:1000]
         y, X = frame.pop(target).to_numpy(float), frame.to_numpy(float)
         for model in (Ridge(), ExtraTreesRegressor(10, random_state=seed)):
-            learner, errors = rs.active.ActiveLearner(model, zscore(X), random_state=seed), []
-            for turn in range(3):
-                if turn == 2:
-                    found = learner.progress()
+            learner = rs.active.ActiveLearner(model, zscore(X), random_state=seed)
+            for _ in range(2):
                 learner.teach(rows := learner.query(40), y[rows])
-                errors.append(np.delete(learner.predict() - y, learner.labeled).std(mean=0.0))
-            _, now, after = errors
+            found, errors = learner.progress(), learner.predict() - y
+            now = np.delete(errors, learner.labeled).std(mean=0.0)
+            learner.teach(rows := learner.query(40), y[rows])
+            both = np.delete([errors, learner.predict() - y], learner.labeled, axis=1)
+            before, after = np.sqrt(np.mean(both**2, axis=1))
             lower, upper = found.frame.loc["error", ["lower", "upper"]]
             ratios = found.error / now, lower < now < upper, found.gain / found.error
-            results.append((type(model).__name__, name, *ratios, 1 - after / now))
+            results.append((type(model).__name__, name, *ratios, 1 - after / before))
     columns = ["model", "set", "estimate / error", "covered", "stated gain", "gain"]
     frame = pd.DataFrame(results, columns=columns)
-    print(frame.groupby(["model", "set"]).mean().round(3))
+    print(frame.groupby(["model", "set"]).mean().round(3).to_string())
     print(frame.drop(columns="set").groupby("model").agg(["mean", "std"]).round(3).T)
 
 

@@ -79,7 +79,9 @@ def _read_typed(cells: np.ndarray, typed: Parser) -> tuple[Intervals, list[str |
     is_read = [
         isinstance(cell, str) or (bool(typed.options) and np.isscalar(cell)) for cell in cells
     ]
-    parsed = typed(np.where(is_read, cells, None).tolist()).to_numpy()
+    parsed = typed(
+        [cell if read else None for cell, read in zip(cells, is_read, strict=True)]
+    ).to_numpy()
     others = as_intervals(_as_pairs(np.where(is_read, np.nan, cells).tolist())).to_numpy()
     texts = [cell.strip() if isinstance(cell, str) else None for cell in cells]
     return Intervals(*np.where(is_read, parsed.T, others.T)), texts

@@ -46,7 +46,7 @@ class PoolModel:
         self.estimator = deepcopy(estimator)
         self._parts = parts = [self.estimator, *self.estimator.get_params().values()]
         self.takes_intervals = any(map(is_ours, parts))
-        self._steps = next((part.steps for part in parts if hasattr(part, "steps")), [])
+        self._steps: Any = next((part.steps for part in parts if hasattr(part, "steps")), [])
         # A wrapper such as a grid search hands the frame on to the estimator with the formula.
         formulas = (getattr(part, "formula", None) for part in parts)
         self.formula = None if self._steps else next(filter(None, formulas), None)

@@ -13,6 +13,7 @@ from ...data.intervals import Intervals
 from ...progress import progress
 from .model import PoolModel
 from .predictions import predict_anyway
+from .thresholds import shows_spread
 
 _FEWEST = 10
 _SPLITS = ((2, 3), (8, 2))  # folds and repeats, for fits to a half and to seven eighths
@@ -41,6 +42,15 @@ class Progress:
     level : float
     note : str
         Not empty if the estimator could not be fitted to some parts of the answers.
+
+    Examples
+    --------
+    >>> import ritstats as rs
+    >>> from sklearn.linear_model import Ridge
+    >>> x = np.arange(100.0)
+    >>> learner = rs.active.ActiveLearner(Ridge(), x).teach(range(0, 100, 5), np.sqrt(x[::5]))
+    >>> learner.progress(10).frame.index.tolist()
+    ['error', 'next', 'gain']
     """
 
     n_answers: int
@@ -82,7 +92,7 @@ class Answered(NamedTuple):
 
     rows: Positions
     answers: Intervals
-    count: int
+    n_answers: int
 
 
 def estimate_progress(
@@ -93,6 +103,11 @@ def estimate_progress(
     if len(rows) < _FEWEST:
         raise ValueError(
             f"Progress needs at least {_FEWEST} labelled rows, and there are {len(rows)}."
+        )
+    if not (answers.exact.all() or shows_spread(answers)):
+        raise ValueError(
+            "One value fits all the answers so far, so they do not show how much outcomes vary. "
+            "Ask another round first."
         )
     predictions, note = _held_out(model, rows, answers, rng)
     weight = _share_of_pool(model.standardized, rows, rng)
@@ -115,6 +130,9 @@ def estimate_progress(
         each @ (w := weight * rng.exponential(size=len(rows))) / w.sum() for _ in range(_RESAMPLES)
     ]
     draws = _curve(np.array(resampled) * sway ** rng.normal(size=(_RESAMPLES, 1)), sizes)
+    # The weights undo the selection only in part, so what they changed counts as a further error.
+    correction = (each[1] @ weight / each[1].mean()) ** 0.5 if each[1].any() else 1.0
+    draws *= correction ** rng.normal(size=(_RESAMPLES, 1))
     estimate = _curve((each @ weight)[None], sizes)[0]
 
     reach = np.exp(ndtri((1 + level) / 2) * np.log(np.maximum(draws, 1e-300)).std(axis=0))
@@ -155,7 +173,8 @@ def _share_of_pool(points: Floats, rows: Positions, rng: np.random.Generator) ->
 
     if not points.shape[1]:
         return np.full(len(rows), 1 / len(rows))
-    some = rng.permutation(len(points))[: max(_NEIGHBOURS, 4 * len(rows))]
+    others = np.delete(np.arange(len(points)), rows if len(points) >= 2 * len(rows) else [])
+    some = rng.permutation(others)[: max(_NEIGHBOURS, 4 * len(rows))]
     _, first, twin = np.unique(points[rows], return_index=True, return_inverse=True, axis=0)
     nearest = pairwise_distances_argmin(points[some], points[rows[first]])
     share = (np.bincount(nearest, minlength=len(first)) / np.bincount(twin))[twin] / len(some)

@@ -85,7 +85,8 @@ class WorkingModel:
     def plausible_values(self) -> Floats:
         """Equally likely values of y inside each answer, as (values, answers)."""
         lower, upper = self.answers.lower, self.answers.upper
-        sd, ends = np.sqrt(self.cavity.variance + self.noise), map(self.axis.latent, (lower, upper))
+        sd = np.sqrt(self.cavity.variance + self.noise)
+        ends = self.axis.latent(lower), self.axis.latent(upper)
         latent = statistics.quantile_inside(NORMAL, self.cavity.mean, sd, *ends, _LEVELS[:, None])
         return np.clip(self.axis.target(latent), lower, upper)
 
@@ -152,5 +153,5 @@ def _propagate(basis: Basis, features: Floats, answers: Intervals, axis: Axis) -
         if max(moved, abs(log_scale - before)) < _SETTLED:
             break
         last = mean
-    noise, doubt = np.exp(2 * log_scale), 1 / (slopes @ slopes + 1)
+    noise, doubt = np.exp(2 * log_scale), 1 / float(slopes @ slopes + 1)
     return WorkingModel(basis, axis, answers, coefficients, root.T @ root, noise, doubt, cavity)
