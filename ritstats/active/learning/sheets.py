@@ -147,8 +147,8 @@ def _read_frame(sheet: Any) -> pd.DataFrame:
         lines = pd.read_csv(path, encoding="utf-8-sig", header=None, **options)
     except (UnicodeDecodeError, pd.errors.ParserError, pd.errors.EmptyDataError) as error:
         raise ValueError(
-            f'Cannot read {path} as "CSV UTF-8": {str(error).strip()}. Save it in that form, or pass '
-            "pd.read_csv(path, sep=..., encoding=...) in place of the path."
+            f'Cannot read {path} as "CSV UTF-8": {str(error).strip()}. Save it in that form, or '
+            "pass pd.read_csv(path, sep=..., encoding=...) in place of the path."
         ) from error
     return pd.DataFrame(lines.to_numpy()[1:], columns=lines.iloc[0].tolist(), dtype=object)
 
