@@ -31,7 +31,8 @@ def bounds_from_bids(bids: Any, answers: Any) -> tuple[Floats, Floats]:
     if (contrary := lower >= upper).any():
         raise ValueError(
             f"The answers contradict each other in {describe_rows(contrary)}: yes to a bid, "
-            "and no to one that is not higher. Correct them, or mark them as missing."
+            "and no to one that is not higher. Give only the bids that were asked, in the order "
+            "of the answers. Otherwise correct these rows, or mark them as missing."
         )
     silent = np.isnan(said).all(axis=1)
     lower[silent] = upper[silent] = np.nan

@@ -25,13 +25,14 @@ Closed = Literal["left", "right", "both", "neither"]
 class Intervals:
     """Outcomes known to lie between two bounds.
 
-    A row is exact (equal bounds), bounded, open below or open above. An open end is infinite, or
-    missing on that side alone. A row with both ends missing is a missing target.
+    A row is exact (equal bounds), interval-censored (two finite bounds), left-censored (no lower
+    bound) or right-censored (no upper bound). An absent bound, or open end, is given as infinite
+    or as missing. A row with both bounds missing is a missing target.
 
     Parameters
     ----------
     lower, upper : array-like of shape (n,)
-        The bounds, which are copied. One number serves every row.
+        The bounds, which are copied. A single number is used for every row.
     closed : {"right", "left", "both", "neither"}
         Which ends belong to the interval. Only ``turnbull`` and the hit rate depend on it.
 
@@ -119,9 +120,10 @@ class Intervals:
     ) -> "Intervals":
         """Read brackets as people type them.
 
-        The column is read as a whole: each label means what makes the labels one ladder. Where
-        that leaves a doubt, the error shows the rival readings and the argument that settles it.
-        The result's ``brackets`` lists the bounds of each label.
+        The column is read as a whole. Each label gets the meaning under which the labels form a
+        ladder, that is, brackets on one scale that follow one another. If a label is ambiguous,
+        the error shows its possible readings and the argument that settles it. The result's
+        ``brackets`` lists the bounds of each label.
 
         Parameters
         ----------
@@ -134,7 +136,7 @@ class Intervals:
             The marks inside numbers. Without them ``1,234.5`` is the style, unless the ladder
             shows another. A column that could be in either is refused.
         close_gaps : bool, optional
-            By default the rungs of a ladder are extended to meet, so that ``18-29`` beside
+            By default a ladder's brackets are extended to meet, so that ``18-29`` beside
             ``30-44`` ends at 30. False keeps them as typed. True also closes gaps of one last
             digit in a column that is not a ladder.
         dilution : float, optional

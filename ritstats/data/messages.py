@@ -18,6 +18,12 @@ def list_values(values: Iterable[Any], most: int = _MOST_SHOWN) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
+def name_contrast(first: Any, sign: str, second: Any) -> str:
+    """Such as ``b - a``. A level that holds the sign itself, as ``18 - 29`` does, is enclosed."""
+    names = [f"{v:.10g}" if isinstance(v, float) else str(v) for v in (first, second)]
+    return f" {sign} ".join(f"({name})" if f" {sign} " in name else name for name in names)
+
+
 def describe_rows(rows: Any, index: pd.Index | None = None) -> str:
     """Name rows, given as a mask or as positions, with their labels where those differ."""
     rows = np.asarray(rows)

@@ -47,9 +47,9 @@ def describe(
 ) -> Estimates:
     """Estimate means, quantiles, inequality and poverty by group, with no family to choose.
 
-    Each row is spread over its own interval by a smooth curve through the cumulative shares. An
-    open top gets a heavy tail, which the groups estimate together. The standard errors include
-    the uncertainty of that shape as well as the sampling error.
+    Each row is spread over its own interval by a smooth curve through the cumulative shares. A
+    right-censored top bracket gets a heavy tail, which is estimated from all groups together. The
+    standard errors include the uncertainty of that shape as well as the sampling error.
 
     Parameters
     ----------

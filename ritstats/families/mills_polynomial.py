@@ -12,7 +12,7 @@ from .special import student_log_peak
 
 
 def reduced_mills(xp: Module, z: Array, df: float) -> Array:
-    """Mills' ratio of Student's t over (1 + z²/df); for infinite df, that of the normal law.
+    """Mills' ratio of Student's t over (1 + z²/df); for infinite df, that of the normal.
 
     One polynomial covers the whole half-line. It has no branch, so it vectorises, and it is many
     times faster than the incomplete beta function.

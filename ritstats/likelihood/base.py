@@ -210,7 +210,7 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
     ) -> pd.DataFrame:
         """A prediction with its standard error and a confidence or credible interval.
 
-        They count the uncertainty of the coefficients, the scale and any shapes. For the range of
+        Both include the uncertainty of the coefficients, the scale and any shapes. For the range of
         y itself, use ``predict_interval``.
 
         Parameters

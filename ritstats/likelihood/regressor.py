@@ -57,7 +57,7 @@ class LikelihoodRegressor(RandomEffects, Smooths, ModelChecks):
         For y: ``"normal"``, ``"logistic"``, ``"student_t"`` or ``"extreme_value"``. For log y:
         ``"lognormal"``, ``"loglogistic"``, ``"weibull"``, ``"exponential"``, ``"gamma"``,
         ``"generalized_gamma"``, ``"dagum"``, ``"singh_maddala"`` or ``"gb2"``. For the log hazard:
-        ``"gompertz"``. ``"auto"`` fits them all, and keeps the one with the least AIC.
+        ``"gompertz"``. ``"auto"`` fits them all, and keeps the one with the lowest AIC.
     df : float or "estimate", optional
         The degrees of freedom of ``"student_t"``; 4 by default.
     scale_formula : str, optional
@@ -191,7 +191,7 @@ class LikelihoodRegressor(RandomEffects, Smooths, ModelChecks):
         sample_weight : array or column name, optional
             Frequency weights: 3 equals three copies of the row, standard errors included.
         survey_weight : array or column name, optional
-            Sampling weights. Their scale does not matter, and errors are of the sandwich kind.
+            Sampling weights. Their scale does not matter, and standard errors are robust.
         cluster : array or column name, optional
             Labels of the groups within which rows are dependent.
         design : SurveyDesign, optional
@@ -213,7 +213,7 @@ class LikelihoodRegressor(RandomEffects, Smooths, ModelChecks):
         Raises
         ------
         ValueError
-            If the likelihood has no maximum. The message names the cause and the way out.
+            If the likelihood has no maximum. The message names the cause and a remedy.
         """
         weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
         sampling = {"cluster": cluster, "design": design, "subpopulation": subpopulation}
@@ -416,8 +416,8 @@ class LikelihoodRegressor(RandomEffects, Smooths, ModelChecks):
             ``"generalized"``: the mean of the error inside the row's interval.
             ``"quantile"``: a random draw that is standard normal if the model is right.
             ``"deviance"``: the signed root of the row's share of the deviance.
-            ``"interval"``: both ends less the location, over the scale.
-            ``"dfbeta"``: about how much each parameter owes to the row.
+            ``"interval"``: each bound as (bound - location) / scale.
+            ``"dfbeta"``: the row's approximate influence on each parameter.
         random_state : int or Generator, optional
             For ``"quantile"``.
 

@@ -22,7 +22,7 @@ def identified_set(
     """The range of each least-squares coefficient over all outcomes inside their intervals.
 
     It assumes nothing about where an outcome lies in its interval (Beresteanu and Molinari 2008).
-    Each limit is reached by some choice of outcomes. The limits describe this sample, and include
+    Each bound is reached by some choice of outcomes. The bounds describe this sample, and include
     no sampling error.
 
     Parameters
@@ -30,7 +30,7 @@ def identified_set(
     X, y
         Covariates and target, as for ``fit``; or a formula and its data frame.
     bounds : (float, float), optional
-        The least and greatest possible outcome. Open ends need it.
+        The least and greatest possible outcome. Left- and right-censored rows need it.
     sample_weight : array or column name, optional
         The weights of the least-squares fit.
     fit_intercept : bool
@@ -61,7 +61,7 @@ def identified_set(
         )
     if (is_open := np.isinf(upper - lower)).any():
         raise ValueError(
-            f"An open end, as in {sample.name_rows(is_open)}, leaves the coefficients unlimited. "
+            f"An open end, as in {sample.name_rows(is_open)}, leaves the coefficients unbounded. "
             "Give the least and greatest possible outcome as bounds=(low, high)."
         )
     design, offset = sample.design, sample.numbers.get("offset", 0.0)

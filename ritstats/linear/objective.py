@@ -181,7 +181,7 @@ class Objective:
                 "Merge or remove those rows or terms, bound the coefficients with constraints=, "
                 "or add a penalty with alpha=."
                 if has_lower.any() and has_upper.any()
-                else "Add rows with the other end, or close the ends at the outcome's limits."
+                else "Add rows with the other bound, or close these at a value that y cannot pass."
             )
             raise ValueError(f"{explain_separation(self.sample, self.basis, found)} {way_out}")
 

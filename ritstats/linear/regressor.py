@@ -29,7 +29,7 @@ from .validity import Unsupported
 
 
 class LinearRegressor(LinearModel):
-    """A linear model of an interval outcome, fitted exactly by a convex loss.
+    """A linear model of an interval-censored outcome, fitted exactly by a convex loss.
 
     It minimises the mean loss plus
     ``alpha * (l1_ratio * sum(|b|) + (1 - l1_ratio) / 2 * sum(b**2))``, where b are the slopes of
@@ -62,7 +62,7 @@ class LinearRegressor(LinearModel):
     cov_type : {"sandwich", "bootstrap"}
         How standard errors are found. Both allow unequal variances and clusters.
     small_sample : bool
-        Correct intervals and p-values for terms that few rows or clusters decide.
+        Correct intervals and p-values for terms that few rows or clusters determine.
     n_bootstrap : int
         The number of refits for the bootstrap.
     solver : str, optional
@@ -278,7 +278,7 @@ class LinearRegressor(LinearModel):
         return errors.correction or (1.0, errors.df)
 
     def summary(self, level: float = 0.95) -> Summary:
-        """The coefficients with their errors and ``level`` intervals, or why there are none."""
+        """The coefficients with standard errors and confidence intervals, or why there are none."""
         estimate, settings, level = self.params_, self.settings_, read_level(level)
         facts = self.data_facts_ | {"Loss": self._describe_loss()}
         if self.alpha_:

@@ -92,12 +92,12 @@ def explain_separation(
     terms = np.array(sample.design.terms)[undetermined_terms(basis, found.free)]
     opening = f"There is no finite estimate for {list_values(terms)}"
     if not found.rows.any():
-        return f"{opening}: no row with a finite end bears on it."
+        return f"{opening}: no row with a finite bound says anything about it."
     above = (np.isinf(sample.target.upper) if open_above is None else open_above)[found.rows]
     rows = sample.name_rows(found.rows)
     levels = sample.name_levels(found.rows) if not found.rows.all() else []
     where = f"the rows with {list_values(levels)} ({rows})" if levels else rows
     if above.all() or not above.any():
-        side, limit = ("above", "upper") if above.all() else ("below", "lower")
-        return f"{opening}: the data give no {limit} limit, as all of {where} are open {side}."
-    return f"{opening}: the covariates separate those open above from those open below in {where}."
+        side, limit = ("right", "upper") if above.all() else ("left", "lower")
+        return f"{opening}: the data give no {limit} limit, as all of {where} are {side}-censored."
+    return f"{opening}: the covariates separate right-censored from left-censored rows in {where}."

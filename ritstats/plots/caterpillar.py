@@ -73,7 +73,7 @@ def group_effects(
     if model.log and model.estimator._family_.sign < 0:
         outcome = "the log hazard"
     subject = "intercept" if term == "Intercept" else f"slope in {term}"
-    ax.set_xlabel(plain(f"{subject} less the typical one, in units of {outcome}"))
+    ax.set_xlabel(plain(f"{subject} minus the typical one, in units of {outcome}"))
     ax.set_ylabel(plain(group if is_named else f"{group}, by rank"))
     some = f"{len(ranks):,} of {count:,} groups" * (len(ranks) < count)
     add_legend(ax, [f"{100 * level:g}% intervals", some], below=True)

@@ -63,14 +63,14 @@ def residuals(
         Any column of ``X``, in the model or not. By default the prediction.
     kind : {"quantile", "interval"}, optional
         ``"quantile"``, the default for a probabilistic model, is a random normal score from inside
-        each interval (Dunn and Smyth 1996); the trend is the mean score with its limits.
+        each interval (Dunn and Smyth 1996); the trend is their mean, with its interval.
         ``"interval"`` is both ends less the prediction, or under a log family over it; the trend
         is Turnbull's median.
     bins : int
         The most groups, of equal weight, for the trend. A factor has one for each level, and
         may have 1,000.
     level : float
-        Of the mean's limits.
+        Of the confidence interval of the mean.
 
     Examples
     --------
@@ -101,7 +101,7 @@ def residuals(
         if model.is_averaged:
             error = np.sqrt(error**2 + _shared_variance(scores.mean, rows, groups, model.groups))
         margin = wald_limits(0, error, np.inf, level)[1]
-        trend: Style = {"color": BLUE, "label": f"mean, with {100 * level:g}% limits"}
+        trend: Style = {"color": BLUE, "label": f"mean, with {100 * level:g}% CI"}
         ax.errorbar(centres, mean, margin, fmt="o", markersize=4, capsize=3, zorder=4, **trend)
         ax.set_ylabel(plain(f"quantile residual of {rows.outcome}"))
     else:
@@ -336,8 +336,8 @@ def _draw_scores(
     alpha = opacity(weight)
     for rows, marker, colour, label in [
         (~below & ~above, "o", GREY, "residual"),
-        (above, "^", ORANGE, "open above"),
-        (below & ~above, "v", PINK, "open below"),
+        (above, "^", ORANGE, "right-censored"),
+        (below & ~above, "v", PINK, "left-censored"),
     ]:
         if rows.any():
             style: Style = {"marker": marker, "linewidths": 0, "gid": label}

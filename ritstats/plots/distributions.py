@@ -172,8 +172,8 @@ def _draw_turnbull(
     style |= {"edgecolor": series.get("color", INK), "linestyle": series.get("linestyle", "-")}
     ax.fill_between(x, late, early, label=label, gid="turnbull", **style)
     for rows, high, colour, marker, side in [
-        (upper == np.inf, True, ORANGE, ">", "open above"),
-        (lower == -np.inf, False, PINK, "<", "open below"),
+        (upper == np.inf, True, ORANGE, ">", "right-censored"),
+        (lower == -np.inf, False, PINK, "<", "left-censored"),
     ]:
         if rows.any():
             arrowheads(ax, (before + after)[rows] / 2, high, "x", color=colour, s=90)

@@ -287,7 +287,7 @@ def describe_bands(models: dict[str, Model], curves: list[Any], level: float) ->
     if len(bare) == len(curves):
         return ["no standard errors"]
     kinds = {"confidence" if m.posterior is None else "credible" for m in models.values()}
-    notes = [f"{100 * level:g}% {' or '.join(sorted(kinds))} limits"]
+    notes = [f"{100 * level:g}% {' or '.join(sorted(kinds))} band"]
     return notes + [f"no standard errors for {' or '.join(bare)}"] * bool(bare)
 
 

@@ -150,7 +150,7 @@ def learning_curves(
 def comparison(
     table: Any, *, metric: str | None = None, level: float = 0.95, ax: Axes | None = None
 ) -> Axes:
-    """Draw each model's held-out score less that of the reference, with paired limits.
+    """Draw each model's held-out score minus the reference's, with a paired confidence interval.
 
     Parameters
     ----------
@@ -192,7 +192,7 @@ def comparison(
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.set_xlabel(plain("held-out {metric}, less that of {reference}".format(**rows.iloc[0])))
     ax.tick_params(axis="y", length=0)
-    add_legend(ax, [f"{100 * level:g}% limits of the paired differences"], below=True)
+    add_legend(ax, [f"{100 * level:g}% confidence intervals of paired differences"], below=True)
     return ax
 
 

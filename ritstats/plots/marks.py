@@ -46,7 +46,7 @@ def arrowheads(
 ) -> None:
     """Arrowheads that stay on an edge of the axes whatever its limits."""
     if len(at):
-        edge, gid = np.full(len(at), float(high)), "open above" if high else "open below"
+        edge, gid = np.full(len(at), float(high)), "right-censored" if high else "left-censored"
         if which == "y":
             place: Style = {"x": at, "y": edge, "transform": ax.get_xaxis_transform()}
         else:
@@ -88,8 +88,8 @@ def draw_intervals(
     bounded = ~(below | above | exact)
     add(bounded, GREY, "interval", 1, marker="|", markersize=9, markeredgewidth=1.5)
     # Lighter and behind, since these lines are long only for lack of information.
-    add(above, ORANGE, "open above", 0.7, marker="^", markersize=5)
-    add(below & ~above, PINK, "open below", 0.7, marker="v", markersize=5)
+    add(above, ORANGE, "right-censored", 0.7, marker="^", markersize=5)
+    add(below & ~above, PINK, "left-censored", 0.7, marker="v", markersize=5)
     if exact.any():
         ink = inked(GREY, alpha[exact])
         ax.scatter(x[exact], lower[exact], 6 * width**2, ink, linewidths=0, gid="exact")

@@ -110,7 +110,7 @@ class ProbabilisticModel(SurvivalCurves, Margins):
     def score(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None
     ) -> float:
-        """One minus the squared LM loss of the model over that of the best constant.
+        """One minus the ratio of the model's squared LM loss to that of the best constant.
 
         On exact rows this is R². With a formula, ``y`` comes from the data.
         """

@@ -10,6 +10,7 @@ import pandas as pd
 from ..arrays import Floats, Positions
 from ..data.design import Columns, Design, Table
 from ..data.design.variables import take_rows
+from ..data.messages import name_contrast
 from ..data.sample import Rows
 from ..numerics.arrow import as_dense
 from ..numerics.matrix import Matrix
@@ -156,7 +157,7 @@ def change_of(
     order = np.argsort([level != baseline for level in levels], kind="stable")
     levels, labels = (
         levels[order],
-        [f"{variable}: {names[j]} - {names[order[0]]}" for j in order[1:]],
+        [f"{variable}: {name_contrast(names[j], '-', names[order[0]])}" for j in order[1:]],
     )
 
     def contrasts() -> Iterator[Contrasts]:

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse, special
 
 from ..arrays import Floats
-from ..data.messages import list_values
+from ..data.messages import list_values, name_contrast
 from .joint import Joint, matrix_root
 
 STATISTIC = "statistic"  # the index level that says what each row estimates
@@ -161,7 +161,7 @@ class Estimates(pd.DataFrame):
         values, sign = labels.iloc[:, place].to_numpy(object), "/" if as_ratio else "-"
         columns = [labels.iloc[first, j] for j in range(labels.shape[1])]
         pairs = zip(values[first], values[second], strict=True)
-        columns[place] = [f"{_text(a)} {sign} {_text(b)}" for a, b in pairs]
+        columns[place] = [name_contrast(a, sign, b) for a, b in pairs]
         index = pd.MultiIndex.from_arrays(columns, names=source.index.names)
         return replace(
             source,
@@ -255,7 +255,3 @@ def _pairs(labels: pd.DataFrame, place: int, reference: Any, pairwise: bool) -> 
         raise ValueError("There are no two rows to compare. Ask for groups or values first.")
     kept = kept[np.lexsort((second[kept], first[kept]))]
     return first[kept], second[kept]
-
-
-def _text(label: Any) -> str:
-    return f"{label:.10g}" if isinstance(label, float) else str(label)

@@ -25,7 +25,9 @@ _COLUMNS = ["estimate", "std_error", "lower", "upper"]
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Turnbull:
-    """Probabilities on disjoint cells. The data do not say where in a cell its mass lies.
+    """Turnbull's estimate of a distribution: probabilities on disjoint intervals, called cells.
+
+    The data do not say where in a cell its probability lies.
 
     ``rs.turnbull`` makes one. With groups, ``estimate["A"]`` is one group's own, and the methods
     return frames that have all of them.
@@ -135,8 +137,8 @@ class Turnbull:
             By default the upper end of each cell.
         level : float
         within : {"bounds", "linear"}
-            Inside a cell the estimate is interpolated. The limits hold wherever in the cell its
-            probability lies or, with ``"linear"``, are interpolated too.
+            Inside a cell the estimate is interpolated. The band is valid wherever in the cell its
+            probability lies or, with ``"linear"``, is interpolated too.
 
         Returns
         -------
@@ -191,8 +193,8 @@ class Turnbull:
         q : number or array
         level : float
         within : {"bounds", "linear", "upper"}
-            The first two are as in ``cdf_frame``. With ``"upper"``, the estimate and its limits
-            are upper ends of cells, so that MIC50 and MIC90 are dilution steps.
+            The first two are as in ``cdf_frame``. With ``"upper"``, the estimate and its
+            confidence limits are upper ends of cells, so that MIC50 and MIC90 are dilution steps.
 
         Returns
         -------
@@ -212,7 +214,7 @@ class Turnbull:
         """The least and the greatest mean, given the outcome's range as ``(lowest, highest)``.
 
         With ``bounds=(0, None)``, the first is the usual lower bound on willingness to pay. With
-        groups, a frame of ``least`` and ``most``.
+        groups, a frame of ``least`` and ``greatest``.
         """
         lowest, highest = as_bounds(bounds)
 
@@ -224,13 +226,13 @@ class Turnbull:
 
         if self.groups is None:
             return of(self._only)
-        return pd.DataFrame(map(of, self._curves), self.groups, ["least", "most"])
+        return pd.DataFrame(map(of, self._curves), self.groups, ["least", "greatest"])
 
     def restricted_mean(self, upper: float | None = None, level: float = 0.95) -> Estimates:
         """The mean of min(y, upper): for times, the area under the survival curve.
 
         ``upper`` is by default the latest time to which every curve is known. The estimate spreads
-        each cell's probability evenly, and the columns ``least`` and ``most`` put it at either end.
+        each cell's probability evenly, whereas ``least`` and ``greatest`` put it at either end.
         The result's ``differences()`` and ``ratios()`` compare the groups.
         """
         horizon = None if upper is None else check_number("upper", upper)

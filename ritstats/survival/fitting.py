@@ -147,11 +147,11 @@ def fit_baseline(sample: Sample, settings: Settings, columns: Mask | None = None
 
 
 def _check_ends(sample: Sample) -> None:
-    for side, end in (("above", sample.target.upper), ("below", sample.target.lower)):
+    for side, end in (("right", sample.target.upper), ("left", sample.target.lower)):
         if not np.isfinite(end).any():
             raise ValueError(
-                f"All rows are open {side}, so the data set no limit to y on that side and nothing "
-                "can be estimated. Check the coding of the target, or add rows that are not."
+                f"All rows are {side}-censored, so nothing can be estimated. Check the coding of "
+                "the target, or add rows that are not."
             )
 
 

@@ -74,7 +74,7 @@ class SemiparametricRegressor(MarginalEffects, LinearModel, Ratios):
         The coefficients and their standard errors. There is no intercept.
     coef_ : array
     llf_ : float
-        Under a step baseline, an exact row counts with the probability of its value.
+        Under a step baseline, an exact row's likelihood is the probability of its value.
     aic_, bic_ : float
         For a spline. They compare with those of ``LikelihoodRegressor``.
 
@@ -136,7 +136,7 @@ class SemiparametricRegressor(MarginalEffects, LinearModel, Ratios):
         Raises
         ------
         ValueError
-            If the likelihood has no maximum. The message names the terms and the way out.
+            If the likelihood has no maximum. The message names the terms and a remedy.
         """
         self._forget_fit()
         options = {
@@ -249,7 +249,7 @@ class SemiparametricRegressor(MarginalEffects, LinearModel, Ratios):
             if (is_lone := rests_on_one_unit(fitted.basis, cluster)[1:]).any():
                 raise ValueError(
                     f"One cluster alone determines {list_values(self.params_.index[is_lone])}, so "
-                    "a sandwich cannot measure the error. Merge or remove those terms, or fit "
+                    "there is no robust standard error. Merge or remove those terms, or fit "
                     "without cluster=."
                 )
         slopes = fitted.to_coefficients
@@ -320,7 +320,7 @@ class SemiparametricRegressor(MarginalEffects, LinearModel, Ratios):
         return model_tests.by_term(fitted, lambda at: model_tests.drop_columns(fitted, at), True)
 
     def wald_test_terms(self) -> pd.DataFrame:
-        """As ``lr_test_terms``, but by Wald tests, which hold under weights and clusters too."""
+        """As ``lr_test_terms``, but by Wald tests, which are valid under a survey design too."""
         fitted, _ = self._fitted, self._covariance()
         return model_tests.by_term(fitted, lambda at: model_tests.wald_test(fitted, at), True)
 
@@ -328,7 +328,7 @@ class SemiparametricRegressor(MarginalEffects, LinearModel, Ratios):
         """Test that each term's effect, and that of all terms, is the same at all times.
 
         It is the score test against an effect that changes in step with the baseline h, which
-        under ph is the log cumulative hazard. A small ``pvalue`` speaks against the model.
+        under ph is the log cumulative hazard. A small ``pvalue`` suggests that it changes.
         """
         return model_tests.proportionality(self._fitted)
 

@@ -27,12 +27,12 @@ def restricted_means(
         horizon = known if known < np.inf else max(curve.upper[-1] for curve in curves)
     if horizon > known:
         raise ValueError(
-            f"Beyond {known:.10g} a curve is not known, as its last rows are open above. Pass "
+            f"Beyond {known:.10g} a curve is unknown, as its last rows are right-censored. Pass "
             f"upper={known:.10g} or less, or fit a family and use its predict_mean."
         )
     if any(curve.starts[0] == -np.inf for curve in curves):
         raise ValueError(
-            "The first cell is open below, so the mean has no lower limit. Close those rows at a "
+            "Some rows are left-censored, so the mean has no lower bound. Close those rows at a "
             "value that y cannot pass, or use mean_bounds((lowest, highest))."
         )
     values, gradients = zip(*(curve.restricted_mean(horizon) for curve in curves), strict=True)
@@ -52,7 +52,7 @@ def restricted_means(
         df=np.clip([curve.mean_df(horizon) for curve in curves], 1, sampling.df),
         level=level,
         title=f"restricted mean up to {horizon:.6g}",
-        columns={"least": least, "most": most},
+        columns={"least": least, "greatest": most},
         notes=[f"The mean is restricted to {horizon:.6g}."],
     )
 

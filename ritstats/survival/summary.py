@@ -36,7 +36,7 @@ def summarise(
         ratios = np.exp(table.iloc[:, [0, 4, 5]]).rename(columns={"estimate": "exp(estimate)"})
         table = pd.concat([ratios.iloc[:, :1], table.iloc[:, 2:4], ratios.iloc[:, 1:]], axis=1)
     facts = {**facts, "Baseline": _describe_baseline(fitted), "Log-likelihood": f"{fitted.llf:.3f}"}
-    facts["Errors"] = "sandwich" if fit.sampling.is_complex else "observed information"
+    facts["Standard errors"] = "sandwich" if fit.sampling.is_complex else "observed information"
 
     def test(columns: list[int]) -> str:
         with suppress(ValueError):

@@ -62,7 +62,7 @@ def turnbull(
     truncation: Any = None,
     missing: str = "raise",
 ) -> Turnbull:
-    """Estimate the distribution of an interval outcome without assuming a family.
+    """Estimate the distribution of an interval-censored outcome without assuming a family.
 
     Call ``turnbull("interval(lo, hi) ~ arm", df)`` for a curve for each arm, or ``turnbull(y)``.
     With exact and right-censored rows alone, this is the Kaplan-Meier estimate.

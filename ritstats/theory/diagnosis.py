@@ -59,7 +59,7 @@ class Diagnosis:
     Attributes
     ----------
     kind : {"random", "clipped", "brackets", "exact", "other"}
-        ``"random"`` means that nothing speaks against Eq. 3.
+        ``"random"`` means that nothing contradicts Eq. 3.
     estimator, advice : str
         The estimator that suits the data, and why.
     q : float

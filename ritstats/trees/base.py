@@ -61,8 +61,8 @@ def _refuse_one_sided(target: Intervals) -> None:
     """A leaf may lack an end, since its neighbours bound the split. The whole sample may not."""
     no_lower, no_upper = np.isinf(target.lower).all(), np.isinf(target.upper).all()
     if no_lower != no_upper:
-        side, way = ("below", "low") if no_lower else ("above", "high")
+        side, way = ("left", "low") if no_lower else ("right", "high")
         raise ValueError(
-            f"Every row is open {side}, so any prediction that is {way} enough fits them all. "
-            "Check the target, or close the open ends at the outcome's known limit."
+            f"Every row is {side}-censored, so any prediction that is {way} enough fits them all. "
+            "Check the target, or replace the infinite bounds by a value that y cannot pass."
         )

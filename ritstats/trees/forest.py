@@ -23,7 +23,7 @@ _RATES = (0.001, 2.0)
 
 
 class ForestRegressor(TreeModel):
-    """A random forest for an interval outcome: the mean of many unpruned interval trees.
+    """A random forest for an interval-censored outcome: the mean of many unpruned trees.
 
     Each tree is grown as in ``TreeRegressor`` on a bootstrap sample, which keeps clusters and
     repeated rows whole. Each split is the best among a random choice of covariates.
@@ -46,7 +46,7 @@ class ForestRegressor(TreeModel):
     min_samples_leaf : int
         The fewest observations in a leaf, each counted as often as it was drawn.
     missing : {"raise", "drop"}
-        What to do with rows that lack a target or a weight. Covariates may have gaps.
+        What to do with rows that lack a target or a weight. Covariates may be missing.
     n_jobs : int
         Threads; -1 is every core. The result does not depend on it.
     random_state : int, Generator or None

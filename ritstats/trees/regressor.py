@@ -21,7 +21,7 @@ _OPEN_SIDES = {-1: " or less", 0: "", 1: " or more"}
 
 
 class TreeRegressor(TreeModel):
-    """A regression tree for an interval outcome (Drouin, Hocking and Laviolette, 2017).
+    """A regression tree for an interval-censored outcome (Drouin, Hocking and Laviolette, 2017).
 
     Each split is the one that most lowers the hinge loss, found exactly. The tree is then pruned
     to minimise the mean loss plus ``alpha`` for each leaf. ``print(tree)`` shows its rules.
@@ -43,12 +43,12 @@ class TreeRegressor(TreeModel):
     min_samples_leaf : int
         The fewest rows in a leaf.
     alpha : "auto", "cv", float or list of float
-        The price of a leaf; 0 prunes nothing. With "cv" cross-validation chooses among all prices,
-        and with a list among those. "auto" is "cv" unless ``max_depth`` sets the size, and then 0.
+        The penalty for each leaf; 0 prunes nothing. With "cv", cross-validation chooses among all
+        values, and with a list among those. "auto" means 0 if ``max_depth`` is given, else "cv".
     cv : int or scikit-learn splitter
         The folds. A number makes shuffled folds that keep clusters and repeated rows whole.
     missing : {"raise", "drop"}
-        What to do with rows that lack a target or a weight. Covariates may have gaps.
+        What to do with rows that lack a target or a weight. Covariates may be missing.
     n_jobs : int
         Threads for the folds; -1 is every core. The result does not depend on it.
     random_state : int, Generator or None
@@ -62,9 +62,9 @@ class TreeRegressor(TreeModel):
     loss_ : float
         The mean loss on the fitted rows.
     alpha_ : float
-        The price used.
+        The penalty used.
     cv_results_ : DataFrame
-        After cross-validation: the held-out loss, its standard error and the leaves at each price.
+        After cross-validation: the held-out loss, its standard error and the leaves at each alpha.
     tree_ : Tree
         The nodes, as arrays.
 
@@ -210,7 +210,7 @@ class TreeRegressor(TreeModel):
             notes.append(f"Shown down to depth {depth}. leaves() has the whole tree.")
         if n_open := np.count_nonzero(tree.open_side[tree.left == 0]):
             notes.append(
-                f"In {n_open:,} of the leaves every row is open on the same side. Such a leaf "
+                f"In {n_open:,} of the leaves all rows are censored on one side. Such a leaf "
                 "predicts the nearest value that fits all its rows; the outcome may lie far beyond."
             )
         if self.n_leaves_ == 1 and self.loss_ and self.settings_.loss == "lm":

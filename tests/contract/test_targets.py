@@ -50,7 +50,7 @@ def test_rows_that_are_all_open_above_have_no_answer_but_a_posterior(model, data
     if model.name == "BayesianRegressor":
         assert "prior alone" in " ".join(model(FORMULA).fit(data).summary().notes)
     else:
-        with pytest.raises(ValueError, match=r"open above|no upper|upper end"):
+        with pytest.raises(ValueError, match=r"right-censored|no upper|upper end"):
             model(FORMULA).fit(data)
 
 

@@ -67,7 +67,7 @@ def test_copies_within_a_cluster_add_no_information():
 def test_errors_that_clusters_cannot_support_are_refused():
     for formula, cluster, message in [
         ("interval(lo, hi) ~ x", np.zeros(200), "at least two clusters"),
-        ("interval(lo, hi) ~ g", "g", "rest on a single cluster"),
+        ("interval(lo, hi) ~ g", "g", "a single cluster determines"),
     ]:
         model = fit(DF, formula, {"cluster": cluster})
         assert message in " ".join(model.summary().notes)
@@ -139,7 +139,7 @@ def test_one_treated_cluster(alone):
     model = fit(df, "interval(lo, hi) ~ x + t", {"cluster": "town"})
     errors = model.summary().table["std error"]
     assert errors.index[errors.isna()].tolist() == ["t"]
-    with pytest.raises(ValueError, match="'t': they rest on a single cluster"):
+    with pytest.raises(ValueError, match="'t': a single cluster determines them"):
         model.predict_frame(df[df.town == 0])
     if alone:
         assert model.predict_frame(df[df.town > 0])["std_error"].between(0.02, 0.5).all()

@@ -69,7 +69,7 @@ def test_a_level_that_always_reaches_the_top_of_its_window_is_separated():
     df = DATA.assign(
         cap=100.0, lo=DATA.lo.mask(DATA.arm == 1, 50), hi=DATA.hi.mask(DATA.arm == 1, 100)
     )
-    with pytest.raises(ValueError, match=r"no finite estimate for 'arm'.*open above"):
+    with pytest.raises(ValueError, match=r"no finite estimate for 'arm'.*right-censored"):
         fit((None, "cap"), df)
 
 

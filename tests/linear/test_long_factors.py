@@ -78,7 +78,7 @@ def test_every_option(both, terms, given, options):
 
 def test_faults_are_named():
     data, model = levels(n_levels=130), rs.LinearRegressor("interval(lo, hi) ~ a + C(g)")
-    with pytest.raises(ValueError, match=r"no finite estimate for 'C\(g\)\[T.7\]'.*open above"):
+    with pytest.raises(ValueError, match=r"no finite estimate for 'C\(g\)\[T.7\]'.*right-censored"):
         model.fit(data.assign(hi=data["hi"].mask(data["g"] == 7)))
     with pytest.raises(ValueError, match=r"'a'.* are collinear"):
         model.fit(data.assign(a=data["town"]))

@@ -208,7 +208,7 @@ def test_a_level_that_is_always_open_above_is_named():
         ([[-np.inf, 0]] * 4, "no lower limit"),
         ([[-np.inf, 0]] * 2 + [[0, np.inf]] * 2, "separate"),
         ([[-np.inf, np.inf]] * 4, "open on both sides"),
-        ([[0, 1]] + [[-np.inf, np.inf]] * 3, "no row with a finite end"),
+        ([[0, 1]] + [[-np.inf, np.inf]] * 3, "no row with a finite bound"),
     ],
 )
 def test_unlimited_coefficients(bounds, cause):

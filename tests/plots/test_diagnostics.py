@@ -28,7 +28,7 @@ def test_quantile_residuals_are_those_of_the_estimator(anes, lognormal):
     rows = anes.assign(row=anes.index)
     ax = rs.plots.residuals(lognormal, rows, x="row", random_state=3)
     expected = lognormal.residuals("quantile", random_state=3)
-    for gid, count in [("residual", 857), ("open below", 19), ("open above", 68)]:
+    for gid, count in [("residual", 857), ("left-censored", 19), ("right-censored", 68)]:
         row, score = points(ax, gid)
         assert len(row) == count
         assert_allclose(score, expected[row.astype(int)], atol=1e-9)
@@ -117,7 +117,9 @@ def test_a_point_model_is_set_against_each_group_s_median_bracket(anes):
 def test_an_open_median_is_an_arrow():
     X, y = np.repeat([[0], [1]], 3, axis=0), [[0, 1], [0, 1], [1, 2], [1, 2], [2, None], [2, None]]
     fit = rs.LinearRegressor(loss="lm_squared").fit(X, y)
-    assert_allclose(points(rs.plots.calibration(fit, X, y), "open above")[0], fit.predict([[1]]))
+    assert_allclose(
+        points(rs.plots.calibration(fit, X, y), "right-censored")[0], fit.predict([[1]])
+    )
 
 
 def test_the_distribution_is_that_of_compare_turnbull(anes, lognormal):
@@ -129,7 +131,7 @@ def test_the_distribution_is_that_of_compare_turnbull(anes, lognormal):
     for corner in table["turnbull"].items():
         assert np.isclose(corners, corner).all(axis=1).any()
     assert corners[:, 0].min() < ax.get_xlim()[0] < ax.get_xlim()[1] < corners[:, 0].max()
-    assert_allclose(points(ax, "open above")[1], 1 - 34 / 944)
+    assert_allclose(points(ax, "right-censored")[1], 1 - 34 / 944)
     assert_allclose(curve(rs.plots.distribution(lognormal, anes, survival=True))[1], 1 - cdf)
 
 

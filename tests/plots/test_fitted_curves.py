@@ -22,22 +22,22 @@ def test_each_kind_of_row_has_its_own_mark():
     bottom, top = ax.get_ylim()
     assert segments(ax, "interval lines").tolist() == [[[0, 1], [0, 2]]]
     assert points(ax, "exact").tolist() == [[1], [3]]
-    (below,) = segments(ax, "open below lines")[:, :, 1]
-    above, both = segments(ax, "open above lines")[:, :, 1]
+    (below,) = segments(ax, "left-censored lines")[:, :, 1]
+    above, both = segments(ax, "right-censored lines")[:, :, 1]
     assert below[0] < bottom < below[1] == 4
     assert 2 == above[0] < top < above[1]
     assert both[0] < bottom < top < both[1]
-    assert points(ax, "open below")[0].tolist() == [2, 4]
-    assert points(ax, "open above")[0].tolist() == [3, 4]
+    assert points(ax, "left-censored")[0].tolist() == [2, 4]
+    assert points(ax, "right-censored")[0].tolist() == [3, 4]
     assert note(ax) == "rows left out: 1"
 
 
 def test_arrowheads_stay_on_the_edge_when_the_limits_change():
     ax = rs.plots.intervals(None, [[0], [1]], [[1, 2], [2, None]])
     ax.set_ylim(-5, 9)
-    (heads,) = marks(ax, "open above")
+    (heads,) = marks(ax, "right-censored")
     assert_allclose(heads.get_offset_transform().transform(heads.get_offsets())[0, 1], ax.bbox.y1)
-    assert segments(ax, "open above lines")[0, 1, 1] > 9
+    assert segments(ax, "right-censored lines")[0, 1, 1] > 9
 
 
 def test_the_curve_and_band_are_the_lognormal_quantiles(anes, lognormal):
@@ -49,7 +49,7 @@ def test_the_curve_and_band_are_the_lognormal_quantiles(anes, lognormal):
     assert_allclose(median, law.median())
     assert_allclose(band(ax), law.ppf([[0.1], [0.9]]))
     assert (note(ax), ax.get_yscale()) == ("fit at educ = 4", "log")
-    assert (points(ax, "open below").shape[1], points(ax, "open above").shape[1]) == (19, 68)
+    assert (points(ax, "left-censored").shape[1], points(ax, "right-censored").shape[1]) == (19, 68)
 
 
 def test_the_data_alone_have_no_curves_to_choose(anes):
@@ -155,7 +155,7 @@ def test_a_multilevel_effect_is_the_average_over_groups_unless_one_is_named(anes
     known = rs.plots.effect(multilevel, anes, x="age", at={"PID": 6})
     rows = pd.DataFrame({"age": curve(known)[0], "educ": 4, "PID": 6})
     assert_allclose(curve(known)[1], multilevel.predict(rows))
-    assert note(new) == "at educ = 4, the average over PID; 95% credible limits"
+    assert note(new) == "at educ = 4, the average over PID; 95% credible band"
     assert_allclose(band(new), multilevel.for_groups("average").predict_frame(rows).iloc[:, 2:].T)
     assert multilevel.on_new_group == "raise"
 

@@ -42,7 +42,7 @@ def test_an_infinite_estimate_is_an_arrow_and_one_without_an_error_is_hollow(ane
     formula = "interval(income_lo, income_hi) ~ educ + rich"
     limit = rs.LikelihoodRegressor(formula, on_separation="limit").fit(rows)
     ax = rs.plots.coefficients(limit)
-    assert points(ax, "open above").tolist() == [[1], [1]]
+    assert points(ax, "right-censored").tolist() == [[1], [1]]
     assert "hollow" not in note(ax)
     ridge = rs.LikelihoodRegressor(formula, alpha=0.1).fit(rows)
     ax = rs.plots.coefficients(ridge)

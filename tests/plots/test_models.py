@@ -46,7 +46,7 @@ def test_the_plots_show_the_estimator_s_own_predictions(anes, name):
     assert_allclose(band(ax), fit.predict_quantile(grid, [0.05, 0.95]).T)
     y, cdf = curve(rs.plots.distribution(fit, rows))
     assert_allclose(cdf[60], fit.predict_probability(rows, upper=y[60]).mean())
-    row, score = points(rs.plots.residuals(fit, rows, x="row"), "open above")
+    row, score = points(rs.plots.residuals(fit, rows, x="row"), "right-censored")
     top = rows.iloc[row.astype(int)]
     assert (stats.norm.sf(score) <= fit.predict_probability(top, lower=105_000)).all()
 
@@ -60,7 +60,7 @@ def test_a_conformal_band_is_open_where_it_is_unbounded(anes):
     with pytest.warns(UserWarning, match="upper limit is infinite"):
         ax = rs.plots.intervals(fit, anes, x="age", level=0.95)
     assert (band(ax)[1] > ax.get_ylim()[1]).all()
-    assert points(ax, "open above").shape[1] > 68
+    assert points(ax, "right-censored").shape[1] > 68
     assert "95% prediction interval" in legend(ax)
 
 

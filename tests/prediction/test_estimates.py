@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
+import ritstats as rs
 from ritstats.prediction.estimates import estimate_frame
 from ritstats.prediction.statistic_names import read_statistics
 
@@ -115,3 +116,13 @@ def test_statistics_are_named_as_people_write_them():
 def test_bad_arguments_are_refused(what, arguments, message):
     with pytest.raises(ValueError, match=message):
         read_statistics(what, **arguments)
+
+
+def test_a_contrast_encloses_levels_that_hold_its_sign():
+    df = rs.datasets.anes_income()
+    df["band"] = np.where(df["age"] < 45, "18 - 44", "45+")
+    fit = rs.LikelihoodRegressor("interval(income_lo, income_hi) ~ band").fit(df)
+    medians = fit.margins("median", over="band")
+    assert list(medians.differences().index) == ["45+ - (18 - 44)"]
+    assert list(medians.ratios().index) == ["45+ / 18 - 44"]
+    assert list(fit.marginal_effects().index) == ["band: 45+ - (18 - 44)"]

@@ -152,7 +152,7 @@ def test_dilution_steps_and_medians_that_are_not_reached():
     assert_allclose(band["estimate"], [0.425, np.nan])
     assert_allclose(band["lower"], estimate.cdf_frame([2, 16])["lower"])
     mean = estimate.restricted_mean()
-    assert_allclose(mean[["estimate", "least", "most"]], [[5.85, 4.5, 7.2]])
+    assert_allclose(mean[["estimate", "least", "greatest"]], [[5.85, 4.5, 7.2]])
     with pytest.raises(ValueError, match="upper=16 or less"):
         estimate.restricted_mean(20)
 

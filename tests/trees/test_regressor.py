@@ -39,7 +39,7 @@ def test_the_print_speaks_of_columns_and_levels(data, formula):
     assert fit.to_text(1).splitlines()[-1] == "└─ region = east: 105.5 (6 rows) ..."
     assert fit.importances_.index.tolist() == ["region", "grade", "time"]
     assert fit.importances_.sum() == pytest.approx(1)
-    assert "In 1 of the leaves every row is open" in repr(fit.summary())
+    assert "In 1 of the leaves all rows are censored" in repr(fit.summary())
     assert fit.score(*given) == 1
 
 

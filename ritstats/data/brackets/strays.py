@@ -86,7 +86,7 @@ def _refuse_lost_sign(typed: Typed, ladder: Ladder) -> None:
             opened = ladder.table.copy()
             opened[int(is_top), end] = np.inf if is_top else -np.inf
             raise ValueError(
-                "The ladder ends in a single number, which may stand for that much or "
+                "The brackets end in a single number, which may stand for that much or "
                 f"{'more' if is_top else 'less'}: "
                 f"{typed.labels.ask_to_choose(np.array([end]), opened, ladder.table)}"
             )

@@ -140,7 +140,7 @@ def unreadable_error(labels: Labels, members: Positions, options: Options) -> Va
     elif re.search(r"\d ?/ ?\d", "\n".join(texts)) and options.dilution is None:
         hint = " For a dilution test, pass dilution=2."
     return ValueError(
-        f"Cannot read these as brackets (with their counts): {labels.describe(members)}. "
+        f"Cannot read these as brackets (with their frequencies): {labels.describe(members)}. "
         f"{labels.ask_for_bounds(members)}{hint}"
     )
 

@@ -55,7 +55,7 @@ class ModelChecks(ABC):
             or, if those number 40 or more, their deciles.
         n_groups : int
             Compare the brackets within this many groups of rows, cut at quantiles of the fitted
-            location, as Hosmer and Lemeshow's test does. Strong covariates hide less that way.
+            location, as Hosmer and Lemeshow's test does. That adds power if covariates are strong.
 
         Returns
         -------

@@ -162,7 +162,7 @@ def describe_cure_limits(estimate: Estimate) -> str:
             f"The likelihood is highest with a cure share of 0 in {name_group(sample, none)}: "
             "the data show no plateau there. That is the fit reported, and its standard errors "
             "take that share as known, so they may be too small. predict_cure(X, 0.95) shows how "
-            "large it could be, and BayesianRegressor counts that uncertainty everywhere."
+            "large it could be, and BayesianRegressor includes that uncertainty everywhere."
         )
     if (every := known == np.inf).any():
         notes.append(f"Nobody has the event in {name_group(sample, every)}, whose cure share is 1.")

@@ -22,7 +22,7 @@ Cause = Literal["scale vanishes", "scale unidentified", "scale explodes", "separ
 
 _SCALE_FAULTS: dict[Cause, tuple[str, str]] = {
     "scale vanishes": (
-        "The likelihood has no maximum: one line or plane fits inside every interval, so the "
+        "The likelihood has no maximum: one regression fits inside every interval, so the "
         "scale shrinks to 0",
         "Give the scale with fixed_scale=, or use BayesianRegressor, or the LM fit of "
         "LinearRegressor, which needs no scale.",
@@ -116,7 +116,7 @@ def explain_failure(sample: Sample, objective: Objective, point: Point) -> NoMax
     if objective.observed.window is not None and np.abs(location.at(point.theta)).max() > 5 * span:
         return NoMaximumError(
             "The likelihood has no maximum: under this truncation the rows look like the far tail "
-            f"of a {model.family} distribution, whose location runs away",
+            f"of a {model.family} distribution, whose location tends to infinity",
             "Check the truncation, choose a family with a heavier tail, set fixed_scale=, or use "
             "BayesianRegressor.",
         )
@@ -132,7 +132,7 @@ def explain_failure(sample: Sample, objective: Objective, point: Point) -> NoMax
         log_scale
     ):
         return NoMaximumError(
-            "The likelihood has no maximum: the scale shrinks to 0, because one line or plane "
+            "The likelihood has no maximum: the scale shrinks to 0, because one regression "
             "passes through most of the exact values",
             "Give the scale with fixed_scale=, raise df under student_t, or use the LM fit of "
             "LinearRegressor.",

@@ -279,7 +279,7 @@ def _find_gaps(estimate: Estimate, cluster: Positions | None, vanishes: Mask) ->
     ]
     on_one = _on_one_cluster(estimate, lone, estimate.transform)
     causes = {
-        "they rest on a single cluster": on_one,
+        "a single cluster determines them": on_one,
         "their scores all vanish, as when a level's rows share one interval": vanishes & ~on_one,
     }
     names = np.array(estimate.names)

@@ -258,7 +258,7 @@ class IntervalResults(GenericLikelihoodModelResults):
         method : str or list of str
             Any of statsmodels' ``multipletests``; Holm-Sidak by default.
         alpha : float
-            The error rate of the ``reject`` columns. The limits are 95% and not adjusted.
+            The error rate of the ``reject`` columns. The 95% intervals are not adjusted.
         factor_labels : list, optional
             Other names for the levels, in their order.
 

@@ -53,7 +53,7 @@ def summarise(
     if exponentiate:
         table = _exponentiated(table, level, family, len(sample.design.terms))
         meaning = ratio_meaning(family, sample)
-        notes.append(f"Estimates and limits are exponentiated{meaning}. Tests are against 1.")
+        notes.append(f"Estimates and intervals are exponentiated{meaning}. Tests are against 1.")
     elif family.log:
         notes.append(coefficient_note(family))
     if estimate.limit is not None:

@@ -93,7 +93,7 @@ class RandomEffects(GroupedModel):
         -------
         DataFrame
             ``estimate``, ``std_error``, ``lower`` and ``upper``, by ``group``, ``level`` and
-            ``term``. The errors count the uncertainty of the coefficients too.
+            ``term``. They include the uncertainty of the coefficients too.
         """
         level, frames = read_level(level), {}
         for factor, means, errors in Components(self._mixed).group_effects(self._uncertainty_):

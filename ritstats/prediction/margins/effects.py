@@ -40,7 +40,7 @@ class MarginalEffects(ProbabilisticModel):
         offset: Any = None,
         sample_weight: Any = None,
     ) -> pd.DataFrame:
-        """Average marginal effects in the units of y, with their errors.
+        """Average marginal effects in the units of y, with their standard errors.
 
         A numeric variable gets the mean slope through all its terms. A factor or a 0/1 column gets
         the mean change from its baseline level. The index is named for the quantity that changes,
@@ -51,7 +51,7 @@ class MarginalEffects(ProbabilisticModel):
         X : frame or array, optional
             The rows to average over. By default those of the fit.
         what, level, q, lower, upper, offset
-            As for ``predict_frame``, less ``"impute"``.
+            As for ``predict_frame``, except ``"impute"``.
         variables : list, optional
             The columns to report; by default all.
         sample_weight : array, column name or number, optional

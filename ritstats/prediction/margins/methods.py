@@ -118,7 +118,7 @@ class Margins(IntervalRegressor):
         -------
         Estimates
             A DataFrame of ``estimate``, ``std_error``, ``lower`` and ``upper``, with methods for
-            ``differences`` and ``ratios``. If some fitted rows are open above, ``extrapolated`` is
+            ``differences`` and ``ratios``. If some rows are right-censored, ``extrapolated`` is
             the share of a mean that lies beyond the last edge.
 
         Examples
@@ -165,7 +165,7 @@ class Margins(IntervalRegressor):
     ) -> pd.DataFrame:
         """Multiple imputations of y: random draws inside each row's interval.
 
-        Each column first draws the parameters, so that ``rs.pool`` counts their uncertainty too.
+        Each column first draws the parameters, so that ``rs.pool`` includes their uncertainty.
         An exact row keeps its value, and a missing target is drawn from its whole distribution.
         After a fit with clusters, the draws keep the correlation within them.
 
