@@ -61,7 +61,7 @@ LAYERS = [
     {"arrays", "extras", "files", "progress", "summary", "threads"},
     {"data"},
     {"losses", "metrics", "simulate", "numerics", "families", "sampling", "wrappers"},
-    {"base"},
+    {"base", "devices"},
     {"prediction", "distributions"},
     {"columns", "storage"},
     {"trees", "deep"},

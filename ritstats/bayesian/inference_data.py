@@ -15,6 +15,7 @@ from ..arrays import Floats, Positions
 from ..data.origin import origin_width
 from ..data.sample import Rows, Sample
 from ..data.truncation import inside_window, window_of
+from ..devices import on_device
 from ..distributions import Bracketed
 from ..families import Cured, statistics
 from ..families.delay_statistics import narrowed
@@ -93,7 +94,7 @@ def prior_groups(posterior: Posterior, draws: int, generator: np.random.Generato
     """Parameters drawn from their priors, and the data that they would give."""
     model = posterior.model
     _refuse_oversized(draws, _count_rows(posterior.sample))
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), on_device(posterior.device):
         parameters = jax.device_get(
             _from_priors(model.structure.in_float64(), _key(generator), draws)
         )
@@ -126,7 +127,7 @@ def replicate(
     rows = sample if copies is None else sample.take(copies)
     y = _draw_y(posterior, rows, parameters, generator, window_of(rows))
     if parameters.wrong_rate is not None:
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), on_device(posterior.device):
             wrong = Bracketed(model.context.reference, truncation=window_of(rows)).expand(
                 (len(rows),)
             )

@@ -24,6 +24,7 @@ from ..data.design.recipe import look_up
 from ..data.frames import as_factor
 from ..data.order import check_order
 from ..data.sample import Sample
+from ..devices import on_device
 from ..likelihood.mixed.effects import examples
 from ..likelihood.mixed.requirements import is_constant
 from ..likelihood.mixed.rules import Rule, rule
@@ -85,7 +86,7 @@ def group_log_likelihood(posterior: Posterior, codes: Positions) -> Floats:
         some = jax.tree.map(lambda each: each[np.resize(chosen, _PROBES)], draws)
         return np.asarray(_integrate(*data, some, rules, tuple(inside), count))[: len(chosen)]
 
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), on_device(posterior.device):
         data = jax.device_put(data)
         rung = _choose_rung(at, sizes, posterior.n_draws) if inside else 0
         batches = np.array_split(np.arange(posterior.n_draws), -(-posterior.n_draws // _PROBES))

@@ -13,6 +13,7 @@ from scipy.special import ndtri, stdtrit
 
 from ..arrays import Floats
 from ..data.sample import Rows, Sample
+from ..devices import on_device
 from ..families import Family
 from ..likelihood.model.observations import known_location
 from ..progress import progress
@@ -41,6 +42,8 @@ class Posterior:
         If the draws were stretched to a sandwich covariance, its degrees of freedom.
     seed : int
         Of the effects of groups that the fit has not seen.
+    device : str
+        The name of the one on which JAX works with the draws.
     """
 
     sample: Sample
@@ -52,6 +55,7 @@ class Posterior:
     sandwich_df: float | None
     seed: int
     n_threads: int
+    device: str = "cpu"
 
     @property
     def settings(self) -> Settings:
@@ -180,7 +184,8 @@ class Posterior:
         height = max(_BLOCK_CELLS // self.n_draws, 1)
 
         def block(start: int) -> Floats:
-            return work(self.block(covariates, known, slice(start, start + height)))
+            with on_device(self.device):
+                return work(self.block(covariates, known, slice(start, start + height)))
 
         first = block(0)
         result = np.empty((*first.shape[:-1], len(rows)))

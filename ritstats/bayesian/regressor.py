@@ -16,6 +16,7 @@ from ..data.design.group_terms import split_groups
 from ..data.messages import check_choice, check_number, read_count
 from ..data.sample import Rows, Sample
 from ..data.survey.design import SurveyDesign
+from ..devices import OnDevices, name_of, on_device, read_devices
 from ..likelihood.inference.ratios import log_ratio
 from ..likelihood.model.cure import cure_names
 from ..likelihood.model.model import scale_names
@@ -31,7 +32,7 @@ from .sampler.run import Effort, sample_posterior
 from .short_form import check_group, with_short_form
 
 
-class BayesianRegressor(Multilevel):
+class BayesianRegressor(OnDevices, Multilevel):
     """Interval regression by the No-U-Turn sampler, with random effects and wrong intervals.
 
     The model is that of ``LikelihoodRegressor``, with priors. It also has an answer where the
@@ -72,6 +73,9 @@ class BayesianRegressor(Multilevel):
         By default 0.9; after a divergence or a high R-hat the run starts again at 0.99.
     n_jobs : int
         Threads; -1 is one for each core. The draws do not depend on it.
+    devices : optional
+        Where the chains run, as for ``NeuralRegressor``, but by default on the CPU. Several
+        devices take the chains in turn.
     fit_intercept : bool
     missing : {"raise", "drop"}
     random_state : int or Generator, optional
@@ -127,6 +131,7 @@ class BayesianRegressor(Multilevel):
         warmup: int | None = None,
         target_accept: float | None = None,
         n_jobs: int | None = -1,
+        devices: Any = None,
         fit_intercept: bool = True,
         missing: str = "raise",
         random_state: Any = None,
@@ -148,6 +153,7 @@ class BayesianRegressor(Multilevel):
         self.warmup = warmup
         self.target_accept = target_accept
         self.n_jobs = n_jobs
+        self.devices = devices
         self.fit_intercept = fit_intercept
         self.missing = missing
         self.random_state = random_state
@@ -236,13 +242,15 @@ class BayesianRegressor(Multilevel):
             None if self.warmup is None else read_count("warmup", self.warmup, 0),
             None if accept is None else check_number("target_accept", accept, 0.1, 0.9999),
             self.n_jobs,
+            tuple(map(name_of, read_devices(self.devices))),
         )
         chosen, _ = self._read_settings(sample)
         options = bool(self.wrong_intervals), bool(self.estimate_q)
         settings = Settings(chosen.family, chosen.given_scale, *options)
-        self.model_ = build_model(sample, settings, Priors(self.priors))
         generator = np.random.default_rng(self.random_state)
-        self._estimate_ = posterior = sample_posterior(sample, self.model_, effort, generator)
+        with on_device(effort.devices[0]):
+            self.model_ = build_model(sample, settings, Priors(self.priors))
+            self._estimate_ = posterior = sample_posterior(sample, self.model_, effort, generator)
         self._store_coefficients(posterior.variables["beta"].mean(axis=0))
         self._family_ = settings.family
         self.scale_ = settings.fixed_scale or float(posterior.variables["scale"].mean())

@@ -60,13 +60,16 @@ class Fit:
 
 
 def fit_networks(
-    model: Any, backbone: Backbone, training: Labelled, validation: Labelled | None
+    model: Any,
+    backbone: Backbone,
+    training: Labelled,
+    validation: Labelled | None,
+    placement: Placement,
 ) -> Fit:
     """Train as the arguments of ``model``, a ``NeuralRegressor``, say."""
     objective = Objective.of(model.loss, read_family(model))
     sample, items = points_of(training.sample, model.loss), training.items
     threshold = model.huber_delta if model.loss.endswith("huber") else model.margin
-    placement = Placement.read(model.devices)
     dtype = read_dtype(model.compute_dtype, backbone, placement)
     checkpoint = Checkpoint(path) if (path := read_checkpoint(model)) else None
     is_version_1 = checkpoint is not None and checkpoint.version == 1
@@ -88,9 +91,8 @@ def fit_networks(
     _refuse_idle_arguments(model, sample, validation, validates, len(rates))
 
     size = min(plan.batch_size, _ENCODER_BATCH) if placement.on_cpu else plan.batch_size
-    with placement.as_default():
-        encoder = jax.device_get(backbone.encoder())
-    networks = Networks(backbone, dtype, size, placement.on_cpu, columns, encoder)
+    encoder = jax.device_get(backbone.encoder())
+    networks = Networks(backbone, dtype, size, placement.name, columns, encoder)
     source = own = networks.encode(source)
     targets = as_targets(outcome.latent(sample.target))
     if validation is not None:

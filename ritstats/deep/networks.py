@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arrays import Floats, Positions
 from ..data.design import RowNamer
+from ..devices import nearest_device
 from ..progress import progress_bar
 from .backbone import ArraySource, Backbone, Items, Mode, Network, PyTree, Source, call
 from .random_keys import as_key
@@ -91,6 +92,8 @@ class Networks:
 
     Attributes
     ----------
+    device : str or None
+        The name of the device that encodes and predicts; None for the default.
     columns : Scaler or None
         For a table.
     members : list
@@ -104,7 +107,7 @@ class Networks:
     backbone: Backbone
     dtype: str
     batch_size: int
-    on_cpu: bool
+    device: str | None = None
     columns: Scaler | None = None
     encoder: tuple[Network, PyTree] | None = None
     members: Sequence[tuple[Network, PyTree]] = ()
@@ -145,7 +148,7 @@ class Networks:
         self, models: Sequence[tuple[Network, PyTree]], source: Source, size: int | None, label: str
     ) -> np.ndarray:
         """Each model's outputs in every row. A table has one batch size, so it compiles once."""
-        n_rows, placement = len(source), Placement.read("cpu" if self.on_cpu else None)
+        n_rows, placement = len(source), Placement.read(self.device and nearest_device(self.device))
         size = _TABLE_BATCH if size is None else min(size, max(power_of_two(n_rows), _LEAST_BATCH))
         layout = Layout.of(models[0][0], 0.0)
         arrays = placement.put([(layout.split(network)[1], state) for network, state in models])

@@ -1,12 +1,10 @@
 """The neural estimator."""
 
-from copy import copy
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-import jax
 import numpy as np
 from joblib import wrap_non_picklable_objects
 
@@ -16,6 +14,7 @@ from ..data.design import Table
 from ..data.intervals import Intervals
 from ..data.sample import Rows, Sample
 from ..data.validation import read_validation
+from ..devices import OnDevices
 from ..prediction.base import as_modelled
 from ..summary import Summary
 from .arguments import read_backbone, read_checkpoint, read_family
@@ -27,10 +26,11 @@ from .inputs import ItemDesign, ItemRows, ItemTable, as_table, item_recipe
 from .predictions import NeuralModel, inputs_of
 from .storage.checkpoints import Checkpoint
 from .text_columns import TextDesign, text_recipe
+from .training.devices import Placement
 from .training.parameters import Layout
 
 
-class NeuralRegressor(RawColumns, NeuralModel):
+class NeuralRegressor(OnDevices, RawColumns, NeuralModel):
     """Neural networks for an interval outcome, on a table, images or text.
 
     It trains by AdamW on any loss in ``ritstats.losses``, or on the interval likelihood, and keeps
@@ -78,8 +78,9 @@ class NeuralRegressor(RawColumns, NeuralModel):
         The share of the data that each network holds out, each another part. With 0, the last
         epoch is kept.
     n_models : int, optional
-    devices : "all", "cpu", "gpu", int or list of JAX devices, optional
-        Several devices share the rows of each batch. The default is one GPU, if JAX has one.
+    devices : "cpu", "gpu", "gpu:1", "all", int, JAX device or list, optional
+        Several devices share the rows of each batch, and the first one predicts. The default is
+        that of ``jax.default_device`` if it is set, and otherwise one GPU if JAX has one.
     compute_dtype : {"auto", "float32", "bfloat16"}
         "auto" is bfloat16 for images and text on a GPU. Weights and losses are always float32.
     vectorize : bool, optional
@@ -244,7 +245,9 @@ class NeuralRegressor(RawColumns, NeuralModel):
         if not self.fit_intercept:
             raise ValueError("A network always has biases, so fit_intercept must be True.")
         training = Labelled(sample, inputs_of(self._with_items(sample, table)))
-        self._keep(fit_networks(self, read_backbone(self.backbone), training, validation))
+        backbone, placement = read_backbone(self.backbone), Placement.read(self.devices)
+        with placement.as_default():
+            self._keep(fit_networks(self, backbone, training, validation, placement))
 
     def _keep(self, fit: Fit) -> None:
         self._fit_, self.history_, self.models_ = fit, fit.history, fit.models
@@ -290,11 +293,9 @@ class NeuralRegressor(RawColumns, NeuralModel):
         held, table = read_validation(data, sample.recipe, training_weight, self._table)
         return Labelled(held, inputs_of(self._with_items(held, table)))
 
-    def __sklearn_clone__(self) -> Self:
-        # Neither ever changes. A copied module would compile again, and a device has no copy.
-        shared = {"backbone": self.backbone, "devices": self.devices}
-        rest = copy(self).set_params(**dict.fromkeys(shared))
-        return super(NeuralRegressor, rest).__sklearn_clone__().set_params(**shared)
+    def _never_copied(self) -> dict[str, Any]:
+        # A backbone never changes, and a copied module would compile again.
+        return super()._never_copied() | {"backbone": self.backbone}
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -303,8 +304,6 @@ class NeuralRegressor(RawColumns, NeuralModel):
 
     def __getstate__(self) -> Any:
         state = super().__getstate__()
-        if count := sum(isinstance(each, jax.Device) for each in jax.tree.leaves(self.devices)):
-            state = state | {"devices": count}  # a device belongs to its process
         if not callable(self.backbone):
             return state
         # Plain pickle refuses the activation functions in most modules.
@@ -341,16 +340,22 @@ class NeuralRegressor(RawColumns, NeuralModel):
 
     @classmethod
     def load(
-        cls, path: str | PathLike[str], *, formula: str | None = None, backbone: Any = None
+        cls,
+        path: str | PathLike[str],
+        *,
+        formula: str | None = None,
+        backbone: Any = None,
+        devices: Any = None,
     ) -> Self:
         """Read a fit that ``save`` wrote, without pickle.
 
         No code is run from the file. So a fit by formula needs the same ``formula`` again, and one
         of your own module needs a ``backbone`` of the same shape, whose weights are replaced.
+        It predicts on ``devices``; by default where it was fitted, or on the nearest there is.
         """
         from .storage import models
 
-        return models.load(cls, Path(path).expanduser(), formula, backbone)
+        return models.load(cls, Path(path).expanduser(), formula, backbone, devices)
 
     def _as_stored(self) -> dict[str, Any]:
         """The fit as part of another's file, such as a conformal one's."""

@@ -40,6 +40,7 @@ class Problem:
     sites: Sites
     generator: np.random.Generator
     n_threads: int
+    devices: Any = None
 
 
 @dataclass(frozen=True)
@@ -170,6 +171,7 @@ def _train_networks(problem: Problem) -> tuple[Neural, Floats]:
         family=NORMAL,
         backbone=MLP((64, 64)),
         n_jobs=problem.n_threads,
+        devices=problem.devices,
         epochs=max(256_000 // len(X), 50),
         batch_size=128,
         learning_rate=0.005,

@@ -8,6 +8,7 @@ import pandas as pd
 from ..arrays import Floats
 from ..columns.model import RawColumns
 from ..data.sample import Rows, Sample
+from ..devices import OnDevices, read_devices
 from ..extras import require
 from ..numerics.basis import is_large
 from ..prediction.outcome import read_outcome
@@ -29,7 +30,7 @@ _MEMBERS = {"linear": 0.5, "kernel": 5.0, "neural": 2.0, "trees": 2.5}
 _DISAGREEMENT = 1.5  # the blend's own squared error, for each unit of variance among its members
 
 
-class EnsembleRegressor(Saveable, RawColumns, ExplainedBlend):
+class EnsembleRegressor(OnDevices, Saveable, RawColumns, ExplainedBlend):
     """The most accurate predictions from intervals, with nothing to set. Needs the boosting extra.
 
     A linear model, a Gaussian process, neural networks and boosted trees are fitted by the
@@ -48,6 +49,9 @@ class EnsembleRegressor(Saveable, RawColumns, ExplainedBlend):
         What to do with rows that lack a target or a weight. Covariates may have gaps.
     n_jobs : int
         Threads for the networks and the trees; -1 is every core.
+    devices : optional
+        Where the networks run, as for ``NeuralRegressor``, but by default on the CPU. They are
+        trained beyond 3,500 rows; everything else always runs on the CPU.
     random_state : int, Generator or None
 
     Attributes
@@ -77,16 +81,19 @@ class EnsembleRegressor(Saveable, RawColumns, ExplainedBlend):
         bounds: Any = "auto",
         missing: str = "raise",
         n_jobs: int | None = -1,
+        devices: Any = None,
         random_state: Any = 0,
     ) -> None:
         self.formula = formula
         self.bounds = bounds
         self.missing = missing
         self.n_jobs = n_jobs
+        self.devices = devices
         self.random_state = random_state
 
     def _fit(self, sample: Sample) -> None:
         require("xgboost", "boosting")
+        devices = None if self.devices is None else read_devices(self.devices)
         self._keep_background(sample)
         sample, generator = merge_repeats(sample), np.random.default_rng(self.random_state)
         n_threads, weight = count_threads(self.n_jobs), sample.row_weights
@@ -97,7 +104,9 @@ class EnsembleRegressor(Saveable, RawColumns, ExplainedBlend):
             inputs, sample.target, weight, plain, generator
         )
         ends = outcome.latent(sample.target)
-        problem = Problem(inputs, ends, weight, folds, kernel, noise, sites, generator, n_threads)
+        problem = Problem(
+            inputs, ends, weight, folds, kernel, noise, sites, generator, n_threads, devices
+        )
         self._outcome_ = outcome
         self._members_, held_out = fit_members(problem)
 

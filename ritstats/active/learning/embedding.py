@@ -84,6 +84,7 @@ def _frozen_networks(backbone: Any, frame: pd.DataFrame, names: list[Any]) -> An
 
     from ...deep.arguments import read_backbone
     from ...deep.networks import Networks
+    from ...devices import on_device
 
     settings: Any = read_backbone(backbone)
     if not getattr(settings, "pretrained", False):
@@ -98,5 +99,6 @@ def _frozen_networks(backbone: Any, frame: pd.DataFrame, names: list[Any]) -> An
         )
     untuned = {"tuned_layers": None} if hasattr(settings, "tuned_layers") else {}
     settings = replace(settings, frozen=True, **untuned).learn(_items(frame, names))
-    encoder = jax.device_get(settings.encoder())
-    return Networks(settings, "float32", _BATCH_SIZE, False, encoder=encoder)
+    with on_device("cpu"):  # the weights wait on the host
+        encoder = jax.device_get(settings.encoder())
+    return Networks(settings, "float32", _BATCH_SIZE, encoder=encoder)

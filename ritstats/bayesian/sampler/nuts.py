@@ -11,6 +11,7 @@ departure from normality limits the step, which is then an angle.
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +20,7 @@ import numpy as np
 from numpyro.infer.hmc_util import IntegratorState, build_tree, euclidean_kinetic_energy
 
 from ...arrays import Floats, Positions
+from ...devices import on_device
 from ...progress import progress
 from .density import Density, compiled, evaluate, potential_and_gradient
 from .laplace import Approximation
@@ -132,13 +134,13 @@ def _unpack(rows: Floats) -> Record:
     return Record(state, rate, diverging > 0, energy, n_steps.astype(int), depth.astype(int))
 
 
-def compile_sampler(density: Density) -> None:
+def compile_sampler(density: Density, device: str) -> None:
     """Compile the transitions, so that another thread can do so while the mode is sought."""
     k, size = density.n_global, density.size
     frame = Frame(np.zeros(k), np.zeros((k, k)), np.zeros(size - k))
     state = State(np.zeros(size), np.float64(0), np.zeros(size), np.float64(0))
     plan = _plan(np.random.default_rng(0), np.zeros(size), np.zeros(0))
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), on_device(device):
         _advance(density, frame, state, plan, Tuning.of(0.9, True), 0)
 
 
@@ -161,6 +163,7 @@ class Chains:
     states: list[State]
     generators: Sequence[np.random.Generator]
     pool: Executor
+    devices: Sequence[str]
     n_warmup: int = 0
     is_normal: bool = False
 
@@ -171,13 +174,14 @@ class Chains:
         active: Positions,
         generators: Sequence[np.random.Generator],
         pool: Executor,
+        devices: Sequence[str],
     ) -> "Chains":
         """Chains spread more widely than the posterior, so that R-hat can tell if they meet."""
         density, k = found.density, found.density.n_global
         root = np.zeros((k, k))
         root[np.ix_(found.free, found.free)] = found.mode.root
         frame = Frame(found.point(found.mode.centre)[:k], root, np.ones(density.size - k))
-        chains = cls(density, active, frame, [], generators, pool)
+        chains = cls(density, active, frame, [], generators, pool, devices)
         log_step = np.log(min(1.5 * len(active) ** -0.2, _LONGEST_FREE_STEP))
         ceiling = chains._state(np.zeros(density.size), log_step).potential + 5 * len(active) + 10
         for generator in generators:
@@ -273,13 +277,14 @@ class Chains:
         for start in progress(range(0, len(gains), length), label):
             part = gains[start : start + length]
 
-            def advance(state: State, generator: Any, part: Floats = part) -> Floats:
+            def advance(state: State, generator: Any, device: str, part: Floats = part) -> Floats:
                 plan = _plan(generator, moves, part)
-                with jax.enable_x64(True):
+                with jax.enable_x64(True), on_device(device):
                     rows = _advance(self.density, self.frame, state, plan, tuning, len(part))
                 return np.asarray(rows)[: len(part)]
 
-            chunks.append(np.array(list(self.pool.map(advance, self.states, self.generators))))
+            each = self.pool.map(advance, self.states, self.generators, cycle(self.devices))
+            chunks.append(np.array(list(each)))
             self.states = [State(*map(np.copy, _unpack(rows[-1]).state)) for rows in chunks[-1]]
             if stop_on_divergence and _unpack(chunks[-1]).diverging.any():
                 break

@@ -28,6 +28,7 @@ class Effort:
     warmup: int | None
     target_accept: float | None
     n_jobs: int | None
+    devices: tuple[str, ...]
 
 
 def sample_posterior(
@@ -44,14 +45,14 @@ def sample_posterior(
             model,
             density,
             active,
-            lambda each: compiling.append(pool.submit(compile_sampler, each)),
+            lambda each: compiling.append(pool.submit(compile_sampler, each, effort.devices[0])),
         )
         stretch, df, held = None, None, found
         if sample.sampling.is_complex:
             stretch, df = sandwich_map(sample, model, held := found.given_smoothness())
         read_points(found.density, model, found.point(found.mode.centre[None]))  # compiles too
         compiling[0].result()
-        chains = Chains.start(found, active, generators, pool)
+        chains = Chains.start(found, active, generators, pool, effort.devices)
         record = _draw(chains, effort)
         points = chains.frame.point(record.state.position).reshape(-1, density.size)
         if stretch is not None:
@@ -72,6 +73,7 @@ def sample_posterior(
         df,
         int(spare.integers(2**31)),
         n_threads,
+        effort.devices[0],
     )
 
 

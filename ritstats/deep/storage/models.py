@@ -12,6 +12,7 @@ from ...data.design import ColumnDesign, Table
 from ...data.design.formula import FormulaDesign
 from ...data.design.formula_target import FormulaTarget
 from ...data.sample import Recipe
+from ...devices import on_device
 from ...families import get_family
 from ...prediction.outcome import Outcome
 from ...storage.archive import other_formula
@@ -26,6 +27,7 @@ from ..inputs import ItemDesign
 from ..networks import Networks, Scaler
 from ..random_keys import as_key
 from ..text_columns import TextDesign
+from ..training.devices import Placement
 from ..training.objective import Objective
 from . import archive
 
@@ -33,7 +35,7 @@ from . import archive
 _BACKBONES: dict[str, Any] = {"MLP": MLP, "ResNet": ResNet, "BiLSTM": BiLSTM, "MiniLM": MiniLM}
 _FIT_ONLY = ("backbone", "checkpoint")
 _OUTCOME = ("bounds", "centre", "spread", "first_edge", "last_edge")
-_NETWORKS = ("dtype", "batch_size", "on_cpu", "widening")
+_NETWORKS = ("dtype", "batch_size", "device", "widening")
 _COLUMN_DESIGN = ("named", "variables", "columns", "levels", "has_baseline")
 _ATTRIBUTES = ("n_features_in_", "data_facts_")
 _ADDED_IN_VERSION_2: dict[str, Any] = {"error_factor": 1.0, "fingerprint": []}
@@ -43,8 +45,8 @@ def save(model: Any, path: Path) -> None:
     archive.write(path, "model", *describe(model))
 
 
-def load(cls: type, path: Path, formula: str | None, module: Any) -> Any:
-    return rebuild(cls, *archive.read(path, "model"), path, formula, module)
+def load(cls: type, path: Path, formula: str | None, module: Any, devices: Any) -> Any:
+    return rebuild(cls, *archive.read(path, "model"), path, formula, module, devices)
 
 
 def describe(model: Any) -> tuple[dict[str, Any], list[Any]]:
@@ -55,6 +57,8 @@ def describe(model: Any) -> tuple[dict[str, Any], list[Any]]:
     if not isinstance(arguments["random_state"], int | np.integer):
         arguments["random_state"] = None
     scaler = networks.columns
+    with on_device(networks.device or "cpu"):
+        fingerprint = networks.backbone.fingerprint(*networks.members[0])
     content = {
         "arguments": arguments,
         "attributes": _fields(model, _ATTRIBUTES),
@@ -70,7 +74,7 @@ def describe(model: Any) -> tuple[dict[str, Any], list[Any]]:
         "models": fit.models.to_dict("list"),
         "facts": fit.facts,
         "error_factor": fit.error_factor,
-        "fingerprint": networks.backbone.fingerprint(*networks.members[0]),
+        "fingerprint": fingerprint,
     }
     given = model._arguments_["backbone"]
     given = given if isinstance(given, str) else read_backbone(given)
@@ -83,27 +87,40 @@ def describe(model: Any) -> tuple[dict[str, Any], list[Any]]:
 
 
 def rebuild(
-    cls: type, header: dict[str, Any], arrays: Any, path: Path, formula: str | None, module: Any
+    cls: type,
+    header: dict[str, Any],
+    arrays: Any,
+    path: Path,
+    formula: str | None,
+    module: Any,
+    devices: Any = None,
 ) -> Any:
     """The fit that ``describe`` described."""
     content = _ADDED_IN_VERSION_2 | _Content().decode(header["content"])
     if (stored := content["arguments"]["formula"]) != formula:
         raise ValueError(other_formula(path, stored))
     backbone, given = _read_backbone(header, module, path)
-    model = cls(backbone=given, **content["arguments"])
+    model = cls(backbone=given, devices=devices, **content["arguments"])
     family = get_family(content.get("family", model.family), model.df)
     n_outputs = Objective.of(model.loss, family).n_outputs
-    member = backbone.build(content["example"], n_outputs, as_key(0), weights=False)
-    empty = backbone.encoder(weights=False), [member] * content["n_members"]
-    encoder, members = archive.fill_in(empty, arrays, path)
-    if not archive.agree(backbone.fingerprint(*members[0]), content["fingerprint"]):
+    settings = content["networks"]
+    if settings.pop("on_cpu", False):  # all that version 1 says of the device
+        settings["device"] = "cpu"
+    if devices is not None or "device" not in settings:
+        settings["device"] = Placement.read(devices).name
+    with on_device(settings["device"]):
+        member = backbone.build(content["example"], n_outputs, as_key(0), weights=False)
+        empty = backbone.encoder(weights=False), [member] * content["n_members"]
+        encoder, members = archive.fill_in(empty, arrays, path)
+        fingerprint = backbone.fingerprint(*members[0])
+    if not archive.agree(fingerprint, content["fingerprint"]):
         raise ValueError(
             f"The weights in {path} fit this backbone, but give other outputs in it than they "
             "did. Pass the module that was fitted, with the same activations and code."
         )
     networks = Networks(
         backbone,
-        **content["networks"],
+        **settings,
         columns=None if content["scaler"] is None else Scaler(*content["scaler"]),
         encoder=encoder,
         members=members,

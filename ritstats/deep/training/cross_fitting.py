@@ -7,6 +7,7 @@ import numpy as np
 
 from ...arrays import Floats
 from ...data.messages import describe_rows
+from ...devices import read_devices
 from ...families import Bounds, Family
 from ..backbone import Items
 from ..backbones.mlp import MLP
@@ -27,16 +28,17 @@ def fit_folds(
     family: Family,
     backbone: MLP,
     n_jobs: int | None,
+    devices: Any = None,
     **plan: Any,
 ) -> Networks:
     """Train network k on the rows that ``train_weight[k]`` weights, and stop it on the held out.
 
     ``ends`` are standardised, as by ``Outcome.latent``. ``plan`` replaces fields of ``Defaults``.
     """
-    placement = Placement.read()
+    placement = Placement(read_devices(devices))
     settings = replace(backbone.defaults(len(X)), **plan)
     columns = Scaler.learn(X, train_weight.sum(axis=0))
-    networks = Networks(backbone, "float32", settings.batch_size, placement.on_cpu, columns)
+    networks = Networks(backbone, "float32", settings.batch_size, placement.name, columns)
     members = [
         Member(int(generator.integers(2**32)), settings.learning_rate, Split(own, held))
         for own, held in zip(train_weight, held_out_weight, strict=True)

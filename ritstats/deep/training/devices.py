@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from ...data.messages import read_count
+from ...devices import name_of, read_devices
 from ..backbone import PyTree
 
 
@@ -20,25 +20,13 @@ class Placement:
 
     @classmethod
     def read(cls, devices: Any = None) -> "Placement":
-        """From None (JAX's default device), "all", a count, a platform's name, or devices."""
-        if devices is None:
-            return cls(tuple(jax.device_put(np.float32(0)).devices()))
-        if isinstance(devices, str):
-            try:
-                found = jax.local_devices(backend=None if devices == "all" else devices)
-            except RuntimeError as error:
-                raise ValueError(
-                    f"JAX has no {devices!r} device. devices takes 'all', 'cpu', 'gpu', a count or "
-                    'a list of devices. For an NVIDIA GPU, run: pip install ".[gpu]"'
-                ) from error
-            return cls(tuple(found if devices == "all" else found[:1]))
-        listed = list(devices) if isinstance(devices, list | tuple) else [devices]
-        if listed and all(isinstance(device, jax.Device) for device in listed):
-            return cls(tuple(dict.fromkeys(listed)))
-        found = jax.local_devices()
-        if read_count("devices", devices) > len(found):
-            raise ValueError(f"devices={devices}, but JAX sees only {len(found)}: {found}.")
-        return cls(tuple(found[: int(devices)]))
+        """From the ``devices`` of a network, which takes a GPU unless it is told otherwise."""
+        return cls(read_devices(devices, prefer_gpu=True))
+
+    @property
+    def name(self) -> str:
+        """That of the first device, which also encodes and predicts."""
+        return name_of(self.devices[0])
 
     @property
     def on_cpu(self) -> bool:
