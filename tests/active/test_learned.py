@@ -71,11 +71,13 @@ def test_the_default_has_less_excess_error_than_random_rows(estimator, share):
     assert np.mean(own) - floor < share * (at_random - floor)
 
 
-def test_a_long_factor_does_not_draw_the_labels_to_its_rare_levels():
-    city = np.r_[np.arange(200) % 6, 6 + np.arange(100)]
-    pool = pd.DataFrame({"x": X[:, 1], "city": pd.Categorical(city)})
-    rows = campaign(DecisionTreeRegressor(), pool, Y, [15, 15]).labeled
-    assert (city[rows] < 6).mean() > 0.5
+@pytest.mark.parametrize("estimator", [LinearRegression(), DecisionTreeRegressor(random_state=0)])
+def test_a_long_factor_does_not_draw_the_labels_to_its_rare_levels(estimator):
+    city = np.r_[np.arange(200) % 6, 6 + np.arange(100) // 2]
+    pool = pd.DataFrame({"x": X[:, 1], "idle": X[:, 2], "city": pd.Categorical(city)})
+    learner = campaign(estimator, pool, Y, [15, 15])
+    assert len(set(city[learner.labeled])) <= 22
+    assert np.std(learner.predict() - Y) < 0.6 * np.std(Y)
 
 
 @pytest.mark.parametrize("estimator", [LinearRegression(), ExtraTreeRegressor()])

@@ -25,7 +25,8 @@ MOST_AT_ONCE = 150
 
 _MOST_CANDIDATES, _MOST_OTHERS, _MOST_TAKEN = 1200, 300, 1000
 _POOL_FOR_EACH_LABEL = 30
-_LEAST_PENALTY = 1e-2
+_LEAST_PENALTY, _LEAST_LEVEL_PENALTY = 1e-2, 1e-5
+_RARE = 0.1  # of the rows
 _DECAY, _LOCAL_NOISE = 0.7, 0.15  # of the smoother that stands in for a flexible model
 
 
@@ -57,6 +58,7 @@ class Smoother(NamedTuple):
     covariance: Floats
     noise: float
     error: Floats  # the expected y less the expected prediction
+    hidden: Floats  # a factor of any further covariance of the errors
 
 
 def linear_smoother(
@@ -68,27 +70,54 @@ def linear_smoother(
     rng: np.random.Generator,
 ) -> Smoother:
     """Ridge regression on ``features``, which has a row for each in the pool."""
-    # The basis is the intercept and the principal components, each with a mean square of 1.
-    centre = sample.weight @ features[sample.rows]
-    scaled = (features[sample.rows] - centre) * np.sqrt(sample.weight)[:, None]
-    _, sizes, axes = np.linalg.svd(scaled, full_matrices=False)
-    kept = sizes > 1e-10 * sizes.max(initial=0.0)
-
-    def basis(rows: Positions) -> Floats:
-        return np.c_[np.ones(len(rows)), (features[rows] - centre) @ (axes[kept].T / sizes[kept])]
-
+    basis = _Basis(features, sample, penalty)
     own, fitted = basis(sample.rows), basis(taken)
-    ridge = np.maximum(np.r_[0, penalty / sizes[kept] ** 2], _LEAST_PENALTY)
-    root = inverse_root(fitted.T @ fitted, ridge)
+    root = inverse_root(fitted.T @ fitted, basis.ridge)
     left, right, mean = own @ root.T, root @ fitted.T, belief.mean(sample.rows)
     size = min(_POOL_FOR_EACH_LABEL * len(belief.answered), len(features))
     if size > len(sample.rows):  # many labels would otherwise chase the sample's own error
-        wide = basis(rows := rng.permutation(len(features))[:size])
-        root = inverse_root(wide.T @ wide, _LEAST_PENALTY)
-        best = root.T @ (root @ (belief.mean(rows) @ wide))
-        mean += own @ (best - (sample.weight * mean) @ own)
+        rows = rng.permutation(len(features))[:size]
+        best = _least_squares(basis(rows), belief.mean(rows), np.ones(size))
+        mean += own @ (best - _least_squares(own, mean, sample.weight * size))
     error = mean - left @ (right @ belief.mean(taken))
-    return Smoother(taken, left, right, left @ left.T, 1.0, error)
+    # The added penalty hides the variance of a slope that the rows do not determine. Put back the
+    # part that lies within levels, or each row would go to a new level and leave slopes to chance.
+    slopes = len(basis.added)
+    hidden, levels = left @ root[:, :slopes] * np.sqrt(basis.added), own[:, slopes:]
+    hidden -= levels @ _least_squares(levels, hidden, np.ones(len(own)))
+    return Smoother(taken, left, right, left @ left.T, 1.0, error, hidden)
+
+
+class _Basis:
+    """The principal components, an intercept and the rare levels, with a penalty for each.
+
+    ``added`` is the part of the components' penalties that only keeps the algebra finite. That on
+    rare levels is far lower, since least squares learns slopes only from rows that share a level.
+    """
+
+    def __init__(self, features: Floats, sample: Sample, penalty: float) -> None:
+        self.features, own = features, features[sample.rows]
+        self.centre, self.usual = sample.weight @ own, np.median(own, axis=0)
+        reach = np.abs(own - self.usual).max(axis=0, initial=0.0)
+        self.is_rare = (reach > 0) & (sample.weight @ (own != self.usual) < _RARE)
+        scaled = (own - self.centre)[:, ~self.is_rare] * np.sqrt(sample.weight)[:, None]
+        _, sizes, axes = np.linalg.svd(scaled, full_matrices=False)
+        kept = sizes > 1e-10 * sizes.max(initial=0.0)
+        self.axes, self.reach = axes[kept].T / sizes[kept], reach[self.is_rare]
+        on_slopes = penalty / sizes[kept] ** 2
+        on_levels = np.maximum(penalty / self.reach**2, _LEAST_LEVEL_PENALTY)
+        self.added = np.maximum(_LEAST_PENALTY - on_slopes, 0)
+        self.ridge = np.r_[on_slopes + self.added, _LEAST_PENALTY, on_levels]
+
+    def __call__(self, rows: Positions) -> Floats:
+        components = (self.features[rows] - self.centre)[:, ~self.is_rare] @ self.axes
+        levels = (self.features[rows] - self.usual)[:, self.is_rare] / self.reach
+        return np.c_[components, np.ones(len(rows)), levels]
+
+
+def _least_squares(X: Floats, y: Floats, weight: Floats) -> Floats:
+    root = inverse_root((weighted := X.T * weight) @ X, _LEAST_LEVEL_PENALTY)
+    return root.T @ (root @ (weighted @ y))
 
 
 def local_smoother(
@@ -107,7 +136,8 @@ def local_smoother(
     right = inverse_root(prior[n:, n:], _LOCAL_NOISE) if len(taken) else np.empty((0, 0))
     left = prior[:n, n:] @ right.T
     error = belief.mean(sample.rows) - left @ (right @ belief.mean(taken))
-    return Smoother(taken, left, right, prior[:n, :n] - left @ left.T, _LOCAL_NOISE, error)
+    covariance = prior[:n, :n] - left @ left.T
+    return Smoother(taken, left, right, covariance, _LOCAL_NOISE, error, np.empty((n, 0)))
 
 
 class Design:
@@ -163,7 +193,8 @@ def _second_moments(belief: Belief, sample: Sample, smoother: Smoother) -> Float
     at = order[np.searchsorted(rows, smoother.taken[awaited], sorter=order)]
     influence = smoother.left @ smoother.right[:, awaited]
     half = covariance[:n, at] - influence @ covariance[np.ix_(at, at)] / 2
-    moments = np.c_[smoother.error, -influence, -half] @ np.c_[smoother.error, half, influence].T
+    known = np.c_[smoother.error, smoother.hidden]
+    moments = np.c_[known, -influence, -half] @ np.c_[known, half, influence].T
     moments += covariance[:n, :n]
     return moments
 
