@@ -20,9 +20,12 @@ autodoc_default_options = {
 }
 autodoc_typehints = "none"  # the docstrings give types and shapes
 autodoc_member_order = "groupwise"
-napoleon_use_ivar = True
+# Napoleon's own Attributes section garbles "coef_, intercept_" and drops trailing underscores.
+napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_rtype = False
+toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
+html_theme_options = {"light_css_variables": {"code-font-size": "74%"}}  # shows 100 columns
 html_title = "ritstats"
 html_show_copyright = False
