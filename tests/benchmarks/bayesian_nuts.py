@@ -1,20 +1,24 @@
 """Least effective draws a second of ``BayesianRegressor`` and of PyMC with nutpie.
 
 Run ``python tests/benchmarks/bayesian_nuts.py [linear] [large_groups] [small_groups]`` with pymc
-and nutpie installed. Each tool runs 4 chains of 1,000 draws, one after another, in a process of its
-own. It is scored by the least bulk ESS of ArviZ over all its parameters, group effects included,
-over the processor time.
+and nutpie installed, here or for the interpreter that NUTPIE_PYTHON names. Each tool runs 4 chains
+of 1,000 draws, one after another, in a process of its own. It is scored by the least bulk ESS of
+ArviZ over all its parameters, group effects included, over the processor time.
 
 ritstats gets unscaled, correlated columns and its defaults. The peer gets an orthogonal design, the
 plain difference of normal distribution functions, the better form of the group effects (centred
 with 50 rows a group, non-centred with 4) and a compile cache that an earlier process has filled.
 Its second fit reuses the compiled model, and it computes no pointwise log-likelihood.
+ritstats runs twice: with nothing compiled, and with JAX's persistent cache as that run left it.
 """
 
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import time
+from functools import partial
 
 COLUMNS, SEEDS = 10, (1, 2)
 WORKS = {"linear": (5_000, 0), "large_groups": (5_000, 100), "small_groups": (18_000, 4_500)}
@@ -99,16 +103,10 @@ def run_peer(work, seeds=SEEDS):
     return {"imports": imports, "seconds": seconds, "ess": ess}
 
 
-def fill_caches(work):
-    """The peer's compiled code, and the bytecode of both."""
-    import ritstats.bayesian.inference_data  # noqa: F401
-
-    run_peer(work, seeds=())
-
-
-def in_fresh_process(tool, work):
-    command = [sys.executable, __file__, "--run", tool, work]
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+def in_fresh_process(tool, work, **environment):
+    python = os.environ.get("NUTPIE_PYTHON", sys.executable)
+    command = [sys.executable if tool == "ritstats" else python, __file__, "--run", tool, work]
+    output = subprocess.check_output(command, text=True, env=os.environ | environment)
     return json.loads(output.splitlines()[-1])
 
 
@@ -120,20 +118,31 @@ def rates(run):
 
 def compare(work):
     in_fresh_process("cache", work)
-    peer, ours = in_fresh_process("nutpie", work), in_fresh_process("ritstats", work)
+    subprocess.run([sys.executable, "-c", "import ritstats.bayesian"], check=True)  # its bytecode
+    runs = {"nutpie": in_fresh_process("nutpie", work)}
+    with tempfile.TemporaryDirectory() as folder:
+        cache = {
+            "JAX_COMPILATION_CACHE_DIR": folder,
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        }
+        for name in ("ritstats", "cached"):
+            runs[name] = in_fresh_process("ritstats", work, **cache)
     print("{}: {:,} rows in {:,} groups".format(work, *WORKS[work]))
-    for name, run in (("nutpie", peer), ("ritstats", ours)):
+    for name, run in runs.items():
         pairs = zip(run["seconds"], run["ess"], strict=True)
         fits = "; ".join(f"{seconds:.2f} s, ESS {ess:.0f}" for seconds, ess in pairs)
         print(f"  {name:9}imports {run['imports']:.2f} s; {fits}")
     labels = ("imports and first fit", "first fit", "later fits")
-    for label, a, b in zip(labels, rates(ours), rates(peer), strict=True):
-        print(f"  {label:22}{a:6.0f} against {b:4.0f} a second: {a / b:.1f}x")
+    for label, peer, ours, cached in zip(labels, *map(rates, runs.values()), strict=True):
+        print(
+            f"  {label:22}{ours:6.0f} ({cached:.0f} cached) against {peer:.0f} a second: "
+            f"{ours / peer:.1f}x ({cached / peer:.1f}x)"
+        )
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--run"]:
-        tools = {"ritstats": run_ritstats, "nutpie": run_peer, "cache": fill_caches}
+        tools = {"ritstats": run_ritstats, "nutpie": run_peer, "cache": partial(run_peer, seeds=())}
         print(json.dumps(tools[sys.argv[2]](sys.argv[3])))
     else:
         for work in sys.argv[1:] or WORKS:
