@@ -12,7 +12,6 @@ from sklearn.exceptions import ConvergenceWarning
 from ..arrays import Floats
 from ..base import read_level
 from ..data.design import Table
-from ..data.design.group_terms import split_groups
 from ..data.messages import check_choice, check_number, read_count
 from ..data.sample import Rows, Sample
 from ..data.survey.design import SurveyDesign
@@ -29,7 +28,7 @@ from .posterior import Posterior
 from .predictive import PosteriorPredictive, credible_limits, describe
 from .priors import Priors
 from .sampler.run import Effort, sample_posterior
-from .short_form import check_group, with_short_form
+from .short_form import check_group, refuse_absorbed, with_short_form
 
 
 class BayesianRegressor(OnDevices, Multilevel):
@@ -215,14 +214,7 @@ class BayesianRegressor(OnDevices, Multilevel):
     def _check_groups(self, table: Table) -> None:
         check_choice("on_new_group", self.on_new_group, ["raise", "population"])
         check_group(self.group, table)
-        for term in split_groups(self.formula or "")[1]:
-            if term.is_absorbed:
-                name = ":".join(term.factor)
-                raise ValueError(
-                    f"BayesianRegressor does not take {term}. Write (1 | {name}) for effects that "
-                    f"share a distribution, or C({term.factor[-1]}) for a wide, independent prior "
-                    "on each level. LikelihoodRegressor takes absorb()."
-                )
+        refuse_absorbed(self.formula or "")
 
     def _fit(self, sample: Sample) -> None:
         if sample.groups and sample.sampling.is_complex:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..arrays import Floats, Positions
 from ..data.design import Design, Table
-from ..data.design.group_terms import GroupTerm, refuse_groups
+from ..data.design.group_terms import GroupTerm, refuse_groups, split_groups
 from ..data.design.grouping import Grouping
 from ..data.design.recipe import Recipe, look_up
 from ..data.design.smooth_terms import refuse_smooths
@@ -99,3 +99,17 @@ def check_group(group: Any, table: Table) -> None:
             f"{list_values(group)}. For several, write (1 | a) + (1 | b) or (1 | a/b) in the "
             "formula."
         )
+
+
+def refuse_absorbed(formula: str) -> None:
+    """Name the two kinds of group effects that have a prior, as terms that can be pasted in."""
+    if not (terms := [term for term in split_groups(formula)[1] if term.is_absorbed]):
+        return
+    factors = [[n if n.isidentifier() else f"`{n}`" for n in term.factor] for term in terms]
+    random = " + ".join(f"(1 | {':'.join(names)})" for names in factors)
+    fixed = " + ".join(":".join(f"C({name})" for name in names) for names in factors)
+    raise ValueError(
+        f"BayesianRegressor does not take {' + '.join(map(str, terms))}. Write {random} for "
+        f"effects that share a distribution, or {fixed} for a wide, independent prior on each "
+        "level. LikelihoodRegressor takes absorb()."
+    )

@@ -1,5 +1,7 @@
 """Nested and crossed factors and smooths. On exact normal rows they have closed forms."""
 
+import re
+
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -145,3 +147,12 @@ def test_each_factor_and_smooth_takes_a_prior_of_its_own():
         built("y ~ (1 | a/b)", {"group_sd[a/b]": dist.HalfNormal(1.0)})
     with pytest.raises(ValueError, match="applies to nothing"):
         built("y ~ (1 | a:b)", {key: priors[key] for key in list(priors)[:2]})
+
+
+@pytest.mark.parametrize(("factors", "n_levels"), [("a", (8,)), ("a, c", (8, 15)), ("a:b", (32,))])
+def test_absorb_is_refused_with_terms_that_can_take_its_place(factors, n_levels):
+    with pytest.raises(ValueError, match="does not take absorb") as refusal:
+        fit(DATA, f"y ~ x + absorb({factors})")
+    random, fixed = re.search("Write (.*) for effects .*, or (.*) for", str(refusal.value)).groups()
+    assert built(f"y ~ x + {random}").n_levels == n_levels
+    assert len(built(f"y ~ x + {fixed}").covariates.location) == 2 + sum(n - 1 for n in n_levels)
