@@ -117,7 +117,7 @@ class Structure:
     Group effects and smooths are maps of standard normal sites, which are not among ``priors``.
     """
 
-    priors: dict[str, Any]
+    priors: Mapping[str, Any]
     location: Linear
     log_scale: Linear
     shape_sites: tuple[str, ...] = field(metadata=STATIC)

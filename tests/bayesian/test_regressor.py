@@ -1,5 +1,6 @@
 """The estimator's contract: input, units, weights, priors and scikit-learn's conventions."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -83,6 +84,23 @@ def test_other_rows_and_columns_compile_nothing(model):
     before = nuts._advance._cache_size()
     fit(made.survey(131, seed=1), "interval(lo, hi) ~ x * z * g")
     assert nuts._advance._cache_size() == before
+
+
+@pytest.mark.slow
+def test_another_process_finds_the_sampler_in_jaxs_persistent_cache(tmp_path):
+    code = (
+        "import numpy as np, ritstats as rs; "
+        "data = {'y': np.sin(np.arange(99.0)), 'g': np.arange(99) % 9}; "
+        "rs.BayesianRegressor('y ~ (1 | g)', draws=100, random_state=0).fit(data)"
+    )
+    cache = {
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    for order in "123":
+        environment = os.environ | cache | {"PYTHONHASHSEED": order}
+        subprocess.run([sys.executable, "-c", code], check=True, env=environment)
+    assert len(list(tmp_path.glob("*_advance*cache"))) == 1
 
 
 def test_pickle_clone_pipeline_and_grid_search(df, model):

@@ -20,6 +20,7 @@ from ...likelihood.model.observations import Observations, read_bounds
 from ..coefficients import STATIC, Linear
 from ..model import Model, Parameters
 from ..priors import normal
+from .flat_priors import FlatPriors
 from .group_coordinates import Expansion, Link, Quadratic, Stage
 
 # Rows share some of their rounding errors, so those add up. Below this many observations float32
@@ -164,7 +165,7 @@ def prepare(model: Model) -> tuple[Density, Positions]:
         longer = normal((structure.priors["beta_z"].shape()[0] + n_terms - k,))
         structure = replace(
             structure,
-            priors=structure.priors | {"beta_z": longer},
+            priors={**structure.priors, "beta_z": longer},
             location=Linear(
                 linear.sites, _pad(linear.shift, (n_terms,)), _pad(linear.matrix, shape)
             ),
@@ -188,9 +189,10 @@ def prepare(model: Model) -> tuple[Density, Positions]:
         lambda part: _pad(part, (*part.shape[:-1], n_rows)),
         (covariates, observed.shift, reference, weight),
     )
+    structure = structure.in_float64()
     padded = replace(
         model,
-        structure=structure.in_float64(),
+        structure=replace(structure, priors=FlatPriors.of(structure.priors)),
         covariates=covariates,
         target=np.zeros((n_rows, 2), np.int8),  # ``observed`` stands for it
         observed=Observations(bounds, window, shift),
