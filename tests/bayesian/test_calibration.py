@@ -10,6 +10,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from numpy.polynomial.legendre import leggauss
 from scipy import stats
 
 import ritstats as rs
@@ -33,6 +34,8 @@ TERMS = {
     "nested": "(1 | g/h)",
     "crossed": "(1 | g) + (1 + x || h)",
     "smooth": "s(z, k=5) + (1 | g)",
+    "cure": "(1 | g)",
+    "origin": "(1 | g)",
 }
 
 
@@ -42,9 +45,8 @@ def draw_effects(rng, kind, df, truth):
     factors = {
         "nested": {"_g": (df.g, one), "_g:h": (2 * df.g + df.h, one)},
         "crossed": {"_g": (df.g, one), "_h": (df.h, np.c_[one, df.x])},
-        "smooth": {"": (df.g, one)},
     }
-    for suffix, (codes, columns) in factors[kind].items():
+    for suffix, (codes, columns) in factors.get(kind, {"": (df.g, one)}).items():
         sd = np.abs(rng.normal(size=columns.shape[1]))
         effects = rng.normal(0, sd, (codes.max() + 1, len(sd)))
         truth |= {f"group_sd{suffix}": sd, f"group_effect{suffix}": effects}
@@ -63,7 +65,7 @@ def smooth_prior(df):
 
 
 def simulate(rng, kind, n=24):
-    """The rows, the estimator's arguments, the true values and the law of y."""
+    """The rows, the estimator's arguments, the true values and the distribution of y."""
     df = pd.DataFrame({"x": rng.normal(0.5, 1, n), "g": np.arange(n) % 6})
     df = df.assign(
         h=np.arange(n) // 6 % (2 if kind == "nested" else 4), z=np.linspace(0, 1, n) ** 2
@@ -78,7 +80,7 @@ def simulate(rng, kind, n=24):
         scale = scale * np.exp(slope * (df.x - df.x.mean()).to_numpy())
     if kind in TERMS:
         options = {"formula": f"interval(lo, hi) ~ x + {TERMS[kind]}"}
-    if kind in ("nested", "crossed", "smooth"):
+    if kind in TERMS and kind != "slopes":
         priors["group_sd"] = dist.HalfNormal(1.0)
         loc = loc + draw_effects(rng, kind, df, truth)
     if kind == "smooth":
@@ -94,6 +96,13 @@ def simulate(rng, kind, n=24):
         truth |= {"group_sd": sd, "group_corr": correlation, "group_effect": effects}
         loc = loc + effects[df.g, 0] + effects[df.g, 1] * df.x.to_numpy()
     y = loc + scale * made.LAWS[law].ppf(rng.random(n))
+    if kind == "cure":
+        options |= {"family": "lognormal", "cure_formula": "~ 1"}
+        priors["cure"], truth["cure"] = dist.Beta(2.0, 6.0), rng.beta(2, 6)
+        y = np.where(rng.random(n) < truth["cure"], np.inf, y)
+    if kind == "origin":
+        options["fit_options"] = {"origin": ("first", "last")}
+        df, y = df.assign(first=0.0, last=3.0), y + rng.uniform(0, 3, n)
     if kind == "wrong intervals":
         options = {"wrong_intervals": True, "estimate_q": True}
         priors |= {"wrong_rate": dist.Beta(2.0, 12.0), "reference": dist.Normal(2.0, 6.0)}
@@ -115,7 +124,13 @@ def rank_pvalues(kind, runs, spoil=lambda options: options):
         df, options, truth, (law, loc, scale) = simulate(rng, kind)
         ends = df.lo.to_numpy(), df.hi.to_numpy()
         rows = made.row_log_likelihood(law, *ends, loc, scale)
-        if kind == "weibull":
+        if kind == "origin":
+            nodes, weights = leggauss(40)
+            each = made.row_log_likelihood(law, *ends, loc + 1.5 * (1 + nodes[:, None]), scale)
+            rows = np.log(weights @ np.exp(each) / 2)
+        if kind == "cure":
+            rows = np.log((1 - truth["cure"]) * np.exp(rows) + truth["cure"] * np.isinf(ends[1]))
+        if "family" in options:
             rows, df = rows - np.where(df.lo == df.hi, df.lo, 0), made.positive(df)
         if kind == "wrong intervals":
             stray, rate = made.row_log_likelihood("normal", *ends, 2, 6), truth["wrong_rate"]
