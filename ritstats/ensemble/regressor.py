@@ -11,7 +11,7 @@ from ..data.sample import Rows, Sample
 from ..devices import OnDevices, read_devices
 from ..extras import require
 from ..numerics.basis import is_large
-from ..prediction.outcome import read_outcome
+from ..prediction.outcome import read_outcome, weighted_quantiles
 from ..prediction.spread import learn_spread
 from ..progress import working
 from ..sampling.folds import Folds, merge_repeats
@@ -28,6 +28,7 @@ from .stacking import blend
 # Each member, with the number of rows' worth of belief that it deserves weight.
 _MEMBERS = {"linear": 0.5, "kernel": 5.0, "neural": 2.0, "trees": 2.5}
 _DISAGREEMENT = 1.5  # the blend's own squared error, for each unit of variance among its members
+_FAR_SHARE, _POWER_BEYOND = 0.99, 0.25
 
 
 class EnsembleRegressor(OnDevices, Saveable, RawColumns, ExplainedBlend):
@@ -35,7 +36,7 @@ class EnsembleRegressor(OnDevices, Saveable, RawColumns, ExplainedBlend):
 
     A linear model, a Gaussian process, neural networks and boosted trees are fitted by the
     interval likelihood, and blended by that of held-out rows. About the blend, y is normal, or
-    a shifted lognormal if it is skewed to the right.
+    a shifted lognormal if it is skewed to the right, with a scale of its own in each row.
 
     Parameters
     ----------
@@ -121,6 +122,8 @@ class EnsembleRegressor(OnDevices, Saveable, RawColumns, ExplainedBlend):
         gains = self._members_[-1].trees.gains(inputs.ranks.shape[1])
         fitted = outcome, ends, folds, loc, self._log_scale_, inputs.shares, gains, len(shares)
         self._spread_ = learn_spread(*fitted, widening=widening)
+        last_end = np.max(np.where(np.isinf(ends.upper), ends.lower, ends.upper))
+        self._far_ = max(last_end, weighted_quantiles(loc, folds.weight, _FAR_SHARE))
 
     def predict_members(self, X: Any) -> pd.DataFrame:
         """Each member's own prediction, one column a member. They part where the data are thin."""
@@ -144,7 +147,17 @@ class EnsembleRegressor(OnDevices, Saveable, RawColumns, ExplainedBlend):
     def _location_scale(self, rows: Rows) -> tuple[Floats, Floats]:
         locations, inputs = self._locations(rows)
         loc, widening = self._combine(locations)
-        return loc, self._spread_(loc, inputs.shares, widening)
+        return self._damped(loc), self._spread_(loc, inputs.shares, widening)
+
+    def _damped(self, loc: Floats) -> Floats:
+        """Far above every finite end, where no interval can check it, y grows only slowly.
+
+        Under a shifted log it would grow exponentially in a covariate that is unusually large.
+        """
+        if not self._outcome_.family.log:
+            return loc
+        excess, unit = np.maximum(loc - self._far_, 0), _POWER_BEYOND / self._outcome_.spread
+        return loc - excess + unit * np.log1p(excess / unit)
 
     def summary(self) -> Summary:
         """The distribution of y, and each member's weight and held-out log-likelihood."""

@@ -56,7 +56,7 @@ def banded_rows(name, n_bands, memory):
 def bands(memory, _):
     """Test MSE against the true values, and coverage, over one split for each number of bands."""
     errors, coverage = {}, {label: {} for label in MODELS}
-    for name in banded_tables.UNSEEN:
+    for name in banded_tables.REPORTED:
         rows = pd.concat([banded_rows(name, n_bands, memory) for n_bands in N_BANDS])
         means = rows[[*MODELS, "AFT", "CatBoost", "midpoints"]].mean()
         best = means.drop([*MODELS]).idxmin()

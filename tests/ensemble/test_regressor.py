@@ -114,6 +114,14 @@ def test_a_wild_covariate_does_not_carry_the_prediction_away():
     assert y.max() / 2 < fit(X[:60], y).predict([[1e12, 0, 0]])[0] < 20 * y.max()
 
 
+def test_an_unusual_row_in_an_open_band_is_not_raised_exponentially():
+    y = np.exp(X.sum(axis=1) / 2 + 0.2 * NOISE)
+    model = fit(X, rs.simulate.brackets(y, [0, 0.4, 0.7, 1, 1.5, 3, INF]))
+    usual, unusual = model.predict([[1, 1, 1], [4, 4, 4]])
+    assert usual == pytest.approx(np.exp(1.5), rel=0.15)
+    assert usual < unusual < 2 * y.max() < model.predict_members([[4, 4, 4]])["linear"][0] / 4
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "q"), [("airfoil", 30), ("concrete", 70)])
 def test_it_beats_the_papers_figure(name, q, shared_data, monkeypatch):
