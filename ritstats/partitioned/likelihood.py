@@ -83,7 +83,8 @@ class PartitionedObjective(Objective):
         ]
         parts = whole.map(lift(_take_share, self, start_of(whole), n, count).at).sized(sizes)
         parts = parts.held(always=model.location.X.size * count / n < _LARGEST_HELD)
-        parts.probe = Part(self.local.probe.take(np.arange(0)))
+        probe = self.local.probe
+        parts.probe = Part(probe.take(np.arange(0)) if len(probe) else probe)
         own = Lazy.field(parts)
         location, scale = (
             terms and terms.moved(own.get(f"model.{name}"))

@@ -123,7 +123,7 @@ def test_ridge():
 
 @pytest.mark.parametrize("family", mostly_slow(["lognormal", "student_t", "gamma"], [0]))
 def test_many_rows_start_from_the_same_subsample(family):
-    found, expected = both(frame=table(25_000), family=family)
+    found, expected = both(frame=table(60_000), family=family)
     assert found._estimate.n_steps == expected._estimate.n_steps
     assert_same_fit(found, expected)
 
