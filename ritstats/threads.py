@@ -126,9 +126,10 @@ def parallel_map(cells: int) -> Iterator[Callable]:
     if (shared := _shared_map.get()) is not None:
         yield shared
         return
-    most = count_threads(-1) if cells > _FEWEST_CELLS else 1
-    with one_blas_thread() as allowed, thread_pool(count := min(allowed, most)) as pool:
-        apply: Callable = pool.map if count > 1 else map
+    with one_blas_thread() as allowed, ExitStack() as stack:
+        # A Dask worker allows BLAS one thread, and joblib would warn if it were asked there.
+        count = min(allowed, count_threads(-1)) if allowed > 1 and cells > _FEWEST_CELLS else 1
+        apply: Callable = stack.enter_context(thread_pool(count)).map if count > 1 else map
         token = _shared_map.set(apply)
         try:
             yield apply

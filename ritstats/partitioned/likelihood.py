@@ -18,13 +18,13 @@ from ..likelihood.fitting.maximum import central_end, set_up
 from ..likelihood.fixed_effects.levels import distinct_values
 from ..likelihood.inference.replicates import Refits, refit_replicates
 from ..likelihood.model.model import Model
-from ..likelihood.model.objective import Objective, Point
+from ..likelihood.model.objective import BLOCK_ROWS, Objective, Point
 from ..likelihood.model.observations import Observations, known_location, read_observations
 from ..numerics.arrow import Arrow
 from ..numerics.basis import spread_rows
 from . import existence  # noqa: F401  (it finds separation in partitions)
 from .lazy import Lazy, lift, start_of
-from .partitions import Part
+from .partitions import Part, scratch
 from .reading import read_partitions
 from .sample import PartitionedSample
 from .sampling import PartitionedSampling
@@ -66,7 +66,7 @@ class PartitionedObjective(Objective):
         return lift(Objective, lift(Model, *terms), self.observed, self.weight).kept()
 
     def total(self, theta: Floats) -> tuple[float, Floats, Arrow]:
-        return self.local.call("total", theta).total()
+        return lift(_total, self, theta).total()
 
     def derivatives(self, theta: Floats, order: int, moved: Any = None) -> Any:
         return self.local.call("derivatives", theta, order, moved)
@@ -96,6 +96,12 @@ class PartitionedObjective(Objective):
             None if self.weight is None else own.get("weight"),  # type: ignore[arg-type]
             self.ridge * count / n,
         )
+
+
+def _total(own: Objective, theta: Floats) -> tuple[float, Floats, Arrow]:
+    own.over_blocks(lambda block, _: block._grouped)  # which lasts, and so would fill the scratch
+    with scratch(len(own) > BLOCK_ROWS):
+        return own.total(theta)
 
 
 def _take_share(own: Objective, start: int, n: int, count: int) -> Objective:

@@ -38,6 +38,9 @@ class Part:
         return _count_bytes(self.value, set())
 
 
+_Step = Callable[[Part], Any]
+
+
 class Partitions:
     """A value for each partition. Unless they are ``held``, every pass makes them afresh.
 
@@ -145,7 +148,9 @@ class Partitions:
 
     def _tasks(self, function: Callable[[Part], Any]) -> list[Any]:
         # The work is one node of the graph, so it travels once to each worker.
-        work = dask.delayed(_Work(self._steps, function), traverse=False, pure=False)
+        work = dask.delayed(
+            _Work(self._steps, function, self.sizes.max() > 10**5), traverse=False, pure=False
+        )
         places = zip(
             self.check_attached(), self._numbers, self.sizes.cumsum() - self.sizes, strict=True
         )
@@ -163,18 +168,31 @@ def _clients_of(sources: Any) -> set[Any]:
 
 
 class _Work:
-    def __init__(self, steps: Sequence[Callable[[Part], Any]], last: Callable[[Part], Any]) -> None:
-        self.steps, self.last = steps, last
+    def __init__(self, steps: Sequence[_Step], last: _Step, is_large: bool) -> None:
+        self.steps, self.last, self.is_large = steps, last, is_large
 
 
 def _run(work: _Work, source: Any, number: int, start: int, beside: Any) -> Any:
     value, memo = (source.value, source.memo) if isinstance(source, Part) else (source, {})
     part = Part(value, number, start, memo, beside)
     # The caller's own setting for floating-point errors does not reach a worker.
-    with naming_partition(number), np.errstate(all="ignore"):
+    with naming_partition(number), np.errstate(all="ignore"), scratch(work.is_large):
         for step in work.steps:
             part = Part(step(part), number, start, beside=beside)
         return work.last(part)
+
+
+@contextmanager
+def scratch(is_wanted: bool) -> Iterator[None]:
+    """Keep a stretch of the heap free for the temporary arrays of each block of rows.
+
+    Dask starts its workers with MALLOC_TRIM_THRESHOLD_, under which glibc hands every such array
+    back to the system and the likelihood takes four times as long. It cannot hand back a gap that
+    lies below something in use.
+    """
+    pieces = [np.empty(100_000, np.uint8) for _ in range(160 * is_wanted)]
+    pieces[:] = sorted(pieces, key=lambda each: each.ctypes.data)[-1:]
+    yield
 
 
 @contextmanager
