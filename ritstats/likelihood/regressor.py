@@ -244,8 +244,9 @@ class LikelihoodRegressor(RandomEffects, Smooths, ModelChecks):
             self._estimate_ = estimate
             find: Any = mixed_uncertainty if sample.groups else uncertainty_of
             self._uncertainty_ = find(estimate, kind, small_sample)
-            if sample.is_partitioned:  # so that intervals need the rows no more
+            if sample.is_partitioned:  # so that intervals and predictions need the rows no more
                 self._uncertainty_.correction(estimate.transform[:1])
+                getattr(estimate, "working", None)
         if sample.absorbed:  # averages leave out the groups that were set aside
             self._fitted_data_ = replace(self._fitted_data_, sample=estimate.sample)
         self._family_, self.alpha_ = estimate.family, settings.alpha

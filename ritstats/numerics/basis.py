@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -295,6 +296,12 @@ class Basis:
             block[self.penalised] = 0
             np.einsum("ji,ji->i", block, block, out=norms[rows])
         return norms
+
+
+@singledispatch
+def make_basis(X: Any, *args: Any) -> Basis:
+    """A ``Basis``, for use on other rows. If X is lazy, it keeps none of them."""
+    return Basis(X, *args)
 
 
 def _far_origin(probe: Floats) -> Floats | None:

@@ -74,7 +74,9 @@ class Census:
         )
         places = [each for each in (self.places, other.places) if each is not None]
         merged = sum_table(pd.concat(places), "clusters and strata") if places else None
-        examples = pd.concat([self.examples, other.examples])
+        examples = pd.concat(
+            [e for e in (self.examples, other.examples) if len(e)] or [self.examples]
+        )
         lists = self.sizes + other.sizes, self.marks + other.marks
         return Census(*lists, *sums, merged, examples.iloc[spaced(len(examples))])  # type: ignore[call-arg, arg-type]
 

@@ -84,9 +84,7 @@ class Lazy(np.lib.mixins.NDArrayOperatorsMixin):
         return self.parts.gather(self.at)
 
     def as_partitions(self) -> Partitions:
-        parts = self.parts.map(self.at)
-        parts.probe = self.parts.probe and Part(self.probe)
-        return parts
+        return self.parts.map(self.at)
 
     def __len__(self) -> int:
         return self.parts.n_rows

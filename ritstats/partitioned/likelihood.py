@@ -46,11 +46,6 @@ def reader(model: Any) -> Callable[..., PartitionedSample]:
 def _read(table: Any, y: Any, **options: Any) -> PartitionedSample:
     if ORIGIN_ENDS[0] in options["numbers"]:
         raise unsupported("origin=")
-    if "|" in (options["formula"] or ""):
-        from ..data.design.group_terms import split_groups
-
-        if terms := [each for each in split_groups(options["formula"])[1] if not each.is_absorbed]:
-            raise unsupported(f"The random effect {terms[0]}", "Allow for groups with cluster=.")
     return read_partitions(table, y, **options)
 
 
@@ -81,7 +76,7 @@ class PartitionedObjective(Objective):
         sizes = [
             len(spread_rows(n, count, *each)) for each in zip(ends - whole.sizes, ends, strict=True)
         ]
-        parts = whole.map(lift(_take_share, self, start_of(whole), n, count).at).sized(sizes)
+        parts = lift(_take_share, self, start_of(whole), n, count).as_partitions().sized(sizes)
         parts = parts.held(always=model.location.X.size * count / n < _LARGEST_HELD)
         probe = self.local.probe
         parts.probe = Part(probe.take(np.arange(0)) if len(probe) else probe)
@@ -137,14 +132,18 @@ def _set_up(sample: PartitionedSample, settings: Settings) -> tuple[Objective, f
 
 @fits_inside.register
 def _fits_inside(basis: PartitionedTerms, bounds: Bounds) -> bool:
-    """Rows that are left out could only widen the scale, so ``explain_failure`` decides."""
+    """The search goes on instead, and ``explain_failure`` sees whether the scale has vanished."""
     return False
 
 
 @explain_failure.register
 def _explain_failure(sample: PartitionedSample, objective: Any, point: Point) -> NoMaximumError:
+    if not isinstance(objective, PartitionedObjective):
+        way_out = "Simplify the model, or fit some of the groups in memory to see the cause."
+        return NoMaximumError("The fit with random effects did not converge", way_out)
     few = objective.local.probe
-    if few.model.has_free_scale and fits_inside(few.model.location, few.observed.informative()):
+    is_certain = few.model.has_free_scale and point.value > -1e-3 * len(objective)
+    if is_certain and fits_inside(few.model.location, few.observed.informative()):
         return NoMaximumError.of_scale("scale vanishes")
     return explain_failure(_Unnamed(sample.recipe), few, point)
 

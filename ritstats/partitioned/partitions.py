@@ -22,7 +22,7 @@ class Part:
     """One partition's value, with what has been worked out from it and may be needed again.
 
     ``start`` is the position of its first row among those of all partitions. ``beside`` is
-    the partition of a frame that was set beside them.
+    what has been set beside it.
     """
 
     value: Any
@@ -60,7 +60,7 @@ class Partitions:
         self._steps: tuple[Callable[[Part], Any], ...] = ()
         self.sizes: Any = np.zeros(len(sources or ()), dtype=np.intp)
         self._numbers = np.arange(len(self.sizes))  # in the user's frame
-        self._beside: list[Any] | None = None
+        self._beside: Any = None
         self.probe: Part | None = None
 
     @classmethod
@@ -90,9 +90,14 @@ class Partitions:
         """Those of another value for the same rows."""
         return self._like(_steps=(*self._steps, step), probe=None)
 
-    def beside(self, frame: Any) -> "Partitions":
-        """With further columns, from a frame that has the partitions of the user's."""
-        return self._like(_beside=frame.to_delayed(), probe=None)
+    def beside(self, other: Any) -> "Partitions":
+        """With a frame that has the user's partitions, or with other values for these ones.
+
+        The probe has nothing beside it, so it serves only in the second case.
+        """
+        if not isinstance(other, Partitions):
+            return self._like(_beside=other.to_delayed(), probe=None)
+        return self._like(_beside=dict(zip(self._numbers, other.check_attached(), strict=True)))
 
     @property
     def has_more(self) -> bool:

@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
-from ..data.dask_input import is_dask, unsupported
+from ..data.dask_input import is_dask, partitioned, unsupported
 from ..data.design import Table, take_rows
 from ..data.design.expressions import as_factor_values, evaluate
 from ..data.design.parsing import factors_of
 from ..data.design.recipe import Reader, Recipe, new_recipe
 from ..data.design.smooth_design import SmoothDesign
 from ..data.design.variables import read_covariates, refuse_identifier, whole_if_possible
-from ..data.frames import as_factor, select_columns
+from ..data.frames import as_covariate, as_factor, refuse_twin_levels, select_columns
 from ..data.intervals import Intervals
 from ..data.messages import check_choice, list_values
 from ..data.sample import Sample, check_terms
@@ -88,9 +88,10 @@ class Plan:
         frame = frame.copy(deep=False)
         names = [name for design in self.recipe.designs.values() for name in design.variables]
         for name in dict.fromkeys(names + self.recipe.group_columns):
-            if _is_text(frame[name]):
-                factor, known = as_factor(frame[name], name), self.categories.get(name)
-                frame[name] = factor if known is None else factor.set_categories(known)
+            if name in self.categories:
+                frame[name] = as_factor(frame[name], name).set_categories(self.categories[name])
+            elif frame[name].dtype.kind in "OSUT":
+                frame[name] = as_covariate(frame[name], name)
         return frame
 
     def place_columns(self, rows: Screened) -> dict[str, Any]:
@@ -130,7 +131,7 @@ class Plan:
         counts |= {"n_given": len(frame), "weight": 0.0 if weight is None else weight[keep].sum()}
         if (replicates := self.replicates(visit)) is not None:
             counts["products"] = replicates.factors @ replicates.factors.T
-        every = reader.variables() | rows.labels | reader.labels
+        every = reader.variables() | reader.labels
         columns = {n: Levels.of(c) for n, c in every.items() if isinstance(c, pd.Categorical)}
         labels = self.place_columns(rows)
         places = count_places(labels, rows.drawn, keep) if labels else None
@@ -140,7 +141,8 @@ class Plan:
         return Census([len(kept)], [fingerprint(frame)], counts, columns, factors, places, examples)
 
     def _factor_levels(self, visit: _Visit) -> dict[tuple[str, str], Levels]:
-        found = {}
+        keep = visit.rows.chosen.keep
+        found = {("groups", name): Levels.of(c[keep]) for name, c in visit.reader.groups.items()}
         for name, design in self.recipe.designs.items():
             data, own = self._variables(name, visit)[0], design  # type: Any, Any
             for factor in factors_of(own.side):
@@ -215,8 +217,11 @@ def read_partitions(
     )
     stated = Stated.read(design, sample_weight, survey_weight, cluster, subpopulation)
     plan = _first_plan(frame, y, formula, fit_intercept, missing, formulas, numbers, labels, stated)
-    frames = Lazy.field(Partitions.of(frame[plan.columns]))
-    plan, reason = _learn_target(plan, frame), ""
+    needed = frame[plan.columns]
+    if plan.recipe.groupings:
+        needed = partitioned("groups").with_whole_groups(needed, plan.recipe.group_columns)
+    frames = Lazy.field(Partitions.of(needed))
+    plan, reason = _learn_target(plan, needed), ""
     if sample_weight is not None:
         reason = _judge_weights(lift(plan.kept_weights, frames), sample_weight)
         plan = replace(plan, weighting="survey" if reason else "count")
@@ -261,10 +266,6 @@ def _piece(plan: Plan, marks: list[int] | None, part: Part) -> Piece:
             "merge or a random draw. Fit data.persist(), or write it to Parquet and read it back."
         )
     return plan.piece(part.value)
-
-
-def _is_text(column: pd.Series) -> bool:
-    return column.dtype.kind in "OSUT" and not str(column.dtype).startswith("decimal")
 
 
 def _first_plan(
@@ -368,6 +369,13 @@ def _learn_levels(plan: Plan, census: Census, meta: pd.DataFrame, sparse: bool) 
     reader = plan.visit(examples).reader
     reader.build(np.ones(len(examples), dtype=bool), learn=True)
     check_terms(recipe)
+    for grouping in recipe.groupings:
+        (name,) = grouping.term.factor
+        levels = census.factors["groups", name]
+        every = levels.ordered(name in declared)
+        if name not in declared:
+            refuse_twin_levels(every.to_series(), pd.Categorical(every), name)
+        grouping.levels = whole_if_possible(every[every.isin(levels.used)])
     for design in recipe.designs.values():
         if terms := getattr(design, "unrepeatable", ()):
             raise unsupported(

@@ -11,6 +11,7 @@ import pandas as pd
 from ..arrays import Floats, Positions
 from ..data.dask_input import unsupported
 from ..data.design import Table
+from ..data.design.grouping import Groups
 from ..data.intervals import Intervals
 from ..data.sample import Sample
 from ..numerics.basis import probe_step
@@ -103,6 +104,7 @@ class PartitionedSample(Sample):
     """
 
     pieces: Any = field(kw_only=True)
+    place: Any = field(kw_only=True)
     total_weight: float = field(kw_only=True)
     source: Any = field(kw_only=True)
 
@@ -124,9 +126,14 @@ class PartitionedSample(Sample):
                 for name in probe.sample.matrices
             },
             "numbers": {n: lift(getitem, own.get("numbers"), n) for n in probe.sample.numbers},
+            "groups": tuple(
+                Groups(*(lift(getitem, own.get("groups"), j).get(name) for name in Groups._fields))
+                for j in range(len(probe.sample.groups))
+            ),
             "target": PartitionedIntervals(
                 own.get("target"), kinds, tuple(map(max, zip(*tops, strict=True)))
             ),
+            "place": pieces.get("place"),
             "weight": None if probe.sample.weight is None else own.get("weight"),
         }
         rest: dict[str, Any] = {"positions": None, "index": None, "table": _Elsewhere(None)}
@@ -135,12 +142,11 @@ class PartitionedSample(Sample):
     @property
     def local(self) -> Lazy:
         """Each partition's ``Sample``, with the columns that this one has now."""
-        return lift(_with_columns, self.pieces.get("sample"), self.X, self.target)
+        return lift(_with_columns, self.pieces.get("sample"), self.X, self.target, self.groups)
 
     @cached_property
     def sampling(self) -> PartitionedSampling:
-        place = self.pieces.get("place")
-        return PartitionedSampling(self.row_weights, self.weighting, self.survey, place=place)
+        return PartitionedSampling(self.row_weights, self.weighting, self.survey, place=self.place)
 
     @property
     def n_observations(self) -> float:
@@ -170,6 +176,8 @@ class PartitionedSample(Sample):
         return replace(join_pieces(taken.call("bare").gather()).sample, recipe=self.recipe)
 
     def where(self, kept: Any) -> Sample:
+        if self.groups:
+            raise unsupported('on_separation="limit" beside random effects')
         rows = lift(np.flatnonzero, kept)
         parts = self._current_pieces().call("take", rows).as_partitions()
         names = "recipe", "labels", "n_given", "weighting", "weighting_reason", "survey", "source"
@@ -203,8 +211,8 @@ class PartitionedSample(Sample):
         return sorted(inside - outside)
 
 
-def _with_columns(sample: Sample, X: Any, target: Intervals) -> Sample:
-    return replace(sample, X=X, target=target)
+def _with_columns(sample: Sample, X: Any, target: Intervals, groups: Any) -> Sample:
+    return replace(sample, X=X, target=target, groups=groups)
 
 
 def _look_over(piece: Piece, start: int, step: int) -> tuple[list[Piece], Any, Any, float]:

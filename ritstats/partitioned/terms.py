@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Floats, Mask
 from ..data.dask_input import unsupported
 from ..numerics.arrow import Arrow, Covariance
-from ..numerics.basis import Basis
+from ..numerics.basis import Basis, make_basis
 from ..numerics.matrix import Indicators, Matrix, keep_columns
 from ..numerics.terms import Terms, make_terms
 from .lazy import Lazy, lift
@@ -109,7 +109,7 @@ class PartitionedTerms(Terms):
 
     @cached_property
     def plain(self) -> Terms:
-        empty, plain = copy(self.matrix.probe[:0]), object.__new__(Terms)
+        empty, plain = self.matrix.probe[np.arange(0)], object.__new__(Terms)
         ours = ("matrix", "local")
         vars(plain).update({k: v for k, v in vars(self).items() if k not in ours}, X=empty)
         plain.dense = _local_basis(vars(self.dense), Matrix.of(empty).dense, None)
@@ -163,3 +163,8 @@ class PartitionedTerms(Terms):
 @make_terms.register
 def _make_terms(X: LazyMatrix, *args: Any) -> Terms:
     return PartitionedTerms(X, *args)
+
+
+@make_basis.register
+def _make_basis(X: Lazy, *args: Any) -> Basis:
+    return _local_basis(vars(PartitionedBasis(LazyMatrix(X), *args)), X.probe[:0].copy(), None)  # type: ignore[arg-type]

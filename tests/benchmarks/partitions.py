@@ -66,7 +66,8 @@ def persisted(client, count):
         (expected, wall, processor), (found, *ours) = timed(whole), timed(frame, client)
         print(
             f"{attempt}: in memory {wall:.2f} s ({processor:.2f} processor), two workers "
-            f"{ours[0]:.2f} s ({ours[1]:.2f}), ratio {ours[0] / wall:.2f} ({ours[1] / processor:.2f})"
+            f"{ours[0]:.2f} s ({ours[1]:.2f}), ratio {ours[0] / wall:.2f} "
+            f"({ours[1] / processor:.2f})"
         )
     for name in ("params_", "bse_"):
         print(

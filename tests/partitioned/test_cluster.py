@@ -36,6 +36,10 @@ def client():
     [
         (rs.LikelihoodRegressor(FORMULA, family="weibull"), {"cluster": "psu"}),
         (rs.LikelihoodRegressor(PLAIN), {"design": rs.SurveyDesign("w", "stratum", "psu")}),
+        (
+            rs.LikelihoodRegressor(f"{PLAIN} + (1 | psu)", family="lognormal"),
+            {"cluster": "stratum"},
+        ),
         (rs.LinearRegressor("interval(y - z, y + z) ~ x + g"), {"cluster": "psu"}),
     ],
 )

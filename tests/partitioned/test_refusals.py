@@ -63,7 +63,7 @@ def test_other_functions(name, call):
         ("origin=", {}, {"origin": ("x", "z")}),
         (r"absorb\(long\)", {"formula": "y ~ x + absorb(long)"}, {}),
         ("smooth", {"formula": "y ~ s(x)"}, {}),
-        (r"\(1 \| g\)", {"formula": "y ~ x + (1 | g) + (1 | psu)"}, {}),
+        ("More than one grouping factor", {"formula": "y ~ x + (1 | g) + (1 | psu)"}, {}),
         ("An array as cluster", {}, {"cluster": np.arange(1500)}),
     ],
 )

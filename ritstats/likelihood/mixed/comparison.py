@@ -60,7 +60,7 @@ def ratio_pvalue(
     spanned = (
         outer.gram(None)
         .plus_diagonal(1e-9 * len(outer) * outer.penalised)
-        .solve(outer.cross(inner, np.ones(len(outer))))
+        .solve(outer.cross(inner, outer.ones()))
     )
     corrections, gradients = GroupCorrections(large), np.zeros((df, len(large.theta)))
     gradients[:, large.model.predictors[0].place] = null_space(spanned.T).T

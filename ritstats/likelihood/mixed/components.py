@@ -75,8 +75,7 @@ class Components:
 
     @cached_property
     def _mean_squares(self) -> Floats:
-        Z, weight = self.estimate.model.effects.Z, self.estimate.sample.row_weights
-        return Z.T @ (Z * weight[:, None]) / weight.sum()
+        return self.estimate.objective.mean_squares(self.estimate.sample.row_weights)
 
     def _error_variance(self, theta: Floats) -> float:
         scale = float(np.exp(self.estimate.model.typical_log_scale(theta)))

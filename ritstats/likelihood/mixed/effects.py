@@ -16,11 +16,12 @@ from scipy import sparse
 from scipy.linalg import block_diag
 
 from ...arrays import Floats, Mask, Positions
+from ...data.dask_input import rowwise
 from ...data.design.grouping import Grouping
 from ...data.design.recipe import Recipe
 from ...data.messages import list_values
 from ...data.sample import Rows, Sample
-from ...numerics.basis import Basis, RankError
+from ...numerics.basis import Basis, RankError, make_basis
 from ...numerics.terms import Terms
 from ..model.model import Model, Predictor
 
@@ -80,13 +81,13 @@ class Factor:
         for j, grouping in zip(places, groupings, strict=True):
             Z, design, term = sample.groups[j].Z, grouping.design, grouping.term
             try:
-                basis = Basis(Z, sample.weight, design.intercept, design.columns)
+                basis = make_basis(Z, sample.weight, design.intercept, design.columns)
             except RankError as error:
                 raise ValueError(f"In {term}: {error.finding}. Remove a term from it.") from None
             ones = np.ones((len(design.terms),) * 2, dtype=bool)
             if not term.is_correlated:  # mixing the columns would mix their effects
-                Z = np.column_stack([np.ones((len(Z), int(design.intercept))), Z])
-                basis = Basis(Z, sample.weight, False, design.terms, whiten=False)
+                Z = rowwise(_with_ones, Z, int(design.intercept))
+                basis = make_basis(Z, sample.weight, False, design.terms, False)
             bases.append(basis)
             masks.append(np.tril(ones) if term.is_correlated else np.diag(ones[0]))
         count = np.bincount(sample.groups[places[0]].codes, minlength=len(groupings[0].labels) + 1)
@@ -111,8 +112,7 @@ class Factor:
         found = []
         for j, basis in zip(self.places, self.bases, strict=True):
             Z = rows.groups[j].Z
-            constant = np.ones((len(Z), basis.X.shape[1] - Z.shape[1]))
-            found.append(basis.on(np.column_stack([constant, Z]))[:])
+            found.append(basis.on(_with_ones(Z, basis.X.shape[1] - Z.shape[1]))[:])
         return np.hstack(found)
 
 
@@ -257,6 +257,10 @@ class MixedModel(Model):
         count = len(self.predictors)
         *others, location = super().parts(slopes[:count])
         return [*others, *((None, slope) for slope in slopes[count:]), location]
+
+
+def _with_ones(Z: Floats, count: int) -> Floats:
+    return np.column_stack([np.ones((len(Z), count)), Z])
 
 
 def slices(sizes: Sequence[int]) -> list[slice]:

@@ -13,7 +13,7 @@ from ..fitting.estimate import Estimate
 from ..model.model import Model
 from .effects import MixedModel
 from .objective import Marginal, Posterior
-from .working import WorkingModel
+from .working import WorkingModel, make_working_model
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class MixedEstimate(Estimate):
 
     @cached_property
     def working(self) -> WorkingModel:
-        return WorkingModel(self.objective, self.theta, self.posterior.mean)
+        return make_working_model(self.objective, self.theta, self.posterior.mean)
 
     @cached_property
     def _without_spread(self) -> tuple[Estimate, Any]:

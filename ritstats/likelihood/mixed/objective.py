@@ -67,6 +67,11 @@ class Marginal(Objective, ABC):
     def describe(self) -> str:
         """The method, for a summary."""
 
+    def mean_squares(self, weight: Floats) -> Floats:
+        """The weighted mean of z z' over the rows, for the effects' columns z."""
+        Z = self.model.effects.Z
+        return Z.T @ (Z * weight[:, None]) / weight.sum()
+
     def last_step(self, theta: Floats) -> float:
         """A step so short, beside the error of the integral, that a search may end with it."""
         return 0.0

@@ -40,9 +40,12 @@ class Quadrature(Marginal):
     """The marginal likelihood of nested factors with at most ``MOST_DIMENSIONS`` effects in all."""
 
     def describe(self) -> str:
-        counts = [len(batch.points) for batch in self.memory["batches"]]
+        counts = self.node_counts()
         low, high = min(counts), max(counts)
         return f"adaptive quadrature, {f'{low:,} to ' * (low < high)}{high:,} nodes a group"
+
+    def node_counts(self) -> list[int]:
+        return [len(batch.points) for batch in self.memory["batches"]]
 
     def _place(self, theta: Floats) -> _Place:
         parameters, loadings = self.parameters(theta), self.model.loadings(theta)
@@ -90,7 +93,8 @@ class Quadrature(Marginal):
             5 if self.model.family.shapes and dimensions > 1 else 1
         )
         tolerance = _TOLERANCES[dimensions - 1] * np.sqrt(sizes)
-        strictness = 1 / np.clip(len(frames) / 1000, 0.03, 1)  # few groups can afford more
+        n_groups = memory.get("n_groups", len(frames))  # of all, if these are one block of them
+        strictness = 1 / np.clip(n_groups / 1000, 0.03, 1)  # few groups can afford more
         # The Hessian is a small difference where a group's data far outweigh the prior.
         precision = (frames.diagonal(0, 1, 2) ** -2).max(axis=1)
         for finer in np.eye(len(effects.factors), dtype=np.intp)[::-1]:
@@ -120,7 +124,7 @@ class Quadrature(Marginal):
                     found[0][again],
                     found[1][again[outermost]],
                 )
-        memory["is_too_sharp"] = shortfall > 1
+        memory.update(shortfall=shortfall, is_too_sharp=shortfall > 1)
         if "rungs" in memory and (rungs == before).all():
             return False
         memory.update(rungs=rungs, correction=correction)

@@ -1,5 +1,6 @@
 """What a model with random effects needs of its data, and the weights at each of its levels."""
 
+from functools import singledispatch
 from itertools import combinations
 
 import numpy as np
@@ -22,7 +23,7 @@ def check_effects(sample: Sample, model: MixedModel) -> None:
                 f"{factor.name!r} has only one group in these rows, so its variance cannot be "
                 f"estimated. Remove {factor.grouping.term} from the formula."
             )
-        if factor.n_groups == sample.copies.sum() and model.has_free_scale:
+        if factor.n_groups == round(sample.copies.sum()) and model.has_free_scale:
             raise ValueError(
                 f"{factor.name!r} has a group for each of the {len(sample):,} rows, so its effects "
                 f"cannot be told from the rows' own errors. Remove {factor.grouping.term} from the "
@@ -112,6 +113,7 @@ def level_weights(
     return weight * (total / np.bincount(codes, weight**2))[codes], total / np.bincount(codes)
 
 
+@singledispatch
 def is_constant(values: Floats | Positions, codes: Positions) -> bool:
     """Whether the values, along their last axis, are the same throughout each group."""
     return bool(np.allclose(values, values[..., examples(codes)[codes]], rtol=1e-9, atol=0))

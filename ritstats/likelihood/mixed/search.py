@@ -1,15 +1,18 @@
 """From the pooled fit to the maximum of the marginal likelihood, or to why there is none."""
 
 from dataclasses import replace
+from functools import singledispatch
 
 import numpy as np
 
 from ...arrays import Floats
 from ...data.messages import list_values
+from ...data.sample import Sample
 from ..fitting import newton, shape_limits
 from ..fitting.estimate import Estimate
 from ..fitting.existence import NoMaximumError, explain_failure, shares_one_threshold
 from ..fitting.newton import Search
+from ..model.model import Model
 from ..model.penalty import Smoothing
 from .correction import Corrected
 from .effects import Effects, MixedModel
@@ -130,21 +133,10 @@ def _set_up(pooled: Estimate) -> tuple[Marginal, Floats]:
     if pooled.infinite_shapes or pooled.has_extreme_shape:  # the effects may bring them back
         family = pooled.settings.family
         shapes = np.array([shape.coordinate(shape.start) for shape in family.shapes])
-    effects = Effects.read(sample, pooled.typical_scale)
     held = (before.held[0], *[None] * len(family.shapes))
-    model = MixedModel(family, before.location, before.scale, held, effects=effects)
-    check_effects(sample, model)
-    is_small = effects.parents is not None and effects.Z.shape[1] <= MOST_DIMENSIONS
-    weight, group_weight = level_weights(sample, effects, is_small)
-    kind = Quadrature if is_small else Corrected
-    objective = kind(model, pooled.objective.observed, weight, group_weight=group_weight)
-    if isinstance(objective, Corrected) and not family.standard.is_log_concave:
-        objective = replace(objective, power=0.5)
-    if (smoothing := pooled.objective.smoothing) is not None:
-        is_held = pooled.settings.strength is not None
-        smoothing = smoothing if is_held else Smoothing.initial(model)
-        objective = objective.smoothed_by(smoothing.times(pooled.copies))
-    deviations, narrowing = _first_deviations(pooled, effects, objective.copies)
+    plain = Model(family, before.location, before.scale, held)
+    objective, (deviations, narrowing) = make_marginal(sample, pooled, plain)
+    model, effects = objective.model, objective.model.effects
     spread = np.diag(deviations)[effects.entries]
     theta = np.concatenate([pooled.theta[scale], shapes, spread, pooled.theta[start:]])
     if model.has_free_scale and (model.scale is None or model.scale.intercept):
@@ -156,14 +148,36 @@ def _set_up(pooled: Estimate) -> tuple[Marginal, Floats]:
     return objective, theta
 
 
-def _first_deviations(pooled: Estimate, effects: Effects, copies: Floats) -> tuple[Floats, float]:
+@singledispatch
+def make_marginal(
+    sample: Sample, pooled: Estimate, plain: Model
+) -> tuple[Marginal, tuple[Floats, float]]:
+    """The objective of that model with the sample's effects, and their ``first_deviations``."""
+    effects = Effects.read(sample, pooled.typical_scale)
+    family = plain.family
+    model = MixedModel(family, plain.location, plain.scale, plain.held, effects=effects)
+    check_effects(sample, model)
+    is_small = effects.parents is not None and effects.Z.shape[1] <= MOST_DIMENSIONS
+    weight, group_weight = level_weights(sample, effects, is_small)
+    kind = Quadrature if is_small else Corrected
+    objective = kind(model, pooled.objective.observed, weight, group_weight=group_weight)
+    if isinstance(objective, Corrected) and not family.standard.is_log_concave:
+        objective = replace(objective, power=0.5)
+    if (smoothing := pooled.objective.smoothing) is not None:
+        is_held = pooled.settings.strength is not None
+        smoothing = smoothing if is_held else Smoothing.initial(model)
+        objective = objective.smoothed_by(smoothing.times(pooled.copies))
+    scores = pooled.objective.derivatives(pooled.theta, 1)[1]
+    return objective, first_deviations(scores, effects, objective.copies)
+
+
+def first_deviations(scores: Floats, effects: Effects, copies: Floats) -> tuple[Floats, float]:
     """Rough sizes of the effects, and the share of the pooled scale that they leave.
 
     They come from a few of MacKay's updates in a linear model of the pooled working residuals.
     """
-    terms = pooled.objective.derivatives(pooled.theta, 1)[1]
-    unit = np.average(terms**2, weights=copies) ** -0.5
-    residuals, Z = terms * unit, effects.Z / effects.unit
+    unit = np.average(scores**2, weights=copies) ** -0.5
+    residuals, Z = scores * unit, effects.Z / effects.unit
     ratios, variance = np.full(Z.shape[1], Z.shape[1] ** -0.5), 1.0
     for _ in range(3):
         matrix, spread = effects.matrix(Z * ratios), Gaussian.of(effects, Z * ratios, copies)

@@ -1,6 +1,7 @@
 """The covariance of a fit with random effects, whose independent units are whole groups."""
 
 from dataclasses import dataclass, replace
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,7 @@ def mixed_uncertainty(estimate: MixedEstimate, kind: str, small_sample: bool) ->
     return MixedUncertainty(**vars(plain) | fields)
 
 
+@singledispatch
 def by_groups(sample: Sample, effects: Effects) -> tuple[Sample, str]:
     """The sample under a design whose units hold whole groups, and words for any change."""
     sampling, name = sample.sampling, effects.factors[0].name

@@ -6,7 +6,7 @@ degrees of freedom. On balanced, exact normal rows it gives the t tests of the a
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, singledispatch
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,13 @@ from .gaussian import Gaussian
 from .objective import Marginal
 
 _MOST_LOST = 0.8  # the share of a variance that fitting the coefficients may be held to have taken
+
+
+def curvatures(objective: Marginal, theta: Floats, u: Floats) -> Floats:
+    """Each row's, in its location, given the effects."""
+    loc, *others = objective.parameters(theta)
+    loc = loc + objective.model.effects.matrix(objective.model.loadings(theta)) @ u
+    return np.maximum(-objective.in_location(loc, others)[2], 0)
 
 
 class WorkingModel:
@@ -33,9 +40,7 @@ class WorkingModel:
 
     def __init__(self, objective: Marginal, theta: Floats, u: Floats) -> None:
         self.objective, model = objective, objective.model
-        loc, *others = objective.parameters(theta)
-        loc = loc + model.effects.matrix(model.loadings(theta)) @ u
-        curvature = np.maximum(-objective.in_location(loc, others)[2], 0)
+        curvature = curvatures(objective, theta, u)
         self.weight = (curvature + 1e-9 * curvature.mean()) * objective.copies
         self.gram = model.location.gram(self.weight).toarray()
         self._eliminate(theta)
@@ -84,6 +89,12 @@ class WorkingModel:
         """What restricted maximum likelihood adds to the gradient in theta."""
         information = np.linalg.inv(self.inverse)
         return np.sum([np.vdot(information, each) * at for at, each in self.sensitivities], 0) / 2
+
+
+@singledispatch
+def make_working_model(objective: Marginal, theta: Floats, u: Floats) -> WorkingModel:
+    """A ``WorkingModel``, wherever the rows are."""
+    return WorkingModel(objective, theta, u)
 
 
 @dataclass(frozen=True)
