@@ -81,7 +81,8 @@ class IntervalRegressor(RegressorMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : frame or array of shape (n, p)
-            Covariates. In a frame, text and categorical columns are factors.
+            Covariates. In a frame, text and categorical columns are factors. The linear and
+            likelihood fits take a Dask frame too.
         y : Intervals, array or frame of shape (n, 2), interval column, or exact values
             The target, paired with ``X`` by position. A pandas index that pairs the rows in
             another way is an error, here and in the other arguments.

@@ -14,7 +14,15 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class NeedsAllRowsError(NotImplementedError):
-    """What was asked would bring every row of a Dask collection into one process."""
+    """What was asked would bring every row of a Dask collection into one process.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd, ritstats as rs
+    >>> rs.turnbull(dd.from_dict({"y": [1, 2, 3]}, npartitions=2)["y"])
+    Traceback (most recent call last):
+    ritstats.data.dask_input.NeedsAllRowsError: turnbull is not supported for Dask data, ...
+    """
 
 
 def is_dask(value: Any) -> bool:

@@ -56,7 +56,7 @@ def describe(
     formula : str
         The outcome and the groups, as in ``"interval(income) ~ region + sex"``. ``~ 1`` is the
         whole sample. With ``brackets``, only the groups: ``"~ county"``.
-    data : data frame
+    data : data frame, or Dask frame
     what : str or list of str, optional
         Any of "mean", "restricted_mean", "median", "quantile", a percentile such as "p90",
         "quantile_ratio", a ratio such as "p90/p10", "probability", "shares", "gini", "theil",

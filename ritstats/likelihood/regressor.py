@@ -187,6 +187,7 @@ class LikelihoodRegressor(RandomEffects, Smooths, ModelChecks):
         Parameters
         ----------
         X : frame or array of shape (n, p)
+            The rows of a Dask frame stay in its partitions. It needs a formula, and column names.
         y : Intervals, array or frame of shape (n, 2), interval column, or exact values
         sample_weight : array or column name, optional
             Frequency weights: 3 equals three copies of the row, standard errors included.

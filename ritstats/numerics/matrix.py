@@ -171,6 +171,6 @@ class Matrix:
 
 
 @singledispatch
-def keep_columns(X: Floats | Matrix, kept: Mask) -> Floats | Matrix:
+def keep_columns(X: Any, kept: Mask) -> Floats | Matrix:
     """Some columns of an array or a ``Matrix``."""
     return X.keep_columns(kept) if isinstance(X, Matrix) else X[:, kept]

@@ -42,13 +42,16 @@ class Separation:
 
 @singledispatch
 def find_separation(
-    basis: Basis | Terms,
+    basis: Any,
     has_lower: Mask,
     has_upper: Mask,
     within: Floats | None = None,
     walls: Floats | None = None,
 ) -> Separation | None:
-    """Search the span of ``within`` (all by default), keeping ``walls @ direction <= 0``."""
+    """Search the span of ``within`` (all by default), keeping ``walls @ direction <= 0``.
+
+    ``basis`` is a ``Basis`` or ``Terms``.
+    """
     n, size = basis.shape
     two_sided = has_lower & has_upper
     if within is None and isinstance(basis, Terms) and (basis.blocks or basis.penalised.any()):

@@ -78,7 +78,7 @@ class Census:
             [e for e in (self.examples, other.examples) if len(e)] or [self.examples]
         )
         lists = self.sizes + other.sizes, self.marks + other.marks
-        return Census(*lists, *sums, merged, examples.iloc[spaced(len(examples))])  # type: ignore[call-arg, arg-type]
+        return Census(*lists, *sums, merged, examples.iloc[spaced(len(examples))])  # type: ignore[call-arg]
 
 
 def spaced(n_rows: int, most: int = N_EXAMPLES) -> Any:

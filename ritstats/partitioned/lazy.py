@@ -30,6 +30,8 @@ class Lazy(np.lib.mixins.NDArrayOperatorsMixin):
     An object with a ``Lazy`` as its attribute ``local`` is lazy too.
     """
 
+    parts: Partitions
+
     def __init__(self, parts: Partitions, function: Callable[..., Any], *args: Any) -> None:
         wider = (each.parts for each in _lazy_among(args) if each.parts.has_more)
         self.parts, self.function, self.args = next(wider, parts), function, args
@@ -171,7 +173,7 @@ class Lazy(np.lib.mixins.NDArrayOperatorsMixin):
         return bool(is_seen or self.call("any").total(np.logical_or))
 
     def all(self) -> bool:
-        return not np.logical_not(self).any()  # type: ignore[call-overload]
+        return not np.logical_not(self).any()
 
 
 def lift(function: Callable[..., Any], *args: Any) -> Lazy:

@@ -71,7 +71,8 @@ class PartitionedObjective(Objective):
 
     def subsample(self, count: int) -> Objective:
         """The rows that a fit in memory starts from, so that both take the same steps."""
-        n, whole, model = len(self), self.local.parts, self.model
+        n, whole = len(self), self.local.parts
+        model: Any = self.model
         ends = whole.sizes.cumsum()
         sizes = [
             len(spread_rows(n, count, *each)) for each in zip(ends - whole.sizes, ends, strict=True)
@@ -145,7 +146,7 @@ def _explain_failure(sample: PartitionedSample, objective: Any, point: Point) ->
     is_certain = few.model.has_free_scale and point.value > -1e-3 * len(objective)
     if is_certain and fits_inside(few.model.location, few.observed.informative()):
         return NoMaximumError.of_scale("scale vanishes")
-    return explain_failure(_Unnamed(sample.recipe), few, point)
+    return explain_failure(_Unnamed(sample.recipe), few, point)  # type: ignore[arg-type]
 
 
 class _Unnamed:
@@ -208,7 +209,9 @@ def _replicate_sums(
 ) -> dict[int, Any]:
     """Each replicate's sums at its own theta, or at the ``centre`` if that is None."""
     plain = replace(own, weight=None)
-    shared = plain.derivatives(centre, 2) if any(each is None for each in thetas.values()) else None
+    shared: Any = (
+        plain.derivatives(centre, 2) if any(each is None for each in thetas.values()) else None
+    )
     return {
         j: plain.add_up(
             (shared if theta is None else plain.derivatives(theta, 2)) * (weight * factors[:, j])

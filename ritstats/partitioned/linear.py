@@ -161,7 +161,7 @@ def _close_in(data: Any, rules: Costs, theta: Floats) -> tuple[Floats, float]:
     goal = min(max(len(data) / 50, 20 * data.size), _MOST_NEAR)
     while True:
         theta = minimise([data, rules], theta, band, 0.05)
-        count = np.count_nonzero(lift(_distance, data, theta) < 2 * band)
+        count = int(np.count_nonzero(lift(_distance, data, theta) < 2 * band))
         if count <= goal or band <= _NARROWEST_BAND or (count > 0.9 * before and band < 1e-4):
             return theta, band
         band, before = band * np.clip(0.7 * goal / count, 0.1, 0.5), count

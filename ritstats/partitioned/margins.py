@@ -179,7 +179,8 @@ class _Mixture(Mixture):
         loc, scale, self.group, self.share, *own_ends = map(join, zip(*nodes, strict=True))
         self.rows = self.plain = Distribution(fitted.shared.family, loc, scale)
         self.ends, self.atoms = tuple(own_ends) or None, Atoms(*map(join, zip(*atoms, strict=True)))
-        self.groups, self.has_steps, self.is_exact = groups, False, self._own.get("is_exact")
+        self.groups, self.has_steps = groups, False
+        self.is_exact: Any = self._own.get("is_exact")
 
     def in_every_row(self, values: Floats, atoms: Any = 0.0) -> Any:
         def spread(own: Mixture, start: int) -> Floats:

@@ -108,7 +108,7 @@ class Partitions:
         kept = np.flatnonzero(sizes)
         # The steps so far count positions in their own way, so they become tasks of their own.
         made = self._made() if self._steps else self
-        sources = [made.check_attached()[j] for j in kept]
+        sources = [made.check_attached()[j] for j in kept.tolist()]
         return made._like(
             _sources=sources, sizes=np.asarray(sizes)[kept], _numbers=self._numbers[kept]
         )

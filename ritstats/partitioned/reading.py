@@ -344,24 +344,19 @@ def _judge_weights(weight: Lazy, given: Any) -> str:
 
 def _learn_levels(plan: Plan, census: Census, meta: pd.DataFrame, sparse: bool) -> Plan:
     """Fix the designs from all their levels, and check them on the examples."""
-    recipe, categories = plan.recipe, {}
+    recipe, n_rows = plan.recipe, sum(census.sizes)
     declared = {name for name, dtype in meta.dtypes.items() if dtype == "category"}
-    for name, levels in census.columns.items():
-        categories[name] = levels.ordered(name in declared)
+    categories = {name: own.ordered(name in declared) for name, own in census.columns.items()}
     plan = replace(plan, categories=categories)
     for name, design in recipe.designs.items():
         own: Any = design
         for factor in factors_of(own.side):
-            if factor.expr in categories and factor.expr not in declared:
-                read_covariates(
-                    categories[factor.expr].to_frame(name=factor.expr), [factor.expr], [factor.expr]
-                )
-            if (levels := census.factors.get((name, factor.expr))) is not None:
+            if (code := factor.expr) in categories.keys() - declared:
+                read_covariates(categories[code].to_frame(name=code), [code], bare=[code])
+            if (levels := census.factors.get((name, code))) is not None:
                 every = levels.ordered(bool(declared.intersection(own._reads(factor))))
-                used = refuse_identifier(
-                    every[every.isin(levels.used)], sum(census.sizes), factor.expr
-                )
-                own.levels[factor.expr] = whole_if_possible(used)
+                used = refuse_identifier(every[every.isin(levels.used)], n_rows, code)
+                own.levels[code] = whole_if_possible(used)
     examples = census.examples.reset_index(drop=True)
     _check_target(recipe.target, examples, plan.hints)
     for design in recipe.designs.values():

@@ -37,7 +37,7 @@ class Piece(NamedTuple):
     factors: Floats | None = None
 
     def take(self, rows: Positions) -> "Piece":
-        others = (None if each is None else each[rows] for each in self[1:])
+        others: Any = (None if each is None else each[rows] for each in self[1:])
         return Piece(self.sample.take(rows), *others)
 
     def bare(self) -> "Piece":
@@ -127,7 +127,9 @@ class PartitionedSample(Sample):
             },
             "numbers": {n: lift(getitem, own.get("numbers"), n) for n in probe.sample.numbers},
             "groups": tuple(
-                Groups(*(lift(getitem, own.get("groups"), j).get(name) for name in Groups._fields))
+                Groups._make(
+                    lift(getitem, own.get("groups"), j).get(name) for name in Groups._fields
+                )
                 for j in range(len(probe.sample.groups))
             ),
             "target": PartitionedIntervals(

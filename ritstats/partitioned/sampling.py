@@ -61,7 +61,7 @@ class LazyReplicates(Replicates):
     rank: int = 0
 
     @property
-    def df(self) -> int:  # type: ignore[override]
+    def df(self) -> int:
         return self.rank - 1
 
 
@@ -80,7 +80,7 @@ class PartitionedSampling(Sampling):
     place: Any = field(default=None, kw_only=True)
 
     @cached_property
-    def copies(self) -> Any:  # type: ignore[override]
+    def copies(self) -> Any:
         return self.weight if self.weighting == "count" else np.ones_like(self.weight)
 
     @cached_property

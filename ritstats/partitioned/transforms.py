@@ -97,7 +97,8 @@ def _gauss_rule(x: Floats, weight: Floats, count: int) -> Floats:
     """Points and weights with the same moments as x, below the power ``2 * count`` (Lanczos)."""
     centre, total = np.average(x, weights=weight), weight.sum()
     x, before, current = x - centre, 0 * x, np.sqrt(weight / total)
-    diagonal, beside = [], [0.0]
+    diagonal: list[float] = []
+    beside = [0.0]
     while len(diagonal) < count:
         diagonal.append(current @ (x * current))
         following = (x - diagonal[-1]) * current - beside[-1] * before

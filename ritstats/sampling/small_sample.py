@@ -84,7 +84,7 @@ def mean_correction(sampling: Sampling, group: Positions, weight: Any = 1.0) -> 
 
 
 @singledispatch
-def sum_by_key(key: Positions, values: Any) -> tuple[Positions, Any]:
+def sum_by_key(key: Any, values: Any) -> tuple[Positions, Any]:
     """The distinct keys in order, and for each the sum of its rows of values, dense or sparse."""
     keys, member = np.unique(key, return_inverse=True)
     return keys, group_adder(member, len(keys), np.ones(len(key))).tocsr() @ values

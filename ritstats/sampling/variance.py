@@ -44,7 +44,7 @@ def score_blocks(parts: Sequence[tuple[Any, Floats]]) -> Any:
 
 
 @singledispatch
-def scores_in_blocks(slope: Floats, parts: Sequence[tuple[Any, Floats]]) -> Any:
+def scores_in_blocks(slope: Any, parts: Sequence[tuple[Any, Floats]]) -> Any:
     """The ``row_scores`` of consecutive blocks. Any one ``slope`` shows where the rows are."""
     return (row_scores(parts, rows) for rows in score_blocks(parts))
 

@@ -1,9 +1,11 @@
 """Fits to Dask frames: beside the fit in memory, and on more rows than the workers can hold.
 
     python -m tests.benchmarks.partitions persisted 10000000
+    python -m tests.benchmarks.partitions write 100000000 FOLDER      # 82 bytes a row
     python -m tests.benchmarks.partitions parquet 100000000 FOLDER
+    python -m tests.benchmarks.partitions local 30000000 FOLDER
 
-The second writes 82 bytes a row to FOLDER, unless it exists. Each uses two local workers.
+The first and the third start two local workers. The last uses Dask's threads.
 """
 
 import pickle
@@ -80,13 +82,23 @@ def peak_bytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
+def write(count, folder):
+    Path(folder).mkdir()
+    for j in range(count):
+        partition(j).to_parquet(
+            f"{folder}/{j}.parquet", compression=None, use_dictionary=["lo", "hi"]
+        )
+
+
+def local(count, folder):
+    fit, wall, processor = timed(dd.read_parquet(folder).partitions[:count])
+    print(f"{fit.data_facts_['Rows']}: {wall:.0f} s ({processor:.0f} processor)")
+    print(f"peak {peak_bytes() / 1e9:.2f} GB")
+
+
 def parquet(client, count, folder):
-    if not Path(folder).exists():
-        rows = dd.from_map(partition, range(count), meta=partition(0)[:0])
-        rows.to_parquet(folder, write_index=False, compression=None, use_dictionary=["lo", "hi"])
-        client.restart()
     before = set(client.run(lambda dask_worker: dask_worker.id).values())
-    fit, wall, processor = timed(dd.read_parquet(folder), client)
+    fit, wall, processor = timed(dd.read_parquet(folder).partitions[:count], client)
     assert before == set(client.run(lambda dask_worker: dask_worker.id).values())
     print(f"{fit.data_facts_['Rows']}: {wall:.0f} s ({processor:.0f} processor)")
     peaks = [f"{each / 1e9:.2f}" for each in (*client.run(peak_bytes).values(), peak_bytes())]
@@ -98,6 +110,8 @@ def parquet(client, count, folder):
 
 if __name__ == "__main__":
     job, n_rows, *rest = sys.argv[1:]
+    if job in ("write", "local"):
+        sys.exit({"write": write, "local": local}[job](int(n_rows) // PARTITION, *rest))
     options = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
     options["host"] = "127.0.0.1"
     limit = "2GB" if job == "parquet" else None

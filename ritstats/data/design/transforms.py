@@ -124,7 +124,7 @@ def _offset(*args: Any) -> None:
     raise ValueError("offset() must be a term of its own, as in y ~ x + offset(2 * np.log(z)).")
 
 
-WITH_MEMORY = {
+WITH_MEMORY: dict[str, Any] = {
     "center": partial(_scale, scale=False),
     "scale": _scale,
     "standardize": _standardize,

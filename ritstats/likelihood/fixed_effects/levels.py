@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import singledispatch
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -64,7 +64,7 @@ def renumber(factor: Factor, rows: Positions) -> tuple[Factor, Positions]:
 
 
 @singledispatch
-def distinct_values(mixed: Floats, term: str) -> tuple[Positions, Floats]:
+def distinct_values(mixed: Any, term: str) -> tuple[Positions, Floats]:
     """The levels that a random mix of the term's columns shows."""
     return pd.factorize(mixed.round(13))
 

@@ -2,6 +2,7 @@
 
 from functools import singledispatch
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -114,6 +115,6 @@ def level_weights(
 
 
 @singledispatch
-def is_constant(values: Floats | Positions, codes: Positions) -> bool:
+def is_constant(values: Any, codes: Positions) -> bool:
     """Whether the values, along their last axis, are the same throughout each group."""
     return bool(np.allclose(values, values[..., examples(codes)[codes]], rtol=1e-9, atol=0))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +69,7 @@ class Rounded:
 
 
 @singledispatch
-def round_kinks(terms: Costs, theta: Floats, band: float) -> Rounded:
+def round_kinks(terms: Any, theta: Floats, band: float) -> Rounded:
     """``Rounded.at``, wherever the terms are."""
     return Rounded.at(terms, theta, band)
 

@@ -96,7 +96,7 @@ class Margins(IntervalRegressor):
         at : dict, optional
             Values to give to covariates in every row, such as ``{"age": [30, 50]}``. Each
             combination gets its own estimates.
-        data : frame or array, optional
+        data : frame, Dask frame or array, optional
             The rows to average over; by default those of the fit.
         level : float
         q : float or list of float

@@ -292,7 +292,7 @@ class Mixture:
 
 
 @singledispatch
-def make_mixture(fitted: Predictive, *args: Any) -> Mixture:
+def make_mixture(fitted: Any, *args: Any) -> Mixture:
     """A ``Mixture``, of the kind that suits where the rows are."""
     return Mixture(fitted, *args)
 
