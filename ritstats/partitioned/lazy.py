@@ -132,6 +132,8 @@ class Lazy(np.lib.mixins.NDArrayOperatorsMixin):
         if method != "__call__" or options:
             raise unsupported()
         if ufunc is not np.matmul:
+            if any(isinstance(each, np.ndarray) and each.shape == (len(self),) for each in inputs):
+                raise unsupported()  # a value for every row, in this process
             return Lazy(self.parts, ufunc, *inputs)
         product = Lazy(self.parts, matmul, *inputs)
         return product.total() if all(isinstance(each, Lazy) for each in inputs) else product
@@ -151,7 +153,8 @@ class Lazy(np.lib.mixins.NDArrayOperatorsMixin):
 
     def sum(self, axis: int | None = None) -> Any:
         """Over the rows or, with an ``axis``, over something else."""
-        return self.call("sum").total() if axis is None else self.call("sum", axis)
+        is_over_rows = axis is None or self.ndim == 1
+        return self.call("sum").total() if is_over_rows else self.call("sum", axis)
 
     def mean(self) -> float:
         total, count = lift(_sum_and_count, self).total()

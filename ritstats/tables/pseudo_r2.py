@@ -24,6 +24,8 @@ def pseudo_r2(fit: Any) -> float | None:
         sample, scale = fit._fitted_.sample, np.ones(1)
         loc = sample.X @ fit.coef_
     elif hasattr(estimate := fit._estimate_, "location_scale"):
+        if estimate.limit is not None or not estimate.sample.has_rows:
+            return None
         loc, scale = estimate.location_scale(sample := estimate.whole_sample)
     elif fit.scale_formula is None and not family.shapes:  # at the posterior means
         sample, scale = estimate.sample, np.array([fit.scale_])

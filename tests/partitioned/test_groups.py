@@ -42,6 +42,7 @@ def test_whole_groups_are_not_shuffled(monkeypatch):
     assert_close(found.predict(parts).compute().sort_index(), expected.predict(frame), 1e-7)
 
 
+@slow
 def test_clusters_must_hold_whole_groups():
     with pytest.raises(ValueError, match="treat some of them as independent"):
         both(INTERCEPTS, table(300), fit={"cluster": "house"})

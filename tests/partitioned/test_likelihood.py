@@ -2,12 +2,17 @@
 
 import pickle
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 
 import ritstats as rs
 from ritstats.families import FAMILIES
+from ritstats.numerics.basis import spread_rows
+from ritstats.partitioned.lazy import Lazy
+from ritstats.partitioned.partitions import Partitions
+from ritstats.partitioned.quantiles import interpolated
 from tests.partitioned.cases import PLAIN, assert_close, assert_same_fit, both, split, table
 
 slow = pytest.mark.slow
@@ -58,7 +63,7 @@ SAMPLINGS = [
 ]
 
 
-@pytest.mark.parametrize("sampling", mostly_slow(SAMPLINGS, [0, 1]))
+@pytest.mark.parametrize("sampling", mostly_slow(SAMPLINGS, [1]))
 @pytest.mark.parametrize("formula", mostly_slow(["~ x + z", "~ x + C(long)"], [0]))
 def test_clusters_and_designs(formula, sampling):
     found, expected = both(f"interval(lo, hi) {formula}", fit=sampling, family="lognormal")
@@ -115,6 +120,7 @@ def test_options(options, fit):
     assert str(found.summary()) == str(expected.summary())
 
 
+@slow
 def test_ridge():
     found, expected = both(alpha=0.1, family="lognormal")
     assert_close(found.params_, expected.params_)
@@ -135,15 +141,58 @@ def test_missing_values_and_levels_that_they_remove():
         both(frame=frame)
 
 
+@slow
+@pytest.mark.parametrize("options", [{}, {"dtype_backend": "pyarrow"}])
+def test_a_parquet_folder_whose_paths_hold_a_factor(tmp_path, options):
+    frame = table().assign(n=lambda d: d["k"].astype("Int64"), cluster=lambda d: d["g"] + "ern")
+    frame.to_parquet(tmp_path, partition_cols=["house"])
+    parts, formula = dd.read_parquet(tmp_path, **options), "interval(label) ~ n + cluster + house"
+    fits = (rs.LikelihoodRegressor(formula).fit(d, cluster="psu") for d in (parts, parts.compute()))
+    assert_same_fit(*fits)
+
+
+def test_no_rows():
+    with pytest.raises(ValueError, match="the frame is empty"):
+        rs.LikelihoodRegressor(PLAIN).fit(split(table()[:0]))
+    with pytest.raises(ValueError, match="1,500 have the weight 0"):
+        rs.LikelihoodRegressor(PLAIN).fit(split(table().assign(w=0)), survey_weight="w")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_quantiles_are_exact(seed):
+    rng = np.random.default_rng(seed)
+    values = np.append(rng.standard_cauchy(9000), rng.integers(0, 3, 3000))
+    frame = pd.DataFrame(
+        {"x": np.sort(values) if seed else values, "n": rng.integers(0, 9, 12_000)}
+    )
+    own, levels = Lazy.field(Partitions.of(split(frame))), np.array([0, 0.1, 0.5, 0.7, 1])
+    found = interpolated(own.get("x.values"), own.get("n.values"), levels)
+    assert_close(found, np.quantile(np.repeat(frame["x"], frame["n"]), levels), 1e-13)
+
+
+def test_each_partition_finds_its_own_share_of_a_subsample():
+    rng = np.random.default_rng(0)
+    for n in rng.integers(100, 10**5, 50):
+        count, cut = rng.integers(1, n // 4), rng.integers(n)
+        whole = spread_rows(n, count)
+        assert len(np.unique(whole)) == count
+        parts = spread_rows(n, count, 0, cut), spread_rows(n, count, cut, n)
+        assert np.array_equal(np.concatenate(parts), whole)
+
+
+@slow
 def test_categories_keep_their_order():
     order = pd.CategoricalDtype(["south", "unused", "east", "north"])
     assert_same_fit(*both(frame=table().astype({"g": order})))
 
 
+@slow
 def test_tests_and_summary():
     found, expected = both(family="normal")
     assert str(found.summary()) == str(expected.summary())
     assert_close(found.lr_test_terms(), expected.lr_test_terms(), 1e-7)
+    assert str(rs.table(found)) == str(rs.table(expected))
+    assert_close(found.results_.model.loglike(found.results_.params), expected.llf_)
     statistics = (fit.results_.wald_test("x = 0, z = 0").statistic for fit in (found, expected))
     assert_close(*statistics)
 
@@ -172,13 +221,14 @@ def test_other_causes_of_no_maximum():
         rs.LikelihoodRegressor("y ~ x + z + I(x - z)").fit(split(frame))
 
 
+@slow
 def test_a_term_that_one_cluster_decides_has_no_error():
     found, expected = both("interval(lo, hi) ~ x + I(psu == 3)", fit={"cluster": "psu"})
     assert found.summary().table["std error"].isna().tolist() == [False, False, True, False]
     assert_close(found.summary().table, expected.summary().table, 1e-7)
 
 
-@pytest.mark.parametrize("fit", [{}, {"cluster": "psu"}])
+@pytest.mark.parametrize("fit", mostly_slow([{}, {"cluster": "psu"}], [1]))
 def test_a_pickle_holds_no_rows(fit):
     found, expected = both(frame=table(6000), fit=fit)
     loaded = pickle.loads(stored := pickle.dumps(found))

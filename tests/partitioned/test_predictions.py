@@ -57,13 +57,8 @@ def test_an_error_names_the_partition():
         fits()[1].predict(split(frame)).compute()
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=() if name == "SemiparametricRegressor" else pytest.mark.slow)
-        for name in models.QUICK
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", models.QUICK)
 def test_any_fit_predicts_a_dask_frame(name):
     fit, frame = models.fitted(models.maker(name)), models.table()
     assert_close(fit.predict(split(frame)).compute(), fit.predict(frame), 1e-5)

@@ -73,6 +73,14 @@ def test_options(name, model, fit):
 
 
 @pytest.mark.parametrize(
+    "option", [{"loss": "in"}, {"cov_type": "bootstrap"}, {"alpha": [0.1, 1]}], ids=str
+)
+def test_linear_options(option):
+    with pytest.raises(NotImplementedError, match=f"{next(iter(option))}.* not supported for Dask"):
+        rs.LinearRegressor(PLAIN, **option).fit(untouchable())
+
+
+@pytest.mark.parametrize(
     ("formula", "fit", "words"),
     [
         ("y ~ I(x - x.mean())", {}, "depends on the other rows"),

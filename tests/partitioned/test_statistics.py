@@ -76,7 +76,7 @@ def test_margins_with_exact_rows_and_shares():
     assert_same_table(*(fit.margins("shares") for fit in fits("none")), 1e-6)
 
 
-@pytest.mark.parametrize("sampling", samplings("none"))
+@pytest.mark.parametrize("sampling", samplings())
 def test_margins_of_other_rows(sampling):
     (found, expected), rows = fits(sampling), data()[::2]
     wanted = expected.margins("mean", over="g", data=rows)
@@ -84,7 +84,7 @@ def test_margins_of_other_rows(sampling):
         assert_same_table(fit.margins("mean", over="g", data=given), wanted, 1e-6, 1e-3)
 
 
-@pytest.mark.parametrize("sampling", samplings("none", "design"))
+@pytest.mark.parametrize("sampling", samplings("design"))
 @pytest.mark.parametrize(
     "formula",
     ["interval(label) ~ g + kind", pytest.param("interval(low, high) ~ C(house)", marks=slow)],

@@ -275,7 +275,7 @@ class Estimate:
         """``location_scale``, without what infinite coefficients add."""
         loc, log_scale = self.model_of(rows).parameters(self.theta)[:2]
         loc += self.origin + known_location(rows, self.family)
-        return loc, np.exp(log_scale) if log_scale.ndim else np.full(len(rows), self.typical_scale)
+        return loc, np.exp(log_scale) if log_scale.ndim else np.full_like(loc, self.typical_scale)
 
     def location_scale(self, rows: Rows) -> tuple[Floats, Floats]:
         """Each row's location and scale."""
