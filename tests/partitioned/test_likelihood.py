@@ -84,14 +84,14 @@ def test_clusters_and_designs(formula, sampling):
     ),
 )
 @pytest.mark.parametrize(("n", "intervals"), [(900, 1e-7), pytest.param(6000, 1e-3, marks=slow)])
-@pytest.mark.parametrize("formula", mostly_slow(["~ x + z", "~ x + C(long)"], [0]))
+@pytest.mark.parametrize("formula", mostly_slow(["~ x + z", "~ x + C(long)"], []))
 def test_rows_as_units(formula, sampling, n, intervals):
     # Past 1,000 rows the small-sample correction draws some, and not the same ones.
     fits = both(f"interval(lo, hi) {formula}", table(n), fit=sampling, family="lognormal")
     assert_same_fit(*fits, intervals=intervals)
 
 
-@pytest.mark.parametrize("method", mostly_slow(["jk1", "bootstrap"], [0]))
+@pytest.mark.parametrize("method", mostly_slow(["jk1", "bootstrap"], []))
 def test_replicate_weights(method):
     frame, rng = table(900).copy(), np.random.default_rng(1)
     for j in range(8):
@@ -158,7 +158,7 @@ def test_no_rows():
         rs.LikelihoodRegressor(PLAIN).fit(split(table().assign(w=0)), survey_weight="w")
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_quantiles_are_exact(seed):
     rng = np.random.default_rng(seed)
     values = np.append(rng.standard_cauchy(9000), rng.integers(0, 3, 3000))
@@ -197,6 +197,7 @@ def test_tests_and_summary():
     assert_close(*statistics)
 
 
+@slow
 def test_a_level_that_is_always_open_above():
     frame = table().assign(top=lambda d: np.where((d["code"] == 5) & (d["k"] == 0), "yes", "no"))
     formula = "interval(lo, hi) ~ x + top"

@@ -79,6 +79,7 @@ def test_many_rows():
     assert_same_fit(*linear(n=100_000), intervals=1e-3)
 
 
+@slow
 def test_a_level_that_is_always_open_above():
     frame = data().assign(right=lambda d: d["right"].mask(d["g"] == "north"))
     with pytest.raises(ValueError, match=r"no finite estimate for 'g\[T.north\]'"):

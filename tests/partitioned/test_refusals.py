@@ -80,6 +80,7 @@ def test_linear_options(option):
         rs.LinearRegressor(PLAIN, **option).fit(untouchable())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "fit", "words"),
     [

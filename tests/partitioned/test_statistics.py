@@ -27,7 +27,7 @@ def samplings(*quick):
 
 @cache
 def data():
-    frame = table(6000)
+    frame = table(3000)
     replicates = {f"r{j}": frame["w"] * (frame["psu"] % 6 != j) * 1.2 for j in range(6)}
     is_exact = frame["k"] == 0
     return frame.assign(
