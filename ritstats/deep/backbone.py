@@ -19,6 +19,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -125,6 +126,21 @@ class Source(ABC):
     @abstractmethod
     def load(self, rows: Positions) -> PyTree:
         """NumPy arrays whose first axis follows ``rows``, which can hold repeats."""
+
+    def sweep(self, size: int) -> list[tuple[Positions, Callable[[], PyTree]]]:
+        """All rows in batches for a trained network: the row of each output, and a loader.
+
+        An output that only fills up its batch has the row -1.
+        """
+        order = np.arange(len(self)) if self.lengths is None else np.argsort(self.lengths)
+        batches = (order[first : first + size] for first in range(0, len(order), size))
+        return [
+            (
+                np.append(rows, np.full(size - len(rows), -1)),
+                partial(self.load, np.resize(rows, size)),
+            )
+            for rows in batches
+        ]
 
 
 class ArraySource(Source):

@@ -1,6 +1,6 @@
 """The way from a backbone's inputs to the outputs of trained networks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,7 +15,7 @@ from ..devices import nearest_device
 from ..progress import progress_bar
 from .backbone import ArraySource, Backbone, Items, Mode, Network, PyTree, Source, call
 from .random_keys import as_key
-from .training.batches import fill, power_of_two, prefetch
+from .training.batches import power_of_two, prefetch
 from .training.devices import Placement
 from .training.parameters import Layout
 
@@ -152,11 +152,11 @@ class Networks:
         size = _TABLE_BATCH if size is None else min(size, max(power_of_two(n_rows), _LEAST_BATCH))
         layout = Layout.of(models[0][0], 0.0)
         arrays = placement.put([(layout.split(network)[1], state) for network, state in models])
-        order = np.arange(n_rows) if source.lengths is None else np.argsort(source.lengths)
-        batches = [order[first : first + size] for first in range(0, n_rows, size)]
+        batches = source.sweep(size)
 
-        def load(rows: Positions) -> tuple[Positions, PyTree]:
-            return rows, placement.put((source.load(fill(rows, size)), np.arange(size) < len(rows)))
+        def load(batch: tuple[Positions, Callable[[], PyTree]]) -> tuple[Positions, PyTree]:
+            rows, read = batch
+            return rows, placement.put((read(), rows >= 0))
 
         with placement.as_default():
             found, key = None, as_key(0)
@@ -166,7 +166,7 @@ class Networks:
                 if found is None:
                     found = np.empty((len(models), n_rows, each[0].shape[1]), np.float32)
                 for model, outputs in enumerate(each):
-                    found[model, rows] = np.asarray(outputs)[: len(rows)]
+                    found[model, rows[rows >= 0]] = np.asarray(outputs)[rows >= 0]
                 bar.update()
         return np.asarray(found)
 

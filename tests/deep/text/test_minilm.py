@@ -76,6 +76,18 @@ def test_padding_and_neighbours_change_nothing(small_bert):
     assert_allclose(run(network, beside)[0], run(network, alone)[0], atol=1e-5)
 
 
+@pytest.mark.parametrize("n_sides", [1, 2])
+def test_packed_rows_have_the_features_of_unpacked_ones(n_sides, small_bert):
+    backbone, network = frozen(small_bert, n_sides)
+    columns = [SENTENCES, SENTENCES[::-1]][:n_sides]
+    expected = np.asarray(run(network, load(backbone, *columns)))
+    batches = backbone.read(items(*columns)).sweep(32)
+    assert max((read()["counts"][..., 0] > 0).sum(axis=1).max() for _, read in batches) > 1
+    for rows, read in batches:
+        found = np.asarray(run(network, read()))
+        assert_allclose(found[rows >= 0], expected[rows[rows >= 0]], atol=1e-4)
+
+
 def test_bfloat16_is_close(small_bert):
     backbone, network = frozen(small_bert, 2)
     batch = load(backbone, ["a cat"], ["the dog"])

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from ritstats.deep import BiLSTM, MiniLM
-from ritstats.deep.backbones.text.sentences import JoinedTokens, Tokens, padded_length
+from ritstats.deep.backbones.text.packing import pack, padded_length
+from ritstats.deep.backbones.text.sentences import JoinedTokens, Tokens
 from tests.deep.text.direct import items, load
 
 
@@ -55,6 +56,23 @@ def test_padding_is_short_and_of_few_lengths():
     assert (lengths <= padded).all()
     assert (padded <= np.maximum(16, 1.5 * lengths)).all()
     assert len(set(padded)) == 13
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "shortest", "longest"), [(1, 3, 4), (900, 3, 6), (900, 3, 1025)]
+)
+def test_packing_holds_each_row_once(n_rows, shortest, longest):
+    lengths = np.random.default_rng(0).integers(shortest, longest, n_rows)
+    batches = pack(lengths, 32)
+    assert sorted(row for rows, _ in batches for row in rows[rows >= 0]) == list(range(n_rows))
+    assert all((lengths[rows] * (rows >= 0)).sum(axis=1).max() <= w for rows, w in batches)
+
+
+def test_sentences_pack_into_one_shape_with_little_padding():
+    lengths = np.random.default_rng(0).lognormal(3.2, 0.4, 2000).astype(int)
+    batches = pack(lengths, 32)
+    assert len({(rows.shape, width) for rows, width in batches}) == 1
+    assert sum(len(rows) * width for rows, width in batches) < 1.05 * lengths.sum()
 
 
 def test_batches_hold_the_rows_asked_for():

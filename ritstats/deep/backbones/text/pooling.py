@@ -31,26 +31,28 @@ class Features(eqx.Module):
     bert: Bert
 
     def __call__(self, batch: dict[str, Array], state: PyTree, mode: Mode) -> tuple[Array, PyTree]:
-        tokens, counts = batch["tokens"], batch["counts"]
+        tokens, n_sides = batch["tokens"], batch["counts"].shape[-1]
+        counts = batch["counts"].reshape(len(tokens), -1)  # a line may hold several rows
         place = jnp.arange(tokens.shape[1])
         ends = counts.cumsum(axis=1)[:, :, None]
         starts = ends - counts[:, :, None]
-        owned = (starts <= place) & (place < ends)  # (rows, sentences, width)
+        owned = (starts <= place) & (place < ends)  # (lines, sentences, width)
         positions = (owned * (place - starts)).sum(axis=1)
-        vectors = self.bert(tokens, positions, (place >= ends).sum(axis=1), mode.dtype)
-        sums = owned.astype(jnp.float32) @ vectors
+        sentence = (place >= ends).sum(axis=1)
+        vectors = self.bert(tokens, positions, sentence, mode.dtype)
+        sums = (owned.astype(jnp.float32) @ vectors).reshape(-1, n_sides, vectors.shape[-1])
         pooled = sums * sums.shape[-1] ** 0.5 / _length(sums)[..., None]
-        if counts.shape[1] == 1:
+        if n_sides == 1:
             return pooled[:, 0], state
         u, v = pooled[:, 0], pooled[:, 1]
-        covered = _coverage(vectors, owned)
+        covered = _coverage(vectors, owned, sentence).reshape(-1, 2)
         cosines = jnp.stack([(u * v).mean(-1), covered.min(-1), covered.max(-1)], axis=-1)
         scaled = (cosines - _USUAL_COSINE) / _COSINE_SPREAD
         curve = (scaled[:, :1] ** 2 - 1) / 4
         return jnp.concatenate([scaled, curve, pair_features(u, v)], axis=-1), state
 
 
-def _coverage(vectors: Array, owned: Array) -> Array:
+def _coverage(vectors: Array, owned: Array, sentence: Array) -> Array:
     """For each sentence, the mean cosine of a token with its best match in the other sentence.
 
     This is the matching of BERTScore (Zhang et al. 2020). It sees the one detail that differs,
@@ -58,10 +60,10 @@ def _coverage(vectors: Array, owned: Array) -> Array:
     """
     length = _length(vectors)
     unit = vectors / length[..., None]
-    across = owned[:, 0, :, None] & owned[:, 1, None, :]
-    best = jnp.where(across | across.mT, unit @ unit.mT, -1).max(axis=-1)
+    across = sentence[:, :, None] == sentence[:, None, :] ^ 1  # pairs are 0 and 1, 2 and 3, ...
+    best = jnp.where(across, unit @ unit.mT, -1).max(axis=-1)
     weight = owned * length[:, None]
-    return (weight * best[:, None]).sum(-1) / weight.sum(-1)
+    return (weight * best[:, None]).sum(-1) / jnp.maximum(weight.sum(-1), 1e-6)
 
 
 class Head(eqx.Module):

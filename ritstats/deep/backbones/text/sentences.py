@@ -2,15 +2,17 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
 from ....arrays import Positions
 from ....data.messages import check_choice, list_values, read_count
-from ...backbone import Backbone, Items, Source, read_flag
+from ...backbone import Backbone, Items, PyTree, Source, read_flag
+from .packing import pack, padded_length
 
 # Soft hyphens, spaces of no width, and the half of a surrogate pair that a clipped emoji leaves.
 _INVISIBLE = re.compile("[\u00ad\u200b\ufeff\ud800-\udfff]")
@@ -42,12 +44,6 @@ def _name_rows(items: Items, of_sentence: np.ndarray) -> str:
 def count_visible(text: str) -> int:
     """The number of characters other than spaces."""
     return sum(map(len, text.split()))
-
-
-def padded_length(length: int) -> int:
-    """The next of 16, 24, 32, 48, 64, 96, ...: few to compile, and none wastes over a third."""
-    step = max(8, 2 ** (int(length - 1).bit_length() - 2))
-    return max(16, -(-length // step) * step)
 
 
 class Tokens(Source):
@@ -89,6 +85,22 @@ class JoinedTokens(Tokens):
         numbers = self.numbers.take(self.starts[rows, :1] + place, mode="clip")
         tokens = np.where(place < self.lengths[rows, None], numbers, 0)
         return {"tokens": tokens, "counts": self.counts[rows].astype(np.int32)}
+
+    def sweep(self, size: int) -> list[tuple[Positions, Callable[[], PyTree]]]:
+        """Here a line of ``tokens`` holds several rows, so ``counts`` has one more axis."""
+        batches = pack(self.lengths, size)
+        return [(rows.ravel(), partial(self._load_lines, rows, width)) for rows, width in batches]
+
+    def _load_lines(self, rows: Positions, width: int) -> dict[str, np.ndarray]:
+        tokens = np.zeros((len(rows), width), np.int32)
+        for line, own in zip(tokens, rows, strict=True):
+            parts = [
+                self.numbers[self.starts[row, 0] :][: self.lengths[row]] for row in own[own >= 0]
+            ]
+            joined = np.concatenate([line[:0], *parts])
+            line[: len(joined)] = joined
+        counts = self.counts[rows] * (rows >= 0)[..., None]
+        return {"tokens": tokens, "counts": counts.astype(np.int32)}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -1,6 +1,8 @@
 """A text backbone with the columns of a table beside it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import equinox as eqx
@@ -29,6 +31,12 @@ class TextsAndRows(Source):
 
     def load(self, rows: Positions) -> PyTree:
         return {"text": self.texts.load(rows), "table": self.table[rows]}
+
+    def sweep(self, size: int) -> list[tuple[Positions, Callable[[], PyTree]]]:
+        def load(rows: Positions, texts: Callable[[], PyTree]) -> PyTree:
+            return {"text": texts(), "table": self.table[rows]}
+
+        return [(rows, partial(load, rows, texts)) for rows, texts in self.texts.sweep(size)]
 
 
 class PassTable(eqx.Module):
