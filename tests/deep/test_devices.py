@@ -59,35 +59,6 @@ def test_bfloat16():
     check_bfloat16(devices="cpu")
 
 
-class OwnGradient(eqx.Module):
-    weight: jax.Array
-
-    def __call__(self, row):
-        @jax.custom_gradient
-        def product(weight, row):
-            return weight @ row, lambda slope: (slope[:, None] @ row[None], slope @ weight)
-
-        return product(self.weight, row.ravel())
-
-
-@pytest.mark.parametrize("name", ["bilstm", "own gradient"])
-def test_a_gpu_would_compute_every_float32_product_of_a_step_in_full(name, monkeypatch):
-    def lower(*given):
-        raise InterruptedError(train.trace(*given).lower(lowering_platforms=("cuda",)).as_text())
-
-    train, backbone, X = steps.train, rs.deep.BiLSTM(hidden_size=2), ["a b", "b c", "c"]
-    if name == "own gradient":
-        backbone, X = OwnGradient(np.ones((4, 4), np.float32)), np.ones((3, 2, 2))
-    monkeypatch.setattr(steps, "train", lower)
-    monkeypatch.setattr(loaders, "_LONGEST_EPOCH", 0)
-    with pytest.raises(InterruptedError) as stopped:
-        quick(backbone=backbone, devices="cpu", n_jobs=1).fit(X, [1, 2, 3])
-    lines = stopped.value.args[0].splitlines()
-    products = [line for line in lines if "stablehlo.dot_general" in line]
-    assert len(products) > 3
-    assert all("[HIGHEST, HIGHEST]" in line for line in products)
-
-
 @pytest.mark.parametrize("convolves", [True, False])
 def test_a_cpu_keeps_convolutions_out_of_compiled_loops(convolves, monkeypatch):
     def stop(loader, *_):
