@@ -89,7 +89,7 @@ class Belief:
         self._seen = self.kernel.embed(inputs)
         self._root, self._dual, self._range = np.empty((0, 0)), np.empty(0), (0.0, 0.0)
         if len(used):
-            self._condition(self._ends.take(used), answers.exact.all())
+            self._condition(self._ends.take(used), bool(answers.exact.all()))
 
     def _condition(self, ends: Bounds, exact: bool) -> None:
         """Expectation propagation, which for exact answers is the usual posterior."""

@@ -74,7 +74,8 @@ def _sizes(total: int, parts: int) -> list[int]:
 
 def _predict(query: "Query", belief: Belief, taken: Positions, rows: Positions) -> Floats | None:
     """The estimator's standardised predictions, if each awaited answer were the expected one."""
-    if len(belief.answered) < _LEAST_TO_FIT:
+    # A network that reads texts or images would take minutes for each fit.
+    if len(belief.answered) < _LEAST_TO_FIT or query.model.form == "given":
         return None
     awaited = np.setdiff1d(taken, query.labeled)
     expected = belief.centre + belief.spread * belief.mean(awaited)
