@@ -33,7 +33,7 @@ _HOMES = {
     "BayesianRegressor": "bayesian",
     "BoostedRegressor": "trees.boosting",
     "ConformalRegressor": "conformal",
-    "EnsembleRegressor": "ensemble",
+    "EnsembleRegressor": "ensemble.regressor",
     "ForestRegressor": "trees.forest",
     "Intervals": "data.intervals",
     "LikelihoodRegressor": "likelihood.regressor",
@@ -73,7 +73,7 @@ if TYPE_CHECKING:
     from .data.visits import intervals_from_visits as intervals_from_visits
     from .deep.regressor import NeuralRegressor as NeuralRegressor
     from .descriptive.describe import describe as describe
-    from .ensemble import EnsembleRegressor as EnsembleRegressor
+    from .ensemble.regressor import EnsembleRegressor as EnsembleRegressor
     from .likelihood.regressor import LikelihoodRegressor as LikelihoodRegressor
     from .linear.identified_set import identified_set as identified_set
     from .linear.regressor import LinearRegressor as LinearRegressor

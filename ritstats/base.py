@@ -18,7 +18,7 @@ from .data.design import Table
 from .data.design.group_terms import refuse_groups
 from .data.design.smooth_terms import refuse_smooths
 from .data.intervals import Intervals
-from .data.messages import check_number
+from .data.messages import check_number, list_kinds
 from .data.order import check_order
 from .data.sample import Recipe, Rows, Sample, read_rows, read_sample, read_weight
 from .data.survey.design import SurveyDesign
@@ -306,8 +306,7 @@ def read_level(level: float | None, alpha: float | None = None) -> float:
 
 def describe_kinds(target: Intervals) -> str:
     """The number of rows, and of each kind of row."""
-    kinds = [f"{count:,} {kind}" for kind, count in target.count_kinds().items() if count]
-    return f"{len(target):,} ({', '.join(kinds)})"
+    return f"{len(target):,} ({list_kinds(target.count_kinds())})"
 
 
 def describe_sample(sample: Sample, target: Intervals, formula: str | None) -> dict[str, str]:

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from .data.dask_input import refuse_dask
 from .data.messages import check_choice, describe_rows
 
 __all__ = [
@@ -53,6 +54,7 @@ def _arrays(name: str, prediction: Array, lower: Array, upper: Array) -> tuple[A
     spaces = [a.__array_namespace__() for a in given if hasattr(a, "__array_namespace__")]
     xp = next((space for space in spaces if space is not np), np)
     # Floats first: a difference of unsigned integers would wrap around.
+    refuse_dask(*given)
     arrays = [np.asarray(a, dtype=float) if xp is np else xp.asarray(a) for a in given]
     if len({array.shape for array in arrays} - {()}) > 1:
         shapes = ", ".join(str(array.shape) for array in arrays)

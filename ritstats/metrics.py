@@ -7,10 +7,6 @@ Examples
 --------
 >>> lm_loss([[0, 2], [3, np.inf]], [1.0, 2.0])
 0.5
->>> import ritstats as rs
->>> X, y = [[0], [1], [2]], [[-1, 1], [0, 2], [1, 3]]
->>> hit_rate_scorer(rs.LinearRegressor().fit(X, y), X, y)
-1.0
 """
 
 from collections.abc import Callable
@@ -188,6 +184,16 @@ def _best_constant(lower: Floats, upper: Floats, share: Floats) -> float:
 
 @dataclass(frozen=True)
 class _Scorer:
+    """A metric as scikit-learn's ``scoring=`` takes it, signed so that higher is better.
+
+    Examples
+    --------
+    >>> import ritstats as rs
+    >>> X, y = [[0], [1], [2]], [[-1, 1], [0, 2], [1, 3]]
+    >>> hit_rate_scorer(rs.LinearRegressor().fit(X, y), X, y)
+    1.0
+    """
+
     metric: Callable[..., float]
     sign: int
 

@@ -1,4 +1,6 @@
 import os
+import warnings
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,13 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 def pytest_xdist_setupnodes():
     """The workers already fill the cores, where BLAS threads would only wait for each other."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_configure(config):
+    """ArviZ 0.23 writes a stamp on its first import of the day, and fails if two do so at once."""
+    if not hasattr(config, "workerinput") and config.getoption("numprocesses", None):
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            import_module("arviz")
 
 
 @pytest.fixture(scope="session")

@@ -15,10 +15,11 @@ from sklearn.utils import column_or_1d, get_tags
 from ..arrays import Floats
 from ..base import read_level
 from ..columns.model import RawColumns
+from ..data.dask_input import by_partition
 from ..data.design import Table
 from ..data.frames import as_frame
 from ..data.intervals import as_bounds
-from ..data.messages import check_choice, check_number
+from ..data.messages import check_choice, check_number, list_kinds
 from ..data.order import check_order, labels_of
 from ..data.sample import Rows, Sample
 from ..prediction.end_brackets import stand_in_values
@@ -280,7 +281,7 @@ class ConformalRegressor(Saveable):
             for band in np.hsplit(bands[usable], bands.shape[1] // 2)
         ]
         held = held * np.isin(np.arange(len(held)), rows)
-        kinds = ", ".join(f"{n:,} {kind}" for kind, n in target.count_kinds().items() if n)
+        kinds = list_kinds(target.count_kinds())
         self._held_out_ = f"{units.count(held):,} {units.name}"
         self.data_facts_["Calibrated on"] = f"{self._held_out_} ({kinds})"
 
@@ -297,11 +298,13 @@ class ConformalRegressor(Saveable):
         distance = np.abs(np.log((1 - _BAND_LEVELS) / (1 - level)))
         return int(distance.argmin()) if self.band_ == "quantile" else 0
 
+    @by_partition
     def predict(self, X: Any) -> Floats:
         """The estimator's own predictions, of shape (n,)."""
         self._check_fitted()
         return wrapped.predict_point(self.estimator_, self._covariates(X))
 
+    @by_partition
     def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
         """Intervals of shape (n, 2) that hold a new y with probability at least ``level``.
 

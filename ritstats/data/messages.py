@@ -80,3 +80,13 @@ def read_count(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not (is_number and float(value).is_integer() and value >= least):
         raise ValueError(f"{name} must be a whole number of at least {least}; got {value!r}.")
     return int(value)
+
+
+def list_kinds(counts: dict[str, int]) -> str:
+    """The result of ``Intervals.count_kinds``, in the usual terms of censoring."""
+    terms = {
+        "bounded": "interval-censored",
+        "open below": "left-censored",
+        "open above": "right-censored",
+    }
+    return ", ".join(f"{n:,} {terms.get(kind, kind)}" for kind, n in counts.items() if n)

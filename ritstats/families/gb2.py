@@ -110,7 +110,10 @@ class GB2(Family):
 
     def extreme(self) -> str:
         p, q = self.standard.p, self.standard.q
-        return "double Pareto" if max(p, q) < 0.5 else "power function" if p < q else "Pareto"
+        # The two arms hold the probability in the ratio q : p, and one under 1% is no arm.
+        if max(p, q) < min(0.5, 100 * min(p, q)):
+            return "double Pareto"
+        return "power function" if p < q else "Pareto"
 
     def usual_parameters(self, scale: float) -> dict[str, float]:
         p, q = self.standard.p, self.standard.q

@@ -9,7 +9,7 @@ from scipy import stats
 
 from ..arrays import Floats, Mask
 from ..data.intervals import Intervals
-from ..data.messages import check_choice, describe_rows
+from ..data.messages import check_choice, describe_rows, list_kinds
 from ..data.target import as_intervals
 from ..linear.regressor import LinearRegressor
 from ..summary import Summary
@@ -99,7 +99,7 @@ class Diagnosis:
     family: str | None = None
 
     def _summary(self) -> Summary:
-        rows = ", ".join(f"{count:,} {kind}" for kind, count in self.counts.items() if count)
+        rows = list_kinds(self.counts)
         facts = {"Rows": rows, "Looks like": _KINDS[self.kind], "Use": self.estimator}
         if self.noise:
             facts["Noise"] = self.noise

@@ -55,7 +55,6 @@ def test_summary_loo_and_compare(df, model):
 def test_trace_plots(model):
     az.plot_trace(model.idata_)
     assert plt.gcf().axes
-    plt.close("all")
 
 
 def test_diagnostics_equal_arvizs_on_chains_that_disagree():

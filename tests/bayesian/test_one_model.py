@@ -186,4 +186,3 @@ def test_arvizs_predictive_check_draws(rows):
     check = az.plot_ppc if hasattr(az, "plot_ppc") else az.plot_ppc_dist
     check(model.idata_, **{"num_pp_samples" if hasattr(az, "plot_ppc") else "num_samples": 5})
     assert len(plt.gcf().axes[0].lines) > 5
-    plt.close("all")

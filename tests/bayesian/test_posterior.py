@@ -47,7 +47,11 @@ def test_six_rows_match_integration_on_a_grid(family):
 def test_an_infinite_mean_is_refused_but_the_median_is_not():
     X, y = np.empty((100, 0)), np.ceil(np.exp(1.5 * np.random.default_rng(0).logistic(size=100)))
     model = fit_arrays(X, np.c_[y - 1, y], family="loglogistic", priors=PRIORS)  # compiled above
-    assert model.summary().facts["Rows"].endswith(f"bounded, {(y == 1).sum()} open below)")
+    assert (
+        model.summary()
+        .facts["Rows"]
+        .endswith(f"interval-censored, {(y == 1).sum()} left-censored)")
+    )
     with pytest.raises(ValueError, match="no finite mean"):
         model.predict_mean(X[:3])
     assert np.isfinite(model.predict(X)).all()

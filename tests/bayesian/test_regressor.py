@@ -69,7 +69,9 @@ def test_the_attributes_are_summaries_of_the_draws(model):
     assert_allclose(table[["10%", "90%"]][:5], model.conf_int(level=0.8))
     assert table.estimate["scale"] == pytest.approx(model.scale_)
     assert_allclose(model.summary(exponentiate=True).table.estimate[:5], np.exp(beta).mean(axis=0))
-    assert all(kind in str(model.summary()) for kind in ("exact", "open above", "0 divergences"))
+    assert all(
+        kind in str(model.summary()) for kind in ("exact", "right-censored", "0 divergences")
+    )
     assert "<table>" in model.summary()._repr_html_()
 
 
@@ -144,9 +146,19 @@ def test_a_column_far_from_its_origin():
 @pytest.mark.parametrize(
     ("lower", "upper", "kinds", "middle"),
     [
-        ([np.nan, 50, 100], [50, 100, np.nan], "3 (1 bounded, 1 open below, 1 open above)", 75),
-        ([-inf, -3, -1, 2], [-2, -1, 1, inf], "4 (2 bounded, 1 open below, 1 open above)", -0.7),
-        ([-inf, -inf, 1, 3], [1, 3, inf, inf], "4 (2 open below, 2 open above)", 2),
+        (
+            [np.nan, 50, 100],
+            [50, 100, np.nan],
+            "3 (1 interval-censored, 1 left-censored, 1 right-censored)",
+            75,
+        ),
+        (
+            [-inf, -3, -1, 2],
+            [-2, -1, 1, inf],
+            "4 (2 interval-censored, 1 left-censored, 1 right-censored)",
+            -0.7,
+        ),
+        ([-inf, -inf, 1, 3], [1, 3, inf, inf], "4 (2 left-censored, 2 right-censored)", 2),
         ([1, 2, 3, -inf], [1, 2, 3, inf], "4 (3 exact, 1 open on both sides)", 2),
     ],
 )

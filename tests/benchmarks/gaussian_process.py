@@ -17,7 +17,7 @@ import optax
 from numpy.testing import assert_allclose
 
 from ritstats.ensemble.covariates import Inputs
-from ritstats.ensemble.kernel import Kernel
+from ritstats.ensemble.kernel import Kernel, upper_half
 from ritstats.ensemble.marginal_likelihood import adam
 
 STEPS = 50
@@ -30,6 +30,9 @@ def covariance(kernel, inputs):
     curves = [jnp.cos(k * angles) * jnp.exp(kernel.curve) * k**-1.5 for k in range(1, 7)]
     features = jnp.hstack([columns * jnp.exp(kernel.slope), *curves])
     points = columns * jnp.exp(kernel.relevance)
+    if len(kernel.mixing):
+        p = len(kernel.ranked)
+        points += points @ kernel.mixing.reshape(p, p) * 0.3 / np.sqrt(p)
     norms = (points**2).sum(axis=1)
     distance = jnp.sqrt(jnp.maximum(norms[:, None] + norms - 2 * points @ points.T, 1e-12))
     decay, share = jnp.exp(-distance), jax.nn.sigmoid(kernel.smooth)
@@ -69,10 +72,11 @@ def gradients(n, p):
     rng = np.random.default_rng(0)
     inputs, half = Inputs(*rng.normal(size=(2, n, p))), rng.normal(size=(n, n))
     kernel, pull = Kernel.typical(p), half + half.T
+    upper = np.triu(pull) - np.diag(pull.diagonal()) / 2
 
     def ours():
         rows = kernel.embed(inputs)
-        return [kernel.between(rows, rows)[0], *kernel.gradient(inputs, rows, pull)]
+        return [upper_half(kernel.between, rows)[0], *kernel.gradient(inputs, rows, upper)]
 
     def theirs():
         value, pull_back = forward(kernel, inputs)
@@ -97,7 +101,7 @@ def steps(size=44):
 
 if __name__ == "__main__":
     with jax.enable_x64(True):
-        jax.jit(jax.grad(jnp.sin))(1.0)  # the ensemble's networks start JAX in any case
+        jax.jit(jax.grad(jnp.sin))(1.0)  # starting JAX is not counted
         for shape in [(100, 5), (600, 10), (600, 100)]:
             gradients(*shape)
         steps()

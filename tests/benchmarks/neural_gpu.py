@@ -52,6 +52,19 @@ def make_data(work, size):
     return inputs, vectors, np.sort(rng.normal(size=(n, 2))).astype(np.float32)
 
 
+def as_given(work, size, inputs, vectors, folder):
+    """The inputs as a user has them, and a backbone without augmentation or dropout."""
+    import ritstats as rs
+
+    if work == "resnet":
+        settings = {"pretrained": False, "image_size": size.side, "augment": False}
+        return inputs, rs.deep.ResNet(size.depth, **settings)
+    lines = (f"w{i} {' '.join(map(str, vector))}\n" for i, vector in enumerate(vectors))
+    (glove := folder / "vectors.txt").write_text("".join(lines))
+    texts = [tuple(" ".join(f"w{word}" for word in text) for text in pair) for pair in inputs]
+    return texts, rs.deep.BiLSTM(glove=glove, hidden_size=size.hidden, dropout=0.0)
+
+
 def time_epochs(run, size):
     """The seconds of a first run of one epoch, and of each warm epoch."""
 
@@ -75,13 +88,7 @@ def time_ours(work, size):
         raise SystemExit('JAX sees no GPU. Run pip install ".[gpu]", or pass --toy.')
     X, vectors, bounds = make_data(work, size)
     with tempfile.TemporaryDirectory() as folder:
-        backbone = rs.deep.ResNet(size.depth, pretrained=False, image_size=size.side, augment=False)
-        if work == "bilstm":
-            glove = Path(folder) / "vectors.txt"
-            lines = (f"w{i} {' '.join(map(str, vector))}\n" for i, vector in enumerate(vectors))
-            glove.write_text("".join(lines))
-            backbone = rs.deep.BiLSTM(glove=glove, hidden_size=size.hidden, dropout=0.0)
-            X = [tuple(" ".join(f"w{word}" for word in text) for text in pair) for pair in X]
+        X, backbone = as_given(work, size, X, vectors, Path(folder))
         model = rs.NeuralRegressor(
             backbone=backbone,
             loss="lm",

@@ -6,8 +6,8 @@
     python tests/benchmarks/neural_text.py FOLDER speed --peer-python PYTHON
 
 FOLDER is as for ``rs.datasets.stsb``. Without ``--test``, only the intervals of the dev split are
-scored, which is the way to choose settings. ``speed`` times MiniLM on a processor beside
-transformers, which PYTHON must have.
+scored, which is the way to choose settings. ``speed`` gives the processor time of MiniLM
+beside transformers, which PYTHON must have. Pin it to one core, as with ``taskset -c 0``.
 """
 
 import argparse
@@ -46,12 +46,17 @@ def fit():
         optimizer.step()
         optimizer.zero_grad()
 
-times = []
-for work in [fit, torch.inference_mode()(lambda: list(batches()))] * 2:
-    start = time.perf_counter()
+def timed(work):
+    start = time.process_time()
     work()
-    times.append(time.perf_counter() - start)
-print(json.dumps(times))
+    return time.process_time() - start
+
+both = [fit, torch.inference_mode()(lambda: list(batches()))]
+times = [*map(timed, both * 2)]
+# PyTorch's own matrix products are slow on AMD's processors, and oneDNN's are not.
+linear = torch.nn.functional.linear
+torch.nn.Linear.forward = lambda own, x: linear(x.to_mkldnn(), own.weight, own.bias).to_dense()
+print(json.dumps([times, [*map(timed, both * 2)]]))
 """
 
 
@@ -97,9 +102,9 @@ def compare_speed(data, peer_python):
     )
     ours = []
     for work in [model.fit, model.predict] * 2:
-        start = time.perf_counter()
+        start = time.process_time()
         work(data)
-        ours.append(time.perf_counter() - start)
+        ours.append(time.process_time() - start)
     job = [backbone.pretrained, data[["sentence1", "sentence2", "lo", "hi"]].to_numpy().tolist()]
     done = subprocess.run(
         [peer_python, "-c", PEER],
@@ -109,8 +114,11 @@ def compare_speed(data, peer_python):
         check=True,
     )
     labels = ["first epoch", "first prediction", "second epoch", "second prediction"]
-    for label, own, peer in zip(labels, ours, json.loads(done.stdout), strict=True):
-        print(f"{label}: {own:.1f} s, transformers {peer:.1f} s, {peer / own:.2f}x")
+    for label, own, plain, tuned in zip(labels, ours, *json.loads(done.stdout), strict=True):
+        print(
+            f"{label}: {own:.1f} s; transformers {plain:.1f} s, with oneDNN {tuned:.1f} s; "
+            f"{min(plain, tuned) / own:.2f}x"
+        )
 
 
 def main():

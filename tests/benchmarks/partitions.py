@@ -64,7 +64,7 @@ def persisted(client, count):
     frame = dd.from_map(partition, range(count), meta=partition(0)[:0]).persist()
     wait(frame)
     whole = pd.concat(map(partition, range(count)), ignore_index=True)
-    for attempt in ("cold", "warm", "warm"):
+    for attempt in ("cold", *["warm"] * 3):
         (expected, wall, processor), (found, *ours) = timed(whole), timed(frame, client)
         print(
             f"{attempt}: in memory {wall:.2f} s ({processor:.2f} processor), two workers "

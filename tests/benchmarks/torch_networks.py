@@ -1,4 +1,4 @@
-"""The peers of neural_gpu.py, in PyTorch alone, so that the benchmark needs no torchvision."""
+"""The peers of neural_gpu.py and neural_steps.py, in PyTorch alone, without torchvision."""
 
 import torch
 from torch import nn
@@ -41,9 +41,19 @@ class ResNet(nn.Module):
                 )
                 inputs = layers[-1].outputs
         self.trunk, self.head = nn.Sequential(*layers), nn.Linear(inputs, 1)
+        self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]))
+        self.register_buffer("spread", torch.tensor([0.229, 0.224, 0.225]))
+
+    def in_our_order(self):
+        """Views of the weights that train, in the order and the shapes of ritstats' network."""
+        pairs = [self.trunk[0]]
+        for block in self.trunk[3:]:
+            pairs += [block.shortcut] * isinstance(block.shortcut, nn.Sequential) + [*block.steps]
+        parts = [(layer.weight.permute(2, 3, 1, 0), *norm.parameters()) for layer, norm in pairs]
+        return [*(each for part in parts for each in part), *self.head.parameters()]
 
     def forward(self, images):
-        x = (images.permute(0, 3, 1, 2).bfloat16() - 115) / 58
+        x = ((images / 255 - self.mean) / self.spread).permute(0, 3, 1, 2)
         return self.head(self.trunk(x).mean((2, 3)))[:, 0].float()
 
 
@@ -55,6 +65,15 @@ class PairLSTM(nn.Module):
         self.words = nn.Embedding.from_pretrained(vectors)
         self.lstm = nn.LSTM(vectors.shape[1], hidden, 2, bidirectional=True)
         self.head = nn.Linear(8 * hidden, 1)
+        for name, bias in self.lstm.named_parameters():
+            if name.startswith("bias_hh"):  # one bias is enough, and ritstats has only one
+                nn.init.zeros_(bias).requires_grad_(False)
+
+    def in_our_order(self):
+        """As for ``ResNet``, with each of ritstats' arrays split into its two directions."""
+        kinds, sides = ("weight_ih", "weight_hh", "bias_ih"), ("", "_reverse")
+        names = [f"{kind}_l{layer}{side}" for layer in (0, 1) for kind in kinds for side in sides]
+        return [*(getattr(self.lstm, name).t() for name in names), *self.head.parameters()]
 
     def forward(self, pairs):
         pooled = self.lstm(self.words(pairs.flatten(0, 1).T))[0].amax(0)

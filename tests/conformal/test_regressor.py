@@ -235,7 +235,7 @@ def test_inside_an_active_learner(data, model):
     )
     rows = learner.query(100)
     learner.teach(rows, labels[rows])
-    assert learner.model.summary().facts["Calibrated on"] == "25 rows (25 bounded)"
+    assert learner.model.summary().facts["Calibrated on"] == "25 rows (25 interval-censored)"
     lower, upper = learner.model.predict_interval(pool).T
     assert np.mean((lower <= data["lo"]) & (data["hi"] <= upper)) > 0.8
     assert ((lower < learner.predict()) & (learner.predict() < upper)).all()

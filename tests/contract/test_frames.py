@@ -154,7 +154,10 @@ def test_missing_values_are_named_or_counted(model, data):
     assert_same(fit.predict(complete), model(formula).fit(complete).predict(complete))
     assert fit.summary().facts["Dropped"] == "3 with missing values"
     if model.name != "ConformalRegressor":
-        assert fit.summary().facts["Rows"] == "87 (85 bounded, 1 open below, 1 open above)"
+        assert (
+            fit.summary().facts["Rows"]
+            == "87 (85 interval-censored, 1 left-censored, 1 right-censored)"
+        )
     assert np.flatnonzero(np.isnan(fit.predict(data))).tolist() == [2, 5]
     assert fit.score(data) == pytest.approx(fit.score(complete))
 

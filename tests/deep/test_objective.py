@@ -112,7 +112,7 @@ def test_a_log_family_reports_the_likelihood_of_y_itself():
     fit._fit_.networks.widening[0] -= np.log(1 + 1.2 / 100)  # which is added for new rows
     held_out = -fit.log_likelihood(X[300:], target[300:]).mean()
     assert fit.validation_loss_ == pytest.approx(held_out, rel=1e-4)
-    assert "38 open below" in fit.summary().facts["Rows"]
+    assert "38 left-censored" in fit.summary().facts["Rows"]
     with pytest.raises(ValueError, match="n_models=5"):
         fit.predict_frame(X)
     with pytest.raises(ValueError, match=r"positive outcome.*row 2"):

@@ -61,7 +61,10 @@ def test_missing_ends_are_open_and_no_row_is_dropped():
     model = LikelihoodRegressor().fit(np.empty((3, 0)), np.c_[[np.nan, 50, 100], [50, 100, np.nan]])
     assert model.intercept_ == pytest.approx(75)
     assert model.llf_ == pytest.approx(3 * np.log(1 / 3))
-    assert model.summary().facts["Rows"] == "3 (1 bounded, 1 open below, 1 open above)"
+    assert (
+        model.summary().facts["Rows"]
+        == "3 (1 interval-censored, 1 left-censored, 1 right-censored)"
+    )
 
 
 def test_rows_without_information_change_nothing():
@@ -74,7 +77,7 @@ def test_a_log_family_opens_a_lower_bound_of_zero():
     model = LikelihoodRegressor(family="lognormal").fit(X, np.c_[[0, 1, 2, 3], upper])
     logged = LikelihoodRegressor().fit(X, np.c_[[-np.inf, *np.log([1, 2, 3])], np.log(upper)])
     assert_same(model, logged)
-    assert model.summary().facts["Rows"] == "4 (3 bounded, 1 open below)"
+    assert model.summary().facts["Rows"] == "4 (3 interval-censored, 1 left-censored)"
     for row in ([0, 0], [-3, -1]):
         with pytest.raises(ValueError, match="0 or less in row 2"):
             model.fit(X, [[1, 2], [2, 3], row, [4, 6]])

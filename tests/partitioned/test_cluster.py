@@ -81,7 +81,7 @@ def test_killing_a_worker_changes_nothing(client, tmp_path, monkeypatch, persist
 
 
 def test_a_fit_outlives_its_cluster(client):
-    with cluster(n_workers=1, processes=False):
+    with cluster(n_workers=1):
         found = rs.LikelihoodRegressor(PLAIN).fit(split(table()).persist(), cluster="psu")
     assert_same_fit(found, rs.LikelihoodRegressor(PLAIN).fit(table(), cluster="psu"))
     assert "Log(scale)" in str(found.summary())

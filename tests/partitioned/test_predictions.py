@@ -58,6 +58,7 @@ def test_an_error_names_the_partition():
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", models.QUICK)
 def test_any_fit_predicts_a_dask_frame(name):
     fit, frame = models.fitted(models.maker(name)), models.table()

@@ -1,5 +1,8 @@
 """What is not supported says so, and computes nothing."""
 
+from contextlib import suppress
+from inspect import Parameter, getmembers, isfunction, signature
+
 import dask.dataframe as dd
 import numpy as np
 import pytest
@@ -10,11 +13,11 @@ from tests.contract import models
 from tests.partitioned.cases import PLAIN, split, table
 
 
-def untouchable():
+def untouchable(like=None):
     def fail():
         raise AssertionError("The rows were computed.")
 
-    return dd.from_delayed([delayed(fail)()], meta=table()[:0])
+    return dd.from_delayed([delayed(fail)()], meta=(table() if like is None else like)[:0])
 
 
 FITTING_DASK = ["LikelihoodRegressor", "LinearRegressor"]
@@ -44,6 +47,7 @@ def test_every_estimator(name):
         ("turnbull", lambda d: rs.turnbull(d[["lo", "hi"]])),
         ("turnbull", lambda d: rs.turnbull(d["y"])),
         ("identified_set", lambda d: rs.identified_set(PLAIN, d)),
+        ("lm", lambda d: rs.losses.lm(d["x"], d["lo"], d["hi"])),
         ("interval_r2", lambda d: rs.metrics.interval_r2(table()["y"], d["x"])),
         ("compare", lambda d: rs.experiments.compare(d, models=[rs.LinearRegressor(PLAIN)])),
         ("ActiveLearner", lambda d: rs.active.ActiveLearner(rs.LinearRegressor(), d[["x", "z"]])),
@@ -94,6 +98,24 @@ def test_linear_options(option):
 def test_what_partitions_would_read_differently(formula, fit, words):
     with pytest.raises(NotImplementedError, match=words):
         rs.LikelihoodRegressor(formula).fit(split(table()), **fit)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", models.QUICK)
+def test_no_method_computes_a_frame_that_it_is_given(name):
+    fit, frame, n_called = models.fitted(models.maker(name)), untouchable(models.table()), 0
+    for method, function in getmembers(type(fit), isfunction):
+        if not hasattr(fit, method):  # a network that predicts a point has fewer
+            continue
+        first, *others = [*list(signature(function).parameters.values())[1:], None]
+        if method[0] == "_" or method == "fit" or first is None or first.name not in ("X", "data"):
+            continue
+        needed = [p for p in others[:-1] if p.default is Parameter.empty and p.name != "options"]
+        with suppress(NotImplementedError, ValueError):  # but not the frame's AssertionError
+            n_called += 1
+            getattr(fit, method)(frame, *[0.5] * len(needed))
+    assert n_called >= 2
 
 
 def test_levels_are_checked_across_partitions():

@@ -148,7 +148,8 @@ def test_the_average_over_many_rows_is_within_a_pixel(skewed):
 
 def test_a_bayesian_fit_averages_over_its_draws(anes, multilevel):
     y, cdf = curve(rs.plots.distribution(multilevel, anes[::9]))[:, ::20]
-    expected = [multilevel.predict_probability(anes[::9], upper=at).mean() for at in y]
+    average = multilevel.for_groups("average")
+    expected = [average.predict_probability(anes[::9], upper=at).mean() for at in y]
     assert_allclose(cdf, expected, atol=0.003)
 
 

@@ -57,9 +57,10 @@ def test_a_conformal_band_is_open_where_it_is_unbounded(anes):
     line = curve(ax)[0]
     widening = fit.predict_interval(anes[:1], level=0.5).T - fit.predict(anes[:1])
     assert_allclose(band(ax), line + widening)
-    with pytest.warns(UserWarning, match="upper limit is infinite"):
-        ax = rs.plots.intervals(fit, anes, x="age", level=0.95)
-    assert (band(ax)[1] > ax.get_ylim()[1]).all()
+    ax = rs.plots.intervals(fit, anes, x="age", level=0.95)
+    is_open = band(ax)[1] > ax.get_ylim()[1]
+    assert is_open[len(is_open) // 2]  # only middle age reaches into the top bracket
+    assert not is_open[-1]
     assert points(ax, "right-censored").shape[1] > 68
     assert "95% prediction interval" in legend(ax)
 

@@ -142,7 +142,7 @@ def test_it_shows_in_a_terminal_and_a_notebook():
     found = diagnose(draw("clipped", 0))
     for shown in (repr(found), found._repr_html_()):
         assert "clipped above at" in shown
-        assert "500 bounded" in shown
+        assert "500 interval-censored" in shown
 
 
 def test_bad_input_is_named():

@@ -205,6 +205,16 @@ def read_answers(path: str | Path, history: bool = False) -> pd.DataFrame:
     DataFrame
         With the columns ``position``, ``label`` (the row's index label, as text), ``lower`` and
         ``upper``.
+
+    Examples
+    --------
+    >>> import tempfile, ritstats as rs
+    >>> learner = rs.active.ActiveLearner(rs.LinearRegressor(), [[0.0], [1.0], [2.0]])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     learner.teach([2], [(10, 20)]).save(f"{folder}/answers.sqlite")
+    ...     read_answers(f"{folder}/answers.sqlite")
+       position label  lower  upper
+    0         2     2   10.0   20.0
     """
     entries = read_file(Path(path).expanduser())[1]
     answers = [entry for entry in entries if entry.kind == "answered"]

@@ -37,6 +37,16 @@ class Query:
     rng : Generator
     metric, standardize
         The learner's settings.
+
+    Examples
+    --------
+    >>> import ritstats as rs
+    >>> def largest_first(query):
+    ...     return query.highest(query.model.matrix[query.allowed, 0])
+    >>> pool = [[3.0], [9.0], [1.0], [7.0]]
+    >>> learner = rs.active.ActiveLearner(rs.LinearRegressor(), pool, strategy=largest_first)
+    >>> sorted(learner.query(2).tolist())
+    [1, 3]
     """
 
     k: int

@@ -36,6 +36,14 @@ class ActiveResults:
         One row for each data set, model, noise, run, strategy and ``percent`` of the unlabelled
         rows asked: the number of ``labels``, the test ``rmse``, and ``full_rmse``, that of the
         same model with the whole pool labelled.
+
+    Examples
+    --------
+    >>> import numpy as np, ritstats as rs
+    >>> frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=[*"aby"])
+    >>> results = rs.experiments.active_learning(frame, models="ridge", noise=0, runs=2)
+    >>> results.curves().columns[-3:].tolist()
+    ['rmse', 'std_error', 'median']
     """
 
     COLUMNS: ClassVar = [
