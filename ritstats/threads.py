@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
+from multiprocessing import current_process
 from threading import Lock
 from typing import Any
 
@@ -28,6 +29,8 @@ _shared_map: ContextVar[Callable | None] = ContextVar("shared_map", default=None
 
 def count_threads(n_jobs: int | None) -> int:
     """``n_jobs`` as a count. -1 is the cores that affinity, quotas and OMP_NUM_THREADS allow."""
+    if current_process().daemon:  # a worker of the user's pool, whose others have the other cores
+        return max(n_jobs or 1, 1)
     count, limit = effective_n_jobs(n_jobs), os.environ.get("OMP_NUM_THREADS", "")
     is_relative = n_jobs is not None and n_jobs < 0
     return min(count, int(limit) or count) if is_relative and limit.isdecimal() else count

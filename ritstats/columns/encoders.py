@@ -92,8 +92,10 @@ class Date(Number):
     def _parts(self, filled: Floats) -> dict[str, Floats]:
         day = np.floor(filled).astype(np.int64)
         month = day.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) % 12
-        cycles = {"month": month + 1.0, "weekday": (day + 3) % 7 + 1.0, "hour": filled % 1 * 24}
-        parts = {"year": 1970 + filled / 365.2425} | {each: cycles[each] for each in self.cycles}
+        weekday, hour = (day + 3) % 7 + 1.0, filled % 1 * 24
+        cycles: dict[str, Any] = {"month": month + 1.0, "weekday": weekday, "hour": hour}
+        parts: dict[str, Floats] = {"year": 1970 + filled / 365.2425}
+        parts |= {each: cycles[each] for each in self.cycles}
         return {f"{part}({self.name})": values for part, values in parts.items()}
 
 

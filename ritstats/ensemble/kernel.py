@@ -57,14 +57,14 @@ class Kernel(NamedTuple):
         """The prior's centre, for a standardised outcome."""
         each = np.full(n_columns, max(n_columns, 1) ** -0.5)
         small = np.log(0.4 * each)
-        shared = np.log([0.7]), np.array([-1.0])
+        size, smooth = np.log([0.7]), np.array([-1.0])
         mixing = np.zeros(n_columns**2 if n_columns <= _MOST_MIXED else 0)
-        return cls(np.log(0.7 * each), small, small, 0 * each, *shared, mixing)
+        return cls(np.log(0.7 * each), small, small, 0 * each, size, smooth, mixing)
 
     def by_column(self, groups: Positions) -> "Kernel":
         """From parameters for each group of columns, those for each column."""
         relevance, curve, slope, ranked = (each[groups] for each in self[:4])
-        return Kernel(relevance, curve, slope, ranked, *self[4:])
+        return Kernel(relevance, curve, slope, ranked, self.size, self.smooth, self.mixing)
 
     def prior_gradient(self) -> "Kernel":
         """Columns are drawn towards their common level, which itself is held only loosely."""

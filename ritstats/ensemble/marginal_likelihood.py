@@ -98,7 +98,7 @@ def learn(
         kernel = Kernel(*parts)
         prior = log_scale_prior(log_scale)[1], (_SKEW_MEAN - skew) / _SKEW_SD**2
         each = blocks[step % len(blocks)].gradient(kernel.by_column(groups), log_scale, skew)
-        gradient = len(blocks) * np.bincount(places, each)
+        gradient = len(blocks) * np.bincount(places, each).astype(float)
         gradient += np.r_[*kernel.prior_gradient(), prior]
         point = point + optimiser.send(gradient)
         point[-2] = max(point[-2], LEAST_LOG_SCALE)

@@ -102,13 +102,14 @@ class Trees:
 def fit_members(problem: Problem) -> tuple[list[Any], Floats]:
     """The linear, kernel, neural and tree members, and a column of held-out locations for each."""
     line, by_fold = _fit_line(problem)
+    network: tuple[Any, Floats]
     if len(problem.weight) <= _MOST_EXACT_ROWS:
         process, network = _fit_exactly(problem)
     else:
         process, network = _fit_on_landmarks(problem), _train_networks(problem)
     linear, trees = (line, problem.folds.held_out(by_fold)), _fit_trees(problem, line, by_fold)
-    members, held_out = zip(linear, process, network, trees, strict=True)
-    return list(members), np.column_stack(held_out)
+    fits = linear, process, network, trees
+    return [member for member, _ in fits], np.column_stack([held_out for _, held_out in fits])
 
 
 def _fit_line(problem: Problem) -> tuple[Linear, Floats]:

@@ -123,7 +123,7 @@ class EnsembleRegressor(OnDevices, Saveable, RawColumns, ExplainedBlend):
         fitted = outcome, ends, folds, loc, self._log_scale_, inputs.shares, gains, len(shares)
         self._spread_ = learn_spread(*fitted, widening=widening)
         last_end = np.max(np.where(np.isinf(ends.upper), ends.lower, ends.upper))
-        self._far_ = max(last_end, weighted_quantiles(loc, folds.weight, _FAR_SHARE))
+        self._far_ = float(np.maximum(last_end, weighted_quantiles(loc, folds.weight, _FAR_SHARE)))
 
     def predict_members(self, X: Any) -> pd.DataFrame:
         """Each member's own prediction, one column a member. They part where the data are thin."""

@@ -178,7 +178,7 @@ def _score_variance(objective: Objective, residual: Floats, leverage: Floats) ->
     if data.low == 0:
         # Only the rows that the fit misses have a score, and they may be few (Satterthwaite).
         squares = (score**2 + hidden) * (weight / copies) ** 2
-        df = min(df, (copies @ squares) ** 2 / (copies @ squares**2))
+        df = min(df, float((copies @ squares) ** 2 / (copies @ squares**2)))
         if data.any_soft:
             n_missed = copies @ (score != 0)
             growth = n_missed / (n_missed - data.size) / factor / unit_factor(sample)

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import effective_n_jobs
 
 from ..arrays import Floats
 from ..data.sample import Rows
@@ -13,6 +12,7 @@ from ..numerics.basis import blocks
 from ..prediction.outcome import LatentModel
 from ..prediction.quantities import Quantity
 from ..progress import progress
+from ..threads import count_threads
 from .boost_rounds import Boosted
 from .features import Features
 
@@ -54,7 +54,7 @@ class ExplainedTrees(LatentModel):
         ('a', True)
         """
         rows = self._read_rows(X)
-        parts = _tree_shap(self._trees_, self._columns(rows.X), effective_n_jobs(self.n_jobs))
+        parts = _tree_shap(self._trees_, self._columns(rows.X), count_threads(self.n_jobs))
         return as_shap_table(self, rows, self._features_.by_column(parts), link)
 
 

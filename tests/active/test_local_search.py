@@ -119,7 +119,8 @@ with multiprocessing.get_context("fork").Pool(1) as child:
 print(sorted({"cvxpy", "jax", "sklearn", "highspy"} & set(sys.modules)))
 """
     environment = os.environ | {"NUMBA_NUM_THREADS": "2"}
-    output = subprocess.check_output([sys.executable, "-c", script], text=True, env=environment)
+    command = [sys.executable, "-W", "error::UserWarning", "-c", script]
+    output = subprocess.check_output(command, text=True, env=environment)
     assert output.splitlines() == [str(expected), "[]"]
 
 

@@ -162,7 +162,7 @@ def estimate(
         return Result(value, note=note)
     if sampling is None and fitted.df is None:
         draws = value.T
-        if extra.any():
+        if sampled is not None and extra.any():
             noise = np.random.default_rng(0).multivariate_normal
             draws = draws + noise(np.zeros(len(value)), extra, len(draws), "ignore") * sampled
         return Result(value.mean(axis=1), draws=draws)
