@@ -80,7 +80,9 @@ class _Bar(tqdm):
 
     def __init__(self, items: Any = None, **options: Any) -> None:
         if not is_interactive():
-            options.update(file=_LOG, ncols=0, bar_format=_without_bar(options.get("bar_format")))
+            layout = _without_bar(options.get("bar_format"))
+            # A width of 0 leaves out tqdm's own bar, but would also override a layout.
+            options.update(file=_LOG, ncols=None if layout else 0, bar_format=layout)
         # Nested bars share one line, since a notebook cannot move the cursor up.
         super().__init__(items, leave=False, position=0, miniters=0, **options)
 

@@ -81,6 +81,7 @@ def test_a_log_gets_an_occasional_plain_line(monkeypatch, capsys, pause, labels)
     assert {line.partition(":")[0] for line in lines} == labels
     assert all(line.isprintable() and line.isascii() and "|" not in line for line in lines)
     assert len(lines) == 1 or not pause
+    assert not any("it/s" in line for line in lines if line.startswith("Parts"))
 
 
 @pytest.mark.parametrize("members", [{"isatty": lambda _: True}, {"__module__": "ipykernel.io"}])

@@ -71,14 +71,11 @@ class Kernel(NamedTuple):
         typical = self.typical(len(self.ranked))._replace(mixing=0 * self.mixing)
         gaps = [centre - own for centre, own in zip(typical, self, strict=True)]
         levels = [gap.sum() / max(len(gap), 1) for gap in gaps[:3]]
-        return Kernel(
-            *(
-                (gap - level) / _PER_COLUMN_SD**2 + level / max(len(gap), 1)
-                for gap, level in zip(gaps, levels, strict=False)
-            ),
-            *(gap / _OTHER_SD**2 for gap in gaps[3:-1]),
-            gaps[-1],
-        )
+        by_column = [
+            (gap - level) / _PER_COLUMN_SD**2 + level / max(len(gap), 1)
+            for gap, level in zip(gaps, levels, strict=False)
+        ]
+        return Kernel._make([*by_column, *(gap / _OTHER_SD**2 for gap in gaps[3:-1]), gaps[-1]])
 
     def columns(self, inputs: Inputs) -> Floats:
         """Each column, between its values and its ranks."""
