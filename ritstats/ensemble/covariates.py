@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.preprocessing import StandardScaler
 
 from ..arrays import Floats
 from ..data.sample import Sample
@@ -31,8 +32,6 @@ class Columns:
     """Recodes a design, without its constant columns and whatever its units and baselines."""
 
     def __init__(self, sample: Sample) -> None:
-        from sklearn.preprocessing import StandardScaler  # slow to load, and select needs none
-
         self.features = Features(sample)
         X = self.features.matrix(sample.X)
         self.varies = np.ptp(X, axis=0) > 0

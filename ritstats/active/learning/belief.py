@@ -15,6 +15,7 @@ from ...ensemble.covariates import Inputs
 from ...ensemble.exact_process import propagate
 from ...ensemble.expectation_propagation import NORMAL, Sites
 from ...ensemble.kernel import Kernel, upper_half
+from ...ensemble.marginal_likelihood import learn
 from ...families import Bounds
 from ...numerics.basis import blocks
 from ...numerics.ranks import Ranks
@@ -78,8 +79,6 @@ class Belief:
         used = rng.permutation(len(rows))[:_MOST_ANSWERS]
         inputs = self.columns(rows[used])
         if len(used):
-            from ...ensemble.marginal_likelihood import learn  # select needs no scikit-learn
-
             self.kernel, log_scale, fitted, _ = learn(
                 inputs, answers[used], np.ones(len(used)), plain, rng, groups, _LEARNING_STEPS
             )
