@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Floats
 from ..data.messages import check_number, list_values
 
 _ARGUMENTS = {
@@ -183,3 +184,15 @@ def _poverty(name: str, line: Any, relative_line: Any) -> Statistic:
 
 def _number(value: float) -> str:
     return f"{value:,.12g}"
+
+
+def note_open_quantiles(
+    statistics: Sequence[Statistic], estimate: Floats, edge: float
+) -> list[str]:
+    """Name the quantiles that lie in an open top bracket. The statistics vary fastest."""
+    is_beyond = (estimate.reshape(-1, len(statistics)) > edge).any(axis=0)
+    names = [
+        s.label for s, b in zip(statistics, is_beyond, strict=True) if b and s.kind == "quantile"
+    ]
+    note = f"Beyond {edge:,.10g}, the last edge in the data, an estimate is an extrapolation: see "
+    return [f"{note}{', '.join(names)}."] * bool(names)

@@ -77,8 +77,8 @@ def summarise(
         table["median lies in"] = [_describe_cell(*cell) for cell in medians[:, 4:]]
         if (medians[:, 4] < medians[:, 5]).any():
             notes.append(
-                "The data place a median only within a cell. It is interpolated there, and its "
-                "confidence interval holds wherever in the cell it lies."
+                "The data show only the range that a median lies in. The estimate is interpolated "
+                "there, and its confidence interval holds wherever in that range it lies."
             )
     if 1 < len(curves) <= _MOST_TESTED:
         with suppress(ValueError):  # test() says why there is none

@@ -91,6 +91,8 @@ def _from_frame(frame: pd.DataFrame, level: float) -> Column:
     ]
     labels = list(map(", ".join, zip(*levels, strict=True)))
     notes = ["Imputations are pooled by Rubin's rules."] * ("missing_information" in frame)
+    # A note that starts with a column's name explains that column, which a table does not show.
+    notes += [note for note in frame.attrs.get("notes", []) if note.split(":")[0] not in frame]
     return Column("", rows.set_axis(labels), notes=notes)
 
 

@@ -322,3 +322,14 @@ def test_a_function_of_intervals_on_the_left_of_a_formula(poll, left, bounds):
     assert fit.score(frame[:1]) == pytest.approx(expected.score(frame[:1]), nan_ok=True)
     with pytest.raises(ValueError, match="increasing"):
         rs.LikelihoodRegressor("I(-interval(lo, hi)) ~ x").fit(frame)
+
+
+def test_a_dilution_series_is_not_read_as_exact_values():
+    column = ["<=2", "4", "8", ">8"] * 3
+    with pytest.raises(ValueError, match="Pass dilution=2") as refusal:
+        Intervals.parse(column)
+    given = ast.literal_eval(str(refusal.value).split("labels=")[1].rstrip("."))
+    assert Intervals.parse(column, labels=given).exact.tolist()[:4] == [False, True, True, False]
+    assert Intervals.parse(column, dilution=2).lower[1:4].tolist() == [2, 4, 8]
+    for others in (["1", "2", "4+"], ["<2", "4", "6", "8"], ["0", "1", "2", "4+"]):
+        assert Intervals.parse(others * 9).exact.sum() == 9 * (len(others) - 1)

@@ -247,3 +247,15 @@ def test_mistakes_are_named(data, fit):
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             rs.table(fits, **options)
+
+
+def test_a_quantile_in_the_open_bracket_is_named_down_to_the_table():
+    rows = rs.datasets.anes_income()
+    formula, what = "interval(income_lo, income_hi) ~ 1", ["mean", "median", "p99"]
+    fit = rs.LikelihoodRegressor(formula, family="lognormal").fit(rows)
+    for found in (fit.margins(what), rs.describe(formula, rows, what)):
+        notes = " ".join(rs.table(found).notes)
+        assert "Beyond 105,000, the last edge in the data" in notes
+        assert "extrapolation: see p99." in notes
+        assert "extrapolated:" not in notes
+    assert "Beyond" not in repr(fit.margins("median"))

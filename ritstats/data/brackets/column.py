@@ -11,6 +11,7 @@ import pandas as pd
 from ...arrays import Floats, Positions
 from ..codes import refuse_ordered_codes, refuse_run_of_codes, value_labels_of
 from ..messages import describe_rows
+from .dilution import refuse_unread_series
 from .labels import Labels, Options
 from .legend import Legend
 from .reader import read_beside, read_labels
@@ -51,4 +52,6 @@ def read_column(
         is_present = ~np.isnan(lower)
         refuse_ordered_codes(column)
         refuse_run_of_codes(lower[is_present], labels.counts[is_present])
+    if options.dilution is None and not value_labels and arguments.get("labels") is None:
+        refuse_unread_series(labels, bounds[:2])
     return bounds, codes, legend

@@ -8,6 +8,7 @@ from .labels import Labels
 from .typed import Typed
 
 _ROUNDING = 0.05  # 0.06 and 0.12 are 4% from 1/16 and 1/8
+_FEWEST_ROWS = 5
 
 
 def refuse_titres(labels: Labels) -> None:
@@ -19,6 +20,24 @@ def refuse_titres(labels: Labels) -> None:
             "These look like titres, not drug combinations: "
             f"{labels.describe(np.flatnonzero(~labels.is_number)[parts.index])}. Give their "
             "bounds as two columns, or in labels=."
+        )
+
+
+def refuse_unread_series(labels: Labels, bounds: Floats) -> None:
+    """Among <=2, 4, 8 and >8, the 4 and the 8 are hardly exact values."""
+    lower, upper = bounds
+    plain, is_open = np.flatnonzero(lower == upper), np.isinf(bounds).any(axis=0)
+    ends = bounds[np.isfinite(bounds)]
+    if len(plain) < 2 or not is_open.any() or ((lower < upper) & ~is_open).any():
+        return
+    # Small counts, such as 1, 2 and 4+, double too, and so may a few measurements.
+    if ends.min() <= 0 or set(lower[plain]) == {1, 2} or labels.counts[plain].sum() < _FEWEST_ROWS:
+        return
+    if not np.isnan(_on_series(ends, 1, 2)[1]).any():
+        raise ValueError(
+            f"The values double, as in a dilution test: {labels.describe(plain)}. Pass dilution=2 "
+            "to read each as the interval from the step below. If they are exact, pass "
+            f"{labels.argument(plain[:1], bounds)}."
         )
 
 

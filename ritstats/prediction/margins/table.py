@@ -14,7 +14,7 @@ from ...progress import progress
 from ...sampling.small_sample import mean_correction, sum_by_key
 from ..distribution import Predictive
 from ..estimates import STATISTIC, Estimates, estimate_frame
-from ..statistic_names import Statistic
+from ..statistic_names import Statistic, note_open_quantiles
 from ..uncertainty import Asymptotic, Sampled
 from .errors import Request, Result, estimate, selection, without_errors
 from .functionals import Found, Functionals, Linear
@@ -104,6 +104,7 @@ def margins_table(
             "upper limit, and BayesianRegressor gives intervals for differences too."
         )
 
+    notes += note_open_quantiles(statistics, found.estimate, edge)
     columns = {}
     if has_tail:
         columns["extrapolated"] = np.ravel(extrapolated)[order.ravel()]
