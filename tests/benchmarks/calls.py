@@ -242,6 +242,62 @@ def labelling(df):
     yield from each(graph, "to_frame")
 
 
+def populations(df):
+    formula, what = "interval(start, end) ~ ", ["mean", "median", "gini"]
+    design = rs.SurveyDesign(weights="w", strata="g", cluster="town")
+    model = rs.LikelihoodRegressor(formula + "x + z + g", family="gamma")
+    yield from each(rs, "describe", formula + "g", df, what, design=design)
+    yield "fit, family='auto'", lambda: rs.LikelihoodRegressor(model.formula, family="auto").fit(df)
+    yield "fit under a design", lambda: model.fit(df, design=design)
+    yield from each(model, "margins", what, over="g")
+    yield from each(model, "summary goodness_of_fit link_test")
+    yield from each(model, "sample_imputations", df, 20)
+    yield from each(rs, "pool", [model] * 20)
+    yield "table", lambda: rs.table([model, model]).to_latex()
+
+
+def events(df):
+    visits = pd.DataFrame({"id": df.index // 5, "month": 1 + df.index % 5 + df["z"]})
+    visits["seen"] = visits["month"] > df["y"].to_numpy()[visits["id"]] / 5
+    yield from each(rs, "intervals_from_visits", visits, id="id", time="month", event="seen")
+    yield from each(rs, "turnbull", formula := "interval(lo, hi) ~ g", df)
+    yield from each(curves := rs.turnbull(formula, df), "test summary", prefix="turnbull: ")
+    yield from each(curves, "restricted_mean", 40, prefix="turnbull: ")
+    for baseline in ("step", "spline"):
+        model, prefix = rs.SemiparametricRegressor(FORMULA, baseline=baseline), f"{baseline}: "
+        yield from each(model, "fit predict impute", df, prefix=prefix)
+        yield from each(model, "predict_survival", df, [10, 20], prefix=prefix)
+        yield from each(model, "summary check_proportionality", prefix=prefix)
+        yield from each(model, "margins", "median", prefix=prefix)
+
+
+def groups(df):
+    for terms in ("(1 | town)", "(1 + x | town)", "(1 | town) + (1 | g)", "s(w)", "absorb(town)"):
+        model = rs.LikelihoodRegressor(f"interval(lo, hi) ~ x + {terms}", family="lognormal")
+        yield from each(model, "fit predict predict_interval", df, prefix=f"{terms}: ")
+        yield from each(model, "summary", prefix=f"{terms}: ")
+        if "absorb" not in terms:
+            yield from each(model, "margins", "median", prefix=f"{terms}: ")
+
+
+def explained(df):
+    path = Path(FOLDER.name, "predictor")
+    for name in ("Boosted", "Ensemble"):
+        model, prefix = trained(name), f"{name.lower()}: "
+        yield from each(model, "predict_interval", df, prefix=prefix)
+        yield from each(model, "shap_values", df[: len(df) // 100], prefix=f"{prefix}1% of rows, ")
+        yield from each(model, "save", path, prefix=prefix)
+        yield from each(model, "load", path, formula=FORMULA, prefix=prefix)
+
+
+def campaign(df):
+    X, model = df[["x", "z", "w", "g"]], rs.LikelihoodRegressor("y ~ x + z + g")
+    learner = rs.active.ActiveLearner(model, X, random_state=0).teach(range(100), df["y"][:100])
+    yield from each(learner, "query ask progress", 25)
+    yield "to_sheet", lambda: learner.to_sheet(Path(tempfile.mkdtemp(dir=FOLDER.name), "a.xlsx"))
+    yield from each(rs.active, "best_edges", learner.model, X, 5)
+
+
 def theory(df):
     """Ten draws for each row, and a small pool for each 500."""
     n, checks = len(df), rs.theory
@@ -299,6 +355,7 @@ AREAS = {
     for area in (
         *(data, measures, distributions, linear, likelihood, inference, bayesian, posterior),
         *(flexible, fitted, active, labelling, theory, experiments, figures),
+        *(populations, events, groups, explained, campaign),
     )
 }
 
