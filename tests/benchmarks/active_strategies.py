@@ -49,7 +49,9 @@ TREES = XGBRegressor(
     n_jobs=1,
     random_state=0,
 )
-MODELS = {"trees": TREES, "bands": TREES, "ridge": Ridge(), "likelihood": rs.LikelihoodRegressor()}
+# Without a small penalty, a random sample that misses a rare event has no likelihood fit.
+LIKELIHOOD = rs.LikelihoodRegressor(alpha=1e-3)
+MODELS = {"trees": TREES, "bands": TREES, "ridge": Ridge(), "likelihood": LIKELIHOOD}
 
 
 @cache
@@ -75,7 +77,7 @@ class Split:
         X = X[:, is_number] if study == "likelihood" else X
         pool, test = np.split(np.random.default_rng(run).permutation(len(y))[: POOL + TEST], [POOL])
         self.X, self.y, self.test, self.model = X[pool], y[pool], (X[test], y[test]), MODELS[study]
-        self.study, self.answers, self.target = study, self.y, self.y
+        self.answers = self.target = self.y
         if study == "bands":
             self.answers = rs.simulate.brackets(self.y, np.linspace(y.min(), y.max() * 1.0001, 11))
             self.target = self.answers.midpoint
@@ -84,10 +86,7 @@ class Split:
             self.answers = self.target = rs.simulate.brackets(self.y, [-np.inf, *edges, np.inf])
 
     def rmse(self, rows):
-        # A random sample can miss a rare event, and a likelihood refuses the constant column.
-        kept = np.ptp(self.X[rows], axis=0) > 0 if self.study == "likelihood" else slice(None)
-        fit = clone(self.model).fit(self.X[rows][:, kept], self.target[rows])
-        predicted = fit.predict(self.test[0][:, kept])
+        predicted = clone(self.model).fit(self.X[rows], self.target[rows]).predict(self.test[0])
         return np.sqrt(np.mean((predicted - self.test[1]) ** 2))
 
 

@@ -50,40 +50,54 @@ def train_ours(work, n_steps, folder):
     np.save(folder / "losses", losses)
 
 
-def train_pytorch(work, folder):
-    """Take the stored steps again, and print how far the two sides are apart."""
+def flat(folder, step):
+    import torch
+
+    stored = np.load(folder / f"weights{step}.npz").values()
+    return torch.from_numpy(np.concatenate([each.ravel() for each in stored]))
+
+
+def train_pytorch(work, folder, jitter=0.0):
+    """Take the stored steps again, and give the losses and the early weights."""
     import torch
 
     from tests.benchmarks.torch_networks import PairLSTM, ResNet
-
-    def flat(step):
-        stored = np.load(folder / f"weights{step}.npz").values()
-        return torch.from_numpy(np.concatenate([each.ravel() for each in stored]))
 
     batch = {name: torch.from_numpy(each) for name, each in np.load(folder / "batch.npz").items()}
     network = ResNet(SIZE.depth) if work == "resnet" else PairLSTM(batch["arr_0"], SIZE.hidden)
     with torch.no_grad():
         views = network.in_our_order()
-        for view, values in zip(views, flat(0).split([v.numel() for v in views]), strict=True):
+        start = flat(folder, 0)
+        start *= 1 + jitter * torch.randn(len(start), generator=torch.manual_seed(0))
+        for view, values in zip(views, start.split([v.numel() for v in views]), strict=True):
             view.copy_(values.view(view.shape))
     weights = [weight for weight in network.parameters() if weight.requires_grad]
     optimiser = torch.optim.Adam(weights, batch["rate"].item(), fused=True)
     lower, upper = batch["ends"].T[:2]
-    print(f"{work}: {sum(map(torch.numel, weights)):,} weights, inputs {[*batch['inputs'].shape]}")
-    for step, ours in enumerate(np.load(folder / "losses.npy")):
+    losses = []
+    for step in range(len(np.load(folder / "losses.npy"))):
         if step == EARLY:
-            own = torch.cat([view.detach().ravel() for view in network.in_our_order()])
-            share = (own - flat(EARLY)).norm() / (own - flat(0)).norm()
-            print(f"  the weights differ by {share:.1e} of the distance that they have moved")
+            early = torch.cat([view.detach().ravel() for view in network.in_our_order()])
         prediction = network(batch["inputs"])
         # The fit can start on a kink, where maximum has JAX's slope and relu has another.
         misses = torch.stack([lower - prediction, prediction - upper])
         loss = torch.maximum(misses, torch.zeros(1)).sum(0).mean()
-        print(f"  step {step + 1}: ritstats {ours:.6f}, PyTorch {loss.item():.6f}", flush=True)
+        losses.append(loss.item())
         optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(weights, 1.0)
         optimiser.step()
+    return losses, early
+
+
+def compare(work, folder):
+    """PyTorch from weights that are moved by a rounding error shows how far rounding can carry."""
+    (losses, early), (others, jittered) = (train_pytorch(work, folder, by) for by in (0, 1e-7))
+    print(f"{work}, {len(early):,} weights: the loss in ritstats, PyTorch, and PyTorch jittered")
+    print(np.column_stack([np.load(folder / "losses.npy"), losses, others]).round(6))
+    for name, weights in {"ritstats": flat(folder, EARLY), "jittered": jittered}.items():
+        share = (weights - early).norm() / (early - flat(folder, 0)).norm()
+        print(f"{name}: after {EARLY} steps, {share:.1e} of the distance moved from PyTorch's")
 
 
 def main():
@@ -94,7 +108,7 @@ def main():
     parser.add_argument("--replay", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.replay:
-        return train_pytorch(*options.work, options.replay)
+        return compare(*options.work, options.replay)
     for work in options.work:
         with tempfile.TemporaryDirectory() as folder:
             in_new_process(train_ours, work, options.steps, Path(folder))

@@ -26,6 +26,7 @@ from .smooths import MixedSelection
 _ROUNDS, _STEPS = 16, 4  # the rules are checked again after this many of Newton's steps
 _LARGEST_RATIO = 1e6  # of the effects' standard deviation to the scale
 _SMALL_RATIO = 0.1  # likewise
+_FINE_SLACK = 0.01
 
 
 @np.errstate(all="ignore")
@@ -72,6 +73,7 @@ def _past_a_small_variance(objective: Marginal, search: Search) -> Search:
     theta[model.spread] = root[a, b]
     if (theta == point.theta).all():
         return search
+    objective.refine(theta, slack=_FINE_SLACK)  # the usual rules' error can exceed that cost
     resumed = climb(objective, theta)
     return resumed if _is_maximum(resumed) else search
 

@@ -209,3 +209,16 @@ def test_a_fit_without_random_effects_says_so():
     assert not hasattr(plain, "group_sd_")
     with pytest.raises(ValueError, match="needs a formula with a random effect"):
         plain.for_groups("average")
+
+
+@pytest.mark.parametrize("seed", [3, 4])
+def test_large_slopes_beside_no_intercepts_have_a_maximum(seed):
+    rng = np.random.default_rng(seed)
+    df = pd.DataFrame({"x": rng.normal(size=9000), "g": np.arange(9000) % 300})
+    y = np.exp(3 + 0.3 * df["x"] + 0.5 * rng.normal(size=9000))
+    df = df.join(rs.simulate.intervals(y, 10, random_state=0).to_frame())
+    both, slopes = (
+        LikelihoodRegressor(f"interval(lower, upper) ~ 1 + ({terms} | g)", family="lognormal")
+        for terms in ("1 + x", "0 + x")
+    )
+    assert 0 < both.fit(df).llf_ - slopes.fit(df).llf_ < stats.chi2(2).isf(0.001) / 2
