@@ -28,6 +28,7 @@ ROWS = {
     "EnsembleRegressor": 2_000,
     "NeuralRegressor": 3_000,
     "select": 20_000,
+    "query": 10_000,
 }
 
 
@@ -41,6 +42,9 @@ def sample(n):
 def run(name, X, y, alone=False):
     if name == "select":
         return rs.active.select(X, 50)
+    if name == "query":
+        learner = rs.active.ActiveLearner(rs.LinearRegressor(), X, random_state=0)
+        return learner.teach(range(1000), y[:1000]).query(25)
     model = getattr(rs, name)()
     if alone and "n_jobs" in model.get_params():
         model.set_params(n_jobs=1)

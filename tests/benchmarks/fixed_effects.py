@@ -24,7 +24,8 @@ d <- as.data.frame(matrix(m[-1], ncol = m[1]))
 names(d) <- c("lo", "hi", letters[1:5], "g", "h")
 d <- transform(d, y = as.numeric(lo == 0), g = as.integer(g), h = as.integer(h))
 fit <- function() feglm(y ~ a + b + c + d + e | g + h, d, binomial("probit"), vcov = "iid")
-seconds <- min(replicate(3, system.time(f <<- fit())[["elapsed"]]))
+f <- fit()
+seconds <- min(replicate(3, system.time(fit())[["elapsed"]]))
 cat(seconds, mean(coef(f)), "\\n")
 """
 FORMULA = "interval(lo, hi) ~ a + b + c + d + e + absorb(g, h)"

@@ -9,6 +9,7 @@ import numpy as np
 from ...arrays import Floats, Positions
 from ...data.intervals import Intervals
 from ...progress import working
+from ...threads import one_blas_thread
 from .belief import Belief
 from .model import PoolModel
 from .optimal_design import MOST_AT_ONCE, Design, Sample, linear_smoother, local_smoother
@@ -33,6 +34,7 @@ def for_a_linear_model(query: "Query") -> Positions:
     return _choose(query, query.model.linear_form())
 
 
+@one_blas_thread()
 def learned_points(
     model: PoolModel, rows: Positions, answers: Intervals, rng: np.random.Generator
 ) -> Floats:
@@ -42,6 +44,7 @@ def learned_points(
 
 
 @working("Selecting")
+@one_blas_thread()
 def _choose(query: "Query", linear_form: tuple[Floats, float] | None) -> Positions:
     answers, rng = query.answers, query.rng
     if linear_form and query.model.is_log and (answers.upper > 0).all():

@@ -24,7 +24,7 @@ MOST_AT_ONCE = 150
 """More rows than this are chosen in parts, each from a fresh sample of the pool."""
 
 _MOST_CANDIDATES, _MOST_OTHERS, _MOST_TAKEN = 1200, 300, 1000
-_POOL_FOR_EACH_LABEL = 30
+_POOL_FOR_EACH_LABEL, _MOST_OF_POOL = 30, 30_000
 _LEAST_PENALTY, _LEAST_LEVEL_PENALTY = 1e-2, 1e-5
 _RARE = 0.1  # of the rows
 _DECAY, _LOCAL_NOISE = 0.7, 0.15  # of the smoother that stands in for a flexible model
@@ -74,7 +74,7 @@ def linear_smoother(
     own, fitted = basis(sample.rows), basis(taken)
     root = inverse_root(fitted.T @ fitted, basis.ridge)
     left, right, mean = own @ root.T, root @ fitted.T, belief.mean(sample.rows)
-    size = min(_POOL_FOR_EACH_LABEL * len(belief.answered), len(features))
+    size = min(_POOL_FOR_EACH_LABEL * len(belief.answered), len(features), _MOST_OF_POOL)
     if size > len(sample.rows):  # many labels would otherwise chase the sample's own error
         rows = rng.permutation(len(features))[:size]
         best = _least_squares(basis(rows), belief.mean(rows), np.ones(size))
