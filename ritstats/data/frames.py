@@ -156,8 +156,8 @@ def refuse_numbers_as_text(factor: pd.Categorical, name: Any) -> None:
         odd = levels[~numeric] if not numeric.all() else levels
         raise ValueError(
             f"Column {name!r} is text but looks numeric; it has {list_values(odd)}. Read the file "
-            "with the right decimal=, thousands= and na_values=, or convert the column with "
-            f"pd.to_numeric. {way_out}"
+            "with the right decimal=, thousands= and na_values=, or remove any currency signs, "
+            f"percent signs and separators and convert the column with pd.to_numeric. {way_out}"
         )
 
 

@@ -1,6 +1,7 @@
 """The left of a formula."""
 
 import ast
+import re
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,11 @@ class FormulaTarget:
         self.is_fitted = False
         self.legend: Legend | None = None
         self.bare_labels: list[Any] | None = None
+
+    @property
+    def is_logged(self) -> bool:
+        """Whether the formula takes a logarithm of the outcome."""
+        return bool(re.search(r"\blog(2|10|1p)?\(", self.code))
 
     def memory(self) -> dict[str, Any]:
         """What a saved model must hold to read new rows, as lists, text and numbers."""

@@ -152,7 +152,8 @@ def other_scale_note(estimate: Estimate) -> list[str]:
     estimate = getattr(estimate, "pooled", estimate)  # random effects would make this slow
     settings, sample, rows = estimate.settings, estimate.whole_sample, ""
     is_slow = bool(sample.absorbed) and len(sample) > _MOST_ROWS_SCREENED  # groups must stay whole
-    if "offset" in sample.numbers or settings.given_scale or is_slow:
+    is_logged = getattr(sample.recipe.target, "is_logged", False)  # the user has chosen the scale
+    if "offset" in sample.numbers or settings.given_scale or is_slow or is_logged:
         return []
     names = ["normal", "logistic"] if settings.family.log else ["lognormal", "weibull"]
     families, known = [settings.family, *map(get_family, names)], estimate

@@ -104,6 +104,8 @@ def margins_table(
             "upper limit, and BayesianRegressor gives intervals for differences too."
         )
 
+    if getattr(target := model._recipe.target, "is_logged", False):
+        notes.append(f"y is {target.code}, so estimates and thresholds are on that scale.")
     notes += note_open_quantiles(statistics, found.estimate, edge)
     columns = {}
     if has_tail:
