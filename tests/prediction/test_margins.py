@@ -510,3 +510,12 @@ def test_a_simple_random_sample_counts_the_covariates_in_a_mean():
     df = incomes(exact=1.0)
     fit = rs.LikelihoodRegressor("y ~ x").fit(df, design=rs.SurveyDesign())
     assert_allclose(fit.margins("mean")["std_error"], df["y"].sem(), rtol=0.01)
+
+
+def test_a_logged_outcome_is_named_and_not_logged_again():
+    rows = pd.DataFrame({"y": np.exp(np.exp(np.random.default_rng(0).normal(0, 0.6, 500)))})
+    logged = rs.LikelihoodRegressor("np.log(y) ~ 1").fit(rows)
+    plain = rs.LikelihoodRegressor("z ~ 1").fit(np.log(rows).set_axis(["z"], axis=1))
+    assert "y is np.log(y), so" in repr(logged.margins("median"))
+    assert "y is" not in repr(plain.margins("median"))
+    assert ["far better" in " ".join(f.summary().notes) for f in (logged, plain)] == [False, True]
