@@ -16,7 +16,9 @@ _KINDS = {"f": "numbers", "m": "durations", "M": "dates"}
 def read_clock(values: Any, name: str) -> pd.Series:
     """A column of floats, durations or dates, with a default index."""
     column = as_series(values, name)
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    # Subtracting Arrow's dates can overflow where one is missing.
+    is_arrow_time = isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind in "mM"
+    if is_arrow_time or isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object)
     kind = pd.api.types.infer_dtype(column, skipna=True)
     if column.dtype.kind == "m" or kind == "timedelta":

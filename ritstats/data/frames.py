@@ -70,6 +70,8 @@ def select_columns(frame: pd.DataFrame, names: list[Any]) -> dict[Any, pd.Series
         raise unknown_columns(absent, frame.columns)
     if repeated := set(frame.columns[frame.columns.duplicated()]).intersection(names):
         raise ValueError(f"More than one column is named {list_values(repeated)}. Rename them.")
+    if frame.attrs:  # pandas 2 would give cached columns, with attrs that may since have changed
+        frame = frame.copy(deep=False)
     return {name: frame[name] for name in names}
 
 
