@@ -18,6 +18,8 @@ from .shapes import PositiveShape
 from .special import LOG_ROOT_TWO_PI, either, log_gamma_moment, stirling_error
 from .standard import Standard
 
+_LINEAR_BEYOND = 60.0  # the log density is then a line, and exp leaves float32 room for derivatives
+
 
 @dataclass(frozen=True)
 class LogF(Standard):
@@ -45,19 +47,24 @@ class LogF(Standard):
         peak = (
             stirling_error(xp, 1 / (p + q)) - stirling_error(xp, 1 / p) - stirling_error(xp, 1 / q)
         )
-        near = xp.minimum(w, 80.0)  # beyond, the logarithm is linear
+        near = xp.minimum(w, _LINEAR_BEYOND)
         bend = xp.log1p(share * xp.expm1(near)) + (w - near)
         return (peak - LOG_ROOT_TWO_PI) + least * w - (p + q) * bend
 
-    def score(self, xp: Module, z: Array) -> Array:
+    def _odds(self, xp: Module, z: Array) -> tuple[Array, Array, Array]:
+        """±(exp(w) - 1) and 1 + share (exp(w) - 1), each over max(exp(w), 1), and -|w|."""
         _, share, w, sign = self._mirrored(xp, z)
-        growth = xp.expm1(xp.minimum(w, 80.0))
-        return -sign / self.delta * growth / (1 + share * growth)
+        low, high = xp.minimum(w, 0), xp.maximum(w, 0)
+        growth = xp.expm1(low) - xp.expm1(-high)
+        return sign * growth, xp.exp(-high) + share * growth, low - high
+
+    def score(self, xp: Module, z: Array) -> Array:
+        growth, total, _ = self._odds(xp, z)
+        return -growth / total / self.delta
 
     def curvature(self, xp: Module, z: Array) -> Array:
-        _, share, w, _ = self._mirrored(xp, z)
-        ratio = xp.exp(xp.minimum(w, 80.0))
-        return -ratio / (1 + share * (ratio - 1)) / (1 + share * (ratio - 1))
+        _, total, log_ratio = self._odds(xp, z)
+        return -xp.exp(log_ratio) / total / total
 
     def sample(self, key: Array, shape: tuple[int, ...]) -> Array:
         import jax.numpy as jnp

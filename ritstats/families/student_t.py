@@ -19,6 +19,7 @@ from .special import student_log_peak
 from .standard import Symmetric
 
 DEFAULT_DF = 4.0  # as in R's survreg
+_POWER_BEYOND = 1e15  # the density is then a power of z
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,14 @@ class FreeStudentT(StudentT):
 
     def _log_peak(self, xp: Module) -> Array:
         return student_log_peak(xp, self.df)
+
+    def log_pdf(self, xp: Module, z: Array) -> Array:
+        if xp is np:
+            return super().log_pdf(xp, z)
+        # A heavy tail is integrated out to where z² overflows float32, with no derivative left.
+        beyond = xp.maximum(xp.abs(z), _POWER_BEYOND) / _POWER_BEYOND
+        near = xp.clip(z, -_POWER_BEYOND, _POWER_BEYOND)
+        return super().log_pdf(xp, near) - (self.df + 1) * xp.log(beyond)
 
     def mills(self, xp: Module, z: Array) -> Array:
         return tails.mills(xp, self, z)

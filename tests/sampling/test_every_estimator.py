@@ -24,6 +24,7 @@ def of_fit(model):
     return lambda df, **given: model.fit(df, **given).bse_["x"]
 
 
+DRAWS = {"draws": 4000, "random_state": 0}
 ERRORS = {
     "likelihood": of_fit(rs.LikelihoodRegressor(FORMULA)),
     "linear": of_fit(rs.LinearRegressor("y ~ x", loss="mid_mse")),
@@ -34,7 +35,7 @@ ERRORS = {
     "describe": lambda df, **given: rs.describe(
         "interval(lo, hi) ~ 1", df, "median", **given
     ).std_error.iloc[0],
-    "bayesian": lambda df, **given: of_fit(rs.BayesianRegressor(FORMULA))(df, **given),
+    "bayesian": lambda df, **given: of_fit(rs.BayesianRegressor(FORMULA, **DRAWS))(df, **given),
 }
 NAMES = [pytest.param(name, marks=[pytest.mark.slow] * (name == "bayesian")) for name in ERRORS]
 
