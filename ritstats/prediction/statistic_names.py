@@ -190,7 +190,7 @@ def note_open_quantiles(
     statistics: Sequence[Statistic], estimate: Floats, edge: float
 ) -> list[str]:
     """Name the quantiles that lie in an open top bracket. The statistics vary fastest."""
-    is_beyond = (estimate.reshape(-1, len(statistics)) > edge).any(axis=0)
+    is_beyond = np.ravel((estimate.reshape(-1, len(statistics)) > edge).any(axis=0))
     names = [
         s.label for s, b in zip(statistics, is_beyond, strict=True) if b and s.kind == "quantile"
     ]
