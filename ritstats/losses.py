@@ -51,10 +51,10 @@ Loss = Callable[..., Array]
 def _arrays(name: str, prediction: Array, lower: Array, upper: Array) -> tuple[Any, ...]:
     """The array library to compute in, followed by the arguments as its arrays."""
     given = (prediction, lower, upper)
+    refuse_dask(*given)
     spaces = [a.__array_namespace__() for a in given if hasattr(a, "__array_namespace__")]
     xp = next((space for space in spaces if space is not np), np)
     # Floats first: a difference of unsigned integers would wrap around.
-    refuse_dask(*given)
     arrays = [np.asarray(a, dtype=float) if xp is np else xp.asarray(a) for a in given]
     if len({array.shape for array in arrays} - {()}) > 1:
         shapes = ", ".join(str(array.shape) for array in arrays)

@@ -9,6 +9,7 @@ import pandas as pd
 from ..arrays import Floats
 from ..data.dask_input import is_dask, partitioned, unsupported
 from ..data.design import Table
+from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number
 from ..prediction.estimates import STATISTIC, Estimates, estimate_frame
 from ..prediction.statistic_names import Statistic, note_open_quantiles, read_statistics
@@ -200,10 +201,10 @@ def _report(population: Population, statistics: list[Statistic], level: float) -
     if (observed.lower < observed.upper).any():
         least, greatest = population.bounds(statistics)
         columns = {"sampling_error": errors.sampling_error, "least": least, "greatest": greatest}
-        if (is_open := observed.upper == np.inf).any():
-            edge = np.where(is_open, observed.lower, observed.upper).max()
+        edge, is_open = Intervals(observed.lower, observed.upper).top()
+        if is_open:
             notes += note_open_quantiles(statistics, measured.estimate, edge)
-        if is_mean.any() and is_open.any():
+        if is_mean.any() and is_open:
             columns["extrapolated"] = np.where(is_mean, population.extrapolated()[:, None], np.nan)
     links = [statistic.link(observed.lower.min() >= 0) for statistic in statistics]
     return estimate_frame(

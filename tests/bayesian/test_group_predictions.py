@@ -70,7 +70,6 @@ def test_typical_and_average_groups_match_the_draws(model):
 
 
 def test_a_plot_and_a_margin_show_the_uncertainty_of_the_average(model):
-
     ax = rs.plots.effect(model, DATA, x="x")
     (band,) = (each for each in ax.collections if each.get_gid() == "band")
     x, y = band.get_paths()[0].vertices.T

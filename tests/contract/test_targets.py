@@ -31,14 +31,24 @@ def test_every_form_of_target(model, data):
 @pytest.mark.parametrize(
     ("lower", "upper", "kinds", "limits"),
     [
-        ([np.nan, 50, 100], [50, 100, np.nan], "20 left-censored, 20 right-censored", (50, 100)),
+        (
+            [np.nan, 50, 100],
+            [50, 100, np.nan],
+            "interval-censored, 20 left-censored, 20 right-censored",
+            (50, 100),
+        ),
         (
             [-np.inf, -3, -1, 2],
             [-2, -1, 1, np.inf],
             "40 interval-censored, 20 left-censored",
             (-2, 2),
         ),
-        ([-np.inf] * 3 + [1, 1, 3], [1, 3, 3] + [np.inf] * 3, "60 left-censored, 60 right", (1, 3)),
+        (
+            [-np.inf] * 3 + [1, 1, 3],
+            [1, 3, 3] + [np.inf] * 3,
+            "60 left-censored, 60 right-censored",
+            (1, 3),
+        ),
         ([1, 2, 3, -np.inf], [1, 2, 3, np.inf], "60 exact, 20 open on both sides", (1, 3)),
     ],
 )

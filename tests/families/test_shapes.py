@@ -33,6 +33,8 @@ SLOW = [
     ("student_t", (500.0,)),
 ]
 ALL = CASES + [pytest.param(*case, marks=pytest.mark.slow) for case in SLOW]
+# By shapes and x64: a density with all but a corner, and the slope in df on a narrow interval.
+WIDER_FOR_SLOPES = {((-15.0,), False): (2e-2, 2e-2), ((0.6,), True): (5e-6, 1e-7)}
 
 
 def family_at(name, shapes):
@@ -175,13 +177,11 @@ def test_jax_matches_mpmath(name, shapes, x64, copies):
     assert value.dtype == (np.float64 if x64 else np.float32)
     found, expected = compared(name, [value, *np.asarray(slopes).T], expected)
     tolerance = 1e-7 if x64 else 1e-3
-    if shapes == (-15.0,) and not x64:  # the density has all but a corner
-        tolerance = 2e-2
     assert_allclose(found[0, usable], expected[0, usable], rtol=tolerance, atol=tolerance)
-    # Slopes are ratios of tails, and float32 has no digits for them below this.
-    usable &= x64 | (expected[0] > -1e9)
-    rtol = max(tolerance, 5e-6 * (shapes == (0.6,)))  # the slope in df on a narrow interval
-    assert_allclose(found[1:, usable], expected[1:, usable], rtol=rtol, atol=tolerance)
+    rtol, atol = WIDER_FOR_SLOPES.get((shapes, x64), (tolerance, tolerance))
+    if (shapes, x64, copies) == ((-0.4,), False, 30):  # the float32 table has no digits below this
+        usable &= expected[0] > -1e9
+    assert_allclose(found[1:, usable], expected[1:, usable], rtol=rtol, atol=atol)
 
 
 @pytest.mark.parametrize(("name", "shapes"), CASES)

@@ -35,7 +35,8 @@ def assert_same_fit(fit, expected):
 
 def test_the_stored_rows_are_of_all_four_kinds():
     rows = LikelihoodRegressor(FORMULA).fit(DATA).summary().facts["Rows"]
-    assert all(kind in rows for kind in ("exact", "interval-", "left-", "right-"))
+    kinds = "exact", "interval-censored", "left-censored", "right-censored"
+    assert all(kind in rows for kind in kinds)
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -48,10 +48,12 @@ def read_column(
             found = read_labels(declared, options)
     bounds, legend = found or read_labels(labels, options)
     lower, upper = bounds = bounds[:, : len(labels)]
-    if not (value_labels or arguments.get("labels") is not None or (lower < upper).any()):
+    if value_labels or arguments.get("labels") is not None:  # their meaning is given
+        return bounds, codes, legend
+    if not (lower < upper).any():
         is_present = ~np.isnan(lower)
         refuse_ordered_codes(column)
         refuse_run_of_codes(lower[is_present], labels.counts[is_present])
-    if options.dilution is None and not value_labels and arguments.get("labels") is None:
-        refuse_unread_series(labels, bounds[:2])
+    if options.dilution is None:
+        refuse_unread_series(labels, bounds)
     return bounds, codes, legend

@@ -27,9 +27,9 @@ def refuse_unread_series(labels: Labels, bounds: Floats) -> None:
     """Among <=2, 4, 8 and >8, the 4 and the 8 are hardly exact values."""
     lower, upper = bounds
     plain, is_open = np.flatnonzero(lower == upper), np.isinf(bounds).any(axis=0)
-    ends = bounds[np.isfinite(bounds)]
     if len(plain) < 2 or not is_open.any() or ((lower < upper) & ~is_open).any():
         return
+    ends = bounds[np.isfinite(bounds)]
     # Small counts, such as 1, 2 and 4+, double too, and so may a few measurements.
     if ends.min() <= 0 or set(lower[plain]) == {1, 2} or labels.counts[plain].sum() < _FEWEST_ROWS:
         return
