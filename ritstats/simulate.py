@@ -7,9 +7,10 @@ import numpy as np
 
 from .arrays import Floats, Mask
 from .data.frames import as_floats
-from .data.intervals import Closed, Intervals, as_bounds, as_edges
+from .data.intervals import Closed, Intervals
 from .data.messages import check_choice, check_number, describe_rows
 from .data.order import labels_of
+from .data.ranges import as_bounds, as_edges
 
 _MOST_PROPOSALS = 2e9
 

@@ -18,9 +18,9 @@ from ..columns.model import RawColumns
 from ..data.dask_input import by_partition
 from ..data.design import Table
 from ..data.frames import as_frame
-from ..data.intervals import as_bounds
 from ..data.messages import check_choice, check_number, list_kinds
 from ..data.order import check_order, labels_of
+from ..data.ranges import as_bounds
 from ..data.sample import Rows, Sample
 from ..prediction.end_brackets import stand_in_values
 from ..sampling.folds import Units

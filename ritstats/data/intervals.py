@@ -14,6 +14,7 @@ from .codes import bracket_numbers, refuse_labelled_codes
 from .frames import as_floats, as_series
 from .messages import check_choice, describe_rows, list_values
 from .order import check_order, labels_of
+from .ranges import as_edges
 from .status import FROM_STATUS, bounds_from_status, has_codes, is_marked_as_status, status_error
 
 if TYPE_CHECKING:
@@ -385,22 +386,3 @@ def _is_one_value(bound: Any) -> bool:
 
 def _read_bound(bound: Any, name: str) -> Floats:
     return np.array(as_floats([np.asarray(bound).item()] if _is_one_value(bound) else bound, name))
-
-
-def as_edges(edges: Any) -> Floats:
-    """The checked edges of a set of brackets."""
-    cuts = as_floats(edges, "edges")
-    if len(cuts) < 2 or not (cuts[1:] > cuts[:-1]).all():
-        raise ValueError(
-            f"edges must be two or more increasing numbers; got [{list_values(cuts, 30)}]. "
-            "Use -inf or inf for an open end."
-        )
-    return cuts
-
-
-def as_bounds(bounds: Any) -> tuple[float, float]:
-    """The checked range of an outcome. None, for the pair or for one side, is no limit."""
-    pair = as_floats([None, None] if bounds is None else bounds, "bounds")
-    if len(pair) != 2 or pair[0] >= pair[1]:
-        raise ValueError(f"bounds must be (lowest, highest), in that order; got {bounds!r}.")
-    return float(np.fmax(pair[0], -np.inf)), float(np.fmin(pair[1], np.inf))

@@ -16,8 +16,8 @@ from ..data.design.parsing import factors_of, parse, variables_of
 from ..data.design.recipe import look_up, target_of
 from ..data.design.transforms import AsFactor
 from ..data.frames import as_factor, as_floats, refuse_mistyped_factor, select_columns
-from ..data.intervals import as_bounds
 from ..data.messages import list_values
+from ..data.ranges import as_bounds
 from ..data.sample import Sample, read_sample
 from ..data.survey.sampling import Sampling
 from ..prediction.estimates import STATISTIC

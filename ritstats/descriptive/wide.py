@@ -11,8 +11,9 @@ from ..arrays import Floats
 from ..data.design import Table
 from ..data.design.recipe import target_of
 from ..data.frames import as_floats, select_columns
-from ..data.intervals import Intervals, as_edges
+from ..data.intervals import Intervals
 from ..data.messages import list_values
+from ..data.ranges import as_edges
 from ..data.weights import check_weight
 from .batches import overlap
 from .observed import (

@@ -1,6 +1,6 @@
 """Linear regression on an interval outcome, by maximum likelihood."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from ..data.messages import check_choice, check_number, read_flag
 from ..data.sample import Sample
 from ..data.survey.design import SurveyDesign
 from ..numerics.basis import is_large
-from ..numerics.tuning import cross_validate, read_alphas
+from ..numerics.tuning import read_alphas
 from ..prediction.contrasts import Change
 from ..prediction.margins.errors import Result
 from ..prediction.margins.population import Population
@@ -23,11 +23,12 @@ from ..progress import working
 from ..summary import Summary, wald_limits
 from .base import shape_series
 from .checks.methods import ModelChecks
-from .fitting.estimate import Estimate, Settings
+from .fitting.estimate import Estimate
 from .fitting.maximum import maximum_likelihood
 from .fixed_effects.estimate import AbsorbedEstimate
 from .inference import family_choice, likelihood_ratio
 from .inference.covariance import NoErrorsError, read_cov_type, uncertainty_of
+from .inference.cross_validation import cross_validate_alphas
 from .inference.marginal_effects import average_effects
 from .inference.predictions import Estimated
 from .inference.ratios import estimated_log_ratios
@@ -37,7 +38,6 @@ from .mixed.estimate import MixedEstimate
 from .mixed.methods import RandomEffects
 from .mixed.residuals import mixed_residuals
 from .mixed.uncertainty import mixed_uncertainty
-from .model.observations import read_observations
 from .smooth.inference import curve_with_band, smooth_table
 
 
@@ -238,7 +238,9 @@ class LikelihoodRegressor(RandomEffects, Smooths, ModelChecks):
             }
             settings, estimate = self._read_settings(sample, **options)
             if is_searched:
-                self.cv_results_ = self._cross_validate(sample, settings)
+                self.cv_results_ = cross_validate_alphas(
+                    sample, settings, np.asarray(alphas), self.cv, self.random_state
+                )
                 settings = replace(settings, alpha=float(self.cv_results_["loss"].idxmin()))
             if estimate is None or is_searched:
                 estimate = maximum_likelihood(sample, settings)
@@ -254,34 +256,6 @@ class LikelihoodRegressor(RandomEffects, Smooths, ModelChecks):
         self._store_coefficients(estimate.params[: len(sample.design.terms)])
         self.scale_, self.llf_ = estimate.typical_scale, estimate.llf
         self.aic_, self.bic_ = estimate.aic, estimate.bic
-
-    def _cross_validate(self, sample: Sample, settings: Settings) -> pd.DataFrame:
-        failures = []
-
-        def path_loss(train: Sample, test: Sample, alphas: Floats) -> Iterator[float]:
-            fit = None
-            for alpha in alphas:
-                try:
-                    fit = maximum_likelihood(train, replace(settings, alpha=alpha), fit)
-                except ValueError as error:
-                    failures.append(error)
-                    yield np.inf
-                    continue
-                values = Estimated.of(fit, test).log_likelihood(
-                    test.target.lower, test.target.upper
-                )
-                yield -float(
-                    np.average(np.where(np.isnan(values), -np.inf, values), 0, test.weight)
-                )
-
-        read_observations(sample, settings.family)  # so that an error names the rows of all folds
-        table = cross_validate(
-            sample, read_alphas(self.alpha), path_loss, self.cv, self.random_state
-        )
-        if not np.isfinite(table["loss"]).any():
-            cause = failures[0] if failures else "Some held-out row has probability 0."
-            raise ValueError(f"No value of alpha has a fit in every fold. {cause}")
-        return table
 
     @property
     def _estimate(self) -> Estimate:

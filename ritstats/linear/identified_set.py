@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.intervals import as_bounds
+from ..data.ranges import as_bounds
 from ..data.sample import read_sample
 from ..numerics.basis import Basis, blocks
 

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from ..arrays import Floats
 from ..base import read_level
-from ..data.intervals import as_edges
 from ..data.messages import read_count
+from ..data.ranges import as_edges
 from ..data.sample import Sample
 from ..data.truncation import window_of
 from ..progress import progress

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from ..data.intervals import Intervals, as_bounds
+from ..data.intervals import Intervals
 from ..data.messages import check_choice
+from ..data.ranges import as_bounds
 from ..data.sample import Rows, Sample
 from ..families import Bounds, Family
 from .base import ProbabilisticModel

@@ -10,8 +10,9 @@ import pandas as pd
 from ..arrays import Floats
 from ..base import UnavailableError, read_level
 from ..data.frames import as_floats
-from ..data.intervals import Intervals, as_bounds
+from ..data.intervals import Intervals
 from ..data.messages import check_choice, check_number, list_values, read_count
+from ..data.ranges import as_bounds
 from ..families.statistics import check_levels
 from ..prediction.estimates import Estimates
 from ..summary import Summary
