@@ -276,7 +276,7 @@ class LinearModel(IntervalRegressor):
             raise UnavailableError(str(reason)) from None
 
     def _std_errors(self) -> Floats:
-        return np.sqrt(np.maximum(np.diag(self.cov_params()), 0))
+        return np.sqrt(np.maximum(self._covariance()[0].diagonal(), 0))
 
     def conf_int(self, alpha: float | None = None, *, level: float | None = None) -> pd.DataFrame:
         """Intervals for ``params_``, as the columns ``lower`` and ``upper``.

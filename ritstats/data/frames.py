@@ -68,7 +68,8 @@ def select_columns(frame: pd.DataFrame, names: list[Any]) -> dict[Any, pd.Series
     """The named columns, each of which must be there exactly once."""
     if absent := [name for name in names if name not in frame.columns]:
         raise unknown_columns(absent, frame.columns)
-    if repeated := set(frame.columns[frame.columns.duplicated()]).intersection(names):
+    twins = () if frame.columns.is_unique else frame.columns[frame.columns.duplicated()]
+    if repeated := set(twins).intersection(names):
         raise ValueError(f"More than one column is named {list_values(repeated)}. Rename them.")
     if frame.attrs:  # pandas 2 would give cached columns, with attrs that may since have changed
         frame = frame.copy(deep=False)

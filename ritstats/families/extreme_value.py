@@ -42,6 +42,10 @@ class ExtremeValue(Standard):
         floored = xp.maximum(decay, xp.finfo(z.dtype).eps)
         return xp.where(xp.signbit(z), xp.expm1(floored) / floored, decay)
 
+    def tail(self, z: Array, above: bool) -> Array:
+        hazard = finite_exp(np, z)
+        return np.exp(-hazard) if above else -np.expm1(-hazard)
+
     def quantile(self, p: Array) -> Array:
         return np.log(-np.log1p(-p))
 

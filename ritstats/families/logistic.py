@@ -36,6 +36,9 @@ class Logistic(Symmetric):
     def mills(self, xp: Module, z: Array) -> Array:
         return 1 + xp.exp(-xp.abs(z))
 
+    def tail(self, z: Array, above: bool) -> Array:
+        return special.expit(-z if above else z)
+
     def quantile(self, p: Array) -> Array:
         return special.logit(p)
 

@@ -37,6 +37,9 @@ class Normal(Symmetric):
     def mills(self, xp: Module, z: Array) -> Array:
         return reduced_mills(xp, z, math.inf)
 
+    def tail(self, z: Array, above: bool) -> Array:
+        return special.ndtr(-z if above else z)
+
     def quantile(self, p: Array) -> Array:
         return special.ndtri(p)
 

@@ -77,6 +77,10 @@ class Standard(ABC):
         """
         return tails.mills(xp, self, z)
 
+    def tail(self, z: Array, above: bool) -> Array | None:
+        """P(Z > z) or P(Z <= z), where a closed form keeps its digits in both tails."""
+        return None
+
     def outer_tail(self, z: Array) -> Array:
         """The numerator of ``mills`` by a special function; NaN where there is none to trust."""
         return np.nan

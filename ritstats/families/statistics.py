@@ -66,6 +66,15 @@ def log_probability(
 
 def probability(family: Family, loc: Array, scale: Array, lower: Array, upper: Array) -> np.ndarray:
     """P(lower < y <= upper). Open ends are infinite."""
+    if family.is_shift and not family.shapes:  # one tail alone may have a quicker form
+        start, stop = family.bounds(lower, upper)[:2]
+        above = bool(np.all(stop == np.inf))
+        end = start if above else stop
+        is_tail = (above or np.all(start == -np.inf)) and np.isfinite(end).all()
+        if is_tail and not np.any(family.impossible(np.asarray(upper))):
+            found = family.standard_at(scale).tail((end - loc) / scale, above)
+            if found is not None:
+                return found
     return np.exp(log_probability(family, loc, scale, lower, upper))
 
 

@@ -34,6 +34,8 @@ class Quantity:
                 return statistics.quantile_inside(family, loc, scale, lower, upper, self.q)
             case "quantile":
                 return statistics.quantile(family, loc, scale, self.q)
+            case "probability" if self.window is None:
+                return statistics.probability(family, loc, scale, self.lower, self.upper)
             case "probability":
                 return np.exp(self.log_probability(family, loc, scale))
             case "hazard":

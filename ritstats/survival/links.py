@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from ..arrays import Floats
 from ..families import Bounds, kernel
@@ -58,23 +57,6 @@ def _probit(a: Floats, b: Floats) -> Slopes:
     return Slopes(value, -density_a, density_b, -a, -b)
 
 
-def _hazard_tails(z: Floats) -> Floats:
-    hazard = np.exp(np.minimum(z, _LARGEST))
-    return np.array([-np.expm1(-hazard), np.exp(-hazard)])
-
-
-def _odds_tails(z: Floats) -> Floats:
-    return special.expit([z, -z])
-
-
-def _probit_tails(z: Floats) -> Floats:
-    return special.ndtr([z, -z])
-
-
-def _identity_tails(z: Floats) -> Floats:
-    return np.array([z, 1 - z])
-
-
 def _identity(a: Floats, b: Floats) -> Slopes:
     inverse = 1 / (b - a)
     return Slopes(np.log(b - a), -inverse, inverse, 0.0, 0.0)
@@ -88,8 +70,6 @@ class Link:
     ----------
     standard : Standard or None
         The distribution G. None is the uniform, under which h is the distribution function itself.
-    tails : callable
-        G and 1 - G, stacked.
     sign : int
         eta is this times x'b.
     floor : float or None
@@ -99,9 +79,12 @@ class Link:
     title: str
     slopes: Callable[[Floats, Floats], Slopes]
     standard: Any
-    tails: Callable[[Floats], Floats]
     sign: int = 1
     floor: float | None = None
+
+    def tails(self, z: Floats) -> Floats:
+        """G and 1 - G, stacked."""
+        return np.array([self.standard.tail(z, above) for above in (False, True)])
 
     def of_masses(self, mass: Floats) -> Floats:
         """h at the edges of cells that have these probabilities, with both tails accurate."""
@@ -130,9 +113,9 @@ class Link:
         return np.where(a < b, np.exp(self.slopes(*np.broadcast_arrays(a, b)).value), 0.0)
 
 
-IDENTITY = Link("", _identity, None, _identity_tails)
+IDENTITY = Link("", _identity, None)
 LINKS = {
-    "ph": Link("Proportional hazards", _hazards, ExtremeValue(), _hazard_tails, floor=-23.0),
-    "po": Link("Proportional odds", _odds, Logistic(), _odds_tails, floor=-23.0),
-    "probit": Link("Probit", _probit, Normal(), _probit_tails, sign=-1),
+    "ph": Link("Proportional hazards", _hazards, ExtremeValue(), floor=-23.0),
+    "po": Link("Proportional odds", _odds, Logistic(), floor=-23.0),
+    "probit": Link("Probit", _probit, Normal(), sign=-1),
 }

@@ -115,3 +115,11 @@ def test_closed_forms_of_impute_agree_with_quadrature(name, scale, monkeypatch):
     integrated = statistics.impute(*model)
     assert (closed != integrated).any()
     np.testing.assert_allclose(closed, integrated, 1e-10, 0 if family.log else 1e-11)
+
+
+@pytest.mark.parametrize("name", ["normal", "logistic", "extreme_value", "lognormal", "weibull"])
+@pytest.mark.parametrize("ends", [(-np.inf, 2.0), (2.0, np.inf), (-np.inf, -1.0), (0.0, np.inf)])
+def test_one_tail_equals_the_general_probability_far_out(name, ends):
+    family, loc = get_family(name), np.r_[-np.inf, np.linspace(-24, 24, 49), np.inf]
+    general = np.exp(statistics.log_probability(family, loc, 0.7, *ends))
+    np.testing.assert_allclose(statistics.probability(family, loc, 0.7, *ends), general, 1e-11)

@@ -51,7 +51,7 @@ def check(reference, name):
         variance = sampling.variances((y - mean) / sampling.weight.sum())
     else:
         refits = [np.average(y, weights=each) for each in sampling.replicate_weights()]
-        variance = sampling.replicate_variances(refits, mean)
+        variance = sampling.replicate_covariance(refits, mean)
     assert_allclose(np.sqrt(variance), case["mean_se"], 1e-6)
 
 

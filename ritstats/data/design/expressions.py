@@ -94,6 +94,8 @@ def as_factor_values(value: Any) -> AsFactor | None:
 
 def as_numbers(value: Any, code: str, n_rows: int) -> tuple[list[str], Floats]:
     """The names and the (n_rows, k) values of a numeric factor."""
+    if isinstance(value, pd.Series) and value.dtype == float and len(value) == n_rows:
+        return [code], value.to_numpy()[:, None]  # a plain column, at a tenth of the cost
     with explained(code):
         columns = as_columns(value)
         if not isinstance(columns, dict):

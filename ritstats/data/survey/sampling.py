@@ -189,16 +189,9 @@ class Sampling:
 
     def replicate_covariance(self, refits: Any, estimate: Any) -> Floats:
         """The covariance of k estimates, from their refits as an array (n_replicates, k)."""
-        deviations = self._deviations(refits, estimate)
-        return deviations.T @ deviations
-
-    def replicate_variances(self, refits: Any, estimate: Any) -> Floats:
-        """The diagonal of ``replicate_covariance``, for estimates of any shape."""
-        return (self._deviations(refits, estimate) ** 2).sum(axis=0)
-
-    def _deviations(self, refits: Any, estimate: Any) -> Floats:
         assert self.replicates is not None
-        return self.replicates.deviations(np.asarray(refits) - estimate)
+        deviations = self.replicates.deviations(np.asarray(refits) - estimate)
+        return deviations.T @ deviations
 
     def _variance(self, influence: Influence, square: _Square, centre: bool) -> Any:
         self.check_variance()
