@@ -247,12 +247,5 @@ class Backbone(ABC):
         return cls(**{name: _as_tuples(value) for name, value in settings.items()})
 
 
-def read_flag(name: str, value: object) -> bool:
-    """Refuse a setting that is not True or False, such as "no"."""
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False; got {value!r}.")
-    return bool(value)
-
-
 def _as_tuples(value: Any) -> Any:
     return tuple(map(_as_tuples, value)) if isinstance(value, list) else value

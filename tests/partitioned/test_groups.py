@@ -27,6 +27,8 @@ def test_groups_that_straddle_partitions(formula, options, fit):
     assert_same_fit(found, expected)
     assert_close(found.llf_, expected.llf_, 1e-10)
     assert_close(found.variance_components(), expected.variance_components(), 1e-6)
+    if not {"survey_weight", "cluster"} & set(fit):
+        assert_close(*(each.variance_components(reml=True) for each in (found, expected)), 1e-5)
     assert_close(found.group_effects(), expected.group_effects(), 1e-6)
     loaded, some = pickle.loads(pickle.dumps(found)), table()[::100]
     assert_close(loaded.predict_frame(some), expected.predict_frame(some), 1e-7)

@@ -121,10 +121,13 @@ class Components:
         keys = [(factors[each.factor].name, each.kind, each.term) for each in self.listed]
         return pd.MultiIndex.from_tuples(keys, names=["group", "statistic", "term"])
 
+    @property
+    def reported(self) -> list[float]:
+        return [_reported(c.kind, v) for c, v in zip(self.listed, self.values, strict=True)]
+
     def estimates(self, kind: str) -> pd.Series:
         """The values of one kind, by group and term."""
-        values = [_reported(c.kind, v) for c, v in zip(self.listed, self.values, strict=True)]
-        found = pd.Series(values, self.index, name=kind)
+        found = pd.Series(self.reported, self.index, name=kind)
         return found[found.index.get_level_values(1) == kind].droplevel(1)
 
     @np.errstate(all="ignore")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ...base import read_level
-from ...data.messages import check_choice
+from ...data.messages import check_choice, read_flag
 from ...data.origin import origin_width
 from ...data.sample import Rows, Sample
 from ...prediction.distribution import Predictive
@@ -21,6 +21,7 @@ from ..inference.predictions import Estimated
 from .components import COLUMNS, Components
 from .estimate import MixedEstimate
 from .predictions import MixedEstimated
+from .restricted import restricted_maximum
 from .summary import with_components
 
 
@@ -102,8 +103,15 @@ class RandomEffects(GroupedModel):
             frames[factor.name] = pd.DataFrame(table.reshape(-1, 4), index, COLUMNS)
         return pd.concat(frames, names=["group", "level", "term"])
 
-    def variance_components(self, level: float = 0.95) -> pd.DataFrame:
+    def variance_components(self, level: float = 0.95, *, reml: bool = False) -> pd.DataFrame:
         """The random effects' standard deviations, correlations and intraclass correlations.
+
+        Parameters
+        ----------
+        reml : bool
+            Whether to estimate them by restricted maximum likelihood, as ``lmer`` does by default.
+            That removes most of the downward bias with few groups. The standard errors and the
+            intervals, which already allow for it, are the same either way.
 
         Returns
         -------
@@ -120,8 +128,13 @@ class RandomEffects(GroupedModel):
         >>> fit = rs.LikelihoodRegressor("y ~ (1 | g)").fit(data)
         >>> fit.variance_components()["estimate"].round(2).tolist()
         [3.16, 0.84]
+        >>> fit.variance_components(reml=True)["estimate"].round(2).tolist()
+        [3.93, 0.89]
         """
-        return Components(self._mixed).table(self._uncertainty_, read_level(level))
+        estimate = self._mixed
+        theta = restricted_maximum(estimate) if read_flag("reml", reml) else estimate.theta
+        table = Components(estimate).table(self._uncertainty_, read_level(level))
+        return table.assign(estimate=Components(replace(estimate, theta=theta)).reported)
 
     def lr_test_pooled(self) -> LikelihoodRatio:
         """The likelihood-ratio test against the fit without random effects.

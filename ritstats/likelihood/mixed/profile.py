@@ -26,6 +26,19 @@ def differences(function: Callable[[Floats], Floats | float], theta: Floats, siz
     return found
 
 
+def search_frame(estimate: MixedEstimate) -> tuple[Floats, Floats]:
+    """Axes one standard error long, and a start off the boundary, where no gradient leads."""
+    model, theta = estimate.model, estimate.theta.copy()
+    unit = np.ones(model.size)
+    unit[model.predictors[0].place] = estimate.typical_scale
+    curvatures, axes = np.linalg.eigh(estimate.information.scaled(unit).toarray())
+    axes = unit[:, None] * axes / np.sqrt(np.maximum(curvatures, 1.0))
+    diagonal = model.spread.start + np.flatnonzero(np.equal(*model.effects.entries))
+    least = np.linalg.norm(axes[diagonal], axis=1).clip(max=0.3)
+    theta[diagonal] = np.copysign(np.maximum(np.abs(theta[diagonal]), least), theta[diagonal])
+    return axes, theta
+
+
 @np.errstate(all="ignore")
 def profile_limit(estimate: MixedEstimate, function: Function, level: float, end: float) -> float:
     """How far the function can move towards ``end`` before the likelihood has fallen too far.
@@ -33,15 +46,7 @@ def profile_limit(estimate: MixedEstimate, function: Function, level: float, end
     An ``end`` of 0 gives the lower limit, and the function's greatest value the upper one.
     """
     objective, model = replace(estimate.scratch, needs_hessian=False), estimate.model
-    # The search runs in standard errors, and starts off the boundary, where no gradient leads.
-    unit = np.ones(model.size)
-    unit[model.predictors[0].place] = estimate.typical_scale
-    curvatures, axes = np.linalg.eigh(estimate.information.scaled(unit).toarray())
-    axes = unit[:, None] * axes / np.sqrt(np.maximum(curvatures, 1.0))
-    theta = estimate.theta.copy()
-    diagonal = model.spread.start + np.flatnonzero(np.equal(*model.effects.entries))
-    least = np.linalg.norm(axes[diagonal], axis=1).clip(max=0.3)
-    theta[diagonal] = np.copysign(np.maximum(np.abs(theta[diagonal]), least), theta[diagonal])
+    axes, theta = search_frame(estimate)
     floor = objective.evaluate(estimate.theta).value - ndtri((1 + level) / 2) ** 2 / 2
 
     def height(theta: Floats) -> float:

@@ -25,8 +25,8 @@ MODELS = {
 
 
 def study(model, size, brackets, runs):
-    """For each sample: the relative errors of the scale and the standard deviations, and whether
-    each coefficient's and each standard deviation's 95% interval holds the truth."""
+    """For each sample: the relative errors of the scale and the standard deviations, by maximum
+    likelihood and then by REML, and whether each 95% interval holds the truth."""
     (terms, layout, deviations), found = MODELS[model], []
     for run in runs:
         seed = [run, size, list(MODELS).index(model), list(WIDTHS).index(brackets)]
@@ -35,7 +35,8 @@ def study(model, size, brackets, runs):
         spreads = fit.variance_components().xs("sd", level="statistic")
         lower, upper = np.vstack([fit.conf_int(), spreads[["lower", "upper"]]]).T
         truth = np.r_[COEFFICIENTS, deviations]
-        errors = np.r_[fit.scale_, spreads.estimate / deviations] - 1
+        restricted = fit.variance_components(reml=True).xs("sd", level="statistic").estimate
+        errors = np.r_[fit.scale_, spreads.estimate / deviations, restricted / deviations] - 1
         found.append((errors, (lower < truth) & (truth < upper)))
     return map(np.array, zip(*found, strict=True))
 
@@ -48,7 +49,7 @@ def test_bias_and_coverage(model, size, brackets):
     errors, hits = study(model, size, brackets, RUNS[model])
     bias, coverage = errors.mean(axis=0), hits.mean(axis=0)
     print(model, size, brackets, "bias %", (100 * bias).round(1), "coverage %", 100 * coverage)
-    # Maximum likelihood understates the spread of 25 outer groups, on exact rows too.
-    assert (np.abs(bias) < ([0.05, 0.07, 0.05] if model == "nested" else 0.05)).all()
+    # Maximum likelihood understates the spread of 25 outer groups. REML does not.
+    assert (np.abs(np.delete(bias, [1] * (model == "nested"))) < 0.05).all()
     assert 0.93 <= coverage[:3].mean() <= 0.97
     assert np.abs(coverage - 0.95).max() < 3.5 * np.sqrt(0.95 * 0.05 / len(hits))

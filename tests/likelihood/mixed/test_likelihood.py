@@ -44,6 +44,26 @@ def test_exact_rows_give_lmer(known):
     assert_allclose(found.bse_, known["errors"], rtol=0.025)
 
 
+@pytest.mark.parametrize("known", LME4["fits"], ids=lambda known: known["formula"][12:])
+def test_reml_on_exact_rows_gives_lmers_default(known):
+    found = LikelihoodRegressor(known["formula"]).fit(EXACT).variance_components(reml=True).estimate
+    kinds = found.index.get_level_values("statistic")
+    assert_allclose(np.sort(found[kinds == "sd"]), known["reml_sd"], atol=2e-4)
+    assert_allclose(np.sort(found[kinds == "corr"]), known["reml_corr"], atol=5e-4)
+
+
+def test_reml_leaves_the_fit_as_it_was_and_refuses_a_design():
+    data = grouped(8, 5, 1.0, seed=3)
+    found = fit("(1 | g)", data)
+    before = found.variance_components()
+    restricted = found.variance_components(reml=True)
+    assert (restricted.estimate > 1.02 * before.estimate).all()
+    pd.testing.assert_frame_equal(restricted.iloc[:, 1:], before.iloc[:, 1:])
+    pd.testing.assert_frame_equal(found.variance_components(), before)
+    with pytest.raises(ValueError, match="Leave reml out"):
+        fit("(1 | g)", data, survey_weight=1.0 + data.g % 2).variance_components(reml=True)
+
+
 def test_a_variance_of_zero_is_an_answer_with_lme4s_interval():
     found = LikelihoodRegressor("z ~ (1 | none)").fit(EXACT)
     assert found.group_sd_.tolist() == found.icc_.tolist() == [0]

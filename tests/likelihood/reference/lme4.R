@@ -1,4 +1,4 @@
-# Writes lme4.json: simulated exact rows, and what lmer makes of them by maximum likelihood.
+# Writes lme4.json: simulated exact rows, and what lmer makes of them by maximum likelihood and REML.
 # Run from this folder: Rscript lme4.R
 library(lme4)
 library(jsonlite)
@@ -23,10 +23,15 @@ record <- function(terms) {
   fit <- lmer(as.formula(formula), d, REML = FALSE, control = control)
   parts <- as.data.frame(VarCorr(fit))
   parts <- parts[parts$grp != "Residual", ]
+  # From its default start, lmer stops at a lower, singular maximum for three correlated effects.
+  reml <- lmer(as.formula(formula), d, control = control, start = getME(fit, "theta"))
+  reml <- as.data.frame(VarCorr(reml))
+  reml <- reml[reml$grp != "Residual", ]
   list(
     formula = formula, llf = as.numeric(logLik(fit)), aic = AIC(fit), params = unname(fixef(fit)),
     errors = unname(sqrt(diag(as.matrix(vcov(fit))))), scale = sigma(fit),
     sd = sort(parts$sdcor[is.na(parts$var2)]), corr = I(sort(parts$sdcor[!is.na(parts$var2)])),
+    reml_sd = sort(reml$sdcor[is.na(reml$var2)]), reml_corr = I(sort(reml$sdcor[!is.na(reml$var2)])),
     fitted = unname(fitted(fit)[1:20])
   )
 }

@@ -7,8 +7,8 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from ....data.messages import check_choice, check_number, read_count
-from ...backbone import Backbone, Defaults, Items, Network, PyTree, read_flag
+from ....data.messages import check_choice, check_number, read_count, read_flag
+from ...backbone import Backbone, Defaults, Items, Network, PyTree
 from ...random_keys import as_generator
 from ..mlp import Perceptron
 from .augmentation import AUGMENTATIONS

@@ -8,8 +8,8 @@ from typing import Any, Self
 import equinox as eqx
 import jax
 
-from ....data.messages import read_count
-from ...backbone import Defaults, Items, Network, PyTree, read_flag
+from ....data.messages import read_count, read_flag
+from ...backbone import Defaults, Items, Network, PyTree
 from ..pretrained import pretrained_file, pretrained_weights
 from .bert import Bert, check_config, read_bert
 from .pooling import N_SIMILARITIES, Features, FineTuned, Head

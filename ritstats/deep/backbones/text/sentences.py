@@ -10,8 +10,8 @@ from itertools import chain
 import numpy as np
 
 from ....arrays import Positions
-from ....data.messages import check_choice, list_values, read_count
-from ...backbone import Backbone, Items, PyTree, Source, read_flag
+from ....data.messages import check_choice, list_values, read_count, read_flag
+from ...backbone import Backbone, Items, PyTree, Source
 from .packing import pack, padded_length
 
 # Soft hyphens, spaces of no width, and the half of a surrogate pair that a clipped emoji leaves.
