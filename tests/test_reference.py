@@ -1,4 +1,4 @@
-"""Every public name is in the API reference, with an example.
+"""Every public name is in the API reference, with an example, and the manual's examples all run.
 
 The examples run as doctests, except those of the loaders that need a download.
 """
@@ -12,7 +12,9 @@ import pytest
 
 import ritstats as rs
 
-PAGES = (Path(__file__).parents[1] / "docs" / "api").glob("*.md")
+ROOT = Path(__file__).parents[1]
+PAGES = ROOT.glob("docs/api/*.md")
+CODE = re.compile(r"^```(?:python|pycon)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 DIRECTIVE = re.compile(r"^\.\. auto(\w+):: (\S+)\n((?: +:.*\n)*)", re.MULTILINE)
 
 
@@ -51,3 +53,10 @@ def test_every_name_has_an_example(module):
     }
     assert examples
     assert not [name for name, each in examples.items() if not each]
+
+
+def test_every_example_of_the_manual_runs_as_a_doctest():
+    pages = [*ROOT.glob("docs/*.md"), ROOT / "README.md"]
+    blocks = [(page.name, code) for page in pages for code in CODE.findall(page.read_text())]
+    assert len(blocks) > 100
+    assert not [name for name, code in blocks if not code.startswith(">>>") or "+SKIP" in code]
