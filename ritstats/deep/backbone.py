@@ -114,9 +114,13 @@ class Source(ABC):
     lengths : array of shape (n,) or None
         Where rows differ in length. Rows of like length are then batched together, and ``load``
         pads to one of a few lengths, each of which compiles once. Such a source is not resident.
+    packs : bool
+        Whether ``load_batches`` lays rows end to end instead, so that batches should have like
+        sums of lengths.
     """
 
     resident: bool = False
+    packs: bool = False
     lengths: np.ndarray | None = None
 
     @abstractmethod
@@ -126,6 +130,12 @@ class Source(ABC):
     @abstractmethod
     def load(self, rows: Positions) -> PyTree:
         """NumPy arrays whose first axis follows ``rows``, which can hold repeats."""
+
+    def load_batches(self, rows: Positions, n_devices: int) -> PyTree:
+        """One training batch for each row of ``rows``. The devices share each second axis."""
+        return jax.tree.map(
+            lambda leaf: leaf.reshape(*rows.shape, *leaf.shape[1:]), self.load(rows.ravel())
+        )
 
     def sweep(self, size: int) -> list[tuple[Positions, Callable[[], PyTree]]]:
         """All rows in batches for a trained network: the row of each output, and a loader.

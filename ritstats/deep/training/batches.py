@@ -49,6 +49,21 @@ def cut(
     return [rows[first : first + size] for first, size in limits]
 
 
+def deal(
+    rows: Positions, n_steps: int, lengths: np.ndarray, generator: np.random.Generator | None = None
+) -> list[Positions]:
+    """``rows`` in batches with like sums of lengths. The longest row left joins the lightest."""
+    rows, totals = rows[np.argsort(-lengths[rows], kind="stable")], np.zeros(n_steps)
+    hands = np.full((-(-len(rows) // max(n_steps, 1)), n_steps), -1)
+    for number, hand in enumerate(hands):
+        dealt = rows[number * n_steps :][:n_steps]
+        takers = np.argsort(totals, kind="stable")[: len(dealt)]
+        hand[takers] = dealt
+        totals[takers] += lengths[dealt]
+    batches = hands.T if generator is None else generator.permutation(hands.T)
+    return [batch[batch >= 0] for batch in batches]
+
+
 def fill(rows: Positions, size: int) -> Positions:
     """A batch brought up to its fixed size by repeating its rows."""
     return np.resize(rows, size)
@@ -78,7 +93,7 @@ class JoinedSource(Source):
 
     def __init__(self, first: Source, second: Source) -> None:
         self.first, self.second = first, second
-        self.resident = first.resident and second.resident
+        self.resident, self.packs = first.resident and second.resident, first.packs
         if first.lengths is not None and second.lengths is not None:
             self.lengths = np.concatenate([first.lengths, second.lengths])
         elif jax.tree.map(np.shape, describe_row(first)) != jax.tree.map(
@@ -99,3 +114,8 @@ class JoinedSource(Source):
         back = np.argsort(np.argsort(later, kind="stable"))
         first = self.first.load(rows[~later])
         return jax.tree.map(lambda a, b: np.concatenate([a, b])[back], first, second)
+
+    def load_batches(self, rows: Positions, n_devices: int) -> PyTree:
+        if (rows < len(self.first)).all():
+            return self.first.load_batches(rows, n_devices)
+        return self.second.load_batches(rows - len(self.first), n_devices)

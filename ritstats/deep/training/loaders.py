@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import prod
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,7 +12,7 @@ from ...arrays import Floats, Positions
 from ..backbone import Mode, Network, PyTree, Source, call
 from ..random_keys import as_key
 from . import steps
-from .batches import cut, describe_row, fill, power_of_two, prefetch
+from .batches import cut, deal, describe_row, fill, power_of_two, prefetch
 from .devices import Placement
 from .steps import Batch, Controls, Program, Progress, Walk
 
@@ -73,9 +74,10 @@ class Loader:
 
     def advance(self, group: Group, most_epochs: int, tick: Callable[[float], object]) -> None:
         """Train for at least one epoch. ``tick`` hears of each part of an epoch that is done."""
-        lengths = self.source.lengths
+        lengths: Any = self.source.lengths
+        divide = deal if self.source.packs else cut
         training = [
-            cut(
+            divide(
                 shuffled(part.rows, 1, self.n_steps[0], generator),
                 self.n_steps[0],
                 lengths,
@@ -83,7 +85,7 @@ class Loader:
             )
             for (part, _), generator in zip(group.parts, group.generators, strict=True)
         ]
-        validation = [cut(part.rows, self.n_steps[1], lengths) for _, part in group.parts]
+        validation = [divide(part.rows, self.n_steps[1], lengths) for _, part in group.parts]
         for side, (work, batches) in enumerate(
             [(steps.train, training), (steps.validate, validation)]
         ):
@@ -102,9 +104,7 @@ class Loader:
         pairs = list(zip(parts, batches, strict=True))
         rows = np.stack([fill(own if len(own) else part.rows, size) for part, own in pairs])
         weight = np.stack([np.pad(part.weight[own], (0, size - len(own))) for part, own in pairs])
-        inputs = jax.tree.map(
-            lambda leaf: leaf.reshape(*rows.shape, *leaf.shape[1:]), self.source.load(rows.ravel())
-        )
+        inputs = self.source.load_batches(rows, len(self.placement.devices))
         return self.placement.put_rows(Batch(inputs, self.targets[rows], weight))
 
 

@@ -88,6 +88,19 @@ def test_packed_rows_have_the_features_of_unpacked_ones(n_sides, small_bert):
         assert_allclose(found[rows >= 0], expected[rows[rows >= 0]], atol=1e-4)
 
 
+@pytest.mark.parametrize("n_sides", [1, 2])
+def test_training_batches_have_the_features_of_their_rows(n_sides, small_bert):
+    backbone, network = frozen(small_bert, n_sides)
+    columns = [SENTENCES, SENTENCES[::-1]][:n_sides]
+    expected = np.asarray(run(network, load(backbone, *columns)))
+    rows = np.random.default_rng(0).integers(len(SENTENCES), size=(2, 12))
+    batches = backbone.read(items(*columns)).load_batches(rows, n_devices=3)
+    assert batches["tokens"].shape[1] % 3 == 0
+    for model, own in enumerate(rows):
+        batch = {name: leaf[model] for name, leaf in batches.items()}
+        assert_allclose(run(network, batch), expected[own], atol=1e-4)
+
+
 def test_bfloat16_is_close(small_bert):
     backbone, network = frozen(small_bert, 2)
     batch = load(backbone, ["a cat"], ["the dog"])

@@ -7,6 +7,7 @@ import pytest
 from ritstats.deep import BiLSTM, MiniLM
 from ritstats.deep.backbones.text.packing import pack, padded_length
 from ritstats.deep.backbones.text.sentences import JoinedTokens, Tokens
+from ritstats.deep.training.batches import deal
 from tests.deep.text.direct import items, load
 
 
@@ -73,6 +74,18 @@ def test_sentences_pack_into_one_shape_with_little_padding():
     batches = pack(lengths, 32)
     assert len({(rows.shape, width) for rows, width in batches}) == 1
     assert sum(len(rows) * width for rows, width in batches) < 1.05 * lengths.sum()
+
+
+def test_training_batches_share_a_shape_with_little_padding():
+    generator = np.random.default_rng(0)
+    lengths = generator.lognormal(3.2, 0.4, 2048).astype(int)
+    source = JoinedTokens([[1] * length for length in lengths], 1)
+    batches = deal(np.arange(2048), 64, lengths, generator)
+    assert sorted(np.concatenate(batches)) == list(range(2048))
+    tokens = [source.load_batches(rows[None], 1)["tokens"] for rows in batches]
+    assert [each.sum() for each in tokens] == [lengths[rows].sum() for rows in batches]
+    assert len({each.shape for each in tokens}) <= 3
+    assert sum(each.size for each in tokens) < 1.1 * lengths.sum()
 
 
 def test_batches_hold_the_rows_asked_for():

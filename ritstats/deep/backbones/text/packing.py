@@ -1,4 +1,4 @@
-"""Several rows of text to a line of tokens, so that a sweep pads little and compiles few shapes."""
+"""Several rows of text to a line of tokens, so that little is padded and few shapes compile."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -6,12 +6,14 @@ from collections import defaultdict
 import numpy as np
 
 from ....arrays import Positions
+from ...training.batches import deal
 
 ROWS_A_LINE = 16
 _WIDTHS = (64, 96, 128, 192)
 _TOKENS_A_ROW = 32  # turns a batch size into a number of tokens
 # In tokens: the width at which attention costs as much as the rest, and the cost of compiling.
 _ATTENTION, _COMPILING = 1000, 8000
+_TRIAL_BATCHES, _SHARE_THAT_FITS = 32, 0.9
 
 
 def padded_length(length: int) -> int:
@@ -31,11 +33,49 @@ def pack(lengths: np.ndarray, batch_size: int) -> list[tuple[Positions, int]]:
     for width, lines in min((_fill_lines(lengths, w) for w in _WIDTHS), key=cost).items():
         height = max(_TOKENS_A_ROW * batch_size // width, 1)
         height = min(height, 2) if len(lines) <= 2 else height
-        rows = np.full((-(-len(lines) // height) * height, ROWS_A_LINE), -1)
-        for own, line in zip(rows, lines, strict=False):
-            own[: len(line)] = line
+        rows = _as_array(lines, -(-len(lines) // height) * height)
         batches += [(each, width) for each in rows.reshape(-1, height, ROWS_A_LINE)]
     return batches
+
+
+def usual_shape(lengths: np.ndarray, batch_size: int) -> tuple[int, int]:
+    """The cheapest number and width of lines that hold most training batches of these rows."""
+    count = _TRIAL_BATCHES * batch_size
+    trial = np.sort(lengths)[(2 * np.arange(count) + 1) * len(lengths) // (2 * count)]
+    batches = [trial[rows] for rows in deal(np.arange(count), _TRIAL_BATCHES, trial)]
+
+    def most(values: list[int]) -> int:
+        return int(np.quantile(values, _SHARE_THAT_FITS, method="higher"))
+
+    least = max(most([max(each) for each in batches]), _WIDTHS[0])
+    shapes = [
+        (most([len(_fill_lines(each.clip(max=width), width)[width]) for each in batches]), width)
+        for width in range(least, least + 32, 2)
+    ]
+    return min(shapes, key=lambda shape: shape[0] * shape[1] * (1 + shape[1] / _ATTENTION))
+
+
+def pack_batches(
+    lengths: list[np.ndarray], usual: tuple[int, int], multiple: int
+) -> tuple[Positions, int]:
+    """As (batches, lines, ``ROWS_A_LINE``), places in each array of ``lengths``; and the width.
+
+    The shape is the ``usual`` one where that holds them, and the lines are a ``multiple``.
+    """
+    (height, width), longest = usual, max(map(max, lengths))
+    if longest > width:
+        width = padded_length(int(longest))
+        height = -(-usual[0] * usual[1] // width)
+    each = [_fill_lines(own, width)[width] for own in lengths]
+    height = -(-max(height, *map(len, each)) // multiple) * multiple
+    return np.array([_as_array(lines, height) for lines in each]), width
+
+
+def _as_array(lines: list[list[int]], height: int) -> Positions:
+    rows = np.full((height, ROWS_A_LINE), -1)
+    for own, line in zip(rows, lines, strict=False):
+        own[: len(line)] = line
+    return rows
 
 
 def _fill_lines(lengths: np.ndarray, least_width: int) -> dict[int, list[list[int]]]:
@@ -46,7 +86,7 @@ def _fill_lines(lengths: np.ndarray, least_width: int) -> dict[int, list[list[in
     left = sorted(waiting)
     while left:
         line: list[int] = []
-        room = width = max(least_width, padded_length(left[-1]))
+        room = width = least_width if left[-1] <= least_width else padded_length(left[-1])
         while len(line) < ROWS_A_LINE and (n_fitting := bisect_right(left, room)):
             length = left[n_fitting - 1]
             line.append(waiting[length].pop())

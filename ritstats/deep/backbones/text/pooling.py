@@ -1,5 +1,7 @@
 """From a transformer's token vectors to features of a text or a pair, and the head on those."""
 
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -42,10 +44,11 @@ class Features(eqx.Module):
         vectors = self.bert(tokens, positions, sentence, mode.dtype)
         sums = (owned.astype(jnp.float32) @ vectors).reshape(-1, n_sides, vectors.shape[-1])
         pooled = sums * sums.shape[-1] ** 0.5 / _length(sums)[..., None]
+        slots: Any = batch.get("slots", slice(None))
         if n_sides == 1:
-            return pooled[:, 0], state
-        u, v = pooled[:, 0], pooled[:, 1]
-        covered = _coverage(vectors, owned, sentence).reshape(-1, 2)
+            return pooled[slots, 0], state
+        u, v = pooled[slots, 0], pooled[slots, 1]
+        covered = _coverage(vectors, owned, sentence).reshape(-1, 2)[slots]
         cosines = jnp.stack([(u * v).mean(-1), covered.min(-1), covered.max(-1)], axis=-1)
         scaled = (cosines - _USUAL_COSINE) / _COSINE_SPREAD
         curve = (scaled[:, :1] ** 2 - 1) / 4

@@ -4,7 +4,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from ....arrays import Positions
 from ....data.messages import check_choice, list_values, read_count, read_flag
 from ...backbone import Backbone, Items, PyTree, Source
-from .packing import pack, padded_length
+from .packing import pack, pack_batches, padded_length, usual_shape
 
 # Soft hyphens, spaces of no width, and the half of a surrogate pair that a clipped emoji leaves.
 _INVISIBLE = re.compile("[\u00ad\u200b\ufeff\ud800-\udfff]")
@@ -76,15 +76,31 @@ class JoinedTokens(Tokens):
     A batch holds the ``tokens``, of shape (rows, length), and the ``counts`` of each sentence.
     """
 
+    packs = True
+
     def __init__(self, sentences: Sequence[Sequence[int]], n_sides: int) -> None:
         super().__init__(sentences, n_sides)
         self.lengths = self.counts.sum(axis=1)
+        self._usual_shape = cache(partial(usual_shape, self.lengths))
 
     def load(self, rows: Positions) -> dict[str, np.ndarray]:  # type: ignore[override]
         place = np.arange(padded_length(self.lengths[rows].max()))
         numbers = self.numbers.take(self.starts[rows, :1] + place, mode="clip")
         tokens = np.where(place < self.lengths[rows, None], numbers, 0)
         return {"tokens": tokens, "counts": self.counts[rows].astype(np.int32)}
+
+    def load_batches(self, rows: Positions, n_devices: int) -> dict[str, np.ndarray]:
+        """Lines as in ``sweep``, and the ``slots`` among their outputs that belong to the rows."""
+        # The rows that fill up a short batch repeat others, and are computed once.
+        distinct = [np.unique(own, return_inverse=True) for own in rows]
+        lengths = [self.lengths[own] for own, _ in distinct]
+        places, width = pack_batches(lengths, self._usual_shape(rows.shape[1]), n_devices)
+        batches = [
+            self._load_lines(np.where(at >= 0, own[at], -1), width)
+            | {"slots": np.argsort(at, axis=None)[-len(own) :][copy_of].astype(np.int32)}
+            for (own, copy_of), at in zip(distinct, places, strict=True)
+        ]
+        return {name: np.stack([batch[name] for batch in batches]) for name in batches[0]}
 
     def sweep(self, size: int) -> list[tuple[Positions, Callable[[], PyTree]]]:
         """Here a line of ``tokens`` holds several rows, so ``counts`` has one more axis."""

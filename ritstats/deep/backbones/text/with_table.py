@@ -25,12 +25,16 @@ class TextsAndRows(Source):
 
     def __init__(self, texts: Source, table: np.ndarray) -> None:
         self.texts, self.table, self.lengths = texts, table, texts.lengths
+        self.packs = texts.packs
 
     def __len__(self) -> int:
         return len(self.table)
 
     def load(self, rows: Positions) -> PyTree:
         return {"text": self.texts.load(rows), "table": self.table[rows]}
+
+    def load_batches(self, rows: Positions, n_devices: int) -> PyTree:
+        return {"text": self.texts.load_batches(rows, n_devices), "table": self.table[rows]}
 
     def sweep(self, size: int) -> list[tuple[Positions, Callable[[], PyTree]]]:
         def load(rows: Positions, texts: Callable[[], PyTree]) -> PyTree:
