@@ -129,7 +129,7 @@ class EnsembleRegressor(OnDevices, Saveable, RawColumns, ExplainedBlend):
         """Each member's own prediction, one column a member. They part where the data are thin."""
         rows = self._read_rows(X)
         scale = np.exp(self._log_scale_)
-        each = [self._outcome_.median(loc, scale) for loc in self._locations(rows)[0]]
+        each = [self._outcome_.median(self._damped(loc), scale) for loc in self._locations(rows)[0]]
         return pd.DataFrame(rows.spread(np.column_stack(each)), rows.index, self.weights_.index)
 
     def _locations(self, rows: Rows) -> tuple[Floats, Inputs]:

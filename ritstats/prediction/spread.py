@@ -16,7 +16,10 @@ _PRIOR_SDS = np.array([0.1, 0.08, 0.04])
 _PRIOR_TERMS = 2.0  # how many well-determined terms that belief is worth
 _FARTHEST = 2.5  # that a row's log scale can be from the typical one
 _EDGE_SHARE = 0.02  # of the finite ends lie beyond the edges
-_DOUBT_BEYOND = 0.3  # the error in a distance beyond an edge, over that distance
+# The error in a distance beyond an edge, over that distance. More would cover better inside an open
+# band, but would leave a row that is deep in the band under 98% sure to be in it.
+_DOUBT_BEYOND = 0.43
+_MOST_ADDED_TO_LOG = 0.3
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,9 @@ class Spread:
         For the terms: a line and a bend in the location, a line in each column, a bend in each.
     edges, doubts : arrays of shape (2,)
         Below and above: one scale inside the last finite ends, and the error for each unit beyond.
+    most_added : float
+        The limit of all that is added to the scale above the upper edge. Under a log family more
+        would make the mean and the upper quantiles explode.
     """
 
     log_scale: float
@@ -47,11 +53,17 @@ class Spread:
     slopes: Floats
     edges: Floats
     doubts: Floats
+    most_added: float = np.inf
 
     def __call__(self, loc: Floats, ranks: Floats, widening: Floats | float = 1.0) -> Floats:
         """Each row's scale. ``ranks`` lie in [0, 1]."""
         shift = (self._terms(loc, ranks) - self.centres) @ self.slopes
-        return np.hypot(widening * _scale(self.log_scale, shift), self._beyond(loc))
+        own = _scale(self.log_scale, shift)
+        added = np.hypot(own * np.sqrt(widening**2 - 1), self._beyond(loc))
+        if np.isfinite(most := self.most_added):
+            inside = np.clip((loc - self.edges[1]) * np.exp(-self.log_scale), 0, 1)
+            added += inside * (most * np.tanh(added / most) - added)
+        return np.hypot(own, added)
 
     def _terms(self, loc: Floats, ranks: Floats) -> Floats:
         place = np.zeros(len(loc))
@@ -94,7 +106,8 @@ def learn_spread(
     if fixed is not None:
         columns, knots, doubts = columns[~np.isin(columns, fixed)], knots[:0], 0 * doubts
     columns, none = np.sort(columns[:_MOST_COLUMNS]), np.empty(0)
-    spread = Spread(log_scale, knots, columns, none, none, edges, doubts)
+    most = _MOST_ADDED_TO_LOG / outcome.spread if outcome.family.log and doubts[1] else np.inf
+    spread = Spread(log_scale, knots, columns, none, none, edges, doubts, most)
     terms = spread._terms(loc, ranks[rows])
     centres = np.average(terms, axis=0, weights=weight)
     X, beyond = np.column_stack([np.ones(len(loc)), terms - centres]), spread._beyond(loc)

@@ -35,12 +35,28 @@ FROM_R = {
     "wage2": ("wooldridge", "wage", ["lwage"]),
     "Salaries": ("carData", "salary", []),
     "cpus": ("MASS", "perf", ["estperf"]),
+    "Credit": ("ISLR", "Rating", ["Limit", "ID"]),
+    "Carseats": ("ISLR", "Sales", []),
+    "Cars93": ("MASS", "Price", ["Min.Price", "Max.Price", "Make", "Model"]),
+    "mlb1": ("wooldridge", "salary", ["lsalary"]),
+    "Journals": ("AER", "subs", ["title"]),
+    "Guns": ("AER", "robbery", ["violent", "state"]),
+    "mpg": ("ggplot2", "hwy", ["cty"]),
+    "midwest": ("ggplot2", "percollege", ["percprof", "county", "PID"]),
+    "UN": ("carData", "infantMortality", []),
+    "ais": ("DAAG", "ferr", []),
+    "Ornstein": ("carData", "interlocks", []),
+    "Grunfeld": ("AER", "invest", []),
+    "airquality": ("datasets", "Ozone", []),
+    "quakes": ("datasets", "stations", []),
 }
 # The defaults were chosen on the first list. Of the second, diamonds and ames then showed that
 # predictions far inside an open band must be damped, and set by how much. The rest had no part.
 FOR_DEFAULTS = [
     *["abalone", "airfoil", "auto_mpg", "housing", "concrete", "power_plant", "yacht", "pm10"],
     *["HousePrices", "CPS1988", "car_prices", "gapminder", "SaratogaHouses"],
+    *["Credit", "Carseats", "Cars93", "mlb1", "Journals", "Guns", "mpg", "midwest", "UN", "ais"],
+    *["Ornstein", "Grunfeld", "airquality", "quakes"],
 ]
 REPORTED = [
     *["diamonds", "ames", "Computers", "Wage", "Sacramento", "College", "movies", "txhousing"],
@@ -53,6 +69,7 @@ class Banded(NamedTuple):
     bands: np.ndarray
     X_test: pd.DataFrame
     truth: np.ndarray
+    exact: np.ndarray  # the training rows' true values
 
 
 def load(name):
@@ -81,4 +98,4 @@ def banded(name, n_bands):
     edges = np.quantile(y[train], np.linspace(0.1, 0.9, n_bands - 1))
     edges = np.unique(edges.round(-int(np.floor(np.log10(np.diff(edges).min())))))
     bands = np.asarray(rs.simulate.brackets(y[train], [-np.inf, *edges, np.inf]))
-    return Banded(X.iloc[train], bands, X.iloc[test], y[test])
+    return Banded(X.iloc[train], bands, X.iloc[test], y[test], y[train])

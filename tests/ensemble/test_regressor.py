@@ -119,7 +119,9 @@ def test_an_unusual_row_in_an_open_band_is_not_raised_exponentially():
     model = fit(X, rs.simulate.brackets(y, [0, 0.4, 0.7, 1, 1.5, 3, INF]))
     usual, unusual = model.predict([[1, 1, 1], [4, 4, 4]])
     assert usual == pytest.approx(np.exp(1.5), rel=0.15)
-    assert usual < unusual < 2 * y.max() < model.predict_members([[4, 4, 4]])["linear"][0] / 4
+    assert usual < unusual < 2 * y.max()
+    assert model.predict_members([[4, 4, 4]]).max(axis=None) < 2 * y.max()
+    assert unusual < model.predict_mean([[4, 4, 4]])[0] < 1.15 * unusual
 
 
 @pytest.mark.slow
