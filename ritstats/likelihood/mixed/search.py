@@ -24,6 +24,7 @@ from .requirements import check_effects, level_weights
 from .smooths import MixedSelection
 
 _ROUNDS, _STEPS = 16, 4  # the rules are checked again after this many of Newton's steps
+_FIRST_ROUNDS = 2  # a search that needs more may be creeping past a small variance
 _LARGEST_RATIO = 1e6  # of the effects' standard deviation to the scale
 _SMALL_RATIO = 0.1  # likewise
 _FINE_SLACK = 0.01
@@ -33,7 +34,11 @@ _FINE_SLACK = 0.01
 def with_random_effects(pooled: Estimate) -> MixedEstimate:
     """Fit the formula's random effects, starting from the fit without them."""
     objective, theta = _set_up(pooled)
-    search = climb(objective, theta)
+    search = climb(objective, theta, _FIRST_ROUNDS)
+    if search.status == "unfinished":
+        search = _past_a_small_variance(objective, search)
+    if search.status == "unfinished" and not objective.is_too_sharp:
+        search = climb(objective, search.point.theta)
     while isinstance(objective, Corrected) and not search.point.is_finite and objective.power > 0.2:
         search = climb(objective := replace(objective, power=objective.power / 2, memory={}), theta)
     search = _past_a_small_variance(objective, search)
@@ -102,18 +107,18 @@ def _with_best_smoothness(
     return objective, search
 
 
-def climb(objective: Marginal, theta: Floats) -> Search:
+def climb(objective: Marginal, theta: Floats, rounds: int = _ROUNDS) -> Search:
     """Newton's method, with the integral's accuracy checked on the way and at the end."""
     try:
-        return _climb(objective, theta)
+        return _climb(objective, theta, rounds)
     except np.linalg.LinAlgError:
         return Search(failed_point(theta), "stalled", 0)
 
 
-def _climb(objective: Marginal, theta: Floats) -> Search:
+def _climb(objective: Marginal, theta: Floats, rounds: int) -> Search:
     objective.refine(theta, slack=0.5)
     point, n_steps = objective.evaluate(theta), 0
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         within = objective.last_step(point.theta)
         search = newton.maximise(objective, point, _STEPS, within=within)
         point, n_steps = search.point, n_steps + search.n_steps
