@@ -40,6 +40,7 @@ def quantile_inside(
     if own is not family:
         q, is_cured = np.where(q < share, q / np.maximum(share, q), 0.5), q >= share
         return np.where(is_cured, np.inf, quantile_inside(own, loc, scale, lower, upper, q))
+    scale = _shared(loc, scale)
     log_inside = log_probability(family, loc, scale, lower, upper)
     below = log_probability(family, loc, scale, -np.inf, lower)
     above = log_probability(family, loc, scale, upper, np.inf)
@@ -61,7 +62,13 @@ def log_probability(
     lower, upper = np.asarray(lower, dtype=float), np.asarray(upper, dtype=float)
     empty = (lower == upper) | family.impossible(upper)
     bounds = family.bounds(np.where(empty, -np.inf, lower), np.where(empty, np.inf, upper))
-    return np.where(empty, -np.inf, family.log_prob(bounds, loc, np.log(scale)))
+    return np.where(empty, -np.inf, family.log_prob(bounds, loc, np.log(_shared(loc, scale))))
+
+
+def _shared(loc: Array, scale: Array) -> Array:
+    """One number, if all rows have the same. The gamma's special functions are then found once."""
+    is_each = np.size(scale) > 1 and np.shape(scale) == np.shape(loc)
+    return first if is_each and np.all(scale == (first := np.ravel(scale)[0])) else scale
 
 
 def probability(family: Family, loc: Array, scale: Array, lower: Array, upper: Array) -> np.ndarray:

@@ -16,6 +16,7 @@ from .kernel import Array, Module
 if TYPE_CHECKING:
     from .standard import Standard
 
+_SCOUTS = np.sinh(np.linspace(-4, 4, 256))  # log odds
 _BLOCK = 1024  # rows integrated at once
 
 
@@ -165,6 +166,11 @@ def quantile_by_tails(standard: "Standard", log_below: Array, log_above: Array) 
     above_mode = standard.log_pdf(np, zero) + np.log(standard.mills(np, zero))
     side = np.where(log_above > above_mode, -1.0, 1.0)
     goal, distance = np.where(side < 0, log_below, log_above), np.zeros(side.shape)
+    if goal.size > 4 * len(_SCOUTS) and not any(map(np.ndim, standard.shapes)):
+        # Starts read off a table save about half of the steps.
+        table = quantile_by_tails(standard, *-np.logaddexp(0, np.outer([-1, 1], _SCOUTS)))
+        start = side * np.interp(log_below - log_above, _SCOUTS, table)
+        distance = np.where(np.isfinite(start) & (start > 0), start, 0.0)
     for _ in range(200):
         ratio = standard.mills(np, side * distance)
         log_tail = standard.log_pdf(np, side * distance) + np.log(ratio)

@@ -87,7 +87,7 @@ def _outside(rows: Predictive, lower: Floats, upper: Floats) -> tuple[Floats, Fl
 def _quantile_inside(rows: Predictive, lower: Floats, upper: Floats, level: Floats) -> Floats:
     if type(plain := as_plain(rows)) is Distribution:  # exact however far in a tail
         found, at = lower.copy(), np.flatnonzero(lower < upper)
-        for part in (at[rows] for rows in blocks(len(at), 8)):
+        for part in (at[rows] for rows in blocks(len(at), 2)):
             inside = Quantity("quantile", level[part], window=(lower[part], upper[part]))
             found[part] = take(plain, part).value(inside)
         return found

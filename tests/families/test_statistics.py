@@ -123,3 +123,15 @@ def test_one_tail_equals_the_general_probability_far_out(name, ends):
     family, loc = get_family(name), np.r_[-np.inf, np.linspace(-24, 24, 49), np.inf]
     general = np.exp(statistics.log_probability(family, loc, 0.7, *ends))
     np.testing.assert_allclose(statistics.probability(family, loc, 0.7, *ends), general, 1e-11)
+
+
+@pytest.mark.parametrize("name", ["logistic", "student_t", "gamma", "weibull", "gb2"])
+def test_many_quantiles_inside_intervals_equal_those_found_a_few_at_a_time(name):
+    family, rng = get_family(name, any_shape=True), np.random.default_rng(0)
+    loc, lower, q = rng.normal(0, 4, 5000), rng.uniform(0.1, 3, 5000), rng.random(5000)
+
+    def solve(rows):
+        return statistics.quantile_inside(family, loc[rows], 0.5, lower[rows], np.inf, q[rows])
+
+    apart = np.concatenate([solve(rows) for rows in np.split(np.arange(5000), 5)])
+    np.testing.assert_allclose(solve(slice(None)), apart, 1e-10)
