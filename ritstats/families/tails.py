@@ -166,7 +166,7 @@ def quantile_by_tails(standard: "Standard", log_below: Array, log_above: Array) 
     above_mode = standard.log_pdf(np, zero) + np.log(standard.mills(np, zero))
     side = np.where(log_above > above_mode, -1.0, 1.0)
     goal, distance = np.where(side < 0, log_below, log_above), np.zeros(side.shape)
-    if goal.size > 4 * len(_SCOUTS) and not any(map(np.ndim, standard.shapes)):
+    if side.size > 4 * len(_SCOUTS) and not any(map(np.ndim, standard.shapes)):
         # Starts read off a table save about half of the steps.
         table = quantile_by_tails(standard, *-np.logaddexp(0, np.outer([-1, 1], _SCOUTS)))
         start = side * np.interp(log_below - log_above, _SCOUTS, table)
