@@ -27,5 +27,6 @@ toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
 html_theme_options = {"light_css_variables": {"code-font-size": "74%"}}  # shows 100 columns
+html_static_path, html_css_files = ["static"], ["tables.css"]
 html_title = "ritstats"
 html_show_copyright = False
