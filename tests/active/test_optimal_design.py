@@ -40,7 +40,8 @@ def test_gains_equal_the_fall_in_expected_error_on_whole_matrices(linear, answer
     found.exchange()
 
     mean, points = belief.mean(everyone), belief.points(np.r_[sample.rows, taken])
-    moments = belief.covariance(everyone) + np.outer(mean, mean)
+    noise_share = smoother.noise_share[np.argsort(sample.rows)]
+    moments = belief.covariance(everyone, noise_share) + np.outer(mean, mean)
 
     def squared_errors(rows):
         fit = ridge_map(rows) if linear else local_map(rows, points[np.argsort(sample.rows)])

@@ -104,13 +104,13 @@ class Belief:
         """The expected y in each of these rows, which lies inside the answer if there is one."""
         return self._moments(rows)[0]
 
-    def covariance(self, rows: Positions) -> Floats:
-        """That of y in distinct rows, noise included. An answer counts as known."""
+    def covariance(self, rows: Positions, noise_share: Floats | float = 1.0) -> Floats:
+        """That of y in distinct rows, with a share of the noise. An answer counts as known."""
         embedded = self.kernel.embed(self.columns(rows))
         explained = self._root @ self.kernel.between(self._seen, embedded)
         covariance = self.kernel.between(embedded, embedded)
         covariance -= explained.T @ explained
-        covariance.flat[:: len(rows) + 1] += self.noise
+        covariance.flat[:: len(rows) + 1] += self.noise * noise_share
         slope = self._moments(rows)[1]
         covariance *= slope
         covariance *= slope[:, None]

@@ -27,6 +27,7 @@ _MOST_CANDIDATES, _MOST_OTHERS, _MOST_TAKEN = 1200, 300, 1000
 _POOL_FOR_EACH_LABEL, _MOST_OF_POOL = 30, 30_000
 _LEAST_PENALTY, _LEAST_LEVEL_PENALTY = 1e-2, 1e-5
 _RARE = 0.1  # of the rows
+_FEW_ALIKE = 5  # rows of the sample
 _DECAY, _LOCAL_NOISE = 0.7, 0.15  # of the smoother that stands in for a flexible model
 
 
@@ -59,6 +60,7 @@ class Smoother(NamedTuple):
     noise: float
     error: Floats  # the expected y less the expected prediction
     hidden: Floats  # a factor of any further covariance of the errors
+    noise_share: Floats  # how much of the noise in each row's answer counts against choosing it
 
 
 def linear_smoother(
@@ -85,7 +87,11 @@ def linear_smoother(
     slopes = len(basis.added)
     hidden, levels = left @ root[:, :slopes] * np.sqrt(basis.added), own[:, slopes:]
     hidden -= levels @ _least_squares(levels, hidden, np.ones(len(own)))
-    return Smoother(taken, left, right, left @ left.T, 1.0, error, hidden)
+    # Later rounds will average an answer's noise away, unless few rows are like its own. Charging
+    # it in full to this round would keep the choice from the rows that say most about the slopes.
+    leverage = np.sum((own @ inverse_root(own.T @ own, basis.ridge).T) ** 2, axis=1)
+    noise_share = np.minimum(_FEW_ALIKE * leverage, 1)
+    return Smoother(taken, left, right, left @ left.T, 1.0, error, hidden, noise_share)
 
 
 class _Basis:
@@ -137,7 +143,8 @@ def local_smoother(
     left = prior[:n, n:] @ right.T
     error = belief.mean(sample.rows) - left @ (right @ belief.mean(taken))
     covariance = prior[:n, :n] - left @ left.T
-    return Smoother(taken, left, right, covariance, _LOCAL_NOISE, error, np.empty((n, 0)))
+    hidden = np.empty((n, 0))
+    return Smoother(taken, left, right, covariance, _LOCAL_NOISE, error, hidden, np.ones(n))
 
 
 class Design:
@@ -188,7 +195,7 @@ def _second_moments(belief: Belief, sample: Sample, smoother: Smoother) -> Float
     n = len(sample.rows)
     awaited = np.flatnonzero(~np.isin(smoother.taken, belief.answered))[-_MOST_TAKEN:]
     rows = np.r_[sample.rows, np.setdiff1d(smoother.taken[awaited], sample.rows)]
-    covariance = belief.covariance(rows)
+    covariance = belief.covariance(rows, np.r_[smoother.noise_share, np.ones(len(rows) - n)])
     order = np.argsort(rows)
     at = order[np.searchsorted(rows, smoother.taken[awaited], sorter=order)]
     influence = smoother.left @ smoother.right[:, awaited]
