@@ -24,7 +24,7 @@ from .requirements import check_effects, level_weights
 from .smooths import MixedSelection
 
 _ROUNDS, _STEPS = 16, 4  # the rules are checked again after this many of Newton's steps
-_FIRST_ROUNDS = 2  # a search that needs more may be creeping past a small variance
+_FIRST_ROUNDS = 3  # a search that needs more may be creeping past a small variance
 _LARGEST_RATIO = 1e6  # of the effects' standard deviation to the scale
 _SMALL_RATIO = 0.1  # likewise
 _FINE_SLACK = 0.01
@@ -78,8 +78,11 @@ def _past_a_small_variance(objective: Marginal, search: Search) -> Search:
     theta[model.spread] = root[a, b]
     if (theta == point.theta).all():
         return search
-    objective.refine(theta, slack=_FINE_SLACK)  # the usual rules' error can exceed that cost
-    resumed = climb(objective, theta)
+    resumed = climb(objective, theta, _FIRST_ROUNDS)
+    if not _is_maximum(resumed):  # the usual rules' error can exceed that cost
+        theta = resumed.point.theta if resumed.point.is_finite else theta
+        objective.refine(theta, slack=_FINE_SLACK)
+        resumed = climb(objective, theta)
     return resumed if _is_maximum(resumed) else search
 
 
