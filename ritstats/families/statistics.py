@@ -60,9 +60,13 @@ def log_probability(
 ) -> np.ndarray:
     """log P(lower < y <= upper), which is -inf for a single point."""
     lower, upper = np.asarray(lower, dtype=float), np.asarray(upper, dtype=float)
-    empty = (lower == upper) | family.impossible(upper)
+    empty = _is_empty(family, lower, upper)
     bounds = family.bounds(np.where(empty, -np.inf, lower), np.where(empty, np.inf, upper))
     return np.where(empty, -np.inf, family.log_prob(bounds, loc, np.log(_shared(loc, scale))))
+
+
+def _is_empty(family: Family, lower: Array, upper: Array) -> Array:
+    return (lower == upper) | family.impossible(upper)
 
 
 def _shared(loc: Array, scale: Array) -> Array:
@@ -78,7 +82,7 @@ def probability(family: Family, loc: Array, scale: Array, lower: Array, upper: A
         above = bool(np.all(stop == np.inf))
         end = start if above else stop
         is_tail = (above or np.all(start == -np.inf)) and np.isfinite(end).all()
-        if is_tail and not np.any(family.impossible(np.asarray(upper))):
+        if is_tail and not np.any(_is_empty(family, np.asarray(lower), np.asarray(upper))):
             found = family.standard_at(scale).tail((end - loc) / scale, above)
             if found is not None:
                 return found

@@ -1,8 +1,10 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from ritstats.families import get_family, statistics
+from ritstats.families import FAMILIES, get_family, statistics
 from tests.families import precise
 
 LOC, SCALE = 1.0, 0.6
@@ -123,6 +125,15 @@ def test_one_tail_equals_the_general_probability_far_out(name, ends):
     family, loc = get_family(name), np.r_[-np.inf, np.linspace(-24, 24, 49), np.inf]
     general = np.exp(statistics.log_probability(family, loc, 0.7, *ends))
     np.testing.assert_allclose(statistics.probability(family, loc, 0.7, *ends), general, 1e-11)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_any_two_rows_of_one_tail_equal_the_general_probability(name):
+    family, loc = get_family(name, any_shape=True), np.array([-0.3, 0.4])
+    for pair in product([-np.inf, -1.0, 0.0, 2.0, np.inf], repeat=2):
+        for ends in [(-np.inf, np.array(pair)), (np.array(pair), np.inf)]:
+            general = np.exp(statistics.log_probability(family, loc, 0.7, *ends))
+            np.testing.assert_allclose(statistics.probability(family, loc, 0.7, *ends), general)
 
 
 @pytest.mark.parametrize("name", ["logistic", "student_t", "gamma", "weibull", "gb2"])
