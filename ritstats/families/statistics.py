@@ -77,16 +77,20 @@ def _shared(loc: Array, scale: Array) -> Array:
 
 def probability(family: Family, loc: Array, scale: Array, lower: Array, upper: Array) -> np.ndarray:
     """P(lower < y <= upper). Open ends are infinite."""
-    if family.is_shift and not family.shapes:  # one tail alone may have a quicker form
-        start, stop = family.bounds(lower, upper)[:2]
-        above = bool(np.all(stop == np.inf))
-        end = start if above else stop
-        is_tail = (above or np.all(start == -np.inf)) and np.isfinite(end).all()
-        if is_tail and not np.any(_is_empty(family, np.asarray(lower), np.asarray(upper))):
-            found = family.standard_at(scale).tail((end - loc) / scale, above)
-            if found is not None:
-                return found
-    return np.exp(log_probability(family, loc, scale, lower, upper))
+    found = _one_tail(family, loc, scale, np.asarray(lower), np.asarray(upper))
+    return np.exp(log_probability(family, loc, scale, lower, upper)) if found is None else found
+
+
+def _one_tail(family: Family, loc: Array, scale: Array, lower: Array, upper: Array) -> Array | None:
+    """The probability by a closed form, if there is one and all rows ask for the same tail."""
+    if not family.is_shift or family.shapes or np.any(_is_empty(family, lower, upper)):
+        return None
+    start, stop = family.bounds(lower, upper)[:2]
+    above = bool(np.all(stop == np.inf))
+    end = start if above else stop
+    if not (above or np.all(start == -np.inf)) or not np.isfinite(end).all():
+        return None
+    return family.standard_at(scale).tail((end - loc) / scale, above)
 
 
 @np.errstate(all="ignore")

@@ -15,8 +15,7 @@ from unittest.mock import patch
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
-from bayesian_nuts import COLUMNS, WORKS, least_ess, make_data
+from bayesian_nuts import WORKS, as_frame, least_ess
 from numpyro.infer import NUTS
 
 from ritstats import BayesianRegressor
@@ -73,10 +72,7 @@ def rate(data, formula, loop):
 
 if __name__ == "__main__":
     for work in sys.argv[1:] or WORKS:
-        X, group, lower, upper = make_data(work)
-        data = pd.DataFrame(X).add_prefix("x").assign(g=group, lo=lower, hi=upper)
-        formula = "interval(lo, hi) ~ " + " + ".join(data.columns[:COLUMNS])
-        formula += " + (1 | g)" * (work != "linear")
+        data, formula = as_frame(work)
         ours = rate(data, formula, None)
         peer = max(rate(data, formula, partial(draw_with_numpyro, accept=a)) for a in (0.7, 0.8))
         print(f"{work}: {ours:.0f} against numpyro's {peer:.0f} a second, {ours / peer:.1f}x")

@@ -40,6 +40,15 @@ def make_data(work):
     return X, group, edges[bracket - 1], edges[bracket]
 
 
+def as_frame(work):
+    import pandas as pd
+
+    X, group, lower, upper = make_data(work)
+    data = pd.DataFrame(X).add_prefix("x").assign(g=group, lo=lower, hi=upper)
+    formula = "interval(lo, hi) ~ " + " + ".join(data.columns[:COLUMNS])
+    return data, formula + " + (1 | g)" * (work != "linear")
+
+
 def least_ess(idata, names):
     import arviz as az
 
@@ -52,12 +61,7 @@ def run_ritstats(work):
     from ritstats import BayesianRegressor
 
     imports = time.process_time() - start
-    import pandas as pd
-
-    X, group, lower, upper = make_data(work)
-    data = pd.DataFrame(X).add_prefix("x").assign(g=group, lo=lower, hi=upper)
-    formula = "interval(lo, hi) ~ " + " + ".join(data.columns[:COLUMNS])
-    formula += " + (1 | g)" * (work != "linear")
+    data, formula = as_frame(work)
     seconds, ess = [], []
     for seed in SEEDS:
         start = time.process_time()

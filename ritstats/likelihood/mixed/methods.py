@@ -110,8 +110,8 @@ class RandomEffects(GroupedModel):
         ----------
         reml : bool
             Whether to estimate them by restricted maximum likelihood, as ``lmer`` does by default.
-            That removes most of the downward bias with few groups. The standard errors and the
-            intervals, which already allow for it, are the same either way.
+            That removes about half of the downward bias with few groups. The standard errors and
+            the intervals, which already allow for it, are the same either way.
 
         Returns
         -------
@@ -132,9 +132,11 @@ class RandomEffects(GroupedModel):
         [3.93, 0.89]
         """
         estimate = self._mixed
-        theta = restricted_maximum(estimate) if read_flag("reml", reml) else estimate.theta
+        theta = restricted_maximum(estimate) if read_flag("reml", reml) else None
         table = Components(estimate).table(self._uncertainty_, read_level(level))
-        return table.assign(estimate=Components(replace(estimate, theta=theta)).reported)
+        if theta is not None:
+            table["estimate"] = Components(replace(estimate, theta=theta)).reported
+        return table
 
     def lr_test_pooled(self) -> LikelihoodRatio:
         """The likelihood-ratio test against the fit without random effects.

@@ -49,7 +49,7 @@ def test_bias_and_coverage(model, size, brackets):
     errors, hits = study(model, size, brackets, RUNS[model])
     bias, coverage = errors.mean(axis=0), hits.mean(axis=0)
     print(model, size, brackets, "bias %", (100 * bias).round(1), "coverage %", 100 * coverage)
-    # Maximum likelihood understates the spread of 25 outer groups. REML does not.
-    assert (np.abs(np.delete(bias, [1] * (model == "nested"))) < 0.05).all()
+    # Maximum likelihood understates the spread of 25 outer groups. REML halves that.
+    assert (np.abs(bias) < ([0.05, 0.07, 0.05, 0.05, 0.05] if model == "nested" else 0.05)).all()
     assert 0.93 <= coverage[:3].mean() <= 0.97
     assert np.abs(coverage - 0.95).max() < 3.5 * np.sqrt(0.95 * 0.05 / len(hits))

@@ -26,7 +26,7 @@ def pack(lengths: np.ndarray, batch_size: int) -> list[tuple[Positions, int]]:
     """Batches and their widths. Each is (lines, ``ROWS_A_LINE``) row numbers, with -1 for none."""
 
     def cost(by_width: dict[int, list[list[int]]]) -> float:
-        work = sum(len(lines) * w * (1 + w / _ATTENTION) for w, lines in by_width.items())
+        work = sum(_work(len(lines), width) for width, lines in by_width.items())
         return work + _COMPILING * len(by_width)
 
     batches = []
@@ -52,7 +52,7 @@ def usual_shape(lengths: np.ndarray, batch_size: int) -> tuple[int, int]:
         (most([len(_fill_lines(each.clip(max=width), width)[width]) for each in batches]), width)
         for width in range(least, least + 32, 2)
     ]
-    return min(shapes, key=lambda shape: shape[0] * shape[1] * (1 + shape[1] / _ATTENTION))
+    return min(shapes, key=lambda shape: _work(*shape))
 
 
 def pack_batches(
@@ -69,6 +69,10 @@ def pack_batches(
     each = [_fill_lines(own, width)[width] for own in lengths]
     height = -(-max(height, *map(len, each)) // multiple) * multiple
     return np.array([_as_array(lines, height) for lines in each]), width
+
+
+def _work(height: int, width: int) -> float:
+    return height * width * (1 + width / _ATTENTION)
 
 
 def _as_array(lines: list[list[int]], height: int) -> Positions:
