@@ -12,8 +12,9 @@ from scipy.optimize import isotonic_regression
 from scipy.special import stdtrit
 
 from ..arrays import Floats, Positions
+from ..numerics.arrow import row_products
 from .links import Link
-from .spline import Spline, on_axis
+from .spline import LEAST_RISE, Spline, on_axis
 
 _MOST_BREAKS = 300
 
@@ -299,7 +300,36 @@ class Smooth(Baseline):
         return np.interp(argument, table, x) + (h - goal) / np.where(h < goal, *self.tail_slopes)
 
     def quantile(self, q: Any, eta: Floats) -> Floats:
-        return self.from_axis(self._inverse(self.link.quantile(q) - eta))
+        """Past an end at which only the constraint gives h a slope, it is never reached."""
+        x, ends = self._inverse(self.link.quantile(q) - eta), self.spline.knots[[0, -1]]
+        is_level = self.tail_slopes * np.ptp(ends) < 2 * LEAST_RISE
+        x = np.where(is_level[0] & (x < ends[0]), -np.inf, x)
+        return self.from_axis(np.where(is_level[1] & (x > ends[1]), np.inf, x))
+
+    def band_crossings(
+        self, gap: Floats, cross: Floats, variance: Floats, covariance: Floats, critical: float
+    ) -> Floats:
+        """As (2, n): the stretch of y around each root of h + gap in which that may be zero.
+
+        ``covariance`` is that of the parameters, ``variance`` that of each gap, and ``cross``
+        holds their covariances.
+        """
+        knots = self.spline.knots
+        beyond = np.ptp(knots) * np.geomspace(0.01, 100, 40)
+        x = np.concatenate([knots[0] - beyond[::-1], self.spline.grid(12), knots[-1] + beyond])
+        basis, last = self.spline.basis(x), len(x) - 1
+        z = self._height(x) + gap[:, None]
+        squares = row_products(basis, basis @ covariance) + 2 * cross @ basis.T + variance[:, None]
+        margin, rows, found = critical * np.sqrt(np.maximum(squares, 0)), np.arange(len(z)), []
+        for excess, along in (((-z - margin)[:, ::-1], x[::-1]), (z - margin, x)):
+            out = np.argmax(excess > 0, axis=1)
+            before, after = excess[rows, out - 1], excess[rows, out]
+            at = np.interp(out - after / (after - before), np.arange(last + 1), along)
+            found.append(np.where(after > 0, at, np.inf * (along[1] - along[0])))
+        low, high = found  # a stretch without end takes in all that was not observed on its side
+        low = np.where(high == np.inf, np.minimum(low, knots[-1]), low)
+        high = np.where(low == -np.inf, np.maximum(high, knots[0]), high)
+        return self.from_axis(np.array([low, high]))
 
     def _log_density(self, y: Floats, eta: Floats) -> Floats:
         x = on_axis(y, self.log)

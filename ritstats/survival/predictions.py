@@ -222,12 +222,34 @@ class Semiparametric(Asymptotic):
         ends = link.quantile(self._around(below, self._std_error(there), at, level))
         levels = link.tails(link.quantile(q) - np.nan_to_num(ends[::-1] - link.quantile(below)))[0]
         limits = self.value(Quantity("quantile", np.clip(levels, 1e-300, 1 - 1e-16)))
-        error = (limits[1] - limits[0]) / (2 * stdtrit(self.fit.df, (1 + level) / 2))
+        critical = stdtrit(self.fit.df, (1 + level) / 2)
+        if not self.has_steps:
+            self._follow_band_past_knots(limits, q, critical)
+        error = (limits[1] - limits[0]) / (2 * critical)
         if self.has_steps:
+            error[np.isinf(np.ptp(self.quantile_bounds(q), axis=0))] = np.nan
             for j in (0, 1):  # a limit inside an open cell becomes that cell's end
                 ends = self.quantile_bounds(levels[j])
                 limits[j] = np.where(np.isinf(ends[1] - ends[0]), ends[j], limits[j])
-        return np.vstack([value, error, limits])
+        return np.vstack([value, np.where(np.isfinite(error), error, np.nan), limits])
+
+    def _follow_band_past_knots(self, limits: Floats, q: Any, critical: float) -> None:
+        """Woodruff takes the error of h as constant, but beyond the knots it grows without end."""
+        covariance = self.fit.covariance
+        rest = slice(len(covariance) - self.Z.shape[1], None)
+        for own, rows, eta, share in self._parts(q):
+            x, at = on_axis(limits[:, rows], own.log), np.arange(len(self.eta))[rows]
+            is_inside = (x[0] >= own.spline.knots[0]) & (x[1] <= own.spline.knots[-1])
+            gap, (past,) = eta - own.link.quantile(share), np.nonzero(~is_inside)
+            for part in (past[each] for each in blocks(len(past), 200)):
+                Z = self.Z[at[part]]
+                errors = (
+                    Z @ covariance[rest, own.place],
+                    row_products(Z, Z @ covariance[rest, rest]),
+                )
+                limits[:, at[part]] = own.band_crossings(
+                    gap[part], *errors, covariance[own.place, own.place], critical
+                )
 
     def quantile_bounds(self, q: Any) -> Floats:
         """As (2, n): the ends of the cell in which each row's quantile lies."""

@@ -25,7 +25,7 @@ from .newton import Move, climb
 
 _MANY_ROWS = 50_000  # then a tenth of them give the start
 _PIECES = 16  # of each span between knots, for the constraints
-_LEAST_RISE = 1e-3  # of h, at its least slope over the range of the knots
+LEAST_RISE = 1e-3  # of h, at its least slope over the range of the knots
 _NARROW = 1e-7  # of that range; a difference across a narrower row would be mostly rounding
 
 
@@ -214,7 +214,7 @@ class SplineLikelihood:
             information += (1 - caution) * information_of(point.terms[3:], self.Z, self.weight)
         root = inverse_root(information)
         step = root.T @ (root @ gradient)
-        shortfall = _LEAST_RISE - self.constraints @ (point.gamma + step[:size])
+        shortfall = LEAST_RISE - self.constraints @ (point.gamma + step[:size])
         if shortfall.max() > 0:
             step += root.T @ _least_distance(self.constraints @ root.T[:size], shortfall)
         return Move(step[:size], step[size:], float(gradient @ step))

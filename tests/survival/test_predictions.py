@@ -182,3 +182,36 @@ def test_margins_and_imputations(fit):
     assert effects["estimate"] < -2 * effects["std error"] < 0
     draws, target = fit.sample_imputations(DATA, 3, 0).to_numpy().T, fit._fitted.sample.target
     assert ((target.lower <= draws) & (draws <= target.upper)).all()
+
+
+def plateau_trial(seed, visits):
+    """45% of one arm and 70% of the other never have the event."""
+    rng, arm = np.random.default_rng(seed), np.repeat(["a", "b"], 150)
+    is_cured = rng.random(300) < np.where(arm == "b", 0.7, 0.45)
+    time = np.where(is_cured, np.inf, 6 * rng.weibull(1.5, 300))[:, None]
+    seen = rng.uniform(2, 5, (300, visits)).cumsum(axis=1).round(1)
+    lower, upper = np.where(seen < time, seen, 0).max(1), np.where(seen < time, np.inf, seen).min(1)
+    return pd.DataFrame({"arm": arm, "lo": lower, "hi": upper})
+
+
+@pytest.mark.parametrize("baseline", ["spline", "step"])
+@pytest.mark.parametrize("seed", [1, 2, 5])
+def test_a_median_above_a_plateau_is_only_known_to_pass_the_last_visit(seed, baseline):
+    data = plateau_trial(seed, 11)
+    fit = Model("interval(lo, hi) ~ arm", baseline=baseline).fit(data)
+    found = fit.predict_frame(data[-1:]).iloc[0]
+    assert found["estimate"] == np.inf if baseline == "spline" else found["estimate"] > 40
+    assert np.isnan(found["std_error"])
+    assert found["lower"] == pytest.approx(data["lo"].max())
+    assert found["upper"] == np.inf
+
+
+def test_past_its_knots_a_quantile_has_the_limits_of_the_survival_band():
+    fit, rows = Model(MIXED, baseline="spline").fit(DATA), DATA[:40]
+    found = fit.predict_frame(rows, "quantile", q=0.995)
+    last = np.exp(fit._fitted.baselines[0].spline.knots[-1])
+    is_past = (found["upper"] > last) & np.isfinite(found["upper"])
+    assert is_past.sum() > 5
+    for at in np.flatnonzero(is_past)[:5]:
+        band = fit.predict_survival(rows[at : at + 1], found.iloc[at, 2:].to_numpy(), level=0.95)
+        assert_allclose([band["lower"].iloc[0], band["upper"].iloc[1]], 0.005, rtol=0.02)
