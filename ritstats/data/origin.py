@@ -66,6 +66,12 @@ def measured_from_origin(sample: "Sample", given: Mapping[str, Any]) -> "Sample"
             "With origin=, the target is a time on the calendar, whose log says nothing of the "
             "delay. Leave the log out, and choose a family of log y, such as 'lognormal'."
         )
+    is_column = any(isinstance(given[name], str) for name in ORIGIN_ENDS)
+    if is_column and getattr(sample.recipe.target, "is_rescaled", False):
+        raise ValueError(
+            "The formula changes the unit of the target, but not that of origin=. Convert the "
+            "columns of both to one unit first, and name them as they are."
+        )
     ends = {name: given[name] if np.isscalar(given[name]) else None for name in ORIGIN_ENDS}
     target = since_origin(sample.target, sample.numbers, sample.name_rows)
     return replace(sample, recipe=replace(sample.recipe, origin=ends), target=target)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..arrays import Floats, Mask, Positions
 from .codes import refuse_labelled_gaps
-from .design import Design, RowNamer, Table
+from .design import Design, Table
 from .design.group_terms import refuse_groups
 from .design.grouping import Groups
 from .design.recipe import Reader, Recipe, look_up, new_recipe
@@ -24,7 +24,7 @@ from .survey.design import SurveyDesign
 from .survey.reading import Stated
 from .survey.sampling import Sampling, Survey
 from .survey.stages import Stage
-from .weights import Weighting, check_weight, why_not_frequencies
+from .weights import Weighting, check_weight, refuse_suppressed_counts, why_not_frequencies
 
 
 @dataclass(frozen=True)
@@ -294,16 +294,6 @@ def read_sample(
     if design is not None:
         sample.sampling.check_variance()
     return measured_from_origin(sample, numbers)
-
-
-def refuse_suppressed_counts(counts: Floats, target: Intervals, name_rows: RowNamer) -> None:
-    """Leaving out one cell of a frequency table would say that its bracket is empty."""
-    if (lacking := np.isnan(counts) & ~target.missing).any():
-        raise ValueError(
-            f"The count is missing in {name_rows(lacking)}, and leaving a cell out would treat it "
-            "as 0. Write 0 for an empty bracket. If it was suppressed, remove all the rows of its "
-            "area, or merge it with the next bracket."
-        )
 
 
 def check_terms(recipe: Recipe) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Positions
-from .design import Table
+from .design import RowNamer, Table
 from .intervals import Intervals
 from .messages import list_values
 
@@ -32,6 +32,16 @@ def check_weight(weight: Floats, name: str, table: Table) -> Floats:
     if not (refuse_negative(weight, name, table) > 0).any():
         raise ValueError(f"{name} is zero or missing in every row; some weight must be positive.")
     return weight
+
+
+def refuse_suppressed_counts(counts: Floats, target: Intervals, name_rows: RowNamer) -> None:
+    """Leaving out one cell of a frequency table would say that its bracket is empty."""
+    if (lacking := np.isnan(counts) & ~target.missing).any():
+        raise ValueError(
+            f"The count is missing in {name_rows(lacking)}, and leaving a cell out would treat it "
+            "as 0. Write 0 for an empty bracket. If it was suppressed, remove all the rows of its "
+            "area, or merge it with the next bracket."
+        )
 
 
 def why_not_frequencies(

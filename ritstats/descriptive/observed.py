@@ -24,8 +24,9 @@ from ..data.frames import (
 )
 from ..data.messages import list_values
 from ..data.ranges import as_bounds
-from ..data.sample import Sample, read_sample, refuse_suppressed_counts
+from ..data.sample import Sample, read_sample
 from ..data.survey.sampling import Sampling
+from ..data.weights import refuse_suppressed_counts
 from ..prediction.estimates import STATISTIC
 
 _SIZE_OF_SHARES = 2000.0  # how far to trust the shape of a table that gives no sample size

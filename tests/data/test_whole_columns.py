@@ -178,6 +178,7 @@ def test_a_refusal_offers_the_right_reading(labels, cause, right):
         ("Under 15|Under 25|Under 35|Under 50|Under 75|50+|75+", "another set"),
         ("<$20,000|$20,000-$34,999|$35,000+|<20|20-35|35+", "far smaller scale"),
         ("<$20,000|$20,000-$34,999|$35,000+|1|2|3|4|5|6", "far smaller scale"),
+        ("£35-£40|£28,000-£32,000|£30,000-£45,000|£50,000-£60,000", "far smaller scale"),
         ("0.5 U|1 U|5 U", "undetected or units"),
         ("0.5 (LOD)|1.3|17.2", r"exact values.*LOD"),
         ("None|18-24|25-34", "Cannot read.*'None'"),

@@ -58,3 +58,9 @@ def test_what_the_fit_has_not_estimated_has_no_marginal_effect():
 def test_a_calendar_time_has_no_logarithm():
     with pytest.raises(ValueError, match="Leave the log out"):
         rs.LikelihoodRegressor("np.log(interval(lo + 5, hi + 5)) ~ 1").fit(DF, origin=(0, 1))
+
+
+def test_a_target_is_not_put_in_another_unit_than_its_origin():
+    days = DF.assign(start=1.0, first=DF["lo"] + 50, last=DF["hi"] + 50)
+    with pytest.raises(ValueError, match="changes the unit of the target"):
+        rs.LikelihoodRegressor("interval(first / 7, last / 7) ~ 1").fit(days, origin="start")

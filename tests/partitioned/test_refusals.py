@@ -132,3 +132,10 @@ def test_methods_that_need_every_row():
     for name, args in calls.items():
         with pytest.raises(NotImplementedError, match=f"^LikelihoodRegressor.{name} is not"):
             getattr(fit, name)(*args)
+
+
+def test_a_suppressed_count_is_not_taken_for_zero():
+    cells = table().assign(count=3.0)
+    cells.loc[5, "count"] = np.nan
+    with pytest.raises(ValueError, match="count is missing in"):
+        rs.LikelihoodRegressor(PLAIN, missing="drop").fit(split(cells), sample_weight="count")

@@ -138,7 +138,7 @@ def _refuse_pooled_ladders(
 
 
 def _refuse_two_scales(typed: Typed, table: Floats) -> None:
-    """Files that were joined may hold one question in thousands, or as codes, and in full."""
+    """Joined files may hold one question in thousands or as codes; pay may be by the hour."""
     ends = np.where(np.isfinite(table[:2]) & (table[:2] > 0), table[:2], np.nan)
     sizes, is_used = np.fmax(*ends), typed.labels.counts > 0
     distinct = np.unique(ends[ends > 0])
@@ -147,12 +147,14 @@ def _refuse_two_scales(typed: Typed, table: Floats) -> None:
         values = np.unique(table[0, small])
         is_run = (table[0] == table[1])[small].all() and (np.diff(values) == 1).all()
         is_whole = is_run or (table[1, small] == np.inf).any()
-        if is_whole and min(len(values), large.sum()) >= 3 and not typed.is_given[small].all():
+        is_apart = (table[0] > 1)[small].all() and (table[0] < table[1])[small].all()
+        is_other = (is_whole and len(values) >= 3) or (is_apart and 0 < len(values) < large.sum())
+        if is_other and large.sum() >= 3 and not typed.is_given[small].all():
             members = np.flatnonzero(small)
             raise ValueError(
                 f"These labels are on a far smaller scale than the other brackets: "
-                f"{typed.labels.describe(members)}. If they are codes or thousands, give their "
-                "bounds in labels=. If they are as typed, pass "
+                f"{typed.labels.describe(members)}. If they are codes or in another unit, give "
+                "their bounds in labels=. If they are as typed, pass "
                 f"{typed.labels.argument(members, table)}."
             )
 

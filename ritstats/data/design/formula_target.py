@@ -43,6 +43,12 @@ class FormulaTarget:
         """Whether the formula takes a logarithm of the outcome."""
         return bool(re.search(r"\blog(2|10|1p)?\(", self.code))
 
+    @property
+    def is_rescaled(self) -> bool:
+        """Whether the formula multiplies or divides the outcome, as to change its unit."""
+        nodes = () if self.is_name else ast.walk(syntax(self.code)[0])
+        return any(isinstance(node, ast.Mult | ast.Div | ast.FloorDiv) for node in nodes)
+
     def memory(self) -> dict[str, Any]:
         """What a saved model must hold to read new rows, as lists, text and numbers."""
         return {"labels": self.bare_labels, "legend": self.legend and self.legend.to_dict()}
