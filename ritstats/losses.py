@@ -260,9 +260,3 @@ def get(name: str) -> Loss:
     """
     check_choice("loss", name, NAMES)
     return _LOSSES[name]
-
-
-def __getattr__(name: str) -> Loss:
-    if name == "in":  # a keyword, so reachable only by getattr
-        return in_
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

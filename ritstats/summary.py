@@ -4,12 +4,20 @@ import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 LONG_TERM = 30  # coefficients
+
+
+class ChiSquared(NamedTuple):
+    """A test statistic, its degrees of freedom and its p-value."""
+
+    statistic: float
+    df: int
+    pvalue: float
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def test_identities():
     row = F, LOWER, UPPER
     assert_allclose(losses.avgl_mae(*row), losses.lm(*row) + RADIUS)
     assert_allclose(losses.avgl_mse(*row), losses.mid_mse(*row) + RADIUS**2)
-    assert_allclose(getattr(losses, "in")(*row), losses.mid_mae(*row) + RADIUS)
+    assert_allclose(losses.get("in")(*row), losses.mid_mae(*row) + RADIUS)
 
 
 def test_interval_models():

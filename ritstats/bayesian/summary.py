@@ -33,6 +33,10 @@ from .model import Model
 from .posterior import Posterior
 from .predictive import describe
 from .priors import support_of
+
+_FITS_INSIDE = (
+    "The prior alone keeps the scale from 0: one line or plane fits inside every interval."
+)
 from .sampler.nuts import MAX_DEPTH
 from .short_form import ShortGrouping
 
@@ -114,7 +118,7 @@ def summarise(
         *_doubts(posterior),
         *_from_likelihood(posterior.sample, model, is_chosen),
     ]
-    if _on_floor(posterior) and not any("scale from 0" in note for note in notes):
+    if _on_floor(posterior) and _FITS_INSIDE not in notes:
         notes.append(
             "The noise is too faint for the default prior, whose floor sets the scale and "
             'inflates every error. Give priors["scale"].'
@@ -246,10 +250,7 @@ def _left_to_prior(sample: Sample, model: Model, failure: ValueError) -> list[st
                 "each row says only whether y is above or below one threshold."
             )
         elif existence.fits_inside(basis, bounds):
-            notes.append(
-                "The prior alone keeps the scale from 0: one line or plane fits inside every "
-                "interval."
-            )
+            notes.append(_FITS_INSIDE)
         elif getattr(failure, "cause", "") == "scale explodes":
             notes.append(
                 "The prior alone keeps the scale finite: no row is bounded on both sides, and rows "

@@ -58,6 +58,11 @@ class RawDesign(Design):
             frame = frame.set_axis(self.variables, axis=1)
         if self._is_plain(frame):
             return self.read(Table(frame.to_numpy(dtype=np.float64)))
+        left_out = (
+            name for name, each in zip(self.raw, self.encoders, strict=False) if not each.terms()
+        )
+        if absent := [name for name in left_out if name not in frame]:
+            frame = frame.reindex(columns=[*frame.columns, *absent])
         columns = select_columns(frame, self.raw)
         if not self.encoders:
             self.kinds = {name: find_kind(column, name) for name, column in columns.items()}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from ..arrays import Floats
+from ..arrays import Floats, Positions
 from .brackets.spelling import tidy
 from .dask_input import refuse_dask
 from .messages import describe_rows, list_values, unknown_columns
@@ -135,6 +135,18 @@ def as_factor(values: Any, name: str) -> pd.Categorical:
     else:
         clean = pd.Categorical([(v.strip() or None) if isinstance(v, str) else v for v in distinct])
     return pd.Categorical.from_codes(np.append(clean.codes, -1)[codes], clean.categories)
+
+
+def combine_factors(factors: Mapping[str, pd.Categorical]) -> tuple[Positions, pd.Index]:
+    """Each row's combination of levels, numbered in sorted order, and the combinations."""
+    codes: Any = 0
+    for factor in factors.values():
+        codes = codes * len(factor.categories) + factor.codes.astype(np.intp)
+        codes, distinct = pd.factorize(codes, sort=True)
+    example = np.empty(len(distinct), dtype=np.intp)
+    example[codes] = np.arange(len(codes))
+    levels = [f.categories[f.codes[example]].rename(name) for name, f in factors.items()]
+    return codes, pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
 
 
 def refuse_mistyped_factor(column: pd.Series, factor: pd.Categorical, name: Any) -> None:

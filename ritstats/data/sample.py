@@ -19,11 +19,12 @@ from .frames import as_floats
 from .intervals import Intervals
 from .messages import check_choice, describe_rows, list_values
 from .order import check_order
-from .origin import measured_from_origin
+from .origin import measured_from_origin, origin_width
 from .survey.design import SurveyDesign
 from .survey.reading import Stated
 from .survey.sampling import Sampling, Survey
 from .survey.stages import Stage
+from .truncation import window_of
 from .weights import Weighting, check_weight, refuse_suppressed_counts, why_not_frequencies
 
 
@@ -294,6 +295,22 @@ def read_sample(
     if design is not None:
         sample.sampling.check_variance()
     return measured_from_origin(sample, numbers)
+
+
+def check_same_rows(one: Sample, other: Sample) -> None:
+    """Refuse two fits whose likelihoods cannot be compared."""
+    if not (
+        np.array_equal(one.target.lower, other.target.lower)
+        and np.array_equal(one.target.upper, other.target.upper)
+        and np.array_equal(one.row_weights, other.row_weights)
+        and np.array_equal(window_of(one) or [], window_of(other) or [])
+        and np.all(origin_width(one) == origin_width(other))
+    ):
+        raise ValueError(
+            f"The fits must share their rows, target, weights, truncation and origin; they have "
+            f"{len(one):,} and {len(other):,} rows. Drop rows with missing values before "
+            "fitting either, and keep the rows in one order."
+        )
 
 
 def check_terms(recipe: Recipe) -> None:

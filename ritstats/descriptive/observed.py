@@ -18,6 +18,7 @@ from ..data.design.transforms import AsFactor
 from ..data.frames import (
     as_factor,
     as_floats,
+    combine_factors,
     refuse_numbers_as_text,
     refuse_twin_levels,
     select_columns,
@@ -143,16 +144,9 @@ def number_groups(
     groups: dict[str, pd.Categorical], rows: Positions
 ) -> tuple[Positions, pd.Index | None]:
     """The number of each of these rows' group, and the labels of the groups in sorted order."""
-    group = np.zeros(len(rows), dtype=np.intp)
-    for factor in groups.values():
-        group = pd.factorize(group * len(factor.categories) + factor.codes[rows], sort=True)[0]
     if not groups:
-        return group, None
-    example = np.empty(group.max() + 1, dtype=np.intp)
-    example[group] = rows
-    levels = [factor.categories[factor.codes[example]] for factor in groups.values()]
-    labels = pd.MultiIndex.from_arrays(levels, names=list(groups))
-    return group, labels if len(groups) > 1 else labels.get_level_values(0)
+        return np.zeros(len(rows), dtype=np.intp), None
+    return combine_factors({name: factor[rows] for name, factor in groups.items()})
 
 
 def group_values(

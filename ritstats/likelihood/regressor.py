@@ -21,7 +21,7 @@ from ..prediction.margins.population import Population
 from ..prediction.quantities import Quantity
 from ..prediction.smooths import FittedCurve, Smooths
 from ..progress import working
-from ..summary import Summary, wald_limits
+from ..summary import ChiSquared, Summary, wald_limits
 from .base import shape_series
 from .checks.methods import ModelChecks
 from .fitting.estimate import Estimate
@@ -344,9 +344,7 @@ class LikelihoodRegressor(RandomEffects, Smooths, ModelChecks):
         )
         return self._with_components(summary, level)
 
-    def lr_test(
-        self, other: "LikelihoodRegressor | None" = None
-    ) -> likelihood_ratio.LikelihoodRatio:
+    def lr_test(self, other: "LikelihoodRegressor | None" = None) -> ChiSquared:
         """The likelihood-ratio test against a nested fit, by default one without slopes.
 
         Returns ``statistic``, ``df`` and ``pvalue``. Either fit may be the smaller, and its

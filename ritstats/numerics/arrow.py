@@ -148,10 +148,6 @@ class Arrow:
         head = solve(schur, head - reach @ rest)
         return np.concatenate([head, (rest.T * inverse).T - reach.T @ head])
 
-    def logdet(self) -> float:
-        """The log determinant of a positive definite matrix."""
-        return float(np.linalg.slogdet(self._eliminated[0])[1] + np.log(self.tail).sum())
-
     def exceeds(self, least: float) -> bool:
         """Whether every eigenvalue is above ``least``."""
         shifted = self.plus_diagonal(np.full(len(self), -least))

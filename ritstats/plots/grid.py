@@ -135,6 +135,7 @@ def _axis(
     """The places along ``x``, whether they are discrete, and its column there."""
     designs = [design for model in models for design in model.designs]
     discrete = x.levels is not None or any(d.count_levels(x.name) for d in designs)
+    discrete |= any(x.name in (*model.groups, *model.typical_levels) for model in models)
     if x.levels is not None:
         wanted = np.atleast_1d(np.array(at.get(x.name, x.levels), dtype=object))
         if ((places := x.levels.get_indexer(wanted)) < 0).any():

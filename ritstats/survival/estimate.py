@@ -15,11 +15,10 @@ from ..data.messages import check_choice, check_number, list_values, read_count
 from ..data.ranges import as_bounds
 from ..families.statistics import check_levels
 from ..prediction.estimates import Estimates
-from ..summary import Summary
+from ..summary import ChiSquared, Summary
 from . import report
 from .curve import Curve
 from .group_tests import SCORES, GroupedRows, compare_groups
-from .inference import ChiSquared
 
 _COLUMNS = ["estimate", "std_error", "lower", "upper"]
 

@@ -20,9 +20,10 @@ from ..data.order import check_order
 from ..data.survey.sampling import Sampling
 from ..data.truncation import Window
 from ..numerics.basis import blocks
+from ..summary import ChiSquared
 from .cells import find_cells, split_by
 from .groups import cross, strata_columns
-from .inference import ChiSquared, quadratic_test
+from .inference import quadratic_test
 from .links import LINKS
 from .step_fit import MOST_STRATA, StepFit
 from .steps import estimate_masses, heights

@@ -12,7 +12,7 @@ from ..arrays import Positions
 from ..data.design import Table
 from ..data.design.expressions import as_factor_values, evaluate
 from ..data.design.parsing import factors_of, is_name, parse, variables_of
-from ..data.frames import select_columns
+from ..data.frames import combine_factors, select_columns
 from ..data.messages import list_values
 
 _STRATA = re.compile(r"`[^`]*`|(?<=[~+])\s*strata\(((?:`[^`]*`|[^()`])*)\)\s*(?=\+|$)")
@@ -89,18 +89,11 @@ def group_columns(formula: str, table: Table, skip: Sequence[Any]) -> dict[str, 
 def cross(
     labels: Mapping[str, pd.Categorical], most: int, way_out: str
 ) -> tuple[Positions, pd.Index]:
-    """Each row's combination of labels, numbered in sorted order, and the combinations."""
-    codes: Any = 0
-    for column in labels.values():
-        codes = codes * len(column.categories) + column.codes.astype(np.intp)
-        codes = pd.factorize(codes, sort=True)[0]
-    if (count := int(codes.max()) + 1) > most:
+    """``combine_factors``, for at most this many groups."""
+    codes, index = combine_factors(labels)
+    if (count := len(index)) > most:
         raise ValueError(
             f"{list_values(list(labels))} would split the {len(codes):,} rows into {count:,} "
             f"groups, and the limit is {most:,}. {way_out}"
         )
-    example = np.empty(count, dtype=np.intp)
-    example[codes] = np.arange(len(codes))
-    levels = [column.categories[column.codes[example]] for column in labels.values()]
-    index = pd.MultiIndex.from_arrays(levels, names=list(labels))
-    return codes, index if len(levels) > 1 else index.get_level_values(0)
+    return codes, index

@@ -12,15 +12,8 @@ from scipy import sparse, special
 from ..arrays import Floats, Positions
 from ..data.survey.sampling import Sampling
 from ..numerics.arrow import as_dense, row_products
+from ..summary import ChiSquared
 from .information import inverse_root
-
-
-class ChiSquared(NamedTuple):
-    """A test statistic, its degrees of freedom and its p-value."""
-
-    statistic: float
-    df: int
-    pvalue: float
 
 
 class Term(NamedTuple):

@@ -8,11 +8,11 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from ..arrays import Floats
-from ..data.sample import Sample
-from ..data.truncation import window_of
+from ..data.sample import Sample, check_same_rows
 from ..progress import progress
+from ..summary import ChiSquared
 from .fitting import Fitted, dense, stratum_codes
-from .inference import ChiSquared, quadratic_test
+from .inference import quadratic_test
 from .spline import on_axis
 from .step_fit import StepFit
 
@@ -155,13 +155,7 @@ def _check_testable(sample: Sample) -> None:
 def _check_same_rows(one: Sample, other: Sample) -> None:
     for sample in (one, other):
         _check_testable(sample)
-    parts: Any = ((each.target, each.row_weights, window_of(each) or []) for each in (one, other))
-    if not all(map(np.array_equal, *parts)):
-        raise ValueError(
-            f"The fits must share their rows, target, weights and truncation; they have "
-            f"{len(one):,} and {len(other):,} rows. Drop rows with missing values before fitting "
-            "either."
-        )
+    check_same_rows(one, other)
 
 
 def _spans(large: Fitted, small: Sample) -> bool:

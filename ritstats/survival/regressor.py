@@ -28,11 +28,10 @@ from ..prediction.quantities import Quantity
 from ..prediction.ratios import Ratios
 from ..progress import working
 from ..sampling.variance import rests_on_one_unit
-from ..summary import Summary, wald_limits
+from ..summary import ChiSquared, Summary, wald_limits
 from . import model_tests
 from .fitting import Fitted, Settings, fit_baseline
 from .groups import split_strata
-from .inference import ChiSquared
 from .links import LINKS
 from .predictions import Semiparametric
 from .summary import summarise

@@ -20,6 +20,18 @@ def is_ours(model: Any) -> bool:
     return hasattr(type(model), "_fitting")
 
 
+def seeded(model: Any, seed: int) -> Any:
+    """A copy in which each ``random_state`` that was None is ``seed``."""
+    from sklearn.base import clone
+
+    free = [
+        name
+        for name, value in model.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+    return clone(model).set_params(**dict.fromkeys(free, seed)) if free else model
+
+
 class Unwrapped(NamedTuple):
     """The estimator that makes the predictions, and the transformers that come before it."""
 

@@ -235,3 +235,9 @@ def test_a_monotone_constraint_needs_to_know_the_higher_level():
     assert -np.diff(model.fit(X, y).predict(X[:2])) > 0.8
     with pytest.raises(ValueError, match="which level of 'g' is the higher"):
         model.fit(pd.DataFrame({"g": np.where(is_high, "high", "low")}), y)
+
+
+def test_new_rows_need_no_column_that_was_left_out():
+    X = pd.DataFrame({"id": [f"R{i:03d}" for i in range(100)], "x": np.arange(100.0)})
+    fit = tree().fit(X, X["x"])
+    assert_array_equal(fit.predict(X[["x"]]), fit.predict(X))

@@ -61,7 +61,6 @@ def test_an_arrow_is_solved_and_inverted_as_its_array():
     assert_allclose(arrow.solve(G.T), inverse @ G.T)
     assert_allclose(arrow.solve_positive(G[0]), inverse @ G[0])
     assert G[0] @ (arrow * -1).solve_positive(G[0]) > 0
-    assert arrow.logdet() == pytest.approx(np.linalg.slogdet(full)[1])
     assert arrow.exceeds(0.99 * least)
     assert not arrow.exceeds(1.01 * least)
     sandwich = arrow.inverse().sandwich(middle)

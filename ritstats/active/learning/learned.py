@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ...arrays import Floats, Positions
 from ...data.intervals import Intervals
 from ...progress import working
 from ...threads import one_blas_thread
+from ...wrappers.pipelines import seeded
 from .belief import Belief
 from .model import PoolModel
 from .optimal_design import MOST_AT_ONCE, Design, Sample, linear_smoother, local_smoother
@@ -84,7 +85,7 @@ def _predict(query: "Query", belief: Belief, taken: Positions, rows: Positions) 
     expected = belief.centre + belief.spread * belief.mean(awaited)
     answers = Intervals(np.r_[query.answers.lower, expected], np.r_[query.answers.upper, expected])
     model = copy(query.model)
-    model.estimator = _seeded(model.estimator, int(query.rng.integers(2**31)))
+    model.estimator = seeded(model.estimator, int(query.rng.integers(2**31)))
     try:
         predicted = model.fit(np.r_[query.labeled, awaited], answers).predict(
             model.covariates(rows)
@@ -93,15 +94,3 @@ def _predict(query: "Query", belief: Belief, taken: Positions, rows: Positions) 
         return None
     predicted = (np.ravel(predicted) - belief.centre) / belief.spread
     return predicted if np.isfinite(predicted).all() else None
-
-
-def _seeded(estimator: Any, seed: int) -> Any:
-    """A copy with no unset seed, so that the learner's own seed fixes its choices."""
-    from sklearn.base import clone
-
-    unset = [
-        name
-        for name, value in estimator.get_params().items()
-        if name.endswith("random_state") and value is None
-    ]
-    return clone(estimator).set_params(**dict.fromkeys(unset, seed)) if unset else estimator

@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Positions
-from ..frames import as_factor, refuse_respelled, refuse_twin_levels, select_columns
+from ..frames import (
+    as_factor,
+    combine_factors,
+    refuse_respelled,
+    refuse_twin_levels,
+    select_columns,
+)
 from ..messages import list_values
 from .base import Design
 from .group_terms import GroupTerm
@@ -113,11 +119,8 @@ class Grouping:
 
     def _combine(self, columns: Mapping[str, pd.Categorical]) -> tuple[Positions, pd.Index]:
         """Each row's position among the combinations that occur, and those in sorted order."""
-        factors = [columns[name] for name in self.term.factor]
-        codes = np.zeros(len(factors[0]), dtype=np.intp)
-        for factor in factors:
-            codes, distinct = pd.factorize(codes * len(factor.categories) + factor.codes, sort=True)
-        example = np.empty(len(distinct), dtype=np.intp)
-        example[codes] = np.arange(len(codes))
-        parts = [whole_if_possible(factor.categories[factor.codes[example]]) for factor in factors]
+        codes, index = combine_factors({name: columns[name] for name in self.term.factor})
+        parts = [
+            whole_if_possible(index.get_level_values(j)).rename(None) for j in range(index.nlevels)
+        ]
         return codes, parts[0] if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
 import pandas as pd
 
 from ...data.messages import list_values
@@ -118,20 +117,9 @@ class ActiveResults:
         ax: Any = None,
     ) -> Any:
         """Draw one data set's learning curves with their standard errors, and return the axes."""
-        import matplotlib.pyplot as plt
+        from ...plots import learning_curves
 
-        rows = self._only(data=data, model=model, noise=noise)
-        ax = plt.subplots()[1] if ax is None else ax
-        curves = ActiveResults(rows[rows["percent"] > 0]).curves()
-        for name, curve in curves.groupby("strategy", sort=False):
-            spread = np.nan_to_num(curve["std_error"])
-            ax.errorbar(curve["percent"], curve["rmse"], spread, marker="o", ms=3, label=name)
-        full = rows.drop_duplicates("run")["full_rmse"].mean()
-        ax.axhline(full, color="grey", linestyle=":", label="all labelled")
-        ax.set(xlabel="Unlabelled rows asked (%)", ylabel="Test RMSE")
-        ax.set_title("{}, {}, noise {:g}".format(*rows.iloc[0, :3]), parse_math=False)
-        ax.legend()
-        return ax
+        return learning_curves(self, data=data, model=model, noise=noise, ax=ax)
 
     def _only(self, **wanted: Any) -> pd.DataFrame:
         rows = self.frame

@@ -101,13 +101,3 @@ def with_setting(model: Any, argument: str, value: Any) -> Any:
     """A copy with that argument changed, if it has one."""
     path = _path(model, argument)
     return model if path is None else clone(model).set_params(**{path: value})
-
-
-def seeded(model: Any, seed: int) -> Any:
-    """A copy in which each ``random_state`` that was None is ``seed``."""
-    free = [
-        name
-        for name, value in model.get_params().items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    ]
-    return clone(model).set_params(**dict.fromkeys(free, seed)) if free else model

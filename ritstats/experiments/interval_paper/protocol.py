@@ -13,10 +13,11 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ... import datasets, losses, metrics, simulate
 from ...data.messages import check_choice, check_number, list_values, read_count
+from ...wrappers.pipelines import seeded
 from .. import estimators
 from ..arguments import listed, named
 from ..runner import Shared, run_tasks
-from .methods import AS_GIVEN, MODEL_METHODS, SUPERVISED, Candidates, candidates, seeded, takes_loss
+from .methods import AS_GIVEN, MODEL_METHODS, SUPERVISED, Candidates, candidates, takes_loss
 from .published import paper_figures
 from .results import METRICS, IntervalResults
 from .splits import PAPER_Q, Part, Split, paper_split, read_labelled

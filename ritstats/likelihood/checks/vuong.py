@@ -6,11 +6,12 @@ import numpy as np
 from scipy.special import stdtr
 
 from ...arrays import Floats
+from ...data.sample import check_same_rows
 from ...numerics.arrow import as_dense
 from ...sampling.small_sample import mean_correction
 from ...sampling.variance import score_variance
 from ..fitting.estimate import Estimate
-from ..inference.likelihood_ratio import check_same_rows, is_special_case
+from ..inference.likelihood_ratio import is_special_case
 
 
 class VuongTest(NamedTuple):
@@ -23,7 +24,7 @@ class VuongTest(NamedTuple):
 
 def vuong_test(one: Estimate, other: Estimate) -> VuongTest:
     """Test that the rows' mean difference in log-likelihood is 0, net of overfitting."""
-    check_same_rows(one, other)
+    check_same_rows(one.whole_sample, other.whole_sample)
     sampling, theirs = one.whole_sample.sampling, other.whole_sample.sampling
     weight, difference = sampling.weight, _log_likelihoods(one) - _log_likelihoods(other)
     centred = difference - np.average(difference, weights=weight)

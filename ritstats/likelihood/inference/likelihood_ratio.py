@@ -1,17 +1,16 @@
 """Likelihood-ratio tests."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
 from ...arrays import Floats
-from ...data.origin import origin_width
-from ...data.truncation import window_of
+from ...data.sample import check_same_rows
 from ...numerics.terms import Terms
 from ...progress import progress
+from ...summary import ChiSquared
 from ..fitting.estimate import Estimate
 from ..fitting.separation import keep_columns
 from ..mixed.comparison import boundary_pvalue, has_effects_of, ratio_pvalue
@@ -23,15 +22,7 @@ from ..smooth.comparison import fit_like, has_smooths_of, ratio_with_smooths, wi
 from .corrections import residual_df
 
 
-class LikelihoodRatio(NamedTuple):
-    """Twice the gain in log-likelihood, the number of parameters tested, and the p-value."""
-
-    statistic: float
-    df: int
-    pvalue: float
-
-
-def lr_test(one: Estimate, other: Estimate, small_sample: bool = False) -> LikelihoodRatio:
+def lr_test(one: Estimate, other: Estimate, small_sample: bool = False) -> ChiSquared:
     """Test the smaller of two fits against the larger, after checking that they are nested."""
     small, large = sorted((one, other), key=lambda estimate: estimate.n_coefficients)
     for estimate in (small, large):
@@ -42,9 +33,9 @@ def lr_test(one: Estimate, other: Estimate, small_sample: bool = False) -> Likel
             "finite values of its shapes. Use vuong_test, or compare aic_."
         )
     if len(small.whole_sample) == len(large.whole_sample):  # else absorb() may be what differs
-        check_same_rows(small, large)
+        check_same_rows(small.whole_sample, large.whole_sample)
     small, large = small.for_ratio(large), large.for_ratio(small)
-    check_same_rows(small, large)
+    check_same_rows(small.whole_sample, large.whole_sample)
     if small.n_coefficients == large.n_coefficients or not (
         has_effects_of(large, small) and is_special_case(small, large)
     ):
@@ -68,23 +59,6 @@ def lr_test(one: Estimate, other: Estimate, small_sample: bool = False) -> Likel
     return ratio._replace(pvalue=float(ratio.pvalue + rest) / 2)
 
 
-def check_same_rows(one: Estimate, other: Estimate) -> None:
-    """Refuse two fits whose likelihoods cannot be compared."""
-    inner, outer = one.whole_sample, other.whole_sample
-    if not (
-        np.array_equal(inner.target.lower, outer.target.lower)
-        and np.array_equal(inner.target.upper, outer.target.upper)
-        and np.array_equal(inner.row_weights, outer.row_weights)
-        and np.array_equal(window_of(inner) or [], window_of(outer) or [])
-        and np.all(origin_width(inner) == origin_width(outer))
-    ):
-        raise ValueError(
-            f"The fits must share their rows, target, weights, truncation and origin; they have "
-            f"{len(inner):,} and {len(outer):,} rows. Drop rows with missing values before "
-            "fitting either, and keep the rows in one order."
-        )
-
-
 def is_special_case(small: Estimate, large: Estimate) -> bool:
     """Whether the larger model holds the smaller, at finite values of its parameters."""
     has_family = large.settings.family.contains(small.settings.family)
@@ -93,7 +67,7 @@ def is_special_case(small: Estimate, large: Estimate) -> bool:
 
 def lr_test_columns(
     estimate: Estimate, columns: Sequence[int], small_sample: bool = False
-) -> LikelihoodRatio:
+) -> ChiSquared:
     """Test that the coefficients of some columns of the design are all 0."""
     _check_testable(estimate)
     sample = estimate.whole_sample
@@ -114,10 +88,10 @@ def lr_test_terms(estimate: Estimate, small_sample: bool = False) -> pd.DataFram
         [name for name in terms if terms[name] and name not in inner], "Dropping terms"
     )
     tests = {name: lr_test_columns(estimate, terms[name], small_sample) for name in tested}
-    return pd.DataFrame(list(tests.values()), index=list(tests), columns=LikelihoodRatio._fields)
+    return pd.DataFrame(list(tests.values()), index=list(tests), columns=ChiSquared._fields)
 
 
-def lr_test_pooled(estimate: MixedEstimate) -> LikelihoodRatio:
+def lr_test_pooled(estimate: MixedEstimate) -> ChiSquared:
     """Test that the variances of all the random effects are 0."""
     if estimate.sample.sampling.is_complex:
         raise ValueError(
@@ -128,10 +102,10 @@ def lr_test_pooled(estimate: MixedEstimate) -> LikelihoodRatio:
     assert isinstance(held, MixedEstimate)
     statistic = max(2 * (held.penalised_llf - held.pooled.penalised_llf), 0.0)
     df = held.model.effects.size
-    return LikelihoodRatio(statistic, df, boundary_pvalue(statistic, df))
+    return ChiSquared(statistic, df, boundary_pvalue(statistic, df))
 
 
-def _ratio(small: Estimate, large: Estimate, small_sample: bool) -> LikelihoodRatio:
+def _ratio(small: Estimate, large: Estimate, small_sample: bool) -> ChiSquared:
     """The small-sample p-value is that of the F test, to which exact normal rows reduce."""
     small, large = small.for_ratio(large), large.for_ratio(small)
 
@@ -144,10 +118,10 @@ def _ratio(small: Estimate, large: Estimate, small_sample: bool) -> LikelihoodRa
         return float(fdtrc(df, left, f))
 
     if large.objective.smoothing is not None:
-        return LikelihoodRatio(*ratio_with_smooths(small, large, tail))
+        return ChiSquared(*ratio_with_smooths(small, large, tail))
     df = large.n_coefficients - small.n_coefficients
     statistic = max(2 * (large.llf - small.llf), 0.0)
-    return LikelihoodRatio(statistic, df, tail(statistic, df))
+    return ChiSquared(statistic, df, tail(statistic, df))
 
 
 def _check_testable(estimate: Estimate) -> None:

@@ -12,11 +12,11 @@ from ...data.messages import check_choice, read_flag
 from ...data.origin import origin_width
 from ...data.sample import Rows, Sample
 from ...prediction.distribution import Predictive
-from ...summary import Summary, wald_limits
+from ...summary import ChiSquared, Summary, wald_limits
 from ..fitting.estimate import Estimate
 from ..grouped import GroupedModel
 from ..inference.covariance import Uncertainty
-from ..inference.likelihood_ratio import LikelihoodRatio, lr_test_pooled
+from ..inference.likelihood_ratio import lr_test_pooled
 from ..inference.predictions import Estimated
 from .components import COLUMNS, Components
 from .estimate import MixedEstimate
@@ -138,7 +138,7 @@ class RandomEffects(GroupedModel):
             table["estimate"] = Components(replace(estimate, theta=theta)).reported
         return table
 
-    def lr_test_pooled(self) -> LikelihoodRatio:
+    def lr_test_pooled(self) -> ChiSquared:
         """The likelihood-ratio test against the fit without random effects.
 
         A variance cannot be negative, so the p-value comes from a mixture of chi-squared
