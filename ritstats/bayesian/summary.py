@@ -33,14 +33,13 @@ from .model import Model
 from .posterior import Posterior
 from .predictive import describe
 from .priors import support_of
-
-_FITS_INSIDE = (
-    "The prior alone keeps the scale from 0: one line or plane fits inside every interval."
-)
 from .sampler.nuts import MAX_DEPTH
 from .short_form import ShortGrouping
 
 _HIGH_R_HAT, _DOUBTFUL_R_HAT, _LEAST_ESS = 1.05, 1.01, 400
+_FITS_INSIDE = (
+    "The prior alone keeps the scale from 0: one line or plane fits inside every interval."
+)
 _ROW_NAMES = {
     "beta": "{}",
     "scale_beta": f"{LOG_SCALE}:{{}}",

@@ -1,6 +1,7 @@
 """The design of a predictive model, which takes every column as it comes."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..arrays import Floats, Mask
+from ..data.bids import read_yes_or_no
 from ..data.design import Design, RowNamer, Table
 from ..data.design.recipe import Recipe, new_recipe
 from ..data.frames import select_columns
@@ -67,6 +69,15 @@ class RawDesign(Design):
         if not self.encoders:
             self.kinds = {name: find_kind(column, name) for name, column in columns.items()}
             self._typed = {name for name, each in columns.items() if each.dtype != "category"}
+        for name, encoder in zip(self.raw, self.encoders, strict=False):
+            is_flag = type(encoder) is Number and encoder.is_flag
+            if (
+                is_flag
+                and self.kinds.get(name, "number") == "number"
+                and columns[name].dtype.kind == "O"
+            ):
+                with suppress(ValueError):
+                    columns[name] = pd.Series(read_yes_or_no(columns[name]), frame.index)
         values = {n: read_column(c, self.kinds.get(n, "number"), n) for n, c in columns.items()}
         return values | (self.computed.read(table) if self.computed else {})
 

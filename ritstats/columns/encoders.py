@@ -1,5 +1,6 @@
 """One class for each way in which a column becomes numbers. Each holds only plain values."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -48,6 +49,7 @@ class Number(Encoder):
 
     median: float
     has_gaps: bool
+    is_flag: bool = field(default=False, kw_only=True)  # another file may spell out 1 and 0
 
     @classmethod
     def learn(cls, name: str, values: Floats, use: str = "number", **more: Any) -> Encoder:
@@ -56,7 +58,8 @@ class Number(Encoder):
             if not len(values := values[~lacking]):
                 return Encoder(name, "left out: no values")
         step = 1 if has_gaps else 1 + len(values) // _MOST_ROWS_FOR_MEDIAN
-        return cls(name, use, float(np.median(values[::step])), has_gaps, **more)
+        is_flag = values[0] in (0, 1) and bool(((values == 0) | (values == 1)).all())
+        return cls(name, use, float(np.median(values[::step])), has_gaps, is_flag=is_flag, **more)
 
     def _parts(self, filled: Floats) -> dict[str, Floats]:
         return {self.name: filled}
@@ -135,7 +138,7 @@ def _place_of_levels(name: str, values: pd.Categorical, labels: list[str]) -> Po
     if (
         is_recoded
         and is_unknown.any()
-        and not any(each.lstrip("-")[:1].isdigit() for each in labels)
+        and not any(re.fullmatch(r"-?[\d.,]+", each) for each in labels)
     ):
         raise ValueError(
             f"Column {name!r} holds {list_values(values.categories)}, but was fitted with the "
@@ -215,7 +218,8 @@ class Words(Scored):
     def blocks(self, values: pd.Categorical, counts: Any = None) -> list[Any]:
         found, counts = [], counts or _count(values, self.vocabularies)
         if self.labels:
-            rows = np.flatnonzero((place := _place(values, self.labels)) >= 0)
+            place = _place_of_levels(self.name, values, self.labels)
+            rows = np.flatnonzero(place >= 0)
             shape = len(values), len(self.labels)
             found.append(sparse.csr_array((np.ones(len(rows)), (rows, place[rows])), shape))
         known = self.vocabularies.items()

@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from pandas.api import types
 from pandas.tseries.api import guess_datetime_format
 
 from ..arrays import Floats
-from ..data.bids import read_yes_or_no
 from ..data.frames import as_covariate, as_factor, as_floats, refuse_numbers_as_text
 from ..data.messages import describe_rows, list_values
 
@@ -19,8 +17,9 @@ MOST_INDICATORS = 30
 _CODE_NAMES = {"id", "uuid", "zip", "zipcode", "postcode"}
 _ROW_NAMES = r"unnamed: \d+|index|row_?(names?|num(ber)?)?"
 _DATE = r"\d{4}-\d\d-\d\d.*|\d{1,4}([-/. ])\w{1,9}\.?\1\d{2,4}\b.*|[A-Za-z]{3,9}\.? \d\d?,? \d{4}.*"
-_SHORT_DATE = r"[0-3]?\d[-/.]([0-3]?\d|[A-Z][a-z]{2})[-/.]\d\d"
-_MONTH, _MONTHS = r"\d{4}-\d\d|[A-Za-z]{3,9} \d{4}", ("%Y-%m", "%b %Y", "%B %Y")
+_SHORT_DATE = r"[0-3]?\d([-/.][0-3]?\d[-/.]|[-/. ][A-Za-z]{3}[-/. ])\d\d( \d\d?:\d\d.*)?"
+_MONTH = r"\d{4}[-/]\d\d|(\d\d?|[A-Za-z]{3,9})[-/ ]\d{4}"
+_MONTHS = "%Y-%m", "%Y/%m", "%m/%Y", "%m-%Y", "%b %Y", "%b-%Y", "%B %Y"
 _DAY = pd.Timedelta(days=1)
 
 
@@ -63,8 +62,10 @@ def _date_format(texts: pd.Index, name: Any) -> str:
     """The one format in which the texts are dates; empty if they are not."""
     texts = texts.astype(str)
     # A year with a month could be a season such as 2010-11, but not in over twelve of them.
-    for pattern in _MONTHS if len(texts) > 12 and texts.str.fullmatch(_MONTH).all() else ():
-        if pd.to_datetime(texts, format=pattern, errors="coerce").notna().all():
+    months = texts[texts.str.contains(r"\d")]
+    is_monthly = len(months) > max(12, 0.9 * len(texts)) and months.str.fullmatch(_MONTH).all()
+    for pattern in _MONTHS if is_monthly else ():
+        if pd.to_datetime(months, format=pattern, errors="coerce").notna().all():
             return pattern
     if not len(texts) or len(dated := texts[texts.str.fullmatch(_DATE)]) < 0.9 * len(texts):
         return ""
@@ -93,9 +94,6 @@ def read_column(column: pd.Series, kind: str, name: Any) -> Floats | pd.Categori
     if kind == "label":
         return as_factor(column, f"Column {name!r}")
     if kind == "number":
-        if column.dtype.kind == "O" and str(column.iloc[0] if len(column) else "").isalpha():
-            with suppress(ValueError):  # a boolean that another file spells out
-                return read_yes_or_no(column)
         return as_floats(column, f"Column {name!r}")
     if column.isna().all():
         return np.full(len(column), np.nan)

@@ -42,7 +42,8 @@ def read_clock(values: Any, name: str) -> pd.Series:
     if len(known) and ((known > 19e6) & (known < 21e6) & (known % 1 == 0)).all():  # as in 20240331
         codes, distinct = pd.factorize(numbers)
         texts = pd.Series([*map(_hyphenated, distinct), None])
-        if pd.to_datetime(texts, format="ISO8601", errors="coerce").count() > 0.9 * len(distinct):
+        is_date = pd.to_datetime(texts, format="ISO8601", errors="coerce").notna().to_numpy()
+        if is_date[codes].sum() > 0.9 * len(known):
             return read_clock(texts.take(codes).set_axis(column.index), name)
     return pd.Series(numbers)
 

@@ -1,6 +1,7 @@
 """Bracket codes: map them to edges, and keep them from being fitted as exact numbers."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -71,12 +72,32 @@ def refuse_labelled_gaps(column: pd.Series) -> None:
     """Refuse a covariate's numbers that the file's value labels call non-answers."""
     gaps = {c: text for c, text in value_labels_of(column).items() if _NO_ANSWER.search(text)}
     if gaps and column.dtype.kind in "fiu" and (is_gap := column.isin(list(gaps)).to_numpy()).any():
+        if column.dropna().isin([0, 1]).all():  # an indicator, such as "Refused vaccine"
+            return
         codes = column[is_gap].unique().tolist()
+        blanks = ", ".join(f"{code:g}: np.nan" for code in codes)
         named = list_values([f"{code:g} = {gaps[code]}" for code in codes])
         raise ValueError(
             f"Column {column.name!r} has the code {named} in "
             f"{describe_rows(is_gap, column.index)}, which would count as an amount. Make it "
-            f"missing with .replace({codes}, np.nan), or enter the column as a factor."
+            f"missing with .replace({{{column.name!r}: {{{blanks}}}}}), or enter the column as a "
+            "factor."
+        )
+
+
+def refuse_renumbered(column: pd.Series, fitted: Mapping[Any, str]) -> None:
+    """Refuse a covariate whose file gives a label another code than the fitted file did."""
+    labels = value_labels_of(column)
+    old, new = (
+        {c: text.strip().casefold() for c, text in each.items()} for each in (fitted, labels)
+    )
+    before = {text: code for code, text in old.items()}
+    codes = {c: before[text] for c, text in new.items() if text in before and old.get(c) != text}
+    if codes and column.isin(list(codes)).any():
+        raise ValueError(
+            f"Column {column.name!r} has other codes for {list_values([labels[c] for c in codes])} "
+            f"than the fitted file. Recode it with .replace({{{column.name!r}: {codes}}}), and "
+            f"drop its labels with del data.attrs['variable_value_labels'][{column.name!r}]."
         )
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Mask, Positions
-from .codes import refuse_labelled_gaps
 from .design import Design, Table
 from .design.group_terms import refuse_groups
 from .design.grouping import Groups
@@ -25,7 +24,7 @@ from .survey.reading import Stated
 from .survey.sampling import Sampling, Survey
 from .survey.stages import Stage
 from .truncation import window_of
-from .weights import Weighting, check_weight, refuse_suppressed_counts, why_not_frequencies
+from .weights import Weighting, check_weight, refuse_suppressed_cells, why_not_frequencies
 
 
 @dataclass(frozen=True)
@@ -262,11 +261,11 @@ def read_sample(
         weight = chosen.weight[keep]
         if sample_weight is not None:
             classes = [column for name, column in reader.labels.items() if name != "cluster"]
-            covariates = (column[keep] for column in (*reader.variables().values(), *classes))
-            reason = why_not_frequencies(weight, sample_weight, covariates, target)
+            columns = [*reader.variables().values(), *classes]
+            reason = why_not_frequencies(weight, sample_weight, (c[keep] for c in columns), target)
+            if chosen.n_missing:
+                refuse_suppressed_cells(chosen.weight, sample_weight, columns, target_given, table)
         weighting = "survey" if reason or sample_weight is None else "count"
-        if weighting == "count":
-            refuse_suppressed_counts(chosen.weight, target_given, table.name_rows)
         weight = weight.round() if weighting == "count" else weight / weight.mean()
         if weighting == "survey" and survey is None:
             survey = Survey((Stage.of_rows(len(table)),))
@@ -274,11 +273,8 @@ def read_sample(
     if keep_rows:
         fields["X"], fields["table"] = reader.copy_of(fields["X"])
     check_terms(recipe)
-    if like is None and table.frame is not None and table.frame.attrs:
-        for each in recipe.designs.values():
-            for name in set(each.variables).intersection(table.frame.columns):
-                if not each.count_levels(name):
-                    refuse_labelled_gaps(table.frame[name][keep])
+    recipe = recipe if like else recipe.with_value_labels(table)
+    recipe.check_value_labels(table, keep)
     sample = Sample(
         **fields,
         recipe=recipe,
@@ -337,7 +333,8 @@ def read_rows(
     table, numbers, labels = Table.read(X), _given(numbers), _given(labels)
     check_order({"X": table, **numbers, **labels})
     reader = Reader(recipe, table, numbers, labels, groups)
-    return Rows(**reader.build(reader.complete_rows(), learn=False))
+    recipe.check_value_labels(table, keep := reader.complete_rows())
+    return Rows(**reader.build(keep, learn=False))
 
 
 def read_weight(table: Table, weight: Any, name: str = "sample_weight") -> Floats:

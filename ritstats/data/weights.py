@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Positions
-from .design import RowNamer, Table
+from ..arrays import Floats, Mask, Positions
+from .design import Table
 from .intervals import Intervals
 from .messages import list_values
 
@@ -34,13 +34,27 @@ def check_weight(weight: Floats, name: str, table: Table) -> Floats:
     return weight
 
 
-def refuse_suppressed_counts(counts: Floats, target: Intervals, name_rows: RowNamer) -> None:
+def refuse_suppressed_cells(
+    weight: Floats, given: Any, covariates: Iterable[Any], target: Intervals, table: Table
+) -> None:
+    """Refuse a table that lacks some cells of an area. Individuals and whole areas may go."""
+    rows = np.flatnonzero(~target.missing)
+    if not (lacking := np.isnan(weight[rows])).any():
+        return
+    pattern, target = number_patterns(covariates, len(weight))[rows], target[rows]
+    if _is_named_as_count(given) or _is_table(pattern, target, np.ones(len(rows))):
+        cells = pd.Series(lacking).groupby([pattern, target.lower, target.upper]).transform("sum")
+        is_uneven = cells.groupby(pattern).transform("nunique").to_numpy() > 1
+        refuse_missing_counts(np.isin(range(len(weight)), rows[lacking & is_uneven]), table)
+
+
+def refuse_missing_counts(lacking: Mask, table: Table) -> None:
     """Leaving out one cell of a frequency table would say that its bracket is empty."""
-    if (lacking := np.isnan(counts) & ~target.missing).any():
+    if lacking.any():
         raise ValueError(
-            f"The count is missing in {name_rows(lacking)}, and leaving a cell out would treat it "
-            "as 0. Write 0 for an empty bracket. If it was suppressed, remove all the rows of its "
-            "area, or merge it with the next bracket."
+            f"The count is missing in {table.name_rows(lacking)}, and leaving a cell out would "
+            "treat it as 0. Write 0 for an empty bracket. If it was suppressed, remove all the "
+            "rows of its area, or merge it with the next bracket."
         )
 
 
@@ -66,9 +80,13 @@ def judge_by_weights(weight: Floats, given: Any) -> str | None:
     """``why_not_frequencies``, or None if the weights alone do not decide it."""
     if (np.abs(weight - np.rint(weight)) > 1e-12 * weight).any():
         return "sample_weight has fractions"
-    name = given if isinstance(given, str) else getattr(given, "name", None)
-    is_count = str(name).lower() in _FREQUENCY_NAMES or np.median(weight) <= _MOST_REPEATS
+    is_count = _is_named_as_count(given) or np.median(weight) <= _MOST_REPEATS
     return "" if is_count else None
+
+
+def _is_named_as_count(given: Any) -> bool:
+    name = given if isinstance(given, str) else getattr(given, "name", None)
+    return str(name).lower() in _FREQUENCY_NAMES
 
 
 def number_patterns(columns: Iterable[Any], n_rows: int) -> Positions:

@@ -27,7 +27,6 @@ from ..data.messages import list_values
 from ..data.ranges import as_bounds
 from ..data.sample import Sample, read_sample
 from ..data.survey.sampling import Sampling
-from ..data.weights import refuse_suppressed_counts
 from ..prediction.estimates import STATISTIC
 
 _SIZE_OF_SHARES = 2000.0  # how far to trust the shape of a table that gives no sample size
@@ -191,15 +190,7 @@ def read_long(
         labels={f"the group {name}": factor for name, factor in groups.items()},
         **options,
     )
-    observed = observe(sample, groups, table, known_mean, sample_size, options)
-    if (
-        sample.n_missing
-        and sample.weighting == "survey"
-        and observed.sampling is not sample.sampling
-    ):
-        shares = as_floats(look_up(table, "sample_weight", options["sample_weight"]), "")
-        refuse_suppressed_counts(shares, sample.recipe.read_target(table, None), table.name_rows)
-    return observed
+    return observe(sample, groups, table, known_mean, sample_size, options)
 
 
 def outcome_formula(formula: str, frame: pd.DataFrame) -> str:
@@ -241,39 +232,61 @@ def observe(
     if weight is not None and not has_design:
         counts = as_floats(look_up(table, "sample_weight", weight), "")
         if target.exact.mean() < 0.5:
-            _check_areas(observed, counts[rows])
+            _check_areas(sample, groups, table, counts)
     if weight is None or has_design or not (sample_size is not None or _is_table(sample, group)):
         reason = sample.weighting_reason
         note = [f"The weights are read as sampling weights, because {reason}."] * bool(reason)
         return replace(observed, notes=(*observed.notes, *note))
     observed = replace(observed, weight=counts[rows])
     size = group_values("sample_size", sample_size, table, rows, observed)
-    if isinstance(sample_size, str) and size is not None:  # the areas' own sizes add up
+    is_aligned = isinstance(sample_size, pd.Series) and sample_size.index.equals(table.index)
+    if size is not None and (is_aligned or isinstance(sample_size, str)):
         own = as_floats(look_up(table, "sample_size", sample_size), "sample_size")[rows]
-        differs = np.bincount(group, ~np.isclose(own, size[group])) > 0
-        size = np.where(differs, _sum_over_tables(observed, own), size)
+        size = size if np.isnan(size).any() else _add_sizes(observed, own)
     return observed.as_table(check_sizes(size, observed))
 
 
-def _check_areas(observed: Observed, counts: Floats) -> None:
-    """In a table of areas, nearly every bracket has a row for each of them."""
-    n_tables = _sum_over_tables(observed, np.ones(len(counts)))
-    is_full = len(counts) > 0.8 * n_tables.sum() * len(pd.unique(observed.lower))
-    if is_full and n_tables.max() > 1:
-        refuse_adding_shares(np.bincount(observed.group, counts) / n_tables)
+def _check_areas(
+    sample: Sample, groups: dict[str, pd.Categorical], table: Table, counts: Floats
+) -> None:
+    """Refuse shares of several areas in a group. Each area has a row for each bracket."""
+    target = sample.target if sample.positions is None else sample.recipe.read_target(table, None)
+    is_known = [~target.missing, ~np.isnan(counts), *(each.codes >= 0 for each in groups.values())]
+    rows = np.flatnonzero(np.all(is_known, axis=0))
+    group, brackets = number_groups(groups, rows)[0], pd.factorize(target.lower[rows])[0]
+    cells = pd.Series(counts[rows]).groupby([group, brackets])
+    n_areas = cells.size().groupby(level=0).max().to_numpy()
+    if n_areas.max() == 1 or len(rows) <= 0.8 * n_areas.sum() * (brackets.max() + 1):
+        return
+    # In the usual orders, a bracket's second row in a group is that of the second area.
+    refuse_adding_shares(cells.obj.groupby([group, cells.cumcount()]).sum().to_numpy())
+    if (counts[rows] % 1).any():  # in any order, shares add up to a whole for each area
+        refuse_adding_shares(np.bincount(group, counts[rows]) / n_areas, 0.003)
 
 
-def _sum_over_tables(observed: Observed, values: Floats) -> Floats:
-    """For each group, the sum of one value for each area in it: that over its fullest bracket."""
-    sums = pd.Series(values).groupby([observed.group, observed.lower, observed.upper]).sum()
-    return sums.groupby(level=0).max().to_numpy()
+def _add_sizes(observed: Observed, sizes: Floats) -> Floats:
+    """Each group's sum of its areas' sizes. Areas of one size show as a bracket's several rows."""
+    keys = [observed.group, sizes, observed.lower, observed.upper]
+    n_areas = pd.Series(sizes).groupby(keys).size().groupby(level=[0, 1]).max()
+    group, size = (n_areas.index.get_level_values(j).to_numpy() for j in (0, 1))
+    total, single = np.bincount(group, size * n_areas), np.bincount(group, size)
+    is_repeated = (np.bincount(group) == 1) & (total > single)
+    is_whole = is_repeated & np.isclose(observed.total, single)  # the counts themselves say which
+    if (is_repeated & ~is_whole & ~np.isclose(observed.total, total)).any():
+        raise ValueError(
+            "sample_size is the same in all the areas of a group, so it could be that of each or "
+            "of all together. Give each group's whole sample size, in a dict by group or, if it "
+            "is the same for all groups, as a number."
+        )
+    return np.where(is_whole, single, total)
 
 
-def refuse_adding_shares(totals: Floats) -> None:
-    if np.isclose(totals[:, None], [1, 100], 0.02).mean(axis=0).max() > 0.5:
+def refuse_adding_shares(totals: Floats, tolerance: float = 0.02) -> None:
+    if np.isclose(totals[:, None], [1, 100], tolerance).mean(axis=0).max() > 0.5:
         raise ValueError(
             "The rows hold shares, and a group has several areas, which would all count equally. "
-            "Multiply each share by its total, or name the column that tells the areas apart."
+            "Multiply each share by its total, or name the column that tells the areas apart. "
+            "If they are counts, add them up within each group first."
         )
 
 

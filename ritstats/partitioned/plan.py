@@ -15,7 +15,7 @@ from ..data.frames import as_covariate, as_factor
 from ..data.intervals import Intervals
 from ..data.sample import Sample
 from ..data.survey.reading import Screened, Stated, read_replicates
-from ..data.weights import Weighting, refuse_suppressed_counts
+from ..data.weights import Weighting, refuse_missing_counts
 from .census import Census, Levels, as_index, count_places, fingerprint, spaced
 from .design import Places
 from .sample import Piece
@@ -126,7 +126,7 @@ class Plan:
         reader, target, rows = visit = self.visit(frame)
         keep, weight, _, *left_out = rows.chosen
         if self.weighting == "count" and weight is not None:
-            refuse_suppressed_counts(weight, target, reader.table.name_rows)
+            refuse_missing_counts(np.isnan(weight) & ~target.missing, reader.table)
         counts: dict[str, Any] = dict(zip(LEFT_OUT, left_out, strict=True))
         counts |= {"n_given": len(frame), "weight": 0.0 if weight is None else weight[keep].sum()}
         if (replicates := self.replicates(visit)) is not None:

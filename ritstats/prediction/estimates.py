@@ -56,12 +56,18 @@ class _Source:
 
 
 def mark_as_ratios(frame: pd.DataFrame) -> None:
-    frame.attrs["ratios_from"] = float(frame["estimate"].min())
+    frame.attrs["ratios"] = True
 
 
 def holds_ratios(frame: pd.DataFrame) -> bool:
-    """A frame's attributes outlast rounding, but also the user's own logarithm, which is lower."""
-    return bool(frame["estimate"].min() > frame.attrs.get("ratios_from", np.inf) - 0.6)
+    """The mark outlasts rounding, but also the user's own logarithm, which the numbers betray."""
+    if not frame.attrs.get("ratios"):
+        return False
+    estimate, _, lower, upper = values = (
+        frame.reindex(columns=["estimate", "std_error", "lower", "upper"]).to_numpy(float).T
+    )
+    is_central = np.isclose(2 * estimate, lower + upper, 1e-12, 0) & (lower < upper)
+    return not ((values < 0).any() or (is_central & (estimate != estimate.round(8))).all())
 
 
 class Estimates(pd.DataFrame):

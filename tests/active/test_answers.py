@@ -154,6 +154,14 @@ def test_a_batch_on_another_scale_is_refused(earlier, reading, later):
         taught((earlier, reading), (later, {}))
 
 
+@pytest.mark.parametrize("earlier", [["5", "7"], ["18 months", "24 months"]])
+def test_a_batch_cannot_name_another_unit(earlier):
+    with pytest.raises(ValueError, match="recorded with unit='year'"):
+        taught((earlier, {"unit": "year"}), (["6 months"], {"unit": "month"}))
+    respelt = taught((earlier, {"unit": "year"}), (["6 months"], {"unit": "years"}))
+    assert respelt.answers["lower"].iloc[-1] == 0.5
+
+
 def test_replacing_every_answer_may_change_the_scale():
     first = ["2 years", "5 years"], {}
     with pytest.raises(ValueError, match="'2 years' would mean 24, but it is recorded as 2"):
@@ -207,6 +215,8 @@ def test_a_sheet_needs_no_thresholds_and_takes_no_code_for_no():
         learner.teach_sheet(sheet.assign(answer=[1, 0, 3, 4]))
     learner.teach_sheet(sheet.assign(answer=[1, 0, None, None]))
     learner.teach_sheet(sheet.assign(answer=[1, 0, None, None]), replace=True)
+    with pytest.raises(ValueError, match="could be an amount"):
+        learner.teach_sheet(sheet.assign(answer=[1, 1, None, None]), replace=True)
     found = learner.teach_sheet(sheet.assign(answer=["yes", "no", "=2", "exactly 2"])).answers
     first, second = asked["threshold"].iloc[:2]
     expected = [[first, np.inf], [-np.inf, second], [2, 2], [2, 2]]

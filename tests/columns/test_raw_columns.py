@@ -214,7 +214,9 @@ def test_next_months_file_may_type_its_columns_otherwise():
         fit.predict(X.assign(town=pd.factorize(towns)[0]))
 
 
-@pytest.mark.parametrize("pattern", ["%Y-%m", "%b %Y", "%m/%d/%y", "%d-%b-%y"])
+@pytest.mark.parametrize(
+    "pattern", ["%Y-%m", "%b %Y", "%m/%Y", "%m/%d/%y", "%d-%b-%y", "%m/%d/%y %H:%M"]
+)
 def test_short_dates_do_not_become_factors(pattern):
     days = pd.Series(pd.date_range("2021-01-01", periods=200, freq="5D"))
     X = pd.DataFrame({"posted": days.dt.strftime(pattern)})
@@ -241,3 +243,20 @@ def test_new_rows_need_no_column_that_was_left_out():
     X = pd.DataFrame({"id": [f"R{i:03d}" for i in range(100)], "x": np.arange(100.0)})
     fit = tree().fit(X, X["x"])
     assert_array_equal(fit.predict(X[["x"]]), fit.predict(X))
+
+
+def test_yes_and_no_stand_only_for_one_and_zero():
+    union = np.array([1, 2] * 50)
+    fit = tree().fit(pd.DataFrame({"union": union}), 5.0 * (union == 1))
+    with pytest.raises(ValueError, match="must hold numbers"):
+        fit.predict(pd.DataFrame({"union": ["Yes", "No"]}))
+    fit = tree().fit(pd.DataFrame({"union": 2 - union}), 5.0 * (union == 1))
+    assert_allclose(fit.predict(pd.DataFrame({"union": ["", "Yes", "No"]}))[1:], [5, 0])
+
+
+@pytest.mark.parametrize("labels", [["18-24", "25-34", "35+"], [f"job{j}" for j in range(40)]])
+def test_codes_cannot_stand_for_bands_or_a_long_factor(labels):
+    codes = np.arange(400) % len(labels)
+    fit = tree().fit(pd.DataFrame({"g": np.array(labels)[codes]}), codes * 1.0)
+    with pytest.raises(ValueError, match="Give it those labels"):
+        fit.predict(pd.DataFrame({"g": codes}))

@@ -143,4 +143,49 @@ def test_a_covariates_code_for_a_refusal_is_no_amount():
         with pytest.raises(ValueError, match="'99 = Refused' in rows 2, 5"):
             model(f"{Y} ~ educ").fit(df)
     assert len(ML(f"{Y} ~ C(educ)").fit(df).params_) == 3
-    ML(f"{Y} ~ educ", missing="drop").fit(df.replace([99], np.nan))
+    fit = ML(f"{Y} ~ educ", missing="drop").fit(df.replace({"educ": {99: np.nan}}))
+    with pytest.raises(ValueError, match=r"replace\({'educ': {99: np.nan}}\)"):
+        fit.predict(df)
+    assert len(ML(f"{Y} ~ educ + I(educ == 99)").fit(df).params_) == 3
+    flags = labelled(CLEAN.assign(jab=[0, 1] * 60), jab={0: "Accepted", 1: "Refused vaccine"})
+    assert len(ML(f"{Y} ~ jab").fit(flags).params_) == 2
+
+
+def test_a_second_file_cannot_renumber_a_covariate(tmp_path):
+    first = labelled(CLEAN.assign(sex=[1.0, 2.0] * 60), sex={1.0: "Men", 2.0: "Women"})
+    second = labelled(CLEAN.assign(sex=[2.0, 1.0] * 60), sex={2.0: "men", 1.0: "women"})
+    rs.TreeRegressor(f"{Y} ~ sex + x").fit(first).save(tmp_path / "tree")
+    tree = rs.TreeRegressor.load(tmp_path / "tree", formula=f"{Y} ~ sex + x")
+    for fit in ML(f"{Y} ~ C(sex)").fit(first), tree:
+        with pytest.raises(ValueError, match=r"replace\({'sex': {2.0: 1.0, 1.0: 2.0}}\)"):
+            fit.predict(second)
+        recoded = second.replace({"sex": {2.0: 1.0, 1.0: 2.0}})
+        del recoded.attrs["variable_value_labels"]["sex"]
+        np.testing.assert_array_equal(fit.predict(recoded), fit.predict(first))
+
+
+def test_one_wrong_date_among_few_visit_days_is_named():
+    days = [*[20240415, 20240715] * 20, 20240431]
+    visits = {"id": np.arange(41) // 2, "date": days, "seen": 0, "start": 20240101}
+    with pytest.raises(ValueError, match="'2024-04-31' in row 40"):
+        rs.intervals_from_visits(pd.DataFrame(visits), "id", "date", "seen", "start")
+
+
+def test_several_years_of_weights_are_no_replicates():
+    weights = {f"w{j}": 1.0 + j % 3 for j in (*range(1, 11), 2018, 2019, 2020)}
+    design = rs.SurveyDesign("w", replicate_weights="w", replicate_type="bootstrap")
+    with pytest.raises(ValueError, match="also matches 'w2018'"):
+        ML(f"{Y} ~ x").fit(CLEAN.assign(w=1.0, **weights), design=design)
+
+
+def test_a_columns_name_does_not_declare_its_levels():
+    with pytest.raises(ValueError, match="'BA', 'ba'"):
+        ML(f"{Y} ~ C(edu_levels)").fit(CLEAN.assign(edu_levels=["BA", "ba", "MA"] * 40))
+
+
+@pytest.mark.parametrize(
+    ("labels", "odd"), [("0.03 0.06 0.12 0.25 0.05", "0.05"), ("0.5 1 2 0.75 1.5 3 6 12", "0.75")]
+)
+def test_half_steps_are_the_ones_named(labels, odd):
+    with pytest.raises(ValueError, match=f"series through 1: '{odd}'"):
+        rs.Intervals.parse(labels.split(), dilution=2)

@@ -179,6 +179,11 @@ def test_a_refusal_offers_the_right_reading(labels, cause, right):
         ("<$20,000|$20,000-$34,999|$35,000+|<20|20-35|35+", "far smaller scale"),
         ("<$20,000|$20,000-$34,999|$35,000+|1|2|3|4|5|6", "far smaller scale"),
         ("£35-£40|£28,000-£32,000|£30,000-£45,000|£50,000-£60,000", "far smaller scale"),
+        (
+            "Under 10|Under 20|Under 35|Under 50|50+"
+            + "|0-15|15-30|30-60|60+|0-25|25-50|50-75|75+" * 3,
+            "another set",
+        ),
         ("0.5 U|1 U|5 U", "undetected or units"),
         ("0.5 (LOD)|1.3|17.2", r"exact values.*LOD"),
         ("None|18-24|25-34", "Cannot read.*'None'"),

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import ritstats as rs
@@ -64,3 +65,20 @@ def test_a_target_is_not_put_in_another_unit_than_its_origin():
     days = DF.assign(start=1.0, first=DF["lo"] + 50, last=DF["hi"] + 50)
     with pytest.raises(ValueError, match="changes the unit of the target"):
         rs.LikelihoodRegressor("interval(first / 7, last / 7) ~ 1").fit(days, origin="start")
+
+
+def test_a_variable_that_is_absorbed_still_has_its_effect_on_the_scale():
+    rng, worker = np.random.default_rng(1), np.arange(1200) // 30
+    y = rng.normal(size=40)[worker] + rng.normal(size=1200) * (1 + worker % 2)
+    panel = pd.DataFrame({"y": y, "w": worker, "sex": worker % 2, "x": rng.normal(size=1200)})
+    fit = rs.LikelihoodRegressor("y ~ x + absorb(w)", scale_formula="~ sex").fit(panel)
+    found = fit.marginal_effects(what="scale", variables="sex")["estimate"]
+    assert found.item() == pytest.approx(1, abs=0.2)
+
+
+def test_an_absorbed_year_is_a_discrete_axis():
+    rng, year = np.random.default_rng(1), 2010 + np.arange(300) % 5
+    panel = pd.DataFrame({"y": year + rng.normal(size=300), "year": year, "x": rng.random(300)})
+    fit = rs.LikelihoodRegressor("y ~ x + absorb(year)").fit(panel)
+    line = rs.plots.effect(fit, panel, x="year", ax=Figure().subplots()).lines[0]
+    np.testing.assert_allclose(line.get_ydata(), range(2010, 2015), atol=0.5)

@@ -259,3 +259,23 @@ def test_a_quantile_in_the_open_bracket_is_named_down_to_the_table():
         assert "extrapolation: see p99." in notes
         assert "extrapolated:" not in notes
     assert "Beyond" not in repr(fit.margins("median"))
+
+
+def test_ratios_of_two_fits_are_exponentiated_once_and_their_logs_again():
+    rng = np.random.default_rng(0)
+    arm = rng.integers(2, size=300)
+    found = [
+        rs.LikelihoodRegressor("t ~ arm", family="weibull")
+        .fit({"t": rng.exponential(size=300) / hazard**arm, "arm": arm})
+        .hazard_ratios()
+        .rename({"arm": f"arm {hazard}"})
+        for hazard in (0.3, 2, 40)
+    ]
+
+    def shown(frame, **options):
+        return rs.table([frame], **options).to_frame().to_numpy().tolist()
+
+    joined = pd.concat(found)
+    assert shown(joined, exponentiate=True)[::2] == shown(joined)[::2]
+    for each in found:
+        assert shown(np.log(each), exponentiate=True) == shown(each, exponentiate=True)

@@ -336,7 +336,9 @@ class ActiveLearner(Records):
         self._try_sync()
         parser = self._parser(reading, replace)
         asked = {each.position: each.threshold for each in self._entries if each.kind == "asked"}
-        rows, answers, declined = read_sheet(sheet, self._names, parser, asked)
+        done, known = self._answered()
+        least = pd.Series(known.lower, done).drop(self.pending, errors="ignore").to_dict()
+        rows, answers, declined = read_sheet(sheet, self._names, parser, asked, least)
         self._teach(rows, answers, replace, parser)
         fresh = ~np.isin(declined, np.setdiff1d(np.r_[self.labeled, self.skipped], self.pending))
         return self.skip(declined[fresh], by="position")

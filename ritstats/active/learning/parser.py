@@ -17,6 +17,10 @@ from .ledger import Entry
 
 _ANYTHING = "(anything)"
 _MOST_WORDINGS = 50
+_WAY_OUT = (
+    "Nothing was recorded. Type the new answers on the scale of the earlier ones. To change "
+    "the scale, teach all the earlier answers again with replace=True."
+)
 
 
 class Parser(NamedTuple):
@@ -25,6 +29,7 @@ class Parser(NamedTuple):
     earlier: Sequence[Entry]
     options: Mapping[str, Any]
     replaces: bool = False
+    unit: str | None = None  # the one that was named for the earlier answers
 
     def for_rows(self, rows: Iterable[int]) -> "Parser":
         """Answers that are being replaced do not set the scale."""
@@ -33,6 +38,10 @@ class Parser(NamedTuple):
 
     def __call__(self, texts: list[str | None]) -> Intervals:
         recorded = {each.text: (each.lower, each.upper) for each in self.earlier if each.text}
+        if recorded and self.unit and _is_other_unit(self.unit, self.options.get("unit")):
+            raise ValueError(
+                f"The earlier answers are recorded with unit={self.unit!r}. {_WAY_OUT}"
+            )
         examples = list({pattern_of(text): text for text in recorded}.values())[:_MOST_WORDINGS]
         alone = {
             text: read for text in examples if (read := _read_alone(text, self.options)) is not None
@@ -58,6 +67,12 @@ def _read_alone(text: str, options: Mapping[str, Any]) -> Intervals | None:
     return None
 
 
+def _is_other_unit(before: str, now: str | None) -> bool:
+    """One unit may have several spellings."""
+    one = None if before == now else _read_alone(f"1 {before}", {"unit": now})
+    return before != now and (one is None or one.lower[0] != 1)
+
+
 def _unit_of(read: Intervals) -> str | None:
     return read._legend.unit if read._legend else None
 
@@ -75,14 +90,10 @@ def _beside(
     """The new answers and then the recorded ones, if they can be read as one column."""
     if not recorded:
         return None
-    way_out = (
-        "Nothing was recorded. Type the new answers on the scale of the earlier ones. To change "
-        "the scale, teach all the earlier answers again with replace=True."
-    )
     try:
         together = Intervals.parse([*texts, *recorded], **options)
     except MixedUnitsError as error:
-        raise ValueError(f"Answers are read with the earlier ones. {error} {way_out}") from None
+        raise ValueError(f"Answers are read with the earlier ones. {error} {_WAY_OUT}") from None
     except ValueError:
         return None
     before, after = np.array([*recorded.values()]), together[len(texts) :]
@@ -97,7 +108,7 @@ def _beside(
         )
         raise ValueError(
             f"Beside these answers, the earlier {[*recorded][at]!r} would mean {now}, but it is "
-            f"recorded as {then}. {way_out}"
+            f"recorded as {then}. {_WAY_OUT}"
         )
     return together
 

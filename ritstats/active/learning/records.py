@@ -117,7 +117,9 @@ class Records:
 
     def _parser(self, reading: dict[str, Any], replace: bool = False) -> Parser:
         typed = [entry for held in self._ledger.answers.values() for entry in held if entry.text]
-        return Parser(typed, merge_reading(self._reading, reading), replace)
+        return Parser(
+            typed, merge_reading(self._reading, reading), replace, self._reading.get("unit")
+        )
 
     def _teach(
         self,

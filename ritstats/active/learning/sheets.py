@@ -102,9 +102,16 @@ def _guarded(cell: Any) -> Any:
 
 
 def read_sheet(
-    sheet: Any, names: RowNames, typed: Parser, asked: Mapping[int, float | None]
+    sheet: Any,
+    names: RowNames,
+    typed: Parser,
+    asked: Mapping[int, float | None],
+    least: Mapping[int, float],
 ) -> tuple[Positions, list[Answer], Positions]:
-    """The rows with answers, those answers, and the rows to skip."""
+    """The rows with answers, those answers, and the rows to skip.
+
+    ``asked`` has the thresholds, and ``least`` the lower bounds of the rows that have replied.
+    """
     frame = _read_frame(sheet).rename(columns=lambda n: _folded(n) if _folded(n) in _OWN else n)
     ids, cells = (each.astype(object) for each in select_columns(frame, ["id", "answer"]).values())
     is_filled = (cells.notna() & (cells.map(_folded) != "")).to_numpy(bool)
@@ -132,13 +139,17 @@ def read_sheet(
             "Nothing was recorded."
         )
     is_digit = is_reply & ~np.array([is_yes_or_no(cell) for cell in cells], bool)
-    if "threshold" not in frame and is_digit.any() and (is_plain & np.isfinite(thresholds)).any():
-        raise ValueError(
-            f"The 1 or 0 in {names.table.name_rows(rows[is_digit])} could be an amount, as other "
-            "answers are, or the answer to its yes/no question. Write yes and no, or =1 and =0. "
-            "Nothing was recorded."
-        )
     said = read_yes_or_no(pd.Series(cells[is_reply], dtype=object))
+    recorded = np.array([least.get(row) for row in rows[is_reply].tolist()], float)
+    is_changed = ~np.isnan(recorded) & ((recorded >= thresholds[is_reply]) != said)
+    may_be_amount = (is_plain & np.isfinite(thresholds)).any() or is_digit[is_reply][
+        is_changed
+    ].any()
+    if "threshold" not in frame and is_digit.any() and may_be_amount:
+        raise ValueError(
+            f"The 1 or 0 in {names.table.name_rows(rows[is_digit])} could be an amount, or the "
+            "answer to its yes/no question. Write yes and no, or =1 and =0. Nothing was recorded."
+        )
     answers = list(map(Answer.to_question, thresholds[is_reply].tolist(), said == 1))
     # Blanks in the other places let an error name each row as the sheet has it.
     listed = np.full(len(frame), None, object)

@@ -63,11 +63,16 @@ def read_steps(typed: Typed, table: Floats, dilution: float) -> Floats:
         _on_series(values, each, dilution) for each in (1, *np.unique(values)[::-1][:_MOST_TRIED])
     ]
     misses = [len(np.unique(values[np.isnan(steps)])) for _, steps in series]
-    is_firm = misses[0] < len(np.unique(values))
-    start, steps = series[0 if is_firm and misses[0] <= min(misses) + 1 else np.argmin(misses)]
+    n_powers = np.isin(dilution ** np.arange(-3.0, 11), values).sum()
+    is_near = misses[0] < len(np.unique(values)) and misses[0] <= min(misses) + 1
+    is_firm = is_near or (min(misses) > 0 and n_powers > 2)
+    start, steps = series[0 if is_firm else np.argmin(misses)]
     place = np.full(ends.shape, np.nan)
     place[on_scale] = steps
-    is_rough = (table[0] < 0.1) & (table[0] < 10 * table[2])  # 0.02 for 1/64
+    with np.errstate(all="ignore"):  # a step may be rounded or cut to one digit, as 1/64 to 0.02
+        above = np.ceil(np.log((table[0] - table[2] / 2) / start) / np.log(dilution))
+        is_rough = start * dilution**above < table[0] + table[2]
+    is_rough &= (table[0] < 0.1) & (table[0] < 10 * table[2])
     if len(members := typed.labels.in_use(stepped & np.isnan(place[0]) & ~is_rough)):
         raise _off_series(typed.labels, members, table, start, dilution)
     place[0] -= stepped

@@ -121,9 +121,12 @@ def _refuse_pooled_ladders(
     """
     if table.shape[1] > MOST_LISTED or not others.any():
         return
-    # Freely typed ranges, as in job adverts, overlap, and few of them are open.
-    lower, upper = np.unique(table[:2, np.isfinite(table[:2]).all(axis=0)], axis=1)
-    if (lower[1:] < upper[:-1]).any() and np.average(nested, weights=typed.labels.counts) < 0.25:
+    # Freely typed ranges, as in job adverts, overlap and do not chain, and few of them are open.
+    closed = table[:, np.isfinite(table[:2]).all(axis=0)]
+    lower, upper = np.unique(closed[:2], axis=1)
+    is_chained = meets(closed[:, :, None], table[:, None, :]).any(axis=1).all()
+    is_free = (lower[1:] < upper[:-1]).any() and not is_chained
+    if is_free and np.average(nested, weights=typed.labels.counts) < 0.25:
         return
     own, caps = table[:, nested, None], table[:, None, others]
     is_capped = (meets(own, caps) if side else meets(caps, own)).any(axis=1)

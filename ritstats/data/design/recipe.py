@@ -1,7 +1,8 @@
 """How the user's table is read: the recipe that a fit stores, and the reader that follows it."""
 
+import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from ...arrays import Floats, Mask
 from ...numerics.matrix import Matrix
+from ..codes import refuse_labelled_gaps, refuse_renumbered, value_labels_of
 from ..frames import as_floats, as_groups, select_columns
 from ..intervals import Intervals
 from ..order import check_order
@@ -35,6 +37,7 @@ class Recipe:
     groupings: tuple[Grouping, ...] = ()
     origin: Any = None  # ``origin_columns``, with None for an end that was given as an array
     absorbed: tuple[Grouping, ...] = ()
+    value_labels: Mapping[Any, Mapping[Any, str]] | None = None  # of the fitted file's covariates
 
     @property
     def designs(self) -> dict[str, Design]:
@@ -52,6 +55,28 @@ class Recipe:
         """The columns that say which groups a row is in."""
         every = self.groupings + self.absorbed
         return list(dict.fromkeys(name for each in every for name in each.term.factor))
+
+    def with_value_labels(self, table: Table) -> "Recipe":
+        labels = {name: value_labels_of(column) for name, column in self._labelled(table).items()}
+        return replace(self, value_labels=labels) if labels else self
+
+    def check_value_labels(self, table: Table, rows: Mask) -> None:
+        """Refuse codes that mean no answer, or something else than they did in the fit."""
+        for name, column in self._labelled(table).items():
+            refuse_renumbered(column[rows], (self.value_labels or {}).get(name, {}))
+            for design in self.designs.values():
+                # A formula that compares the values has seen to the code itself.
+                compares = rf"(?<!\w){re.escape(str(name))}`?\s*([=!]=|[<>])"
+                is_amount = name in design.variables and not design.count_levels(name)
+                if is_amount and not any(re.search(compares, term) for term in design.terms):
+                    refuse_labelled_gaps(column[rows])
+
+    def _labelled(self, table: Table) -> dict[Any, pd.Series]:
+        if (frame := table.frame) is None or not frame.attrs:
+            return {}
+        names = [name for each in self.designs.values() for name in each.variables]
+        columns = (frame[name] for name in names + self.group_columns if name in frame)
+        return {column.name: column for column in columns if value_labels_of(column)}
 
     def read_target(self, table: Table, y: Any) -> Intervals:
         """``y`` if given, else the left of the formula, with one row for each of ``table``."""

@@ -37,7 +37,7 @@ def read_covariates(frame: pd.DataFrame, names: list[Any], bare: Collection[Any]
 
 
 def _is_coded(name: Any, code: str) -> bool:
-    return bool(re.match(rf"C\(`?{re.escape(str(name))}`?[,)]", code)) and "levels" not in code
+    return bool(re.match(rf"C\(`?{re.escape(str(name))}`?[,)](?!.*\blevels\s*=)", code))
 
 
 def read_like_before(frame: pd.DataFrame, names: list[Any], factors: Collection[Any]) -> Columns:

@@ -123,7 +123,9 @@ def replicate_names(given: Any, table: Table, weights: Any) -> list[Any]:
         raise unknown_columns([f"{given}1"], columns)
     numbers = {int(end): n for n in names if (end := str(n).removeprefix(given)).isdecimal()}
     strays = [name for number, name in numbers.items() if number > 2 * len(names) + 1]
-    if 0 < len(strays) <= len(numbers) // 5:
+    rest = sorted(numbers)[: len(numbers) - len(strays)]
+    is_run = len(rest) > 1 and rest[0] <= 1 and rest[-1] - rest[0] == len(rest) - 1
+    if strays and (is_run or len(strays) <= len(numbers) // 5):
         raise ValueError(
             f"replicate_weights={given!r} also matches {list_values(strays)}, far beyond the "
             "other replicates' numbers. Give the replicates' columns as a list."

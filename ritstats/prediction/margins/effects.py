@@ -71,7 +71,7 @@ class MarginalEffects(ProbabilisticModel):
         assert sample is not None
         names = [variables] if isinstance(variables, str) else variables
         labels, results = [], []
-        for change in _changes(population, sample, names):
+        for change in _changes(population, sample, names, quantity):
             labels += change.labels
             results.append(self._effects(quantity, population, change))
         index = pd.Index(labels, name=name_quantity(quantity))
@@ -96,7 +96,9 @@ class MarginalEffects(ProbabilisticModel):
         return estimate(versions(), request, population.design, less_first(count))
 
 
-def _changes(population: Population, sample: Sample, variables: Any) -> Iterator[Change]:
+def _changes(
+    population: Population, sample: Sample, variables: Any, quantity: Quantity
+) -> Iterator[Change]:
     assert sample.table is not None
     designs, rows = list(sample.recipe.designs.values()), population.rows
     values: list[Columns] = [read_variables(each, population.table, rows) for each in designs]
@@ -106,7 +108,7 @@ def _changes(population: Population, sample: Sample, variables: Any) -> Iterator
         raise unknown_columns(unknown, seen)
     for variable in progress(list(dict.fromkeys(variables)), "Marginal effects"):
         change = change_of(variable, designs, values, rows, sample, seen[variable])
-        is_absorbed = _is_absorbed(seen[variable], sample)
+        is_absorbed = quantity.what != "scale" and _is_absorbed(seen[variable], sample)
         if is_named and (is_absorbed or (change is None and variable in offset_variables(sample))):
             why = "constant in each absorbed group" if is_absorbed else "only an offset"
             raise ValueError(
