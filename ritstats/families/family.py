@@ -251,6 +251,13 @@ class Family:
                 second[i, j] = bend if i == j else (bend - second[i, i] - second[j, j]) / 2
         return [centre[0], *first, *(second[pair] for pair in kernel.pairs(count) if order == 2)]
 
+    def log_pace(self, time: Array, coordinate: float) -> list[Array] | None:
+        """Where the location is a log hazard: the log of d log H / d log y at these times.
+
+        It plays the part of minus the log scale. Its two derivatives in the one shape follow it.
+        """
+        return None
+
     def susceptible(self, bounds: Bounds, loc: Array, scale: Array) -> tuple["Family", Array]:
         """The family of those who are not cured, and their share of the rows inside the bounds."""
         return self, 1.0

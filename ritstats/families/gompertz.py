@@ -9,6 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.polynomial import legendre
+from scipy.special import exprel
 
 from .extreme_value import ExtremeValue
 from .family import Family
@@ -76,6 +77,15 @@ class Gompertz(Family):
             safe = xp.where(is_tiny | (u <= -1), 1.0, u)
             time = hazard * xp.where(is_tiny, 1 - u / 2, xp.log1p(safe) / safe)
             return xp.where((u <= -1) | (hazard == np.inf), np.inf, time)
+
+    def log_pace(self, time: Array, coordinate: float) -> list[Array]:
+        along = self.shapes[0].unit * time
+        u = along * coordinate
+        half = np.where(is_small := np.abs(u) < 1e-3, 1.0, np.clip(u / 2, -300, 300))
+        slope = 0.5 - np.where(is_small, u / 12, (1 / np.tanh(half) - 1 / half) / 2)
+        bend = np.where(is_small, -1 / 12, (np.sinh(half) ** -2 - half**-2) / 4)
+        value = np.minimum(u, 0) - np.log(exprel(-np.abs(u)))
+        return [value, along * slope, along**2 * bend]
 
     def has_infinite_mean(self, scale: Array) -> tuple[Array, Array]:
         return False, np.less(self.shape, 0)

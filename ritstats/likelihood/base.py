@@ -96,8 +96,11 @@ class ParametricModel(MarginalEffects, LinearModel, Ratios):
         name = self.family if not is_auto else "normal" if self.df is None else "student_t"
         family = get_family(name, self.df, any_shape=True)
         settings = Settings.read(family, self.fixed_scale, self.scale_formula, **options)
-        best = best_fit(sample, settings) if is_auto else None
-        return settings if best is None else best.settings, best
+        if not is_auto:
+            return settings, None
+        best, unfitted = best_fit(sample, settings)
+        self.data_facts_ |= {"No maximum": ", ".join(unfitted)} if unfitted else {}
+        return best.settings, best
 
     @abstractmethod
     def _distribution(self, rows: Rows) -> Uncertain: ...

@@ -113,11 +113,17 @@ def explain_failure(sample: Sample, objective: Objective, point: Point) -> NoMax
     is_huge = model.has_free_scale and np.exp(np.min(scale.at(point.theta))) > 1e3 * span
     if is_huge and not np.isfinite(bounds.upper - bounds.lower).any():
         return NoMaximumError.of_scale("scale explodes")
-    if objective.observed.window is not None and np.abs(location.at(point.theta)).max() > 5 * span:
+    distance = np.abs(location.at(point.theta))
+    if objective.observed.window is not None and distance.max() > 5 * span:
+        is_few = (is_far := distance > distance.max() / 2).mean() < 0.25
+        levels = sample.name_levels(is_far) if is_few else []
+        rows = f"the rows with {list_values(levels)}" if levels else "the rows"
         return NoMaximumError(
-            "The likelihood has no maximum: under this truncation the rows look like the far tail "
+            f"The likelihood has no maximum: under this truncation {rows} look like the far tail "
             f"of a {model.family} distribution, whose location tends to infinity",
-            "Check the truncation, choose a family with a heavier tail, set fixed_scale=, or use "
+            "Merge those levels with others, or add a penalty with alpha=."
+            if levels
+            else "Check the truncation, compare other families, set fixed_scale=, or use "
             "BayesianRegressor.",
         )
     if model.scale is not None:

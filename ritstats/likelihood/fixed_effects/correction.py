@@ -7,11 +7,16 @@ order, but has no maximum when a group's rows share a wide bracket.
 
 Groups that are always open on one side are missing from the sample. The chance that a group
 straddles an edge, and so is kept, is in proportion to the expected range of its outcomes. A group
-therefore loses half the log of that range for each side on which it has an open row. For binary
-pairs this is close to the conditional likelihood.
+therefore loses the log of that range, times the share of its rows that are open. For binary pairs
+this is close to the conditional likelihood. ``open_rows`` refines the share for a skewed error.
+
+Under truncation a flat prior gives too much weight to effects far outside the window. For normal
+rows the likelihood given their sum is known, and in it the window's information has the opposite
+sign. So the noise enters the window's term with that sign.
 """
 
 from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +27,7 @@ from ...families import Bounds
 from ...families.kernel import pairs
 from ...numerics.absorption import Factor, in_rows
 from ..model.objective import Objective
+from .open_rows import is_skewed, log_spread, log_spread_slopes, skewed_weights
 
 LARGE_GROUP = 16  # rows a level, from which two nodes are as good as five
 _SLIGHT = 2e-3  # levels a row, below which a factor's share of the information is left out
@@ -76,6 +82,8 @@ class _Levels(NamedTuple):
     total: Floats  # of the weights
     entropy: Floats  # what multiplies the log variance
     pull: Floats  # what multiplies the log of the squared range
+    plain_pull: Floats  # the same under a symmetric error
+    tilt: Floats  # what multiplies the log of the squared scale
     freedom: Floats  # the divisor of a variance within the level
     edge: Any  # each row's threshold, where its level has only one-sided rows
     edge_variance: Floats
@@ -118,14 +126,16 @@ class Correction:
     ) -> None:
         self.objective, self.factors, self.offset = objective, factors, offset
         self.weight = np.ones(len(objective)) if objective.weight is None else objective.weight
+        nodes, weights = hermegauss(2 if copies.sum() >= LARGE_GROUP * sum(free) else 5)
+        self.rule = list(zip(nodes, weights / weights.sum(), strict=True))
         self.levels = [
             self._read(*each, copies) for each in zip(factors, free, hidden, strict=True)
         ]
-        nodes, weights = hermegauss(2 if copies.sum() >= LARGE_GROUP * sum(free) else 5)
-        self.rule = list(zip(nodes, weights / weights.sum(), strict=True))
-        standard = objective.model.family.standard
-        width = 2.0 if standard.shapes else np.ptp(standard.quantile(np.array([0.16, 0.84])))
-        self.unit_variance = min(width / 2, 2.0) ** 2
+        self.largest_variance = np.inf
+        if objective.observed.window is not None and objective.model.family.is_shift:
+            # Under a power tail, a truncated group's likelihood levels off, and has no integral.
+            ends = np.concatenate(objective.observed.bounds[:2])
+            self.largest_variance = 4 * np.var(ends[np.isfinite(ends)]) or np.inf
 
     def _read(self, factor: Factor, free: int, hidden: float, copies: Floats) -> _Levels:
         bounds, weight = self.objective.observed.informative(), self.weight
@@ -134,16 +144,38 @@ class Correction:
         entropy, freedom = single * free / factor.count / 2, total - single
         is_low, is_high = bounds.lower == -np.inf, bounds.upper == np.inf
         is_open = [(is_low & ~is_high) * weight, (is_high & ~is_low) * weight]
-        sides = sum(factor.sum(each) > 0 for each in is_open)
+        shares = [factor.sum(each) / total for each in is_open]
         is_status = factor.sum(~(is_low | is_high)) == 0
         edge: Any = -self.offset
         if is_status.any():
             edge = np.where(is_status[factor.codes] & (is_low ^ is_high), bounds.nearer_end(), edge)
         edge_variance = ~is_status * hidden
         has_range = freedom > 1e-9 * total
-        pull, freedom = entropy * sides * has_range / 2, np.where(has_range, freedom, np.inf)
-        is_slight = free < _SLIGHT * copies.sum()
-        return _Levels(factor, total, entropy, pull, freedom, edge, edge_variance, is_slight)
+        plain = slopes = scale = shares[0] + shares[1]
+        if is_skewed(family := self.objective.model.family):
+            below, above = map(partial(skewed_weights, family.standard), (-1, 1), shares)
+            # For the slopes of a pair, the share is right whatever the error.
+            trust = np.maximum(1 - 2 * single / total, 0)
+            slopes = plain + trust * (below[0] + above[0] - plain)
+            scale = below[1] + above[1]
+        pulls = (
+            entropy
+            * has_range
+            * np.array([np.maximum(slopes, 1e-3 * plain), plain, scale - slopes])
+        )
+        freedom, is_slight = np.where(has_range, freedom, np.inf), free < _SLIGHT * copies.sum()
+        return _Levels(
+            factor,
+            total,
+            entropy,
+            pulls[0],
+            pulls[1],
+            pulls[2],
+            freedom,
+            edge,
+            edge_variance,
+            is_slight,
+        )
 
     def first_variances(self) -> list[Floats]:
         """Those of exact normal rows with a scale of 1."""
@@ -153,7 +185,22 @@ class Correction:
         """What the correction gains if each row's location is multiplied by ``exp(log_ratio)``."""
         totals = [each.factor.sum(self.weight * log_ratio) / each.total for each in self.levels]
         pairs = zip(self.levels, totals, strict=True)
-        return 2 * sum(float((each.entropy - each.pull) @ mean) for each, mean in pairs)
+        return 2 * sum(float((each.entropy - each.plain_pull) @ mean) for each, mean in pairs)
+
+    def across_families(self, parameters: list[Any], variances: Sequence[Floats]) -> float:
+        """What to add to the value, so that it is fair to a skewed family and to a symmetric one.
+
+        Every family gets the same term in the range. A normal approximation loses a twelfth of the
+        squared skewness of each effect's posterior, and that is given back.
+        """
+        third = 2 * self._average(parameters, in_rows(self.factors, variances))[1][2] * self.weight
+        total: Any = 0.0
+        for each, variance in zip(self.levels, variances, strict=True):
+            squared = each.factor.sum(third) ** 2 * variance**3
+            total += np.sum(squared / np.where(each.entropy > 0, 24 * each.entropy, np.inf))
+            total += (each.pull - each.plain_pull) @ np.log(self._spread(each, parameters)[2])
+            total += np.sum(self.weight * self._tilt_of_rows(each) * parameters[1])
+        return float(total)
 
     def at(self, parameters: list[Any], variances: Sequence[Floats]) -> Corrected:
         """The terms for these values of the family's parameters, and of the effects' variances."""
@@ -170,6 +217,8 @@ class Correction:
             stiffness = np.maximum(stiffness, 0.5)
             step = np.log(np.where(is_peaked, each.entropy / loss, 1.0)) / stiffness
             step = np.clip(step + (is_used & ~is_peaked), -3, 1.5)
+            room = np.log(self.largest_variance / variance)
+            is_used, step = is_used & (step < room), np.minimum(step, room)
             best.append(variance * np.exp(step))
             value += float(each.entropy @ np.log(best[-1]))
             gain += float(each.entropy @ (stiffness * step**2))
@@ -187,7 +236,34 @@ class Correction:
                 more, curved, own = self._range(each, parameters, stacked)
                 value, bends = value + more, bends + own
                 centred = curved if each is self.levels[0] and own else centred
+        if len(parameters) == 3 and not self.objective.model.family.is_shift:
+            value -= self._pace(parameters[2], stacked)
         return Corrected(stacked, float(value), best, float(gain), bends, centred)
+
+    @cached_property
+    def _events(self) -> tuple[Floats, Floats]:
+        """Each event's time, and its share of its levels' ``log_pace``.
+
+        Among m exponential rows, the bias is that of times 2 m / (m + 1) as long.
+        """
+        bounds, first = self.objective.observed.bounds, self.levels[0]
+        has_event, stretch = np.isfinite(bounds.upper), 1 / (1 + 2 * first.entropy / first.total)
+        time = np.where(has_event, np.exp(bounds.lower) + np.exp(bounds.upper), 0)
+        shares = [
+            2
+            * np.maximum(each.entropy * np.isfinite(each.freedom) - each.pull - each.tilt, 0)
+            / np.maximum(each.factor.sum(self.weight * has_event), 1e-300)
+            for each in self.levels
+        ]
+        return time * stretch[first.factor.codes], has_event * in_rows(self.factors, shares)
+
+    def _pace(self, coordinate: float, stacked: Floats) -> float:
+        """A flat prior on the log hazard frees no observation for the shape, so this term does."""
+        model, (time, share) = self.objective.model, self._events
+        terms: Any = model.family.log_pace(time, coordinate)
+        stacked[3] -= share * terms[1]
+        stacked[model.curvature_row(2, 2)] -= share * terms[2]
+        return float(self.weight @ (share * terms[0]))
 
     def _average(self, parameters: list[Any], variance: Floats) -> tuple[Floats, Floats]:
         """The mean of each row's terms over normal noise in its location.
@@ -203,8 +279,12 @@ class Correction:
         def work(block: Objective, rows: slice) -> None:
             loc, *others = (each[rows] if each.ndim else each for each in parameters)
             spread, mean, odd = np.sqrt(variance[rows]), stacked[:, rows], in_variance[:, rows]
+            if is_truncated := block.observed.window is not None:
+                mean -= 2 * block.window_terms([loc, *others], order=2)
             for node, weight in self.rule:
-                terms = block.row_terms([loc + node * spread, *others], order=2)
+                terms = block.row_terms(moved := [loc + node * spread, *others], order=2)
+                if is_truncated:
+                    terms += 2 * block.window_terms(moved, order=2)
                 terms *= weight
                 mean += terms
                 odd[1] += node**2 * terms[mixed[0]]
@@ -218,33 +298,52 @@ class Correction:
         self.objective.over_blocks(work)
         return stacked, in_variance
 
+    def _spread(self, levels: _Levels, parameters: list[Any]) -> tuple[Floats, Any, Floats]:
+        """Each row's gap from its level's mean, and its noise; and each level's squared range."""
+        factor, weight = levels.factor, self.weight
+        gap = parameters[0] - levels.edge
+        gap -= (factor.sum(weight * gap) / levels.total)[factor.codes]
+        noise = np.exp(
+            2 * (parameters[1] + log_spread(self.objective.model.family, *parameters[2:]))
+        )
+        mean_noise = factor.sum(weight * noise) / levels.total if noise.ndim else noise
+        squared = mean_noise + factor.sum(weight * gap**2) / levels.freedom + levels.edge_variance
+        return gap, noise, squared
+
+    @staticmethod
+    def _tilt_of_rows(levels: _Levels) -> Floats:
+        return (2 * levels.tilt / levels.total)[levels.factor.codes]
+
     def _range(
         self, levels: _Levels, parameters: list[Any], stacked: Floats
     ) -> tuple[float, Floats, list[Bend]]:
         """Add the derivatives of the term in the range; give its value, ``centred`` and bends."""
         factor, weight, count = levels.factor, self.weight, len(parameters)
-        gap = parameters[0] - levels.edge
-        gap -= (factor.sum(weight * gap) / levels.total)[factor.codes]
-        noise = self.unit_variance * np.exp(2 * parameters[1])
-        mean_noise = factor.sum(weight * noise) / levels.total if noise.ndim else noise
-        squared = mean_noise + factor.sum(weight * gap**2) / levels.freedom + levels.edge_variance
+        gap, noise, squared = self._spread(levels, parameters)
         curved = 2 * levels.pull / squared / levels.freedom
         in_rows_ = curved[factor.codes]
         in_scale = (2 * levels.pull / squared / levels.total)[factor.codes] * noise
         gap *= in_rows_
         stacked[1] -= gap
-        stacked[2] -= in_scale
+        # The scale and the shapes act through the log of the error's spread.
+        along, bent = log_spread_slopes(self.objective.model.family, parameters[2:])
+        stacked[2 : 1 + count] -= np.outer(along, in_scale)
         value = -float(levels.pull @ np.log(squared))
+        if levels.tilt.any():
+            stacked[2] -= (tilt := self._tilt_of_rows(levels))
+            value -= float(np.sum(weight * tilt * parameters[1]))
         if levels.is_slight:
             return value, curved, []
         stacked[self.objective.model.curvature_row(0, 0)] -= in_rows_
-        stacked[self.objective.model.curvature_row(1, 1)] -= 2 * in_scale
+        for i, j in pairs(count - 1):
+            times = 2 * along[i] * along[j] + bent[i, j]
+            stacked[self.objective.model.curvature_row(i + 1, j + 1)] -= times * in_scale
         rest, inverse = [None] * (count - 2), 1 / np.where(levels.pull > 0, levels.pull, np.inf)
         return (
             value,
             curved,
             [
                 Bend(factor, [weight, None, *rest], curved / levels.total),
-                Bend(factor, [weight * gap, weight * in_scale, *rest], inverse),
+                Bend(factor, [weight * gap, *np.outer(along, weight * in_scale)], inverse),
             ],
         )

@@ -39,10 +39,17 @@ class CorrectedEstimate(Estimate):
     def n_for_scale(self) -> float:
         return self.sample.n_observations - sum(self.objective.free) * self.objective.is_corrected
 
+    @property
+    def _across_families(self) -> float:
+        """``criterion``, as it compares with that of another family."""
+        change = self.objective.across_families(self.theta)
+        return self.criterion + change * float(self.sample.row_weights.mean())
+
     def for_ratio(self, other: Estimate) -> Estimate:
         own = self.objective
         if isinstance(other, CorrectedEstimate) and own.has_factors_of(other.objective):
-            return replace(self, llf=self.criterion)
+            is_alike = self.family.name == other.family.name
+            return replace(self, llf=self.criterion if is_alike else self._across_families)
         if self.ordinary is None:
             raise ValueError(
                 "A likelihood-ratio test needs the same absorb() terms and the same "
@@ -60,7 +67,9 @@ class CorrectedEstimate(Estimate):
                 ends = np.log([self.sample.target.lower, self.sample.target.upper])
             log_y = np.ma.masked_invalid(ends).mean(axis=0).filled(0.0)
             change = self.objective.correction.change_of_units(log_y)
-        return replace(self, llf=self.criterion + change * float(self.sample.row_weights.mean()))
+        return replace(
+            self, llf=self._across_families + change * float(self.sample.row_weights.mean())
+        )
 
     def notes(self) -> list[str]:
         rows = self.n_observations / self.objective.factors[0].count

@@ -1,5 +1,7 @@
 """The corrected log-likelihood, with the effects among the coordinates or maximised out."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -12,10 +14,12 @@ from ...arrays import Floats
 from ...numerics.absorption import Factor, in_rows, solve_levels
 from ...numerics.arrow import Arrow, as_dense
 from ...sampling.variance import row_scores
+from ..fitting.existence import NoMaximumError
 from ..model.objective import Objective, Point
 from .correction import Corrected, Correction
 
 _MOST_PASSES = 60  # over the rows, for one value of theta
+_MOST_FAILURES = 5  # values of theta at which those were too few
 
 
 class Inner(NamedTuple):
@@ -100,6 +104,14 @@ class CorrectedObjective(Objective):
         found = self.correction.at(parameters, [each * unit for each in variances])
         return found._replace(variances=[each / unit for each in found.variances])
 
+    def across_families(self, theta: Floats) -> float:
+        """``Correction.across_families``, at the maximum."""
+        if not self.is_corrected:
+            return 0.0
+        unit = np.exp(2 * self.model.typical_log_scale(theta))
+        variances = [each * unit for each in self.inner.variances]
+        return self.correction.across_families(self.parameters(theta), variances)
+
     def ordinary_terms(self, parameters: list[Any], order: int) -> Floats:
         """``row_terms``, without the correction."""
 
@@ -151,6 +163,10 @@ class AbsorbedObjective(CorrectedObjective):
         return [loc + in_rows(self.factors, self.inner.effects_at(theta)), *others]
 
     @cached_property
+    def _failures(self) -> Iterator[int]:
+        return itertools.count(1)
+
+    @cached_property
     def _unit_weight(self) -> float:
         return float(self.copies.mean())
 
@@ -189,11 +205,19 @@ class AbsorbedObjective(CorrectedObjective):
                 reach[k][is_long] *= 2
             ahead = point.gradient @ (point.hessian * -1.0).solve_positive(point.gradient)
             error = gain * min(1.0, 0.05 + np.sqrt(gain / len(self)))
+            if self.model.family.standard.shapes:  # near a corner, the gain is no forecast
+                error = np.inf if gain > 1 else 4 * gain
             if not is_cut and (error < 0.2 * ahead or gain < len(self) * self.tolerance**2):
                 weight = -found.stacked[self.model.curvature_row(0, 0)] * self._unit_weight
                 noise = [1 / np.maximum(each.sum(weight), 1e-300) for each in self.factors]
                 self._remember(Inner(theta, point.value, variances, effects, follow, noise))
                 return point
+        if next(self._failures) == _MOST_FAILURES:
+            raise NoMaximumError(
+                f"The fixed effects do not settle under the {self.model.family.name} family, as "
+                "when a shape runs to a corner, or truncated groups are very small",
+                "Choose a family with fewer parameters, or use random effects, as in (1 | g).",
+            )
         return point._replace(value=-np.inf)
 
     def _eliminate(
@@ -202,7 +226,7 @@ class AbsorbedObjective(CorrectedObjective):
         """The point after a step in the effects, that step, their slopes in theta, and its gain."""
         stacked, factors, count = found.stacked, self.factors, len(self.model.predictors)
         curvature = stacked[self.model.curvature_row(0, 0)]
-        if not self.model.family.standard.is_log_concave:
+        if not self.model.family.standard.is_log_concave or self.observed.window is not None:
             for factor in factors:  # a level between two peaks must still climb
                 is_flat = -factor.sum(curvature) < 0.05 * factor.sum(np.abs(curvature))
                 np.negative(curvature, curvature, where=is_flat[factor.codes] & (curvature > 0))

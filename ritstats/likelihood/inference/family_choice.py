@@ -17,6 +17,7 @@ from ...survival.population import as_population
 from ...survival.turnbull import turnbull
 from ..fitting.cure_limits import describe_cure_limits
 from ..fitting.estimate import Estimate, Settings
+from ..fitting.existence import NoMaximumError
 from ..fitting.maximum import maximum_likelihood
 from ..fixed_effects.levels import thin_factors
 
@@ -62,8 +63,16 @@ def _fits(
             yield error
 
 
-def best_fit(sample: Sample, settings: Settings) -> Estimate:
-    """The fit of least AIC. A density with a corner at an estimated edge is no candidate."""
+def _hides_negatives(sample: Sample) -> bool:
+    """Whether truncation leaves a family free to put any share of the population below 0."""
+    return (window := window_of(sample)) is not None and bool((window[0] >= 0).all())
+
+
+def best_fit(sample: Sample, settings: Settings) -> tuple[Estimate, list[str]]:
+    """The fit of least AIC, and the families whose likelihood has no maximum.
+
+    A density with a corner at an estimated edge is no candidate.
+    """
     if "offset" in sample.numbers or settings.given_scale:
         raise ValueError(
             "An offset or a fixed scale means one thing for y and another for log y, so "
@@ -71,15 +80,19 @@ def best_fit(sample: Sample, settings: Settings) -> Estimate:
             "its scale."
         )
     best, least, failure, alike = None, np.inf, None, _alike_on_both_scales(sample, settings)
-    for fit in _fits(alike, settings, _candidates(sample, settings)):
+    families, unfitted = _candidates(sample, settings), []
+    if _hides_negatives(sample) and (sample.target.upper > 0).all():
+        families = [each for each in families if each.log]
+    for family, fit in zip(families, _fits(alike, settings, families), strict=True):
         if isinstance(fit, ValueError):
             failure = failure or fit
+            unfitted += [family.name] * isinstance(fit, NoMaximumError)
         elif not fit.has_extreme_shape and (aic := fit.for_ranking().aic) < least - 1e-6:
             best, least = fit, aic
     if best is None:
         raise ValueError(f'family="auto" found no family with a maximum, so name one. {failure}')
     _refuse_deciding_zeros(alike, best.settings)
-    return best if alike is sample else maximum_likelihood(sample, best.settings)
+    return best if alike is sample else maximum_likelihood(sample, best.settings), unfitted
 
 
 def _refuse_deciding_zeros(sample: Sample, settings: Settings) -> None:
@@ -133,7 +146,9 @@ def compare_families(estimate: Estimate, families: Sequence[str | Family] | None
 
 
 def _compared(fit: Estimate) -> list[float | str]:
-    return [fit.llf, fit.n_params, fit.aic, fit.bic, fit.typical_scale, describe_limit(fit)]
+    is_untested = not fit.family.log and _hides_negatives(fit.whole_sample)
+    note = describe_limit(fit) or "The truncation hides its probability below 0." * is_untested
+    return [fit.llf, fit.n_params, fit.aic, fit.bic, fit.typical_scale, note]
 
 
 def under_family(estimate: Estimate, name: str) -> Estimate:
@@ -185,6 +200,8 @@ def other_scale_note(estimate: Estimate) -> list[str]:
     is_slow = bool(sample.absorbed) and len(sample) > _MOST_ROWS_SCREENED  # groups must stay whole
     is_logged = getattr(sample.recipe.target, "is_logged", False)  # the user has chosen the scale
     if "offset" in sample.numbers or settings.given_scale or is_slow or is_logged:
+        return []
+    if settings.family.log and _hides_negatives(sample):
         return []
     known: Estimate | None = estimate
     if len(sample) > _MOST_ROWS_SCREENED and not estimate.whole_basis.blocks:

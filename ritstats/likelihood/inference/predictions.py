@@ -44,6 +44,10 @@ class Estimated(Distribution, Chained):
         family, log_scale = self.family, np.log(self.scale)
         observed = Observations.read(family, self.rows, lower, upper)
         values = observed.log_likelihood(lambda ends: family.log_prob(ends, self.loc, log_scale))
+        if observed.window is not None and np.isinf(self.loc).any():  # all at an end of the window
+            has_lower, has_upper = observed.finite_ends()
+            limit = np.where(np.where(self.loc < 0, has_lower, has_upper), -np.inf, 0.0)
+            values = np.where(np.isinf(self.loc) & ~np.isnan(lower), limit, values)
         return np.where(family.impossible(upper), -np.inf, values)
 
     def with_errors(self, quantity: Quantity, level: float) -> Floats:

@@ -113,6 +113,13 @@ class Objective:
     @np.errstate(all="ignore")
     def row_terms(self, parameters: list[Any], order: int) -> Floats:
         """``derivatives``, at any values of those parameters."""
+        return self._grouped.log_likelihood(self._log_prob(parameters, order))
+
+    def window_terms(self, parameters: list[Any], order: int) -> Floats:
+        """What ``row_terms`` subtracts for the truncation."""
+        return self._log_prob(parameters, order)(self._grouped.window)
+
+    def _log_prob(self, parameters: list[Any], order: int) -> Callable[[list[_Group]], Floats]:
         loc, *others = parameters
         parameters = [self.observed.location(loc), *others]
         count = 1 + len(parameters) * (order > 0) + len(pairs(len(parameters))) * (order > 1)
@@ -126,7 +133,7 @@ class Objective:
                     term[rows] = values
             return stacked
 
-        return self._grouped.log_likelihood(log_prob)
+        return log_prob
 
     @np.errstate(all="ignore")
     def evaluate(self, theta: Floats) -> Point:

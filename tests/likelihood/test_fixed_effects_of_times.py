@@ -1,0 +1,124 @@
+"""Fixed effects on times to an event: censored on one side, skewed, and with delayed entry."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import ritstats as rs
+from ritstats.likelihood.fitting.existence import NoMaximumError
+
+SLOPE, SCALE, SHAPE = 0.5, 0.6, 0.25
+FORMULA = "interval(lo, hi) ~ x + absorb(g)"
+
+
+def registry(family, size, is_delayed, n, seed=0):
+    """Half-yearly visits for six to twelve years, which leave about a quarter censored."""
+    rng, count = np.random.default_rng(seed), n // size
+    g = np.arange(5 * n) % count
+    effect = rng.normal(0, 0.4, count)[g]
+    x = rng.normal(size=len(g)) + effect
+    eta, spent = SLOPE * x + effect, rng.exponential(size=len(g))
+    time = {
+        "weibull": 6 * np.exp(eta) * spent**SCALE,
+        "lognormal": 5 * np.exp(eta + SCALE * rng.normal(size=len(g))),
+        "loglogistic": 5 * np.exp(eta + SCALE * rng.logistic(size=len(g))),
+        "gompertz": np.log1p(SHAPE * spent / (0.05 * np.exp(eta))) / SHAPE,
+    }[family]
+    entry = rng.uniform(0, 3, len(g)) * is_delayed
+    end, lo = entry + rng.integers(6, 13, len(g)), entry + np.floor(2 * (time - entry)) / 2
+    rows = {"lo": np.minimum(lo, end), "hi": np.where(time > end, np.inf, lo + 0.5)}
+    frame = pd.DataFrame({**rows, "x": x, "g": g, "entry": entry})
+    return frame[time > entry].groupby("g").head(size)
+
+
+def fit_to(data, family, formula=FORMULA, **options):
+    window = ("entry", None) if data["entry"].any() else None
+    return rs.LikelihoodRegressor(formula, family=family, **options).fit(data, truncation=window)
+
+
+def spread_of(fit):
+    return fit._estimate.family.shape / SHAPE if fit.family_ == "gompertz" else fit.scale_ / SCALE
+
+
+FAMILIES = ["lognormal", "loglogistic", "weibull", "gompertz"]
+
+
+@pytest.mark.parametrize("is_delayed", [False, True])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_groups_of_four_bias_neither_slope_nor_spread(family, is_delayed):
+    fit = fit_to(registry(family, 4, is_delayed, 16_000), family)
+    assert_allclose(fit.params_["x"], SLOPE, rtol=0.06)
+    assert_allclose(spread_of(fit), 1, atol=0.1 if family == "gompertz" else 0.04)
+
+
+@pytest.mark.parametrize("family", ["weibull", "gompertz"])
+def test_the_gradient_is_that_of_the_value(family):
+    data = registry(family, 5, True, 300, seed=1)
+    data = data[data.groupby("g")["hi"].transform("min") < np.inf]
+    estimate = fit_to(data, family, "interval(lo, hi) ~ x + C(g)")._estimate
+    objective, theta = estimate.objective, estimate.theta + 0.02
+    slopes = [
+        (objective.evaluate(theta + step).value - objective.evaluate(theta - step).value) / 2e-4
+        for step in 1e-4 * np.eye(3, len(theta))
+    ]
+    assert_allclose(objective.evaluate(theta).gradient[:3], slopes, rtol=2e-3, atol=2e-3)
+
+
+def test_a_skewed_family_ranks_alike_in_any_unit():
+    data, names = registry("weibull", 4, False, 2000), ["weibull", "normal", "extreme_value"]
+    in_days = data.assign(lo=365 * data["lo"], hi=365 * data["hi"])
+    one, other = (fit_to(each, "weibull").compare_families(names) for each in (data, in_days))
+    assert one.index[0] == "weibull"
+    assert_allclose(one["delta_aic"], other["delta_aic"], atol=0.01)
+
+
+def test_a_true_weibull_is_not_rejected_for_its_own_correction():
+    data = registry("weibull", 4, False, 2000)
+    assert fit_to(data, "generalized_gamma").lr_test(fit_to(data, "weibull")).pvalue > 0.01
+
+
+def test_auto_gives_no_negative_times_under_delayed_entry():
+    fit = fit_to(registry("gompertz", 2, True, 1500), "auto", "interval(lo, hi) ~ x")
+    assert_allclose(fit.predict_survival({"x": [0, 2]}, 0), 1)
+    assert "below 0" in fit.compare_families(["extreme_value"])["note"].item()
+
+
+def test_auto_names_the_families_without_a_maximum():
+    data = {"lo": [0, 1, 2] * 30, "hi": [1, 2, np.inf] * 30}
+    fit = rs.LikelihoodRegressor("interval(lo, hi) ~ 1", family="auto").fit(data)
+    assert "gb2" in fit.data_facts_["No maximum"]
+
+
+def with_early_level(times):
+    data = registry("loglogistic", 300, True, 600).astype({"g": str})
+    early = pd.DataFrame({"entry": 20.0, "lo": times, "hi": np.add(times, 0.5), "x": 0.0, "g": "z"})
+    return pd.concat([data, early], ignore_index=True)
+
+
+def test_a_level_in_a_power_tail_is_named():
+    data, formula = with_early_level([20.5, 21.0]), "interval(lo, hi) ~ x + g"
+    with pytest.raises(NoMaximumError, match=r"'g.*z.*alpha="):
+        fit_to(data, "loglogistic", formula)
+    assert_allclose(fit_to(data, "loglogistic", formula, alpha=1e-4).params_["x"], SLOPE, atol=0.1)
+
+
+def test_a_level_whose_events_all_come_first_has_a_likelihood_of_one():
+    data = with_early_level([20.0, 20.0])
+    fit = fit_to(data, "weibull", "interval(lo, hi) ~ x + g", on_separation="limit")
+    assert_allclose(fit.log_likelihood(data).sum(), fit.llf_)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_delayed", [False, True])
+@pytest.mark.parametrize("size", [2, 4, 10])
+@pytest.mark.parametrize("family", ["lognormal", "weibull", "gompertz"])
+def test_intervals_cover(family, size, is_delayed):
+    found = []
+    for seed in range(1000, 1200):
+        fit = fit_to(registry(family, size, is_delayed, 1000, seed), family)
+        lower, upper = fit.conf_int().loc["x"]
+        found.append([fit.params_["x"] / SLOPE, spread_of(fit), lower < SLOPE < upper])
+    slope, spread, cover = np.mean(found, axis=0)
+    print(f"{family}, {size} rows, delayed {is_delayed}: {slope:.2f}, {spread:.2f}, {cover:.3f}")
+    assert cover > (0.85 if size == 2 else 0.9)
