@@ -3,12 +3,8 @@
 Each effect is integrated out under a flat prior, by the best normal approximation to its posterior.
 So a row's terms are averaged over the noise in its effects, and each level gains half the log of
 its variance. On exact normal rows that is REML. Cox and Reid's adjustment is the same to first
-order, but has no maximum when a group's rows share a wide bracket.
-
-Groups that are always open on one side are missing from the sample. The chance that a group
-straddles an edge, and so is kept, is in proportion to the expected range of its outcomes. A group
-therefore loses the log of that range, times the share of its rows that are open. For binary pairs
-this is close to the conditional likelihood. ``open_rows`` refines the share for a skewed error.
+order, but has no maximum when a group's rows share a wide bracket. ``ranges`` adds a term
+for the groups that were set aside.
 
 Under truncation a flat prior gives too much weight to effects far outside the window. For normal
 rows the likelihood given their sum is known, and in it the window's information has the opposite
@@ -16,37 +12,19 @@ sign. So the noise enters the window's term with that sign.
 """
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
 from ...arrays import Floats
-from ...families import Bounds
 from ...families.kernel import pairs
 from ...numerics.absorption import Factor, in_rows
 from ..model.objective import Objective
-from .open_rows import is_skewed, log_spread, log_spread_slopes, skewed_weights
+from .ranges import Bend, Levels
 
 LARGE_GROUP = 16  # rows a level, from which two nodes are as good as five
-_SLIGHT = 2e-3  # levels a row, below which a factor's share of the information is left out
-
-
-class Bend(NamedTuple):
-    """A part of the Hessian that is not a sum over rows: one outer product for each level.
-
-    Attributes
-    ----------
-    slopes : list of arrays or None
-        For each of the family's parameters, what each row adds to its level's vector.
-    times : array
-        What multiplies each level's outer product.
-    """
-
-    factor: Factor
-    slopes: list[Any]
-    times: Floats
 
 
 class Corrected(NamedTuple):
@@ -75,38 +53,6 @@ class Corrected(NamedTuple):
     centred: Floats | None = None
 
 
-class _Levels(NamedTuple):
-    """What the correction needs of one factor's levels, and does not depend on the parameters."""
-
-    factor: Factor
-    total: Floats  # of the weights
-    entropy: Floats  # what multiplies the log variance
-    pull: Floats  # what multiplies the log of the squared range
-    plain_pull: Floats  # the same under a symmetric error
-    tilt: Floats  # what multiplies the log of the squared scale
-    freedom: Floats  # the divisor of a variance within the level
-    edge: Any  # each row's threshold, where its level has only one-sided rows
-    edge_variance: Floats
-    is_slight: bool
-
-
-def threshold_variance(factor: Factor, bounds: Bounds, copies: Floats) -> float:
-    """How much the censoring points of one-sided rows vary within a level.
-
-    It stands in for the points that other rows hide, so the groups that are set aside count too.
-    """
-    is_low, is_high = bounds.lower == -np.inf, bounds.upper == np.inf
-    squares, count = 0.0, 0.0
-    for is_open, ends in ((is_low & ~is_high, bounds.upper), (is_high & ~is_low, bounds.lower)):
-        rows = np.flatnonzero(is_open)
-        if len(end := ends[rows]) and np.ptp(end):
-            own, times = Factor(factor.codes[rows], factor.count), copies[rows]
-            size = own.sum(times)
-            squares += times @ (end - (own.sum(times * end) / np.maximum(size, 1))[own.codes]) ** 2
-            count += np.maximum(size - 1, 0).sum()
-    return squares / max(count, 1)
-
-
 class Correction:
     """The correction for some factors of an objective's rows.
 
@@ -124,58 +70,19 @@ class Correction:
         copies: Floats,
         offset: Any,
     ) -> None:
-        self.objective, self.factors, self.offset = objective, factors, offset
+        self.objective, self.factors = objective, factors
         self.weight = np.ones(len(objective)) if objective.weight is None else objective.weight
         nodes, weights = hermegauss(2 if copies.sum() >= LARGE_GROUP * sum(free) else 5)
         self.rule = list(zip(nodes, weights / weights.sum(), strict=True))
         self.levels = [
-            self._read(*each, copies) for each in zip(factors, free, hidden, strict=True)
+            Levels.read(objective, self.weight, offset, copies, *each)
+            for each in zip(factors, free, hidden, strict=True)
         ]
         self.largest_variance = np.inf
         if objective.observed.window is not None and objective.model.family.is_shift:
             # Under a power tail, a truncated group's likelihood levels off, and has no integral.
             ends = np.concatenate(objective.observed.bounds[:2])
             self.largest_variance = 4 * np.var(ends[np.isfinite(ends)]) or np.inf
-
-    def _read(self, factor: Factor, free: int, hidden: float, copies: Floats) -> _Levels:
-        bounds, weight = self.objective.observed.informative(), self.weight
-        total = np.maximum(factor.sum(weight), 1e-300)
-        single = factor.sum(weight * weight / copies) / total  # the weight of one observation
-        entropy, freedom = single * free / factor.count / 2, total - single
-        is_low, is_high = bounds.lower == -np.inf, bounds.upper == np.inf
-        is_open = [(is_low & ~is_high) * weight, (is_high & ~is_low) * weight]
-        shares = [factor.sum(each) / total for each in is_open]
-        is_status = factor.sum(~(is_low | is_high)) == 0
-        edge: Any = -self.offset
-        if is_status.any():
-            edge = np.where(is_status[factor.codes] & (is_low ^ is_high), bounds.nearer_end(), edge)
-        edge_variance = ~is_status * hidden
-        has_range = freedom > 1e-9 * total
-        plain = slopes = scale = shares[0] + shares[1]
-        if is_skewed(family := self.objective.model.family):
-            below, above = map(partial(skewed_weights, family.standard), (-1, 1), shares)
-            # For the slopes of a pair, the share is right whatever the error.
-            trust = np.maximum(1 - 2 * single / total, 0)
-            slopes = plain + trust * (below[0] + above[0] - plain)
-            scale = below[1] + above[1]
-        pulls = (
-            entropy
-            * has_range
-            * np.array([np.maximum(slopes, 1e-3 * plain), plain, scale - slopes])
-        )
-        freedom, is_slight = np.where(has_range, freedom, np.inf), free < _SLIGHT * copies.sum()
-        return _Levels(
-            factor,
-            total,
-            entropy,
-            pulls[0],
-            pulls[1],
-            pulls[2],
-            freedom,
-            edge,
-            edge_variance,
-            is_slight,
-        )
 
     def first_variances(self) -> list[Floats]:
         """Those of exact normal rows with a scale of 1."""
@@ -198,8 +105,8 @@ class Correction:
         for each, variance in zip(self.levels, variances, strict=True):
             squared = each.factor.sum(third) ** 2 * variance**3
             total += np.sum(squared / np.where(each.entropy > 0, 24 * each.entropy, np.inf))
-            total += (each.pull - each.plain_pull) @ np.log(self._spread(each, parameters)[2])
-            total += np.sum(self.weight * self._tilt_of_rows(each) * parameters[1])
+            total += (each.pull - each.plain_pull) @ np.log(each.spread(parameters)[2])
+            total += np.sum(self.weight * each.tilt_of_rows() * parameters[1])
         return float(total)
 
     def at(self, parameters: list[Any], variances: Sequence[Floats]) -> Corrected:
@@ -233,7 +140,7 @@ class Correction:
         centred = None
         for each in self.levels:
             if each.pull.any():
-                more, curved, own = self._range(each, parameters, stacked)
+                more, curved, own = each.add_range(parameters, stacked)
                 value, bends = value + more, bends + own
                 centred = curved if each is self.levels[0] and own else centred
         if len(parameters) == 3 and not self.objective.model.family.is_shift:
@@ -249,12 +156,10 @@ class Correction:
         bounds, first = self.objective.observed.bounds, self.levels[0]
         has_event, stretch = np.isfinite(bounds.upper), 1 / (1 + 2 * first.entropy / first.total)
         time = np.where(has_event, np.exp(bounds.lower) + np.exp(bounds.upper), 0)
-        shares = [
-            2
-            * np.maximum(each.entropy * np.isfinite(each.freedom) - each.pull - each.tilt, 0)
-            / np.maximum(each.factor.sum(self.weight * has_event), 1e-300)
-            for each in self.levels
-        ]
+        shares = []
+        for each in self.levels:
+            left = np.maximum(each.entropy * np.isfinite(each.freedom) - each.pull - each.tilt, 0)
+            shares.append(2 * left / np.maximum(each.factor.sum(self.weight * has_event), 1e-300))
         return time * stretch[first.factor.codes], has_event * in_rows(self.factors, shares)
 
     def _pace(self, coordinate: float, stacked: Floats) -> float:
@@ -297,53 +202,3 @@ class Correction:
 
         self.objective.over_blocks(work)
         return stacked, in_variance
-
-    def _spread(self, levels: _Levels, parameters: list[Any]) -> tuple[Floats, Any, Floats]:
-        """Each row's gap from its level's mean, and its noise; and each level's squared range."""
-        factor, weight = levels.factor, self.weight
-        gap = parameters[0] - levels.edge
-        gap -= (factor.sum(weight * gap) / levels.total)[factor.codes]
-        noise = np.exp(
-            2 * (parameters[1] + log_spread(self.objective.model.family, *parameters[2:]))
-        )
-        mean_noise = factor.sum(weight * noise) / levels.total if noise.ndim else noise
-        squared = mean_noise + factor.sum(weight * gap**2) / levels.freedom + levels.edge_variance
-        return gap, noise, squared
-
-    @staticmethod
-    def _tilt_of_rows(levels: _Levels) -> Floats:
-        return (2 * levels.tilt / levels.total)[levels.factor.codes]
-
-    def _range(
-        self, levels: _Levels, parameters: list[Any], stacked: Floats
-    ) -> tuple[float, Floats, list[Bend]]:
-        """Add the derivatives of the term in the range; give its value, ``centred`` and bends."""
-        factor, weight, count = levels.factor, self.weight, len(parameters)
-        gap, noise, squared = self._spread(levels, parameters)
-        curved = 2 * levels.pull / squared / levels.freedom
-        in_rows_ = curved[factor.codes]
-        in_scale = (2 * levels.pull / squared / levels.total)[factor.codes] * noise
-        gap *= in_rows_
-        stacked[1] -= gap
-        # The scale and the shapes act through the log of the error's spread.
-        along, bent = log_spread_slopes(self.objective.model.family, parameters[2:])
-        stacked[2 : 1 + count] -= np.outer(along, in_scale)
-        value = -float(levels.pull @ np.log(squared))
-        if levels.tilt.any():
-            stacked[2] -= (tilt := self._tilt_of_rows(levels))
-            value -= float(np.sum(weight * tilt * parameters[1]))
-        if levels.is_slight:
-            return value, curved, []
-        stacked[self.objective.model.curvature_row(0, 0)] -= in_rows_
-        for i, j in pairs(count - 1):
-            times = 2 * along[i] * along[j] + bent[i, j]
-            stacked[self.objective.model.curvature_row(i + 1, j + 1)] -= times * in_scale
-        rest, inverse = [None] * (count - 2), 1 / np.where(levels.pull > 0, levels.pull, np.inf)
-        return (
-            value,
-            curved,
-            [
-                Bend(factor, [weight, None, *rest], curved / levels.total),
-                Bend(factor, [weight * gap, *np.outer(along, weight * in_scale)], inverse),
-            ],
-        )

@@ -16,10 +16,11 @@ from ..fitting.existence import NoMaximumError, explain_failure, shares_one_thre
 from ..fitting.starts import least_squares_start, stand_ins
 from ..model.objective import BLOCK_ROWS, Objective
 from ..model.observations import known_location, read_observations
-from .correction import LARGE_GROUP, threshold_variance
+from .correction import LARGE_GROUP
 from .estimate import AbsorbedEstimate, CorrectedEstimate, Effects
 from .levels import SetAside, renumber, set_aside, thin_factors
 from .objective import AbsorbedObjective, CorrectedObjective, Inner
+from .ranges import threshold_variance
 
 _ABSORBED = 1e-13  # the share of a column's variance that must be left within the groups
 
