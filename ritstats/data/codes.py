@@ -1,7 +1,8 @@
 """Bracket codes: map them to edges, and keep them from being fitted as exact numbers."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,13 +69,15 @@ def refuse_labelled_codes(column: Any) -> None:
     )
 
 
-def refuse_labelled_gaps(column: pd.Series) -> None:
+def refuse_labelled_gaps(column: pd.Series, terms: Sequence[str]) -> None:
     """Refuse a covariate's numbers that the file's value labels call non-answers."""
     gaps = {c: text for c, text in value_labels_of(column).items() if _NO_ANSWER.search(text)}
     if gaps and column.dtype.kind in "fiu" and (is_gap := column.isin(list(gaps)).to_numpy()).any():
         if column.dropna().isin([0, 1]).all():  # an indicator, such as "Refused vaccine"
             return
         codes = column[is_gap].unique().tolist()
+        if _sees_to(terms, column.name, codes):
+            return
         blanks = ", ".join(f"{code:g}: np.nan" for code in codes)
         named = list_values([f"{code:g} = {gaps[code]}" for code in codes])
         raise ValueError(
@@ -85,19 +88,34 @@ def refuse_labelled_gaps(column: pd.Series) -> None:
         )
 
 
+def _sees_to(terms: Sequence[str], name: Any, codes: list[float]) -> bool:
+    """Whether the terms only compare a column's values, or single out each of the codes."""
+    word = rf"(?<!\w){re.escape(str(name))}(?!\w)`?\s*"
+    own = [term for term in terms if re.search(word, term)]
+    if own and all(re.search(word + "([=!]=|[<>])", term) for term in own):
+        return True
+    return all(re.search(rf"{word}([=!>]=|<)\s*{code:g}(?!\d)", " ".join(own)) for code in codes)
+
+
 def refuse_renumbered(column: pd.Series, fitted: Mapping[Any, str]) -> None:
     """Refuse a covariate whose file gives a label another code than the fitted file did."""
     labels = value_labels_of(column)
     old, new = (
         {c: text.strip().casefold() for c, text in each.items()} for each in (fitted, labels)
     )
-    before = {text: code for code, text in old.items()}
+    counts = Counter(old.values())
+    before = {text: code for code, text in old.items() if text and counts[text] == 1}
     codes = {c: before[text] for c, text in new.items() if text in before and old.get(c) != text}
     if codes and column.isin(list(codes)).any():
+        # A new label must not keep the code that an old one is given.
+        unknown = [c for c in codes.values() if c not in codes and (column == c).any()]
+        changes = ", ".join(
+            [*(f"{a}: {b}" for a, b in codes.items()), *(f"{c}: np.nan" for c in unknown)]
+        )
         raise ValueError(
             f"Column {column.name!r} has other codes for {list_values([labels[c] for c in codes])} "
-            f"than the fitted file. Recode it with .replace({{{column.name!r}: {codes}}}), and "
-            f"drop its labels with del data.attrs['variable_value_labels'][{column.name!r}]."
+            f"than the fitted file. Recode it with .replace({{{column.name!r}: {{{changes}}}}}), "
+            f"and drop its labels with del data.attrs['variable_value_labels'][{column.name!r}]."
         )
 
 

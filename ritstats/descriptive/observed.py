@@ -282,7 +282,10 @@ def _add_sizes(observed: Observed, sizes: Floats) -> Floats:
 
 
 def refuse_adding_shares(totals: Floats, tolerance: float = 0.02) -> None:
-    if np.isclose(totals[:, None], [1, 100], tolerance).mean(axis=0).max() > 0.5:
+    if (
+        np.isclose(totals[:, None], [1, 100], tolerance).mean(axis=0).max() > 0.5
+        and totals.max() < 150
+    ):
         raise ValueError(
             "The rows hold shares, and a group has several areas, which would all count equally. "
             "Multiply each share by its total, or name the column that tells the areas apart. "

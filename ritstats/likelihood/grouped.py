@@ -100,7 +100,9 @@ class GroupedModel(ParametricModel):
     def _labelled(self, frame: Any) -> Any:
         """The frame, saying above its columns which groups it is for."""
         if self._recipe.groupings and isinstance(frame, pd.DataFrame):
-            frame.columns = frame.columns.rename(TARGETS[self._predicts_for or "own"])
+            which = self._predicts_for or "own"
+            is_mixed = which == "own" and self._welcomes_new_groups
+            frame.columns = frame.columns.rename(TARGETS[which] + ", or average if new" * is_mixed)
         return frame
 
     def _ratios(self, kind: str, level: float, log: bool) -> pd.DataFrame:

@@ -147,6 +147,8 @@ def test_a_covariates_code_for_a_refusal_is_no_amount():
     with pytest.raises(ValueError, match=r"replace\({'educ': {99: np.nan}}\)"):
         fit.predict(df)
     assert len(ML(f"{Y} ~ educ + I(educ == 99)").fit(df).params_) == 3
+    with pytest.raises(ValueError, match="99 = Refused"):
+        ML(f"{Y} ~ educ + I(educ >= 12)").fit(df)
     flags = labelled(CLEAN.assign(jab=[0, 1] * 60), jab={0: "Accepted", 1: "Refused vaccine"})
     assert len(ML(f"{Y} ~ jab").fit(flags).params_) == 2
 
@@ -162,6 +164,13 @@ def test_a_second_file_cannot_renumber_a_covariate(tmp_path):
         recoded = second.replace({"sex": {2.0: 1.0, 1.0: 2.0}})
         del recoded.attrs["variable_value_labels"]["sex"]
         np.testing.assert_array_equal(fit.predict(recoded), fit.predict(first))
+
+
+def test_recoding_does_not_merge_a_new_label_with_an_old_one():
+    first = labelled(CLEAN.assign(edu=[1, 2] * 60), edu={1: "School", 2: "College"})
+    second = labelled(CLEAN.assign(edu=[1, 2, 3] * 40), edu={1: "School", 2: "Trade", 3: "College"})
+    with pytest.raises(ValueError, match=r"{3: 2, 2: np.nan}"):
+        ML(f"{Y} ~ C(edu)").fit(first).predict(second)
 
 
 def test_one_wrong_date_among_few_visit_days_is_named():

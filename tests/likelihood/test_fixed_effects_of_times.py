@@ -52,9 +52,10 @@ def test_groups_of_four_bias_neither_slope_nor_spread(family, is_delayed):
     assert_allclose(spread_of(fit), 1, atol=0.1 if family == "gompertz" else 0.04)
 
 
-@pytest.mark.parametrize("family", ["weibull", "gompertz"])
+@pytest.mark.parametrize("family", ["weibull", "gompertz", "generalized_gamma"])
 def test_the_gradient_is_that_of_the_value(family):
-    data = registry(family, 5, True, 300, seed=1)
+    is_wide = family == "generalized_gamma"
+    data = registry("lognormal" if is_wide else family, 5, not is_wide, 600, seed=1)
     data = data[data.groupby("g")["hi"].transform("min") < np.inf]
     estimate = fit_to(data, family, "interval(lo, hi) ~ x + C(g)")._estimate
     objective, theta = estimate.objective, estimate.theta + 0.02
@@ -76,6 +77,52 @@ def test_a_skewed_family_ranks_alike_in_any_unit():
 def test_a_true_weibull_is_not_rejected_for_its_own_correction():
     data = registry("weibull", 4, False, 2000)
     assert fit_to(data, "generalized_gamma").lr_test(fit_to(data, "weibull")).pvalue > 0.01
+
+
+def test_the_generalized_gamma_finds_a_weibulls_shape():
+    fit = fit_to(registry("weibull", 4, False, 8000), "generalized_gamma")
+    assert_allclose(fit._estimate.family.shape_values, 1, atol=0.15)
+
+
+def test_a_plain_factor_leaves_the_corner_that_its_bias_found():
+    data = registry("lognormal", 5, False, 600, seed=2)
+    data = data[data.groupby("g")["hi"].transform("min") < np.inf]
+    plain = fit_to(data, "generalized_gamma", "interval(lo, hi) ~ x + C(g)")
+    assert_allclose(plain.scale_, fit_to(data, "generalized_gamma").scale_, rtol=1e-3)
+
+
+def test_pairs_cannot_show_a_skew():
+    with pytest.raises(NoMaximumError, match="difference of two rows is symmetric"):
+        fit_to(registry("weibull", 2, False, 1000), "generalized_gamma")
+
+
+def test_the_exponential_is_tested_as_a_weibull_of_scale_one():
+    data = registry("weibull", 4, False, 1000)
+    smaller = fit_to(data, "exponential"), fit_to(data, "weibull", fixed_scale=1)
+    one, other = (fit_to(data, "weibull").lr_test(each).statistic for each in smaller)
+    assert_allclose(one, other, rtol=1e-4)
+
+
+def cut_below(edge, family, size, draw, **options):
+    rng, g = np.random.default_rng(0), np.arange(1200 * size) % 400
+    x = rng.normal(size=len(g))
+    y = SLOPE * x + rng.normal(0, 0.4, 400)[g] + SCALE * draw(rng, len(g))
+    data = pd.DataFrame({"y": y, "x": x, "g": g})[y > edge].groupby("g").head(size)
+    return lambda groups: rs.LikelihoodRegressor(f"y ~ x + {groups}", family=family, **options).fit(
+        data, truncation=(edge, None)
+    )
+
+
+def test_truncation_does_not_shrink_a_fit_with_heavy_tails():
+    fit = cut_below(-1.2, "student_t", 6, lambda rng, n: rng.standard_t(4, n), df=4)("absorb(g)")
+    assert_allclose([fit.params_["x"], fit.scale_], [SLOPE, SCALE], rtol=0.12)
+
+
+def test_groups_in_an_exponential_tail_are_refused_with_advice_that_works():
+    fit = cut_below(0, "logistic", 30, lambda rng, n: rng.logistic(size=n))
+    with pytest.raises(NoMaximumError, match=r"look like a far tail.*\(1 \| g\)"):
+        fit("absorb(g)")
+    assert_allclose(fit("(1 | g)").params_["x"], SLOPE, rtol=0.08)
 
 
 def test_auto_gives_no_negative_times_under_delayed_entry():

@@ -1,6 +1,5 @@
 """How the user's table is read: the recipe that a fit stores, and the reader that follows it."""
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -65,11 +64,8 @@ class Recipe:
         for name, column in self._labelled(table).items():
             refuse_renumbered(column[rows], (self.value_labels or {}).get(name, {}))
             for design in self.designs.values():
-                # A formula that compares the values has seen to the code itself.
-                compares = rf"(?<!\w){re.escape(str(name))}`?\s*([=!]=|[<>])"
-                is_amount = name in design.variables and not design.count_levels(name)
-                if is_amount and not any(re.search(compares, term) for term in design.terms):
-                    refuse_labelled_gaps(column[rows])
+                if name in design.variables and not design.count_levels(name):
+                    refuse_labelled_gaps(column[rows], design.terms)
 
     def _labelled(self, table: Table) -> dict[Any, pd.Series]:
         if (frame := table.frame) is None or not frame.attrs:

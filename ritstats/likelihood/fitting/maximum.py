@@ -35,7 +35,7 @@ def maximum_likelihood(
     with parallel_map(sample.X.size) if len(sample) > BLOCK_ROWS else nullcontext():
         if sample.absorbed:
             return absorbed_maximum(sample, settings, set_up)
-        return without_bias(sample, settings, lambda: _estimate(sample, settings, previous))
+        return without_bias(sample, settings, lambda: _estimate(sample, settings, previous), set_up)
 
 
 def _estimate(sample: Sample, settings: Settings, previous: Estimate | None) -> Estimate:

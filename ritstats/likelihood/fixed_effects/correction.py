@@ -8,7 +8,7 @@ for the groups that were set aside.
 
 Under truncation a flat prior gives too much weight to effects far outside the window. For normal
 rows the likelihood given their sum is known, and in it the window's information has the opposite
-sign. So the noise enters the window's term with that sign.
+sign. So the noise enters the window's term with that sign, or under heavy tails not at all.
 """
 
 from collections.abc import Sequence
@@ -22,6 +22,7 @@ from ...arrays import Floats
 from ...families.kernel import pairs
 from ...numerics.absorption import Factor, in_rows
 from ..model.objective import Objective
+from .error_shape import squared_skewness, with_slopes
 from .ranges import Bend, Levels
 
 LARGE_GROUP = 16  # rows a level, from which two nodes are as good as five
@@ -101,7 +102,7 @@ class Correction:
         squared skewness of each effect's posterior, and that is given back.
         """
         third = 2 * self._average(parameters, in_rows(self.factors, variances))[1][2] * self.weight
-        total: Any = 0.0
+        total: Any = -self._expected_loss(parameters[2:])
         for each, variance in zip(self.levels, variances, strict=True):
             squared = each.factor.sum(third) ** 2 * variance**3
             total += np.sum(squared / np.where(each.entropy > 0, 24 * each.entropy, np.inf))
@@ -145,7 +146,26 @@ class Correction:
                 centred = curved if each is self.levels[0] and own else centred
         if len(parameters) == 3 and not self.objective.model.family.is_shift:
             value -= self._pace(parameters[2], stacked)
+        value += self._expected_loss(parameters[2:], stacked)
         return Corrected(stacked, float(value), best, float(gain), bends, centred)
+
+    def _expected_loss(self, shapes: list[Any], stacked: Floats | None = None) -> float:
+        """What the normal approximation loses at these shapes. It would favour symmetry."""
+        model, total = self.objective.model, 0.0
+        if not shapes or not model.family.standard.shapes:
+            return total
+        squared, along, bent = with_slopes(squared_skewness, model.family, shapes)
+        for each in self.levels:
+            size = 6 * np.maximum(each.n_closed, 1)
+            total += float(each.entropy @ np.log1p(squared / size))
+            if stacked is not None:
+                inverse = 1 / (size + squared)[each.factor.codes]
+                first = (each.entropy / each.total)[each.factor.codes] * inverse
+                stacked[3 : 3 + len(shapes)] += np.outer(along, first)
+                for i, j in pairs(len(shapes)):
+                    times = bent[i, j] - along[i] * along[j] * inverse
+                    stacked[model.curvature_row(i + 2, j + 2)] += times * first
+        return total
 
     @cached_property
     def _events(self) -> tuple[Floats, Floats]:
@@ -184,12 +204,15 @@ class Correction:
         def work(block: Objective, rows: slice) -> None:
             loc, *others = (each[rows] if each.ndim else each for each in parameters)
             spread, mean, odd = np.sqrt(variance[rows]), stacked[:, rows], in_variance[:, rows]
-            if is_truncated := block.observed.window is not None:
-                mean -= 2 * block.window_terms([loc, *others], order=2)
+            turn = (block.observed.window is not None) * (
+                1 + block.model.family.standard.is_log_concave
+            )
+            if turn:
+                mean -= turn * block.window_terms([loc, *others], order=2)
             for node, weight in self.rule:
                 terms = block.row_terms(moved := [loc + node * spread, *others], order=2)
-                if is_truncated:
-                    terms += 2 * block.window_terms(moved, order=2)
+                if turn:
+                    terms += turn * block.window_terms(moved, order=2)
                 terms *= weight
                 mean += terms
                 odd[1] += node**2 * terms[mixed[0]]

@@ -14,6 +14,7 @@ from ...numerics.absorption import Factor
 from ...numerics.terms import Terms
 from ..fitting.estimate import Estimate
 from ..model.model import Model
+from .error_shape import is_skewed
 from .levels import SetAside
 from .objective import CorrectedObjective
 
@@ -42,13 +43,23 @@ class CorrectedEstimate(Estimate):
     @property
     def _across_families(self) -> float:
         """``criterion``, as it compares with that of another family."""
-        change = self.objective.across_families(self.theta)
-        return self.criterion + change * float(self.sample.row_weights.mean())
+        change, weight = self.objective.across_families, float(self.sample.row_weights.mean())
+        value = self.criterion + weight * change(self.theta)
+        if not (is_skewed(self.family) and self.model.has_free_scale):
+            return value
+        # Without the terms for its skew the maximum is elsewhere, by one step of Newton's method.
+        along = np.eye(1, len(self.theta))[0]
+        slope = (
+            weight * (change(self.theta + 0.01 * along) - change(self.theta - 0.01 * along)) / 0.02
+        )
+        return value + slope**2 * float(self.information.solve_positive(along)[0]) / 2
 
     def for_ratio(self, other: Estimate) -> Estimate:
         own = self.objective
         if isinstance(other, CorrectedEstimate) and own.has_factors_of(other.objective):
-            is_alike = self.family.name == other.family.name
+            one, two = (each.settings.family for each in (self, other))
+            is_plain = not one.standard.shapes and type(one.standard) is type(two.standard)
+            is_alike = is_plain or one.name == two.name
             return replace(self, llf=self.criterion if is_alike else self._across_families)
         if self.ordinary is None:
             raise ValueError(

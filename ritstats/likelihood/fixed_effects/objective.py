@@ -108,9 +108,18 @@ class CorrectedObjective(Objective):
         """``Correction.across_families``, at the maximum."""
         if not self.is_corrected:
             return 0.0
+        return self.correction.across_families(self.parameters(theta), self._variances(theta))
+
+    def share_unplaced(self, theta: Floats) -> float:
+        """The share of the effects to which truncated rows set no limit."""
+        if not self.is_corrected:
+            return 0.0
+        variances = np.concatenate(self._variances(theta))
+        return float(np.mean(variances > 0.98 * self.correction.largest_variance))
+
+    def _variances(self, theta: Floats) -> list[Floats]:
         unit = np.exp(2 * self.model.typical_log_scale(theta))
-        variances = [each * unit for each in self.inner.variances]
-        return self.correction.across_families(self.parameters(theta), variances)
+        return [each * unit for each in self.inner.variances]
 
     def ordinary_terms(self, parameters: list[Any], order: int) -> Floats:
         """``row_terms``, without the correction."""
@@ -205,14 +214,16 @@ class AbsorbedObjective(CorrectedObjective):
                 reach[k][is_long] *= 2
             ahead = point.gradient @ (point.hessian * -1.0).solve_positive(point.gradient)
             error = gain * min(1.0, 0.05 + np.sqrt(gain / len(self)))
-            if self.model.family.standard.shapes:  # near a corner, the gain is no forecast
+            if self.model.family.shapes and self.model.family.standard.shapes:
+                # Near a corner of the density, the gain is no forecast.
                 error = np.inf if gain > 1 else 4 * gain
             if not is_cut and (error < 0.2 * ahead or gain < len(self) * self.tolerance**2):
                 weight = -found.stacked[self.model.curvature_row(0, 0)] * self._unit_weight
                 noise = [1 / np.maximum(each.sum(weight), 1e-300) for each in self.factors]
                 self._remember(Inner(theta, point.value, variances, effects, follow, noise))
                 return point
-        if next(self._failures) == _MOST_FAILURES:
+        may_run_away = self.model.family.shapes or self.observed.window is not None
+        if may_run_away and next(self._failures) == _MOST_FAILURES:
             raise NoMaximumError(
                 f"The fixed effects do not settle under the {self.model.family.name} family, as "
                 "when a shape runs to a corner, or truncated groups are very small",

@@ -3,7 +3,7 @@
 Groups that are always open on one side are missing from the sample. The chance that a group
 straddles an edge, and so is kept, is in proportion to the expected range of its outcomes. A group
 therefore loses the log of that range, times the share of its rows that are open. For binary pairs
-this is close to the conditional likelihood. ``open_rows`` refines the share for a skewed error.
+this is close to the conditional likelihood. ``error_shape`` refines the share for a skewed error.
 """
 
 from functools import partial
@@ -17,7 +17,7 @@ from ...families.kernel import pairs
 from ...numerics.absorption import Factor
 from ..model.model import Model
 from ..model.objective import Objective
-from .open_rows import is_skewed, log_spread, log_spread_slopes, skewed_weights
+from .error_shape import is_skewed, log_spread, skewed_weights, with_slopes
 
 _SLIGHT = 2e-3  # levels a row, below which a factor's share of the information is left out
 
@@ -62,6 +62,7 @@ class Levels(NamedTuple):
     weight: Floats  # of the rows
     factor: Factor
     total: Floats  # of the weights
+    n_closed: Floats  # observations that are not open
     entropy: Floats  # what multiplies the log variance
     pull: Floats  # what multiplies the log of the squared range
     plain_pull: Floats  # the same under a symmetric error
@@ -105,15 +106,18 @@ class Levels(NamedTuple):
         kept, slopes = entropy * has_range, np.maximum(slopes, 1e-3 * plain)
         pulls = kept * slopes, kept * plain, kept * (scale - slopes)
         freedom, is_slight = np.where(has_range, freedom, np.inf), free < _SLIGHT * copies.sum()
+        sizes = total, (1 - plain) * total / np.maximum(single, 1e-300), entropy
         spread = freedom, edge, edge_variance
-        return cls(objective.model, weight, factor, total, entropy, *pulls, *spread, is_slight)
+        return cls(objective.model, weight, factor, *sizes, *pulls, *spread, is_slight)
 
     def spread(self, parameters: list[Any]) -> tuple[Floats, Any, Floats]:
         """Each row's gap from its level's mean, and its noise; and each level's squared range."""
         factor, weight = self.factor, self.weight
         gap = parameters[0] - self.edge
         gap -= (factor.sum(weight * gap) / self.total)[factor.codes]
-        noise = np.exp(2 * (parameters[1] + log_spread(self.model.family, *parameters[2:])))
+        noise = np.exp(
+            2 * (parameters[1] + log_spread(self.model.family, *map(float, parameters[2:])))
+        )
         mean_noise = factor.sum(weight * noise) / self.total if noise.ndim else noise
         squared = mean_noise + factor.sum(weight * gap**2) / self.freedom + self.edge_variance
         return gap, noise, squared
@@ -131,7 +135,8 @@ class Levels(NamedTuple):
         gap *= in_rows_
         stacked[1] -= gap
         # The scale and the shapes act through the log of the error's spread.
-        along, bent = log_spread_slopes(self.model.family, parameters[2:])
+        _, along, bent = with_slopes(log_spread, self.model.family, parameters[2:])
+        along, bent = np.append(1.0, along), np.pad(bent, (1, 0))
         stacked[2 : 1 + count] -= np.outer(along, in_scale)
         value = -float(self.pull @ np.log(squared))
         if self.tilt.any():

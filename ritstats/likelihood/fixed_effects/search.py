@@ -17,15 +17,21 @@ from ..fitting.starts import least_squares_start, stand_ins
 from ..model.objective import BLOCK_ROWS, Objective
 from ..model.observations import known_location, read_observations
 from .correction import LARGE_GROUP
+from .error_shape import is_symmetric
 from .estimate import AbsorbedEstimate, CorrectedEstimate, Effects
 from .levels import SetAside, renumber, set_aside, thin_factors
 from .objective import AbsorbedObjective, CorrectedObjective, Inner
 from .ranges import threshold_variance
 
 _ABSORBED = 1e-13  # the share of a column's variance that must be left within the groups
+_MOST_UNPLACED = 0.1  # beyond this share of the effects, simulated slopes were off by up to 120%
+
+SetUp = Callable[[Sample, Settings], tuple[Objective, float]]
 
 
-def without_bias(sample: Sample, settings: Settings, fit: Callable[[], Estimate]) -> Estimate:
+def without_bias(
+    sample: Sample, settings: Settings, fit: Callable[[], Estimate], set_up: SetUp
+) -> Estimate:
     """The ordinary ``fit()``, corrected if a plain factor has few rows for each level."""
     is_wanted = settings.bias_correction and not settings.alpha
     if not (is_wanted and (thin := thin_factors(sample))):
@@ -46,7 +52,10 @@ def without_bias(sample: Sample, settings: Settings, fit: Callable[[], Estimate]
         raise NoMaximumError(error.finding, way_out, error.cause) from None
     if ordinary.limit:  # the rows that are left have had their own fit
         return ordinary
-    plain = ordinary.objective
+    plain, start = ordinary.objective, ordinary.theta
+    if settings.family.shapes and settings.family.standard.shapes:
+        # The bias may have driven a shape to a limit that the corrected fit does not reach.
+        start = least_squares_start(plain := set_up(sample, settings)[0])
     factors = tuple(thin.values())
     free = tuple(count_free_levels(factors))
     parts, copies = (plain.model, plain.observed, plain.weight), sample.copies
@@ -56,16 +65,13 @@ def without_bias(sample: Sample, settings: Settings, fit: Callable[[], Estimate]
     objective = CorrectedObjective(
         *parts, factors=factors, free=free, hidden=hidden, copies=copies, offset=offset
     )
-    fields = _climb(sample, objective, ordinary.theta)
-    fields["infinite_shapes"] |= ordinary.infinite_shapes
+    fields = _climb(sample, objective, start)
     return CorrectedEstimate(
         settings, origin=ordinary.origin, **fields, terms=tuple(thin), ordinary=ordinary
     )
 
 
-def absorbed_maximum(
-    given: Sample, settings: Settings, set_up: Callable[[Sample, Settings], tuple[Objective, float]]
-) -> AbsorbedEstimate:
+def absorbed_maximum(given: Sample, settings: Settings, set_up: SetUp) -> AbsorbedEstimate:
     """Fit a formula with ``absorb()``. ``set_up`` gives the objective of a sample without it."""
     names = tuple(each.name for each in given.recipe.absorbed)
     if part := "a penalty" if settings.alpha else _other_part(given):
@@ -93,6 +99,13 @@ def absorbed_maximum(
         raise ValueError(
             f"There are {sum(free):,} fixed effects and {sample.X.shape[1]} coefficients for "
             f"{sample.n_observations:,.0f} rows. Absorb fewer factors, or use random effects."
+        )
+    family, largest = settings.family, factors[0].sum(sample.copies).max()
+    if largest < 3 and family.shapes and family.standard.shapes and not is_symmetric(family):
+        raise NoMaximumError(
+            f"The groups of {names[order[0]]} are pairs, and the difference of two rows is "
+            f"symmetric, so they cannot show the skew of the {family.name} family",
+            f"Choose a family without a shape, such as 'lognormal', or fit (1 | {names[0]}).",
         )
 
     (means, within), bounds = _within(sample, factors), observed.informative()
@@ -200,6 +213,13 @@ def _climb(sample: Sample, objective: Any, theta: Floats) -> dict[str, Any]:
     if search.status != "converged":
         raise _explain(sample, objective, search, theta)
     (theta, value, _, hessian), mean_weight = search.point, sample.n_observations / len(sample)
+    if (unplaced := objective.share_unplaced(theta)) > _MOST_UNPLACED:
+        raise NoMaximumError(
+            f"The truncated rows of {unplaced:.0%} of the groups look like a far tail of the "
+            f"{objective.model.family.name} family, so their effects have no limit, and the "
+            "slopes would be biased",
+            "Use random effects, as in (1 | g), or absorb a coarser factor.",
+        )
     values = objective.ordinary_terms(objective.parameters(theta), order=0)[0]
     return {
         "sample": sample,

@@ -99,6 +99,7 @@ def test_new_groups_are_refused_or_averaged_over():
     welcoming = FIT.for_groups("own").set_params(on_new_group="population")
     own, average = (f.predict_quantile(DATA[:2], 0.9) for f in (FIT, FIT.for_groups("average")))
     assert_allclose(welcoming.predict_quantile(new, 0.9), [own[0], average[1]])
+    assert welcoming.predict_frame(new).columns.name == "own group, or average if new"
     assert_allclose(FIT.for_groups("typical").predict(new.assign(g=np.nan)), fixed_part(FIT, new))
     model = LikelihoodRegressor(FORMULA, on_new_group="population")
     options = {"groups": DATA.g, "cv": GroupKFold(2), "scoring": rs.log_likelihood_scorer}

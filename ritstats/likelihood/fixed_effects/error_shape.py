@@ -1,15 +1,16 @@
-"""How far a group's open rows bias its slopes and its scale.
+"""What the correction needs to know of a family's error: its spread and its skew.
 
 To first order, the bias that a flat prior leaves is the derivative, in the effect, of the ratio of
 its cross information to its own (Arellano and Bonhomme 2009). Under a symmetric error that is close
-to the share of the group's rows that are open, for the slopes and the scale alike.
+to the share of a group's rows that are open, for the slopes and the scale alike.
 """
 
-from collections.abc import Sequence
-from functools import cache, lru_cache
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.legendre import leggauss
 
 from ...arrays import Floats
 from ...families import Family
@@ -23,36 +24,45 @@ def _half_width(standard: Standard) -> float:
     return float(np.ptp(standard.quantile(np.array([0.16, 0.84])))) / 2
 
 
-def log_spread(family: Family, *shapes: Any) -> float:
-    """The log of the error's spread at a scale of 1, given the coordinates of its shapes."""
-    return _log_spread(family, *map(float, shapes))
-
-
 @lru_cache(64)
-def _log_spread(family: Family, *shapes: float) -> float:
+def log_spread(family: Family, *shapes: float) -> float:
+    """The log of the error's spread at a scale of 1, given the coordinates of its shapes."""
     if family.scale_is_shape:  # the scale is then close to the spread
         return 0.0
     return float(np.log(_half_width(family.at_coordinates(shapes).standard)))
 
 
-def log_spread_slopes(family: Family, shapes: Sequence[Any]) -> tuple[Floats, Floats]:
-    """The gradient and Hessian of the log scale plus ``log_spread``, in the scale and shapes."""
+@lru_cache(64)
+def squared_skewness(family: Family, *shapes: float) -> float:
+    """That of an effect's posterior after n exact rows, times n."""
+    standard = family.at_coordinates(shapes).standard
+    nodes, weights = leggauss(48)
+    z = standard.quantile((1 + nodes) / 2)
+    information = -weights / 2 * standard.curvature(np, z)
+    return float((information @ standard.score(np, z)) ** 2 / information.sum() ** 3)
+
+
+def with_slopes(
+    function: Callable[..., float], family: Family, shapes: Sequence[Any]
+) -> tuple[float, Floats, Floats]:
+    """One of those two, with its gradient and Hessian in the shapes."""
     at, steps = np.array(shapes, float), _STEP * np.eye(len(shapes))
 
-    def slopes(point: Floats) -> Floats:
-        ends = [[log_spread(family, *(point + by)) for by in (step, -step)] for step in steps]
-        return np.array([ahead - behind for ahead, behind in ends]) / (2 * _STEP)
+    def differences(inner: Callable[[Floats], Any], point: Floats) -> Floats:
+        return np.array([inner(point + step) - inner(point - step) for step in steps]) / (2 * _STEP)
 
-    bent = np.zeros((1 + len(at),) * 2)
-    for j, step in enumerate(steps, 1):
-        bent[j, 1:] = (slopes(at + step) - slopes(at - step)) / (2 * _STEP)
-    return np.append(1.0, slopes(at)), bent
+    slopes = partial(differences, lambda point: function(family, *point))
+    return function(family, *at), slopes(at), differences(slopes, at).reshape(steps.shape)
+
+
+def is_symmetric(family: Family) -> bool:
+    return isinstance(family.standard, Symmetric)
 
 
 def is_skewed(family: Family) -> bool:
     """Whether the error has a known shape, which is not symmetric."""
     is_known = not (family.standard.shapes or family.scale_is_shape)
-    return is_known and not isinstance(family.standard, Symmetric)
+    return is_known and not is_symmetric(family)
 
 
 def skewed_weights(standard: Standard, side: int, share: Floats) -> tuple[Floats, Floats]:
