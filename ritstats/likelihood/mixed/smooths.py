@@ -18,7 +18,7 @@ from ...sampling.variance import score_variance
 from ..model.objective import Objective, Point
 from ..model.penalty import Smoothing, Sums
 from ..smooth.drift import row_drift, sum_drift
-from ..smooth.quadratic import Quadratic
+from ..smooth.quadratic import Closed, Quadratic
 from ..smooth.selection import Selection
 from .effects import MixedModel
 from .objective import Marginal
@@ -83,8 +83,10 @@ class MixedSelection(Selection[Marginal]):
         self._around = {"centre": theta[spread], "bend": (bend + bend.T) / 2}
         return drift
 
-    def _best(self, local: Quadratic, before: Smoothing, drift: Floats, most: float) -> Smoothing:
-        best = local.best(before, drift, most)
+    def _best(
+        self, local: Quadratic, before: Smoothing, drift: Floats, closed: Closed
+    ) -> Smoothing:
+        best = local.best(before, drift, closed)
         if not drift.any():
             return best
         slope = local.total(drift, best)[self._spread]

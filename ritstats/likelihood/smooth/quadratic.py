@@ -1,6 +1,7 @@
 """The log-likelihood near one point, and the smoothness that is best if it is quadratic there."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,18 @@ from ...numerics.arrow import Arrow, Covariance
 from ..model.model import Model
 from ..model.penalty import Smoothing
 from .criterion import Criterion
+
+_MOSTLY = 0.75  # the share of closed rows from which the scale is REML's, as in mgcv
+
+
+class Closed(NamedTuple):
+    """The rows with two finite ends, each counted by the chance of its window.
+
+    Only they lose without limit as the scale grows, and only they bias it downwards.
+    """
+
+    total: float
+    share: float
 
 
 class Quadratic:
@@ -48,7 +61,7 @@ class Quadratic:
         response[inner] = self.covariance(smoothing) @ drift[inner]
         return drift - self.whole @ response
 
-    def best(self, before: Smoothing, drift: Floats, most_tilt: float) -> Smoothing:
+    def best(self, before: Smoothing, drift: Floats, closed: Closed) -> Smoothing:
         """``drift`` is the gradient in theta of minus half the log determinant."""
         model, effects = self.model, before.design_effects
         strength = before.stated(model, self.theta, is_relative=False).strength
@@ -64,6 +77,8 @@ class Quadratic:
             return best
         roughness = best.strength @ model.penalties @ criterion.mode(best.strength) ** 2
         tilt = self.total(drift, best) @ model.scale_mean - roughness
-        tilt = np.clip(tilt, -most_tilt / 8, most_tilt)
+        tilt = np.clip(
+            tilt * min(closed.share / _MOSTLY, 1), -closed.total / 10, 0.8 * closed.total
+        )
         best = best.stated(model, self.theta, is_relative=True)
         return replace(best, tilt=float(tilt) if drift.any() else before.tilt)

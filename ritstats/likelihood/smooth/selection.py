@@ -22,9 +22,10 @@ from ..fitting.existence import NoMaximumError
 from ..model.objective import Objective, Point
 from ..model.penalty import Smoothing
 from .drift import leverages, row_drift, sum_drift
-from .quadratic import Quadratic
+from .quadratic import Closed, Quadratic
 
 _MOST_PASSES = 150
+_LONG_CYCLES = 30, 60  # passes after which the search must be going round
 _SETTLED, _UNSETTLED = 1e-9, 1e-4  # squared steps, in standard errors
 _STALE = 1e-8  # the mean squared move of the rows, in scales, after which the drift is renewed
 
@@ -71,8 +72,17 @@ class Selection(Generic[Kind]):
         slopes = row_drift(objective, theta, leverages(objective.model, theta, covariance))
         return sum_drift(objective.model, slopes) * self.copies
 
-    def _best(self, local: Quadratic, before: Smoothing, drift: Floats, most: float) -> Smoothing:
-        return local.best(before.times(self.copies), drift, most).times(1 / self.copies)
+    def _best(
+        self, local: Quadratic, before: Smoothing, drift: Floats, closed: Closed
+    ) -> Smoothing:
+        return local.best(before.times(self.copies), drift, closed).times(1 / self.copies)
+
+    def _closed(self, objective: Kind, theta: Floats) -> Closed:
+        weight, rows = self.sample.row_weights, Objective(objective.model, objective.observed, None)
+        is_closed = np.logical_and(*rows.observed.finite_ends())
+        if rows.observed.window is not None:
+            is_closed = is_closed * np.exp(rows.window_terms(rows.parameters(theta), order=0)[0])
+        return Closed(total := float(weight @ is_closed), total / float(weight.sum()))
 
     def _score_variance(self, objective: Kind, theta: Floats) -> Any:
         slopes = objective.derivatives(theta, 1)[1:]
@@ -81,12 +91,10 @@ class Selection(Generic[Kind]):
     def _settle(self, objective: Kind, point: Point) -> tuple[Kind, Point]:
         model, smoothing, copies = objective.model, objective.smoothing, self.copies
         assert smoothing is not None
-        # Only rows with two finite ends lose without limit as the scale grows.
-        is_bounded = np.logical_and(*objective.observed.finite_ends())
-        most_tilt = 0.8 * float(self.sample.row_weights @ is_bounded)
+        closed = self._closed(objective, point.theta)
         drift, drift_at, last_move, share = np.zeros(model.size), None, np.zeros(model.size), 1.0
         with suppress(np.linalg.LinAlgError):
-            for _ in range(_MOST_PASSES):
+            for number in range(_MOST_PASSES):
                 point = self._exact(objective, point)
                 theta, is_near = point.theta, _distance_left(point) < 10 * model.size
                 bare = smoothing.applied(point[1:], model, theta, sign=-1)
@@ -95,7 +103,8 @@ class Selection(Generic[Kind]):
                 if is_near and moved > _STALE * len(objective):
                     covariance = local.covariance(smoothing.times(copies))
                     drift, drift_at = self._drift(objective, theta, covariance), theta
-                best = self._best(local, smoothing, drift, most_tilt)
+                    closed = self._closed(objective, theta)
+                best = self._best(local, smoothing, drift, closed)
                 smoothing = best if share == 1 else _between(smoothing, best, share)
                 objective, before = objective.smoothed_by(smoothing), point.value
                 point = Point(theta, *smoothing.applied(bare, model, theta))
@@ -114,7 +123,8 @@ class Selection(Generic[Kind]):
                 point, move = search.point, search.point.theta - theta
                 # Steps that undo each other mean that the smoothness overshoots.
                 undone = last_move @ (point.hessian @ move)
-                share /= 2 if is_near and undone > 0.5 * _distance(point, last_move) else 1
+                overshoots = is_near and undone > 0.5 * _distance(point, last_move)
+                share /= 2 if overshoots or number in _LONG_CYCLES else 1
                 last_move = move * is_near
             else:
                 if not is_near or _distance(point, last_move) * copies > _UNSETTLED:
