@@ -12,6 +12,15 @@ from .estimate import Turnbull
 _WINDOWS, _ROUNDS = 24, 50
 
 
+def typical_windows(window: Window, weight: Floats) -> tuple[Floats, Floats]:
+    """A few that stand for all, as rows of two ends, and how often each occurs."""
+    order = np.lexsort(window[::-1])
+    total = np.cumsum(weight[order])
+    typical = order[np.searchsorted(total, (np.arange(_WINDOWS) + 0.5) * total[-1] / _WINDOWS)]
+    windows, counts = np.unique(np.column_stack(window)[typical], axis=0, return_counts=True)
+    return windows, counts.astype(float)
+
+
 def as_population(
     estimate: Turnbull, weight: Floats, window: Window, value: Callable[[Quantity], Floats]
 ) -> tuple[Floats, Window]:
@@ -27,10 +36,7 @@ def as_population(
         ends = (np.full(len(weight), end) for end in (lower, upper))
         return np.maximum(value(Quantity("probability", 0.5, *ends)), 1e-100)
 
-    order = np.lexsort(window[::-1])
-    total = np.cumsum(weight[order])
-    typical = order[np.searchsorted(total, (np.arange(_WINDOWS) + 0.5) * total[-1] / _WINDOWS)]
-    windows, counts = np.unique(np.column_stack(window)[typical], axis=0, return_counts=True)
+    windows, counts = typical_windows(window, weight)
     chances, share = np.array([chance(*each) for each in windows]), weight
     for _ in range(_ROUNDS):
         share = weight / (counts / (chances @ share) @ chances)

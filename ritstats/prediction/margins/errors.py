@@ -19,6 +19,7 @@ from ..uncertainty import Asymptotic, Chained, Sampled
 from .condensed import as_plain, stack
 from .functionals import Found, Linear
 from .mixture import Groups, Mixture, Term, make_mixture
+from .untruncated import Untruncated
 
 _FEWEST_DRAWS, _DRAWS_FOR_INFLUENCE = 500, 8
 _STACKED_ROWS = 2**17
@@ -70,6 +71,8 @@ class Request:
         About how many passes over the rows the statistics take.
     may_condense : bool
         Whether all that they need of a row follows from its distribution.
+    untruncated : Untruncated or None
+        What the groups' weights were multiplied by, if the rows are a truncated sample.
     """
 
     groups: Groups
@@ -77,6 +80,13 @@ class Request:
     ends: tuple[Floats, Floats] | None = None
     passes: int = 1
     may_condense: bool = True
+    untruncated: Untruncated | None = None
+
+    @property
+    def n_draws(self) -> int:
+        """Where rows are many or statistics costly, fewer are used."""
+        cost = len(self.groups.code) * self.passes + 100 * len(self.groups)
+        return max(2 * 10**7 // cost, _FEWEST_DRAWS)
 
     def mixture(self, fitted: Predictive, n_copies: int = 0) -> Mixture:
         """``n_copies`` is the number of draws stacked, which need fewer digits."""
@@ -113,6 +123,10 @@ class _RowShares(NamedTuple):
         values, means = in_rows(linear.shared)
         return cls(own, (values - groups.size @ means) / total_weight, linear.loading)
 
+    def times(self, factor: Floats) -> "_RowShares":
+        shared = None if self.shared is None else self.shared * factor
+        return _RowShares(self.own * factor, shared, self.loading)
+
 
 @np.errstate(all="ignore")  # infinite estimates have no errors
 def estimate(
@@ -146,15 +160,19 @@ def estimate(
                 if sampling is not None:
                     shares.append(_RowShares.of(linear, mixture, sampling.weight.sum()))
 
+    value, extra, through_weights = combine @ np.concatenate(values), np.zeros(()), 0.0
+    if shares and sampling is not None and request.untruncated:
+        shares = [each.times(request.untruncated.factor) for each in shares]
+        through_weights = combine @ _through_weights(request, shares, sampling.weight)
+        value = value + through_weights if isinstance(fitted, Sampled) else value
     influence = rowwise(partial, _influence, combine, shares, request.groups.code)
-    value, extra = combine @ np.concatenate(values), np.zeros(())
     if shares and sampling is not None and sampled is not None:
         extra = sampling.covariance(_in_blocks(influence, sampling, len(value)))
         extra, sampling = np.where(np.outer(sampled, sampled) & np.isfinite(extra), extra, 0), None
     if shares and sampling is not None and sampling.replicates is not None:
         extra = combine @ (combine @ _curvature_of_ratios(shares, request.groups, sampling)).T
     if isinstance(fitted, Asymptotic):
-        gradient = combine @ np.vstack(gradients)
+        gradient = combine @ np.vstack(gradients) + through_weights
         result = delta_method(fitted, value, gradient, influence, sampling)
         return result._replace(covariance=result.covariance + extra)
     if not isinstance(fitted, Sampled):
@@ -244,6 +262,29 @@ def _gradient(fitted: Asymptotic, mixture: Mixture, linear: Linear) -> Floats:
     return found + np.outer(linear.loading, groups.size @ of(linear.shared))
 
 
+def _through_weights(request: Request, shares: Sequence[_RowShares], weight: Floats) -> Floats:
+    """The gradients, or the draws' changes, that come of estimating the chances of the windows."""
+    groups, untruncated = request.groups, request.untruncated
+    assert untruncated is not None
+
+    def stacked(code: Positions, weight: Floats, shares: Sequence[_RowShares]) -> Any:
+        own = [group_adder(code, len(groups), weight * each.own) for each in shares]
+        shared = [[weight * each.shared] for each in shares if each.shared is not None]
+        return sparse.vstack([*own, *map(sparse.csr_array, shared)], "csr")
+
+    weights = rowwise(stacked, groups.code, weight, shares)
+    if isinstance(untruncated.fitted, Sampled):
+        found = untruncated.draws(weights, request.n_draws)
+    else:
+        found = untruncated.gradient(weights)
+    own, shared = np.split(found, [len(shares) * len(groups)])
+    pulls = iter(shared)
+    for part, each in zip(np.split(own, len(shares)), shares, strict=True):
+        if each.shared is not None:
+            part += np.outer(each.loading, next(pulls))
+    return own
+
+
 def _influence(combine: Any, shares: Sequence[_RowShares], codes: Positions, rows: slice) -> Floats:
     """As (rows, estimates)."""
     code = codes[rows]
@@ -269,10 +310,9 @@ def _curvature_of_ratios(
 
 
 def _over_draws(fitted: Sampled, request: Request, number: int) -> Floats:
-    """As (estimates, draws). Where rows are many or statistics costly, fewer draws are used."""
-    n_rows, found = len(request.groups.code), []
-    count = max(2 * 10**7 // (n_rows * request.passes + 100 * len(request.groups)), _FEWEST_DRAWS)
-    for n_copies, rows in _stacks(fitted.draws(count, None), _STACKED_ROWS // n_rows + 1):
+    """As (estimates, draws)."""
+    draws, found = fitted.draws(request.n_draws, None), []
+    for n_copies, rows in _stacks(draws, _STACKED_ROWS // len(request.groups.code) + 1):
         statistics = request.find(number, request.mixture(rows, n_copies), 1e-3)
         found.append(np.hstack([each.value.reshape(n_copies, -1) for each in statistics]))
     return np.vstack(found).T

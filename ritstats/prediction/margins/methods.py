@@ -151,7 +151,8 @@ class Margins(IntervalRegressor):
             edges=edges,
             **lines,
         )
-        return margins_table(population, statistics, over, at, conditional, read_level(level))
+        options = conditional, read_level(level), sample_weight is not None
+        return margins_table(population, statistics, over, at, *options)
 
     def sample_imputations(
         self,

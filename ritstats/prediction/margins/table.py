@@ -26,6 +26,7 @@ from .errors import Request, Result, estimate, selection, without_errors
 from .functionals import Found, Functionals, Linear
 from .mixture import Groups, Mixture
 from .population import Population
+from .untruncated import Untruncated
 
 _MOST_ROWS, _DRAWS_FOR_SHARE = 5_000, 100
 _NEGLIGIBLE = 1e-9
@@ -39,13 +40,19 @@ def margins_table(
     at: Any,
     conditional: bool | None,
     level: float,
+    has_weights: bool,
 ) -> Estimates:
+    """``has_weights`` says that the user gave the rows' weights, which then stand as they are."""
     model, sample = population.model, population.sample
     (code, labels), scenarios = population.groups(over), population.scenarios(at)
     index = _index(labels, scenarios, statistics)
     notes = _note_ungrouped(code, labels, population.weight)
     code = np.where(code >= 0, code, np.where(population.weight > 0, len(labels), 0))
-    groups = Groups.of(code, population.weight, sample.copies if sample else 1.0)
+    known = [*scenarios, *([] if any(each.is_relative for each in statistics) else labels)]
+    untruncated, note = _untruncated(population, known, has_weights)
+    notes.append(note)
+    weight = population.weight * untruncated.factor if untruncated else population.weight
+    groups = Groups.of(code, weight, sample.copies if sample else 1.0)
 
     def version(number: int) -> Predictive:
         changes = {name: column.iloc[number] for name, column in scenarios.items()}
@@ -87,14 +94,15 @@ def margins_table(
     passes = sum(map(_count_passes, statistics))
     shape = len(scenarios), len(statistics), len(groups)
     order = np.arange(np.prod(shape)).reshape(shape)[..., : len(labels)].transpose(2, 0, 1)
-    request = Request(groups, find, ends, passes)
+    request = Request(groups, find, ends, passes, untruncated=untruncated)
     sampling = sample.sampling if sample and is_conditional else population.design
     # A model with one scale lets inequality differ only by the spread of the covariates, so holding
     # those fixed would leave a difference between groups with almost no error.
     sampled = None
-    is_inequality = np.resize([each.is_inequality for each in statistics], len(index))
-    if sample and sampling is None and is_inequality.any():
-        sampling, sampled = sample.sampling, is_inequality
+    is_sampled = np.resize([each.is_inequality for each in statistics], len(index))
+    is_sampled |= untruncated is not None  # whose unequal weights add to the rows' own error
+    if sample and sampling is None and is_sampled.any():
+        sampling, sampled = sample.sampling, is_sampled
     found = estimate(versions(), request, sampling, selection(order, int(np.prod(shape))), sampled)
     if sample and is_conditional and found.covariance is not None:
         is_corrected = getattr(model, "small_sample", True)
@@ -139,6 +147,22 @@ def margins_table(
         columns=columns,
         notes=list(filter(None, [why, *notes, found.note])),
     )
+
+
+def _untruncated(
+    population: Population, known: list[Any], has_weights: bool
+) -> tuple[Untruncated | None, str]:
+    """The rows' weights in the population, and a note. ``known`` columns are not averaged over."""
+    model, sample = population.model, population.sample
+    fitted = getattr(getattr(model, "_fitted_data_", None), "sample", None)
+    if fitted is None or (window := window_of(fitted)) is None:
+        return None, ""
+    if set(population.variables) <= set(known) and "offset" not in fitted.numbers:
+        return None, ""
+    if sample is None or has_weights:
+        return None, "The covariates are those of data=, with no allowance for truncation."
+    note = "Rows are weighted by the inverse chance of their windows, to stand for the population."
+    return Untruncated.of(population, window), note
 
 
 def _count_passes(statistic: Statistic) -> int:
