@@ -65,6 +65,10 @@ class GroupedModel(ParametricModel):
     def _grouping_columns(self) -> Sequence[Any]:
         return self._recipe.group_columns if self._predicts_for == "own" else ()
 
+    @property
+    def _as_sampled(self) -> Self:
+        return self.for_groups("average") if self._predicts_for == "typical" else self
+
     def _averaging(self, over: Any = None) -> Self:
         """The fit as margins take it: averaged over groups, unless they are asked for by group."""
         self._check_fitted()

@@ -91,9 +91,14 @@ def test_a_plain_factor_leaves_the_corner_that_its_bias_found():
     assert_allclose(plain.scale_, fit_to(data, "generalized_gamma").scale_, rtol=1e-3)
 
 
-def test_pairs_cannot_show_a_skew():
+@pytest.mark.parametrize("term", ["absorb(g)", "C(g)"])
+def test_pairs_cannot_show_a_skew(term):
     with pytest.raises(NoMaximumError, match="difference of two rows is symmetric"):
-        fit_to(registry("weibull", 2, False, 1000), "generalized_gamma")
+        fit_to(
+            registry("weibull", 2, False, 1000),
+            "generalized_gamma",
+            f"interval(lo, hi) ~ x + {term}",
+        )
 
 
 def test_the_exponential_is_tested_as_a_weibull_of_scale_one():
@@ -123,6 +128,29 @@ def test_groups_in_an_exponential_tail_are_refused_with_advice_that_works():
     with pytest.raises(NoMaximumError, match=r"look like a far tail.*\(1 \| g\)"):
         fit("absorb(g)")
     assert_allclose(fit("(1 | g)").params_["x"], SLOPE, rtol=0.08)
+
+
+def test_a_short_follow_up_after_late_entry_is_refused_with_advice_that_works():
+    rng, g = np.random.default_rng(0), np.arange(30_000) % 1000
+    x, entry = rng.normal(size=len(g)), rng.uniform(1, 1.2, len(g))
+    time = np.exp(SLOPE * x + rng.normal(0, 0.3, 1000)[g]) * rng.exponential(size=len(g)) ** 0.8
+    lo, hi = np.minimum(time, entry + 0.5), np.where(time > entry + 0.5, np.inf, time)
+    data = pd.DataFrame({"lo": lo, "hi": hi, "x": x, "g": g, "entry": entry})[time > entry]
+    with pytest.raises(NoMaximumError, match="short follow-up"):
+        fit_to(data, "weibull")
+    known = fit_to(data, "weibull", fixed_scale=0.8)
+    mixed = fit_to(data, "weibull", "interval(lo, hi) ~ x + (1 | g)")
+    assert_allclose([known.params_["x"], mixed.params_["x"]], SLOPE, rtol=0.2)
+
+
+def test_a_window_that_hides_nobody_changes_nothing():
+    rng, g = np.random.default_rng(0), np.arange(1200) // 6
+    x, visit = rng.normal(size=len(g)), rng.uniform(0.8, 1.2, len(g))
+    is_late = np.exp(SLOPE * x + rng.normal(0, 0.5, 200)[g]) * rng.exponential(size=1200) > visit
+    data = {"lo": visit * is_late, "hi": np.where(is_late, np.inf, visit), "x": x, "g": g}
+    model = rs.LikelihoodRegressor(FORMULA, family="exponential")
+    slopes = [model.fit(data, truncation=each).params_["x"] for each in (None, (0, None))]
+    assert_allclose(*slopes, rtol=1e-3)
 
 
 def test_auto_gives_no_negative_times_under_delayed_entry():

@@ -83,9 +83,9 @@ def test_dask_agrees():
     assert_allclose(lazy, fit_to(SOME).margins(**WHAT), rtol=1e-5)
 
 
-def test_given_weights_stand():
+def test_given_rows_stand_as_they_are():
     fit, seen = fit_to(SOME), SOME[SOME["t"] > SOME["entry"]]
-    found = fit.margins(data=seen, sample_weight=1)
+    found = fit.margins(data=seen)
     assert_allclose(found["estimate"], fit.predict_mean(seen).mean())
     assert "no allowance for truncation" in repr(found)
 
@@ -95,6 +95,41 @@ def test_a_row_that_stands_for_too_many_is_named():
     whole.loc[7, ["x", "t"]] = -4.0, 3.05
     with pytest.raises(ValueError, match=r"nearly all who are like row.*data="):
         fit_to(whole).margins()
+
+
+def test_covariates_that_a_ceiling_hides_are_not_passed_over():
+    rng = np.random.default_rng(0)
+    whole = pd.DataFrame({"x": (x := rng.normal(size=2000))})
+    whole["y"] = np.exp(x + 0.2 * rng.normal(size=2000))
+    model = rs.LikelihoodRegressor("y ~ x", family="lognormal")
+    fit = model.fit(whole[whole["y"] < 2.4], truncation=(None, 2.4))
+    with pytest.raises(ValueError, match="hides everyone"):
+        fit.margins()
+    assert_allclose(fit.margins(data=whole)["estimate"], whole["y"].mean(), rtol=0.03)
+
+
+def test_a_level_that_fails_at_once_does_not_become_the_population():
+    seen = SOME[SOME["t"] > SOME["entry"]]
+    is_frail = np.arange(len(seen)) < 8
+    lo, hi = np.where(is_frail, seen["entry"], seen["t"]), seen["t"]
+    model = rs.LikelihoodRegressor(
+        "interval(lo, hi) ~ x + k", family="weibull", on_separation="limit"
+    )
+    fit = model.fit(seen.assign(lo=lo, hi=hi, k=1 * is_frail), truncation=WINDOW)
+    with pytest.raises(ValueError, match="nearly all who are like rows"):
+        fit.margins()
+
+
+def test_groups_are_weighted_by_the_distribution_that_they_were_drawn_from():
+    whole = population(4000, 6)
+    whole["g"] %= 40
+    whole["t"] *= np.exp(np.random.default_rng(1).normal(0, 0.7, 40)[whole["g"]])
+    fit = fit_to(whole, "t ~ x + (1 | g)")
+    for which, at in (("typical", None), ("own", {"x": [0]})):
+        found, wanted = (
+            fit.for_groups(which).margins("median", at=at, data=each) for each in (None, whole)
+        )
+        assert_allclose(found["estimate"], wanted["estimate"], rtol=0.06)
 
 
 def test_the_frail_who_enter_late_cannot_be_counted():
@@ -116,7 +151,7 @@ def test_bias_and_coverage(latest, dependence):
             row = fit.margins("median").iloc[0]
         except ValueError:
             continue
-        plain = fit.margins("median", data=seen, sample_weight=1).iloc[0]
+        plain = fit.margins("median", data=seen).iloc[0]
         covers = row["lower"] < truth < row["upper"]
         found.append([len(seen) / 1500, plain["estimate"] / truth, row["estimate"] / truth, covers])
     print(latest, dependence, (means := np.mean(found, axis=0)).round(3), len(found))

@@ -83,7 +83,10 @@ class Correction:
         if objective.observed.window is not None and objective.model.family.is_shift:
             # Under a power tail, a truncated group's likelihood levels off, and has no integral.
             ends = np.concatenate(objective.observed.bounds[:2])
-            self.largest_variance = 4 * np.var(ends[np.isfinite(ends)]) or np.inf
+            model, spread = objective.model, np.var(ends[np.isfinite(ends)])
+            if not model.has_free_scale:  # then all the ends may be close together
+                spread = max(spread, np.exp(2 * model.typical_log_scale(np.zeros(model.size))))
+            self.largest_variance = 4 * spread or np.inf
 
     def first_variances(self) -> list[Floats]:
         """Those of exact normal rows with a scale of 1."""

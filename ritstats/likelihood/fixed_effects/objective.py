@@ -112,8 +112,6 @@ class CorrectedObjective(Objective):
 
     def share_unplaced(self, theta: Floats) -> float:
         """The share of the effects to which truncated rows set no limit."""
-        if not self.is_corrected:
-            return 0.0
         variances = np.concatenate(self._variances(theta))
         return float(np.mean(variances > 0.98 * self.correction.largest_variance))
 

@@ -17,14 +17,13 @@ from ..fitting.starts import least_squares_start, stand_ins
 from ..model.objective import BLOCK_ROWS, Objective
 from ..model.observations import known_location, read_observations
 from .correction import LARGE_GROUP
-from .error_shape import is_symmetric
 from .estimate import AbsorbedEstimate, CorrectedEstimate, Effects
 from .levels import SetAside, renumber, set_aside, thin_factors
 from .objective import AbsorbedObjective, CorrectedObjective, Inner
 from .ranges import threshold_variance
+from .refusals import refuse_deep_truncation, refuse_skew_of_pairs
 
 _ABSORBED = 1e-13  # the share of a column's variance that must be left within the groups
-_MOST_UNPLACED = 0.1  # beyond this share of the effects, simulated slopes were off by up to 120%
 
 SetUp = Callable[[Sample, Settings], tuple[Objective, float]]
 
@@ -46,6 +45,7 @@ def without_bias(
             f"The levels of {name} have so few rows each that the fit would be biased, and there "
             f"is no correction beside {part}. Write (1 | {name}) in its place, or merge levels."
         )
+    refuse_skew_of_pairs(settings.family, next(iter(thin.values())).sum(sample.copies), name)
     try:
         ordinary = fit()
     except NoMaximumError as error:
@@ -100,13 +100,7 @@ def absorbed_maximum(given: Sample, settings: Settings, set_up: SetUp) -> Absorb
             f"There are {sum(free):,} fixed effects and {sample.X.shape[1]} coefficients for "
             f"{sample.n_observations:,.0f} rows. Absorb fewer factors, or use random effects."
         )
-    family, largest = settings.family, factors[0].sum(sample.copies).max()
-    if largest < 3 and family.shapes and family.standard.shapes and not is_symmetric(family):
-        raise NoMaximumError(
-            f"The groups of {names[order[0]]} are pairs, and the difference of two rows is "
-            f"symmetric, so they cannot show the skew of the {family.name} family",
-            f"Choose a family without a shape, such as 'lognormal', or fit (1 | {names[0]}).",
-        )
+    refuse_skew_of_pairs(settings.family, factors[0].sum(sample.copies), names[order[0]])
 
     (means, within), bounds = _within(sample, factors), observed.informative()
     plain, _ = set_up(replace(sample, X=within), settings)
@@ -213,13 +207,7 @@ def _climb(sample: Sample, objective: Any, theta: Floats) -> dict[str, Any]:
     if search.status != "converged":
         raise _explain(sample, objective, search, theta)
     (theta, value, _, hessian), mean_weight = search.point, sample.n_observations / len(sample)
-    if (unplaced := objective.share_unplaced(theta)) > _MOST_UNPLACED:
-        raise NoMaximumError(
-            f"The truncated rows of {unplaced:.0%} of the groups look like a far tail of the "
-            f"{objective.model.family.name} family, so their effects have no limit, and the "
-            "slopes would be biased",
-            "Use random effects, as in (1 | g), or absorb a coarser factor.",
-        )
+    refuse_deep_truncation(objective, theta, hessian)
     values = objective.ordinary_terms(objective.parameters(theta), order=0)[0]
     return {
         "sample": sample,

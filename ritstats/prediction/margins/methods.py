@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -48,6 +48,11 @@ class Margins(IntervalRegressor):
     def _grouping_columns(self) -> Sequence[Any]:
         """Columns that ``_averaged_distribution`` conditions on, beside the covariates."""
         return ()
+
+    @property
+    def _as_sampled(self) -> Self:
+        """The fit whose ``_averaged_distribution`` is the one that the rows were drawn from."""
+        return self
 
     def _averaged_distribution(self, rows: Rows) -> Predictive:
         """What margins average. A fit with random effects may integrate them out here."""
@@ -151,7 +156,7 @@ class Margins(IntervalRegressor):
             edges=edges,
             **lines,
         )
-        options = conditional, read_level(level), sample_weight is not None
+        options = conditional, read_level(level), data is not None
         return margins_table(population, statistics, over, at, *options)
 
     def sample_imputations(

@@ -40,16 +40,16 @@ def margins_table(
     at: Any,
     conditional: bool | None,
     level: float,
-    has_weights: bool,
+    has_data: bool,
 ) -> Estimates:
-    """``has_weights`` says that the user gave the rows' weights, which then stand as they are."""
+    """``has_data`` says that the user gave the rows, which then stand as they are."""
     model, sample = population.model, population.sample
     (code, labels), scenarios = population.groups(over), population.scenarios(at)
     index = _index(labels, scenarios, statistics)
     notes = _note_ungrouped(code, labels, population.weight)
     code = np.where(code >= 0, code, np.where(population.weight > 0, len(labels), 0))
     known = [*scenarios, *([] if any(each.is_relative for each in statistics) else labels)]
-    untruncated, note = _untruncated(population, known, has_weights)
+    untruncated, note = _untruncated(population, known, has_data)
     notes.append(note)
     weight = population.weight * untruncated.factor if untruncated else population.weight
     groups = Groups.of(code, weight, sample.copies if sample else 1.0)
@@ -150,16 +150,18 @@ def margins_table(
 
 
 def _untruncated(
-    population: Population, known: list[Any], has_weights: bool
+    population: Population, known: list[Any], has_data: bool
 ) -> tuple[Untruncated | None, str]:
     """The rows' weights in the population, and a note. ``known`` columns are not averaged over."""
-    model, sample = population.model, population.sample
+    model = population.model
     fitted = getattr(getattr(model, "_fitted_data_", None), "sample", None)
     if fitted is None or (window := window_of(fitted)) is None:
         return None, ""
-    if set(population.variables) <= set(known) and "offset" not in fitted.numbers:
+    if {*population.variables, *model._grouping_columns} <= set(
+        known
+    ) and "offset" not in fitted.numbers:
         return None, ""
-    if sample is None or has_weights:
+    if has_data:
         return None, "The covariates are those of data=, with no allowance for truncation."
     note = "Rows are weighted by the inverse chance of their windows, to stand for the population."
     return Untruncated.of(population, window), note

@@ -6,11 +6,12 @@ is therefore given a floor, and what that leaves out is made up from the other r
 covariates, as if the windows did not depend on those.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from ...arrays import Floats
 from ...data.dask_input import rowwise
@@ -24,13 +25,14 @@ from .population import Population
 _FLOOR = 0.1
 _MOST_ROWS, _ROUNDS = 20_000, 6  # for the distribution of the windows
 _FEW = 5  # windows, which are enough for the errors
-_MOST_SHARE = 0.2  # of the population, for one row
+_MOST_SHARE = 0.2  # of the population, for rows that are hardly ever seen
+_HARDLY, _BAND = 0.005, 1.28  # a chance, whose normal score is two bands below 0
+_MOST_UNSEEN = 0.002
 _MOST_UNEXPLAINED = 0.02  # of the population, below the floor
 _DRAWS = 32
 _WAY_OUT = (
     "so the sample cannot show the population's covariates. Pass rows that represent it as data=. "
-    "To average over the rows that were seen, pass them as data= with sample_weight=1, or with "
-    "the fit's weights."
+    "To average over the rows that were seen, pass those."
 )
 
 
@@ -56,7 +58,8 @@ class Untruncated:
 
     @classmethod
     def of(cls, population: Population, window: Window) -> "Untruncated":
-        fitted, weight = population.distribution({}), population.weight
+        fitted = replace(population, model=population.model._as_sampled).distribution({})
+        weight = population.weight
         ends, typical = np.column_stack(window), np.empty((0, 2))
         mass: Any = np.empty(0)
         chances = rowwise(_chances, ends, typical, fitted)
@@ -65,15 +68,18 @@ class Untruncated:
             typical, counts = typical_windows((window[0][rows], window[1][rows]), weight[rows])
             chances = rowwise(_chances, ends, typical, fitted)
             mass = _made_up(chances[rows], weight[rows] / weight[rows].mean(), counts)
-        factor = rowwise(_inverse, chances, mass)
-        factor = factor / np.average(factor, weights=weight)
-        if (
-            is_vast := (factor > 1 / _FLOOR) & (factor > _MOST_SHARE * weight.sum() / weight)
-        ).any():
+        inverse = rowwise(_inverse, chances, mass)
+        factor = inverse / np.average(inverse, weights=weight)
+        share = factor * weight / weight.sum()
+        is_vast = (inverse > 1 / _HARDLY) | ((factor > 1 / _FLOOR) & (share > _MOST_SHARE))
+        if share @ is_vast > _MOST_SHARE:
             raise ValueError(
                 f"The truncation hides nearly all who are like {population.rows.name_rows(is_vast)}"
                 f", {_WAY_OUT}"
             )
+        widest = np.array([[window[0].min(), window[1].max()]])
+        if _never_seen(rowwise(_chances, ends, widest, fitted)[:, 1], share) > _MOST_UNSEEN:
+            raise ValueError(f"At some covariates, the truncation hides everyone, {_WAY_OUT}")
         if len(mass) > _FEW:
             step = (len(mass) - 1) / (_FEW - 1)
             typical = typical[np.rint(np.arange(_FEW) * step).astype(int)]
@@ -114,6 +120,19 @@ def _log_factor(ends: Floats, typical: Floats, mass: Floats, rows: Predictive) -
 
 def _gradient(fitted: Any, ends: Floats, typical: Floats, mass: Floats, weights: Any) -> Floats:
     return fitted.gradient(partial(_log_factor, ends, typical, mass), weights)
+
+
+def _never_seen(chance: Floats, share: Floats) -> float:
+    """The share of the population whose chance is below ``_HARDLY``.
+
+    The normal scores of the chances are counted in two bands, and go on as a normal density does.
+    """
+    score = ndtri(np.minimum(chance, 1 - 1e-15))
+    low, high = (share @ (np.abs(score - side * _BAND / 2) < _BAND / 2) for side in (-1, 1))
+    if not (low and high and (variance := share @ (score - share @ score) ** 2)):
+        return 0.0
+    steps = np.minimum(low / high * np.exp(-(_BAND**2) / variance * np.arange(1, 6)), 0.9)
+    return float(low * np.cumprod(steps)[1:].sum())
 
 
 def _made_up(chances: Floats, weight: Floats, counts: Floats) -> Floats:
