@@ -81,7 +81,9 @@ class Multilevel(GroupedModel, Smooths):
         self._need_groups()
         draws = component_draws(self._posterior)
         table = describe(draws.to_numpy(), read_level(level), None)
-        return pd.DataFrame(table.T, draws.columns, COLUMNS)
+        frame = pd.DataFrame(table.T, draws.columns, COLUMNS)
+        frame.attrs["level"] = read_level(level)
+        return frame
 
     def _effect_draws(self) -> list[tuple[Any, Floats]]:
         self._need_groups()

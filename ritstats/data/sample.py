@@ -1,6 +1,7 @@
 """Everything that ``fit`` is given, checked and aligned as plain arrays."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -97,6 +98,8 @@ class Sample(Rows):
         Rows left out for a missing value, for a weight of zero, and by the subpopulation.
     survey : Survey or None
         The design of all the rows given. Use it through ``sampling``.
+    everyone : Sample or None
+        With ``table``: these rows and any that lack only the target, whose interval is then open.
     """
 
     recipe: Recipe
@@ -110,6 +113,7 @@ class Sample(Rows):
     table: Table | None = None
     n_outside: int = 0
     survey: Survey | None = None
+    everyone: "Sample | None" = None
 
     @cached_property
     def sampling(self) -> Sampling:
@@ -170,6 +174,7 @@ class Sample(Rows):
             positions=rows if self.positions is None else self.positions[rows],
             target=self.target[rows],
             weight=None if self.weight is None else self.weight[rows],
+            everyone=None,
         )
 
     def where(self, kept: Mask) -> "Sample":
@@ -290,7 +295,32 @@ def read_sample(
     )
     if design is not None:
         sample.sampling.check_variance()
+    if keep_rows and like is None and target_given.missing.any():
+        with suppress(ValueError):  # as when only those rows have some level
+            everyone = _everyone(sample, stated, Reader(recipe, table, numbers, labels))
+            sample = replace(sample, everyone=everyone)
     return measured_from_origin(sample, numbers)
+
+
+def _everyone(sample: Sample, stated: Stated, reader: Reader) -> Sample | None:
+    chosen = stated.choose_rows(reader)
+    if chosen.keep.sum() == len(sample):
+        return None
+    is_fitted, weight = np.isin(np.flatnonzero(chosen.keep), sample.positions), None  # type: ignore[arg-type]
+    if chosen.weight is not None:
+        weight = chosen.weight[chosen.keep]
+        weight = weight * (sample.n_observations / weight[is_fitted].sum())
+    ends = np.repeat([[-np.inf], [np.inf]], len(is_fitted), axis=1)
+    ends[:, is_fitted] = sample.target.lower, sample.target.upper
+    return replace(
+        sample,
+        **reader.build(chosen.keep, learn=False),
+        target=Intervals(*ends),
+        weight=weight,
+        survey=chosen.survey or sample.survey,
+        n_missing=chosen.n_missing,
+        factors={},
+    )
 
 
 def check_same_rows(one: Sample, other: Sample) -> None:

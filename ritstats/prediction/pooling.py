@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from ..arrays import Floats
 from ..base import read_level
 from ..data.messages import check_number, list_values
 from .estimates import Estimates, estimate_frame, holds_ratios
+
+_COMPONENTS = ["group", "statistic", "term"]
 
 
 class _Analysis(NamedTuple):
@@ -52,7 +55,8 @@ def pool(fits: Iterable[Any], level: float = 0.95, *, df: float | None = None) -
     Estimates
         Beside ``estimate``, ``std_error``, ``lower`` and ``upper``, it has ``df``, and
         ``missing_information``, the fraction of the information that the intervals lose.
-        Coefficients and contrasts also have a ``p_value``.
+        Coefficients and contrasts also have a ``p_value``. Variance components come as a plain
+        DataFrame.
 
     Examples
     --------
@@ -72,7 +76,8 @@ def pool(fits: Iterable[Any], level: float = 0.95, *, df: float | None = None) -
             "of sample_imputations first."
         )
     level = read_level(level)
-    analyses = [_read(each) for each in (fits.values() if isinstance(fits, Mapping) else fits)]
+    fits = list(fits.values() if isinstance(fits, Mapping) else fits)
+    analyses = [_read(each) for each in fits]
     if (m := len(analyses)) < 2:
         raise ValueError(f"Rubin's rules need at least two imputations; got {m}.")
     if (first := analyses[0]).is_ratio:
@@ -107,7 +112,8 @@ def pool(fits: Iterable[Any], level: float = 0.95, *, df: float | None = None) -
     if first.is_ratio:
         pooled = np.exp(pooled)
         total = total * (np.outer(pooled, pooled) if is_full else pooled**2)
-    return estimate_frame(
+    is_component = list(index.names) == _COMPONENTS and "lower" in fits[0]
+    table = estimate_frame(
         index,
         pooled,
         total,
@@ -119,8 +125,25 @@ def pool(fits: Iterable[Any], level: float = 0.95, *, df: float | None = None) -
         columns={"df": pooled_df, "missing_information": fraction},
         notes=["The analyses are all the same: check that each has its own imputation."]
         * bool((values == values[0]).all()),
-        has_tests=first.has_tests,
+        has_tests=first.has_tests and not is_component,
     )
+    if is_component:
+        lower, upper = _component_limits(fits, between, level)
+        plain = pd.DataFrame(table).assign(lower=lower, upper=upper)
+        plain.attrs["level"] = level
+        return plain
+    return table
+
+
+def _component_limits(frames: list[pd.DataFrame], between: Floats, level: float) -> Floats:
+    """Each side of their own skewed intervals, widened for the variance between them."""
+    if any(each.attrs.get("level", level) != level for each in frames):
+        raise ValueError(f"Give variance_components the same level as pool, which is {level:g}.")
+    value, *ends = np.mean([each[["estimate", "lower", "upper"]].T for each in frames], axis=0)
+    more = special.stdtrit(len(frames) - 1, (1 + level) / 2) * np.sqrt(between)
+    kind = frames[0].index.get_level_values("statistic")
+    limits = value + np.array([[-1], [1]]) * np.hypot(ends - value, more)
+    return np.clip(limits, -1.0 * (kind == "corr"), np.where(kind == "sd", np.inf, 1))
 
 
 def _read(fit: Any) -> _Analysis:

@@ -1,5 +1,7 @@
 """From a sample to a semiparametric fit, with the errors that say why there is none."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +24,8 @@ from .step_fit import MOST_STRATA, StepFit
 from .steps import StepLikelihood
 
 _LARGEST_ERROR = 1e4  # of a whitened coefficient; beyond it the likelihood is flat
+_LARGEST_LEVEL_ERROR = 1.0  # of h, under right truncation
+_LEAST_GAIN = 1.92  # a likelihood-ratio test at 5%
 _MOST_CELLS, _MOST_SPLINES, _FEWEST_IN_STRATUM = 2**28, 100, 10
 
 
@@ -225,19 +229,47 @@ def _fit_splines(
     (target, window), link, log = observed(sample), settings.link, settings.log
     members: list[Any] = [slice(None)] if stratum is None else split_by(stratum)
     ends = on_axis(target.lower, log), on_axis(target.upper, log)
-    splines = [Spline(_knots(sample, settings, *ends, rows)) for rows in members]
-    likelihood = SplineLikelihood.of(
-        splines, members, target, window, log, link, sample.row_weights, Z, offset
-    )
-    point = likelihood.maximise(np.random.default_rng(settings.random_state))
-    stops = np.cumsum([len(spline.knots) for spline in splines]).tolist()
-    places = [slice(stop - len(s.knots), stop) for s, stop in zip(splines, stops, strict=True)]
+
+    def fit_with(knots: Any, line: SplineFit | None = None) -> SplineFit:
+        own = replace(settings, knots=knots)
+        splines = [Spline(_knots(sample, own, *ends, rows)) for rows in members]
+        likelihood = SplineLikelihood.of(
+            splines, members, target, window, log, link, sample.row_weights, Z, offset
+        )
+        near = line and (line.heights_at(splines), line.theta)
+        point = likelihood.maximise(np.random.default_rng(settings.random_state), near)
+        return SplineFit(Z, point.theta, offset, sample.sampling, None, likelihood, point)
+
+    if window is not None and (is_cut := np.isfinite(window[1])).any():
+        fit = _with_known_level(fit_with, settings.knots, bool(is_cut.all()))
+    else:
+        fit = fit_with(settings.knots)
     baselines: list[Baseline] = [
-        Smooth(link, log, place, spline, point.gamma[place])
-        for spline, place in zip(splines, places, strict=True)
+        Smooth(link, log, place, spline, fit.point.gamma[place])
+        for spline, place in zip(fit.likelihood.splines, fit.places, strict=True)
     ]
-    fit = SplineFit(Z, point.theta, offset, sample.sampling, None, likelihood, point.gamma)
-    return fit, baselines, point.value
+    return fit, baselines, fit.point.value
+
+
+def _with_known_level(fit_with: Callable[..., SplineFit], knots: Any, is_all: bool) -> SplineFit:
+    """Under right truncation, only the spline's form tells what share lies beyond every window.
+
+    With many knots it tells nothing, so by default they are as many as leave that share known.
+    ``is_all`` says that every row is truncated.
+    """
+    with suppress(NoMaximumError):
+        line = fit_with(0)
+        counts = (None, 2, 1, 0) if knots is None else (knots,)
+        for count in () if is_all and line.gain_over_start < _LEAST_GAIN else counts:
+            with suppress(NoMaximumError):
+                if (fit := fit_with(count, line)).level_error < _LARGEST_LEVEL_ERROR:
+                    return fit
+    way_out = "Fit" if knots is None else "Leave out knots=, or fit"
+    raise ValueError(
+        "The rows are truncated on the right, and cannot tell what share lies beyond the latest "
+        f"window, on which the curve and the coefficients depend. {way_out} a family with "
+        "LikelihoodRegressor. rs.turnbull gives the curve within the windows."
+    )
 
 
 def _knots(sample: Sample, settings: Settings, lower: Floats, upper: Floats, rows: Any) -> Floats:

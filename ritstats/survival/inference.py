@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from ..data.survey.sampling import Sampling
 from ..numerics.arrow import as_dense, row_products
 from ..summary import ChiSquared
 from .information import inverse_root
+
+_FLAT = 100.0  # a standard error of h that says nothing
 
 
 class Term(NamedTuple):
@@ -105,13 +108,21 @@ class BaselineFit(ABC):
     @cached_property
     def inverse_information(self) -> Floats:
         information = self.information()
-        try:
-            root = inverse_root(information)
-        except np.linalg.LinAlgError:  # a flat direction, as of a cell with next to no probability
-            unit = np.abs(information.diagonal()) ** -0.5
-            values, vectors = np.linalg.eigh(information * unit * unit[:, None])
-            root = vectors.T * unit / np.sqrt(np.maximum(np.abs(values), 1e-12))[:, None]
+        with suppress(np.linalg.LinAlgError):
+            if np.abs(root := inverse_root(information)).max(initial=0) < _FLAT:
+                return root.T @ root
+        # A flat direction, as of a cell with next to no probability, or of steps that no row ties.
+        unit = np.maximum(np.abs(information.diagonal()), _FLAT**-4) ** -0.5
+        values, vectors = np.linalg.eigh(information * unit * unit[:, None])
+        root = vectors.T * unit / np.sqrt(np.maximum(np.abs(values), 1e-12))[:, None]
+        for direction in root:
+            if np.abs(direction).max() > _FLAT:
+                direction *= min(self._room(direction), 1.0)
         return root.T @ root
+
+    def _room(self, direction: Floats) -> float:
+        """The standard deviation of the multiple of a flat direction that the constraints allow."""
+        return np.inf
 
     @cached_property
     def covariance(self) -> Floats:
@@ -159,10 +170,13 @@ class BaselineFit(ABC):
         pulls = [term._replace(slope=term.bend * by) for term, by in pairs]
         cross = np.column_stack([gradient_of(pulls, self.Z, weight * each) for each in columns.T])
         explained = self.inverse_information @ cross
-        if self.sampling.is_complex:
-            return weight @ own, self.sampling.covariance(own - self.scores() @ explained)
-        bend = weight * sum(term.bend * by**2 for term, by in pairs)
-        return weight @ own, (columns.T * bend) @ columns - cross.T @ explained
+        if not self.sampling.is_complex:
+            bend = weight * sum(term.bend * by**2 for term, by in pairs)
+            covariance = (columns.T * bend) @ columns - cross.T @ explained
+            # Under truncation the likelihood need not be concave, away from the fitted model.
+            if np.linalg.eigvalsh(covariance)[0] > -1e-7 * len(weight):
+                return weight @ own, covariance
+        return weight @ own, self.sampling.covariance(own - self.scores() @ explained)
 
 
 def quadratic_test(value: Floats, covariance: Floats, design_df: float) -> ChiSquared:

@@ -5,8 +5,9 @@ Bernstein coefficients of its slope, so it is the unconstrained fit wherever tha
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from .links import Link
 from .newton import Move, climb
 
 _MANY_ROWS = 50_000  # then a tenth of them give the start
+_FAR_BELOW = 30.0  # in h
 _PIECES = 16  # of each span between knots, for the constraints
 LEAST_RISE = 1e-3  # of h, at its least slope over the range of the knots
 _NARROW = 1e-7  # of that range; a difference across a narrower row would be mostly rounding
@@ -173,9 +175,10 @@ class SplineLikelihood:
     def constraints(self) -> Floats:
         return block_diag(*(each.constraints() for each in self.splines))
 
-    def maximise(self, generator: np.random.Generator) -> Point:
+    def maximise(self, generator: np.random.Generator, near: Any = None) -> Point:
+        """The maximum, from the pair of gamma and theta that is ``near`` it, if one is known."""
         lines = [2 * (each.knots - each.knots.mean()) / np.ptp(each.knots) for each in self.splines]
-        start = self.at(np.concatenate(lines), np.zeros(self.Z.shape[1]))
+        start = self.at(*(near or (np.concatenate(lines), np.zeros(self.Z.shape[1]))))
         if len(self.Z) > _MANY_ROWS:
             rows = np.flatnonzero(generator.random(len(self.Z)) < 0.1)
             fields = (each[rows] for each in (self.log_measure, self.weight, self.Z, self.offset))
@@ -236,7 +239,32 @@ def _least_distance(rows: Floats, least: Floats) -> Floats:
 @dataclass(frozen=True)
 class SplineFit(BaselineFit):
     likelihood: SplineLikelihood
-    gamma: Floats
+    point: Point
+
+    @property
+    def places(self) -> list[slice]:
+        """Those of each stratum's spline among the parameters."""
+        stops = np.cumsum([0, *(len(each.knots) for each in self.likelihood.splines)]).tolist()
+        return [slice(*pair) for pair in pairwise(stops)]
+
+    @property
+    def level_error(self) -> float:
+        """The largest standard error of a spline's mean height at its knots."""
+        return max(self.inverse_information[at, at].mean() for at in self.places) ** 0.5
+
+    @property
+    def gain_over_start(self) -> float:
+        """The gain in log-likelihood over a fit in which every window sees only the lower tail."""
+        bare = replace(self.likelihood, Z=self.Z[:, :0])
+        far = climb(bare, bare.at(self.point.gamma - _FAR_BELOW, np.zeros(0)))
+        return float(self.point.value - far.value) * float(self.sampling.copies.mean())
+
+    def heights_at(self, splines: Sequence[Spline]) -> Floats:
+        """The parameters of other splines that follow these."""
+        each = zip(self.likelihood.splines, self.places, splines, strict=True)
+        return np.concatenate(
+            [old.basis(new.knots) @ self.point.gamma[at] for old, at, new in each]
+        )
 
     def terms(self) -> list[Term]:
-        return self.likelihood.at(self.gamma, self.theta).terms
+        return self.likelihood.at(self.point.gamma, self.theta).terms

@@ -78,6 +78,19 @@ class StepFit(BaselineFit):
     def information(self) -> Floats:
         return super().information() if self.known_information is None else self.known_information
 
+    def _room(self, direction: Floats) -> float:
+        size = self.basis.shape[1]
+        with np.errstate(invalid="ignore"):
+            jumps, moves = np.diff(self.h), np.diff(self.basis @ direction[:size])
+        is_inner = np.isfinite(jumps) & (jumps > 0)
+        if np.abs(direction[size:]).max(initial=0) > 1e-3 * np.abs(direction).max():
+            return np.inf  # the coefficients are free to follow
+        jumps, moves = jumps[is_inner], moves[is_inner]
+        with np.errstate(all="ignore"):
+            return float(
+                np.fmin(np.sqrt(np.sum((moves * jumps) ** 2) / np.sum(moves**4) / 3), np.inf)
+            )
+
     @cached_property
     def basis(self) -> sparse.csr_array:
         """The derivatives of h at each edge in the parameters."""

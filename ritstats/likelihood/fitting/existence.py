@@ -16,6 +16,7 @@ from ...data.sample import Sample
 from ...families import Bounds
 from ...numerics.arrow import row_norms
 from ...numerics.terms import Terms
+from ..model.model import scale_terms
 from ..model.objective import Objective, Point
 
 Cause = Literal["scale vanishes", "scale unidentified", "scale explodes", "separation", "other"]
@@ -173,3 +174,20 @@ def _loosest_scale(objective: Objective, point: Point) -> Mask:
     else:
         stray = stray - np.median(stray)
     return np.abs(stray) >= 0.5 * np.abs(stray).max()
+
+
+def refuse_lost_scale(sample: Sample, aside: Mask) -> None:
+    """Rows that an infinite location sets aside may be all that a term of the scale has."""
+    if "scale" not in sample.matrices or not aside.any():
+        return
+    try:
+        scale_terms(sample.where(~aside))
+    except ValueError:
+        scale_terms(sample)  # a formula that was at fault all along says so itself
+        levels = list_values(sample.name_levels(aside)) or sample.name_rows(aside)
+        raise NoMaximumError(
+            f"The rows of {levels} are all censored on one side, or stand alone, so they say "
+            "nothing of their scale, which scale_formula asks for",
+            "Leave those rows out, which changes no other estimate, or merge them with others.",
+            "separation",
+        ) from None

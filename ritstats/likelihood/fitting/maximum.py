@@ -20,7 +20,13 @@ from ..model.penalty import Smoothing, penalty_names
 from ..smooth.selection import Selection
 from . import cure_limits, newton, shape_limits
 from .estimate import Estimate, Settings
-from .existence import NoMaximumError, explain_failure, fits_inside, shares_one_threshold
+from .existence import (
+    NoMaximumError,
+    explain_failure,
+    fits_inside,
+    refuse_lost_scale,
+    shares_one_threshold,
+)
 from .separation import take_limit
 from .starts import starting_points
 
@@ -164,6 +170,7 @@ def _separated(
         raise NoMaximumError(
             finding, "Merge or remove the term, or use BayesianRegressor.", "separation"
         )
+    refuse_lost_scale(sample, found.rows)
     if settings.on_separation == "raise":
         way_out = (
             'Merge or remove the term, pass on_separation="limit" to estimate the others, '

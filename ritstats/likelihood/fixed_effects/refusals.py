@@ -47,7 +47,8 @@ def refuse_deep_truncation(objective: CorrectedObjective, theta: Floats, hessian
         model.scale_mean
     )
     closed = np.average(np.logical_and(*objective.observed.finite_ends()), weights=weight)
-    if variance * sum(objective.free) * (1 - closed) > _MOST_SWAY:
+    count = sum(objective.free)
+    if variance * count * (1 - count / objective.copies.sum()) * (1 - closed) > _MOST_SWAY:
         raise NoMaximumError(
             "The rows are followed through so little of their distribution, as after a late entry "
             "and a short follow-up, that the fixed effects would bias the scale and the slopes",

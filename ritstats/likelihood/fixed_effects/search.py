@@ -12,7 +12,12 @@ from ...data.sample import Sample
 from ...numerics.absorption import Factor, count_free_levels, in_rows, solve_levels
 from ..fitting import newton, shape_limits
 from ..fitting.estimate import Estimate, Settings
-from ..fitting.existence import NoMaximumError, explain_failure, shares_one_threshold
+from ..fitting.existence import (
+    NoMaximumError,
+    explain_failure,
+    refuse_lost_scale,
+    shares_one_threshold,
+)
 from ..fitting.starts import least_squares_start, stand_ins
 from ..model.objective import BLOCK_ROWS, Objective
 from ..model.observations import known_location, read_observations
@@ -89,6 +94,7 @@ def absorbed_maximum(given: Sample, settings: Settings, set_up: SetUp) -> Absorb
             "always censored on the same side",
             f"Absorb a coarser factor, or fit (1 | {names[0]}) instead.",
         )
+    refuse_lost_scale(given, np.bincount(rows, minlength=len(given)) == 0)
     sample = given if len(rows) == len(given) else given.take(rows)
     kept, levels = zip(*(renumber(each, rows) for each in whole), strict=True)
     order = sorted(range(len(kept)), key=lambda k: -kept[k].count)

@@ -154,7 +154,9 @@ class Components:
             if kind == "sd":
                 lower[component.places] = limits[0]
             rows.append([_reported(kind, value), error, *_reported(kind, limits)])
-        return pd.DataFrame(rows, self.index, COLUMNS)
+        table = pd.DataFrame(rows, self.index, COLUMNS)
+        table.attrs["level"] = level
+        return table
 
     def _limits(
         self,

@@ -73,6 +73,8 @@ class Request:
         Whether all that they need of a row follows from its distribution.
     untruncated : Untruncated or None
         What the groups' weights were multiplied by, if the rows are a truncated sample.
+    is_fitted : array or None
+        Which of the rows were fitted, if not all were.
     """
 
     groups: Groups
@@ -81,6 +83,7 @@ class Request:
     passes: int = 1
     may_condense: bool = True
     untruncated: Untruncated | None = None
+    is_fitted: Mask | None = None
 
     @property
     def n_draws(self) -> int:
@@ -173,7 +176,9 @@ def estimate(
         extra = combine @ (combine @ _curvature_of_ratios(shares, request.groups, sampling)).T
     if isinstance(fitted, Asymptotic):
         gradient = combine @ np.vstack(gradients) + through_weights
-        result = delta_method(fitted, value, gradient, influence, sampling)
+        result = delta_method(
+            fitted, value, gradient, influence, sampling, is_fitted=request.is_fitted
+        )
         return result._replace(covariance=result.covariance + extra)
     if not isinstance(fitted, Sampled):
         note = "This model has no standard errors. LikelihoodRegressor and BayesianRegressor do."
@@ -204,6 +209,7 @@ def delta_method(
     influence: Influence,
     sampling: Sampling | None,
     diagonal: bool = False,
+    is_fitted: Mask | None = None,
 ) -> Result:
     """The error of the parameters and, given ``sampling``, that of the rows drawn.
 
@@ -221,6 +227,8 @@ def delta_method(
         else:
             # Under a design, the fit's covariance may hold a small-sample correction. Keep it.
             again: Any = fitted.influence(gradients)
+            if is_fitted is not None:
+                through_theta, again = (_padded(each, is_fitted) for each in (through_theta, again))
             plain = square(again) if sampling.is_complex else covariance
             covariance = square(rowwise(_added, through_theta, influence)) + (covariance - plain)
         df = np.minimum(df, sampling.df)
@@ -230,6 +238,16 @@ def delta_method(
 
 def _in_blocks(influence: Influence, sampling: Sampling, count: int) -> Iterator[Floats]:
     return rowwise(lambda own, rows: map(own, blocks(len(rows), count)), influence, sampling.weight)
+
+
+def _padded(parts: Iterable[Floats], is_fitted: Mask) -> Iterator[Floats]:
+    """Blocks of the fitted rows, with zeros for the rows among them."""
+    places, start, done = np.append(np.flatnonzero(is_fitted), len(is_fitted)), 0, 0
+    for part in parts:
+        own, done = places[done : done + len(part)] - start, done + len(part)
+        block = np.zeros((places[done] - start, part.shape[1]))
+        block[own], start = part, places[done]
+        yield block
 
 
 def _added(parts: Iterable[Floats], influence: Influence) -> Iterator[Floats]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...arrays import Floats, Positions
+from ...arrays import Floats, Mask, Positions
 from ...data.design import Table
 from ...data.design.recipe import look_up
 from ...data.frames import as_floats, as_groups
@@ -85,6 +85,8 @@ class Population:
         Any further columns.
     sample : Sample or None
         If these are the fitted rows: their intervals, and how they were drawn.
+    is_fitted : array or None
+        If they also hold rows that lack the target: which are the fitted ones.
     """
 
     model: Any
@@ -93,6 +95,7 @@ class Population:
     table: Table
     frame: pd.DataFrame | None
     sample: Sample | None
+    is_fitted: Mask | None = None
 
     @classmethod
     def read(cls, model: Any, data: Any, offset: Any, weight: Any, name: str) -> "Population":
@@ -132,6 +135,16 @@ class Population:
         )
         rows = replace(rows, positions=sample.positions, n_given=sample.n_given, index=sample.index)
         return cls(model, rows, sample.row_weights, Table(frame), frame, sample)
+
+    def with_everyone(self) -> "Population | None":
+        """The fitted rows and those that lack only the target, if there are any."""
+        if self.sample is None or self.is_fitted is not None or not (whole := self.sample.everyone):
+            return None
+        is_fitted = ~np.isnan(self.sample.spread(self.weight))
+        is_fitted = is_fitted if whole.positions is None else is_fitted[whole.positions]
+        return replace(
+            self, rows=whole, weight=whole.row_weights, sample=whole, is_fitted=is_fitted
+        )
 
     @property
     def design(self) -> Sampling | None:

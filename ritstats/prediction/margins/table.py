@@ -48,11 +48,6 @@ def margins_table(
     index = _index(labels, scenarios, statistics)
     notes = _note_ungrouped(code, labels, population.weight)
     code = np.where(code >= 0, code, np.where(population.weight > 0, len(labels), 0))
-    known = [*scenarios, *([] if any(each.is_relative for each in statistics) else labels)]
-    untruncated, note = _untruncated(population, known, has_data)
-    notes.append(note)
-    weight = population.weight * untruncated.factor if untruncated else population.weight
-    groups = Groups.of(code, weight, sample.copies if sample else 1.0)
 
     def version(number: int) -> Predictive:
         changes = {name: column.iloc[number] for name, column in scenarios.items()}
@@ -60,6 +55,14 @@ def margins_table(
 
     first = version(0)
     is_conditional, why = _use_intervals(population, first, labels, at, conditional)
+    is_whole = not (has_data or is_conditional or (sample and window_of(sample) is not None))
+    if is_whole and (everyone := population.with_everyone()):
+        return margins_table(everyone, statistics, over, at, conditional, level, has_data)
+    known = [*scenarios, *([] if any(each.is_relative for each in statistics) else labels)]
+    untruncated, note = _untruncated(population, known, has_data)
+    notes += [note, *([] if has_data else _note_missing(population))]
+    weight = population.weight * untruncated.factor if untruncated else population.weight
+    groups = Groups.of(code, weight, sample.copies if sample else 1.0)
     ends = (sample.target.lower, sample.target.upper) if sample and is_conditional else None
     is_positive, edge = model._is_positive, _last_edge(model)
     edges = np.full(len(groups), edge)
@@ -94,7 +97,9 @@ def margins_table(
     passes = sum(map(_count_passes, statistics))
     shape = len(scenarios), len(statistics), len(groups)
     order = np.arange(np.prod(shape)).reshape(shape)[..., : len(labels)].transpose(2, 0, 1)
-    request = Request(groups, find, ends, passes, untruncated=untruncated)
+    request = Request(
+        groups, find, ends, passes, untruncated=untruncated, is_fitted=population.is_fitted
+    )
     sampling = sample.sampling if sample and is_conditional else population.design
     # A model with one scale lets inequality differ only by the spread of the covariates, so holding
     # those fixed would leave a difference between groups with almost no error.
@@ -165,6 +170,16 @@ def _untruncated(
         return None, "The covariates are those of data=, with no allowance for truncation."
     note = "Rows are weighted by the inverse chance of their windows, to stand for the population."
     return Untruncated.of(population, window), note
+
+
+def _note_missing(population: Population) -> list[str]:
+    notes = []
+    if population.is_fitted is not None:
+        count = np.count_nonzero(~population.is_fitted)
+        notes.append(f"Rows that lack only the target ({count:,}) count by their covariates.")
+    if population.sample and (left := population.sample.n_missing):
+        notes.append(f"Rows with missing values ({left:,}) are left out of the population.")
+    return notes
 
 
 def _count_passes(statistic: Statistic) -> int:
