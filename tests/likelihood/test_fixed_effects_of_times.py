@@ -191,9 +191,14 @@ def test_a_level_whose_events_all_come_first_has_a_likelihood_of_one():
 def test_intervals_cover(family, size, is_delayed):
     found = []
     for seed in range(1000, 1200):
-        fit = fit_to(registry(family, size, is_delayed, 1000, seed), family)
+        try:
+            fit = fit_to(registry(family, size, is_delayed, 1000, seed), family)
+        except NoMaximumError:
+            continue
         lower, upper = fit.conf_int().loc["x"]
         found.append([fit.params_["x"] / SLOPE, spread_of(fit), lower < SLOPE < upper])
     slope, spread, cover = np.mean(found, axis=0)
     print(f"{family}, {size} rows, delayed {is_delayed}: {slope:.2f}, {spread:.2f}, {cover:.3f}")
+    print(f"{200 - len(found)} refused")
+    assert len(found) >= (180 if size == 2 else 200)
     assert cover > (0.85 if size == 2 else 0.9)

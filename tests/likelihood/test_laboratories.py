@@ -30,6 +30,6 @@ def test_pooled_components_keep_their_skewed_intervals():
     pooled, columns = rs.pool(frames), ["estimate", "lower", "upper"]
     assert_allclose(pooled[columns], fit.variance_components()[columns], atol=0.04)
     assert "p_value" not in pooled
-    assert f"{pooled['upper'].iloc[0]:.2f}" in str(rs.table(pooled, below="ci", digits=2))
+    assert f"{pooled['upper'].iloc[0]:.2f}" in str(rs.table(pooled, below="interval", digits=2))
     with pytest.raises(ValueError, match="same level"):
         rs.pool(frames, level=0.9)
