@@ -128,6 +128,8 @@ def pool(fits: Iterable[Any], level: float = 0.95, *, df: float | None = None) -
         has_tests=first.has_tests and not is_component,
     )
     if is_component:
+        if df is not None:
+            raise ValueError("Variance components keep their own intervals, so leave out df=.")
         lower, upper = _component_limits(fits, between, level)
         plain = pd.DataFrame(table).assign(lower=lower, upper=upper)
         plain.attrs["level"] = level

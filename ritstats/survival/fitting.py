@@ -1,8 +1,8 @@
 """From a sample to a semiparametric fit, with the errors that say why there is none."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,13 +19,12 @@ from .inference import BaselineFit
 from .links import Link
 from .newton import NoMaximumError
 from .predictions import Semiparametric
+from .right_truncation import with_known_level
 from .spline import Spline, SplineFit, SplineLikelihood, on_axis, place_knots
 from .step_fit import MOST_STRATA, StepFit
 from .steps import StepLikelihood
 
 _LARGEST_ERROR = 1e4  # of a whitened coefficient; beyond it the likelihood is flat
-_LARGEST_LEVEL_ERROR = 1.0  # of h, under right truncation
-_LEAST_GAIN = 1.92  # a likelihood-ratio test at 5%
 _MOST_CELLS, _MOST_SPLINES, _FEWEST_IN_STRATUM = 2**28, 100, 10
 
 
@@ -81,7 +80,8 @@ class Fitted:
 
     def without(self, columns: Any) -> "Fitted":
         """The fit with some columns left out."""
-        return fit_baseline(self.sample, self.settings, ~np.isin(range(len(self.columns)), columns))
+        kept = ~np.isin(range(len(self.columns)), columns)
+        return fit_baseline(self.sample, self.settings, kept, self.fit)
 
     def distribution(self, rows: Rows) -> Semiparametric:
         Z, members = self.basis.on(dense(rows))[:][:, 1:], [slice(None)]
@@ -114,8 +114,13 @@ def stratum_codes(rows: Rows) -> Positions:
     return (indicators @ np.arange(indicators.shape[1], dtype=float)).astype(np.intp)
 
 
-def fit_baseline(sample: Sample, settings: Settings, columns: Mask | None = None) -> Fitted:
-    """The maximum likelihood fit, by default to all columns."""
+def fit_baseline(
+    sample: Sample,
+    settings: Settings,
+    columns: Mask | None = None,
+    larger: BaselineFit | None = None,
+) -> Fitted:
+    """The maximum likelihood fit, by default to all columns. It keeps a ``larger`` fit's knots."""
     X = dense(sample) if columns is None else dense(sample)[:, columns]
     columns = np.ones(X.shape[1], dtype=bool) if columns is None else columns
     names, stratum, levels = (
@@ -133,7 +138,7 @@ def fit_baseline(sample: Sample, settings: Settings, columns: Mask | None = None
         offset = settings.link.sign * sample.numbers["offset"]
         absorbed = basis.sum_rows(sample.row_weights * offset) / basis.total_weight
         offset = offset - basis @ absorbed
-    fit_to = _fit_splines if settings.is_spline else _fit_steps
+    fit_to = partial(_fit_splines, larger=larger) if settings.is_spline else _fit_steps
     try:
         fit, baselines, value = fit_to(
             sample, settings, stratum, np.ascontiguousarray(basis[:][:, 1:]), offset
@@ -224,24 +229,33 @@ def _fit_steps(
 
 
 def _fit_splines(
-    sample: Sample, settings: Settings, stratum: Positions | None, Z: Floats, offset: Floats | None
+    sample: Sample,
+    settings: Settings,
+    stratum: Positions | None,
+    Z: Floats,
+    offset: Floats | None,
+    larger: BaselineFit | None,
 ) -> tuple[BaselineFit, list[Baseline], float]:
     (target, window), link, log = observed(sample), settings.link, settings.log
     members: list[Any] = [slice(None)] if stratum is None else split_by(stratum)
     ends = on_axis(target.lower, log), on_axis(target.upper, log)
 
-    def fit_with(knots: Any, line: SplineFit | None = None) -> SplineFit:
-        own = replace(settings, knots=knots)
-        splines = [Spline(_knots(sample, own, *ends, rows)) for rows in members]
+    def fit_on(splines: Sequence[Spline], near: Any, window: Any = window) -> SplineFit:
         likelihood = SplineLikelihood.of(
             splines, members, target, window, log, link, sample.row_weights, Z, offset
         )
-        near = line and (line.heights_at(splines), line.theta)
         point = likelihood.maximise(np.random.default_rng(settings.random_state), near)
         return SplineFit(Z, point.theta, offset, sample.sampling, None, likelihood, point)
 
-    if window is not None and (is_cut := np.isfinite(window[1])).any():
-        fit = _with_known_level(fit_with, settings.knots, bool(is_cut.all()))
+    def fit_with(knots: Any, line: SplineFit | None = None, window: Any = window) -> SplineFit:
+        own = replace(settings, knots=knots)
+        splines = [Spline(_knots(sample, own, *ends, rows)) for rows in members]
+        return fit_on(splines, line and (line.heights_at(splines), line.theta), window)
+
+    if isinstance(larger, SplineFit):
+        fit = fit_on(larger.likelihood.splines, (larger.point.gamma, np.zeros(Z.shape[1])))
+    elif window is not None and (is_cut := np.isfinite(window[1])).any():
+        fit = with_known_level(fit_with, settings.knots, bool(is_cut.all()))
     else:
         fit = fit_with(settings.knots)
     baselines: list[Baseline] = [
@@ -249,27 +263,6 @@ def _fit_splines(
         for spline, place in zip(fit.likelihood.splines, fit.places, strict=True)
     ]
     return fit, baselines, fit.point.value
-
-
-def _with_known_level(fit_with: Callable[..., SplineFit], knots: Any, is_all: bool) -> SplineFit:
-    """Under right truncation, only the spline's form tells what share lies beyond every window.
-
-    With many knots it tells nothing, so by default they are as many as leave that share known.
-    ``is_all`` says that every row is truncated.
-    """
-    with suppress(NoMaximumError):
-        line = fit_with(0)
-        counts = (None, 2, 1, 0) if knots is None else (knots,)
-        for count in () if is_all and line.gain_over_start < _LEAST_GAIN else counts:
-            with suppress(NoMaximumError):
-                if (fit := fit_with(count, line)).level_error < _LARGEST_LEVEL_ERROR:
-                    return fit
-    way_out = "Fit" if knots is None else "Leave out knots=, or fit"
-    raise ValueError(
-        "The rows are truncated on the right, and cannot tell what share lies beyond the latest "
-        f"window, on which the curve and the coefficients depend. {way_out} a family with "
-        "LikelihoodRegressor. rs.turnbull gives the curve within the windows."
-    )
 
 
 def _knots(sample: Sample, settings: Settings, lower: Floats, upper: Floats, rows: Any) -> Floats:

@@ -5,7 +5,7 @@ Bernstein coefficients of its slope, so it is the unconstrained fit wherever tha
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -25,7 +25,6 @@ from .links import Link
 from .newton import Move, climb
 
 _MANY_ROWS = 50_000  # then a tenth of them give the start
-_FAR_BELOW = 30.0  # in h
 _PIECES = 16  # of each span between knots, for the constraints
 LEAST_RISE = 1e-3  # of h, at its least slope over the range of the knots
 _NARROW = 1e-7  # of that range; a difference across a narrower row would be mostly rounding
@@ -246,18 +245,6 @@ class SplineFit(BaselineFit):
         """Those of each stratum's spline among the parameters."""
         stops = np.cumsum([0, *(len(each.knots) for each in self.likelihood.splines)]).tolist()
         return [slice(*pair) for pair in pairwise(stops)]
-
-    @property
-    def level_error(self) -> float:
-        """The largest standard error of a spline's mean height at its knots."""
-        return max(self.inverse_information[at, at].mean() for at in self.places) ** 0.5
-
-    @property
-    def gain_over_start(self) -> float:
-        """The gain in log-likelihood over a fit in which every window sees only the lower tail."""
-        bare = replace(self.likelihood, Z=self.Z[:, :0])
-        far = climb(bare, bare.at(self.point.gamma - _FAR_BELOW, np.zeros(0)))
-        return float(self.point.value - far.value) * float(self.sampling.copies.mean())
 
     def heights_at(self, splines: Sequence[Spline]) -> Floats:
         """The parameters of other splines that follow these."""

@@ -39,6 +39,19 @@ def test_refusers_count_by_their_covariates(options):
         assert_allclose(each.margins()["estimate"], wanted)
 
 
+def test_groups_keep_their_open_bracket():
+    fit = fit_to(df := survey(0))
+    found, wanted = (fit.margins(over="degree", data=each) for each in (None, df))
+    assert_allclose(found, wanted)
+
+
+def test_a_group_of_refusers_has_no_effect_of_its_own():
+    df = survey(0)
+    df.loc[df["stratum"] == 3, ["lo", "hi"]] = np.nan
+    model = rs.LikelihoodRegressor("interval(lo, hi) ~ degree + (1 | stratum)", missing="drop")
+    assert model.fit(df).margins(over="stratum").index.tolist() == [0, 1, 2]
+
+
 def test_the_error_under_a_design_is_that_of_repeated_surveys():
     found = pd.concat([fit_to(survey(seed), design=DESIGN).margins() for seed in range(120)])
     assert_allclose(found["estimate"].mean(), MEAN, rtol=0.01)

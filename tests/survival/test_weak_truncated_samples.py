@@ -38,6 +38,23 @@ def test_windows_that_see_only_the_start_are_refused():
         model.fit(reported_by(3.5, 600, seed=1), truncation=(None, "cut"))
 
 
+@pytest.mark.parametrize("model", ["ph", "po", "probit"])
+def test_a_term_is_tested_with_the_knots_of_the_fit(model):
+    data = reported_by(20, 600, seed=8)
+    fit = rs.SemiparametricRegressor("t ~ x", model=model, baseline="spline")
+    found = fit.fit(data, truncation=(None, "cut")).lr_test_terms()["statistic"].item()
+    assert 0 <= found < 3 * (fit.params_["x"] / fit.bse_["x"]) ** 2 + 1
+    assert len(fit._fitted.without([0]).fit.point.gamma) == len(fit._fitted.fit.point.gamma)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_windows_that_hide_nothing_change_nothing(seed):
+    data = reported_by(1e4, 30, seed)
+    model = rs.SemiparametricRegressor("t ~ x", model="po", baseline="spline")
+    values = [model.fit(data, truncation=each).params_ for each in (None, (None, 1e9))]
+    assert_allclose(*values, atol=0.01)
+
+
 def cohort(seed, is_regular):
     """With whole-month entry and two-monthly visits, odd and even months hardly meet."""
     rng, n = np.random.default_rng(seed), 400

@@ -178,7 +178,7 @@ def _loosest_scale(objective: Objective, point: Point) -> Mask:
 
 def refuse_lost_scale(sample: Sample, aside: Mask) -> None:
     """Rows that an infinite location sets aside may be all that a term of the scale has."""
-    if "scale" not in sample.matrices or not aside.any():
+    if "scale" not in sample.matrices or sample.is_partitioned or not aside.any():
         return
     try:
         scale_terms(sample.where(~aside))

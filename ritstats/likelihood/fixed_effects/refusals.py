@@ -11,7 +11,8 @@ from .objective import CorrectedObjective
 
 _SLIGHT = 0.05  # the mean chance that a row is hidden, below which truncation does no harm
 _MOST_UNPLACED = 0.1  # beyond this share of the effects, slopes were off by up to 120%
-_MOST_SWAY = 0.25  # about the bias that is left in the log scale
+_MOST_SWAY = 0.25  # about the bias that is left in the log scale, under a skewed error
+_MOST_SYMMETRIC_SWAY = 0.6
 
 
 def refuse_skew_of_pairs(family: Family, sizes: Floats, name: str) -> None:
@@ -47,8 +48,9 @@ def refuse_deep_truncation(objective: CorrectedObjective, theta: Floats, hessian
         model.scale_mean
     )
     closed = np.average(np.logical_and(*objective.observed.finite_ends()), weights=weight)
+    most = _MOST_SYMMETRIC_SWAY if is_symmetric(model.family) else _MOST_SWAY
     count = sum(objective.free)
-    if variance * count * (1 - count / objective.copies.sum()) * (1 - closed) > _MOST_SWAY:
+    if variance * count * (1 - count / objective.copies.sum()) * (1 - closed) > most:
         raise NoMaximumError(
             "The rows are followed through so little of their distribution, as after a late entry "
             "and a short follow-up, that the fixed effects would bias the scale and the slopes",

@@ -137,8 +137,14 @@ class Population:
         return cls(model, rows, sample.row_weights, Table(frame), frame, sample)
 
     def with_everyone(self) -> "Population | None":
-        """The fitted rows and those that lack only the target, if there are any."""
+        """The fitted rows and those that lack only the target, if the fit can predict those."""
         if self.sample is None or self.is_fitted is not None or not (whole := self.sample.everyone):
+            return None
+        if self.model._grouping_columns and any((codes < 0).any() for _, codes in whole.groups):
+            return None
+        try:
+            self.model._averaged_distribution(whole)
+        except ValueError:  # as in a stratum without a fitted row
             return None
         is_fitted = ~np.isnan(self.sample.spread(self.weight))
         is_fitted = is_fitted if whole.positions is None else is_fitted[whole.positions]

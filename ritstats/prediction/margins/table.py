@@ -69,7 +69,11 @@ def margins_table(
     if sample:
         refuse_relative_line(statistics, sample.n_outside)
         if edge < np.inf and len(groups) > 1:
-            edges = edges_by_group(sample.target.lower, sample.target.upper, code, edge)
+            target, own = model._fitted_data_.sample.target, population.is_fitted
+            found_edges = edges_by_group(
+                target.lower, target.upper, code if own is None else code[own], edge
+            )
+            edges[: len(found_edges)] = found_edges
     has_tail = any(each.kind == "mean" and each.upper > edges.min() for each in statistics)
     # Steps say nothing of the open bracket, so no error can count what is unknown there.
     stops_at_edge = (
@@ -128,8 +132,8 @@ def margins_table(
             "upper limit, and BayesianRegressor gives intervals for differences too."
         )
 
-    if getattr(target := model._recipe.target, "is_logged", False):
-        notes.append(f"y is {target.code}, so estimates and thresholds are on that scale.")
+    if getattr(stated := model._recipe.target, "is_logged", False):
+        notes.append(f"y is {stated.code}, so estimates and thresholds are on that scale.")
     notes += note_open_quantiles(statistics, found.estimate, edges[: len(labels)])
     columns = {}
     if has_tail:
