@@ -79,3 +79,12 @@ def describe_truncation(rows: "Rows") -> dict[str, str]:
     return {
         "Truncated": ", ".join(f"{n:,} rows on the {side}" for side, n in counts if n) or "none"
     }
+
+
+def typical_windows(window: Window, weight: Floats, most: int = 24) -> tuple[Floats, Floats]:
+    """A few windows that stand for all, as rows of two ends, and how often each occurs."""
+    order = np.lexsort(window[::-1])
+    total = np.cumsum(weight[order])
+    typical = order[np.searchsorted(total, (np.arange(most) + 0.5) * total[-1] / most)]
+    windows, counts = np.unique(np.column_stack(window)[typical], axis=0, return_counts=True)
+    return windows, counts.astype(float)

@@ -5,20 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from ..arrays import Floats
-from ..data.truncation import Window
+from ..data.truncation import Window, typical_windows
 from ..prediction.quantities import Quantity
 from .estimate import Turnbull
 
-_WINDOWS, _ROUNDS = 24, 50
-
-
-def typical_windows(window: Window, weight: Floats) -> tuple[Floats, Floats]:
-    """A few that stand for all, as rows of two ends, and how often each occurs."""
-    order = np.lexsort(window[::-1])
-    total = np.cumsum(weight[order])
-    typical = order[np.searchsorted(total, (np.arange(_WINDOWS) + 0.5) * total[-1] / _WINDOWS)]
-    windows, counts = np.unique(np.column_stack(window)[typical], axis=0, return_counts=True)
-    return windows, counts.astype(float)
+_ROUNDS = 50
 
 
 def as_population(

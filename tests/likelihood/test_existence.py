@@ -123,7 +123,7 @@ def test_an_open_baseline_still_gives_the_other_levels_their_predictions():
 
 
 def test_an_open_level_cannot_have_a_scale_of_its_own():
-    with pytest.raises(ValueError, match=r"g = c.*no fit either. In scale_formula"):
+    with pytest.raises(ValueError, match=r"g = c.*say nothing of their scale"):
         fit(with_open_level("c"), on_separation="limit", scale_formula="~ g")
 
 

@@ -15,8 +15,7 @@ from scipy.special import ndtri
 
 from ...arrays import Floats
 from ...data.dask_input import rowwise
-from ...data.truncation import Window
-from ...survival.population import typical_windows
+from ...data.truncation import Window, typical_windows
 from ..distribution import Predictive
 from ..quantities import Quantity
 from ..uncertainty import Sampled
