@@ -9,11 +9,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import stdtrit, xlogy
 
 from ...arrays import Floats
+from ...data.survey.sampling import group_adder
 from ..distribution import Predictive
 from ..statistic_names import Statistic
+from ..uncertainty import Asymptotic
 from .axis import Axis, Grid
 from .mixture import Mixture, Term
 
@@ -121,7 +123,10 @@ class Functionals:
         if self.mixture.is_rough:  # Woodruff's method: the slope across a confidence interval of q
             n = groups.n_effective
             n = 1 / groups.pooled(groups.size / n) if pooled else n
-            step = np.minimum(1.96 * np.sqrt(q * (1 - q) / n), 0.99 * min(q, 1 - q))
+            step = 1.96 * np.sqrt(q * (1 - q) / n)
+            if self.mixture.has_steps and not pooled:
+                step = np.fmax(step, self._margin_of_share(y))
+            step = np.minimum(step, 0.99 * min(q, 1 - q))
             high, low = (self._solve(q + by, pooled, 1e-6) for by in (step, -step))
             slope = (high - low) / (2 * step)
             if self.mixture.has_steps:  # a few long steps are lopsided, so take the longer side
@@ -130,6 +135,16 @@ class Functionals:
             density = self._density(y, _SMALL_STEP)
             slope = 1 / (groups.pooled(density) if pooled else density)
         return self._combine((slope, self.mixture.probability(y)))
+
+    def _margin_of_share(self, y: Floats) -> Any:
+        """Half the width of a 95% interval for the share above y, if the fit can say."""
+        mixture, fitted = self.mixture, self.mixture.rows
+        if not isinstance(fitted, Asymptotic):
+            return 0.0
+        weights = group_adder(mixture.group, len(mixture.groups), mixture.share)
+        gradients = fitted.gradient(mixture.probability(y).function, weights)
+        factor, df = fitted.correction(gradients)
+        return factor * stdtrit(df, 0.975) * np.sqrt(fitted.variances(gradients))
 
     def _quantile_ratio(self, statistic: Statistic) -> Found:
         top, bottom = map(self._quantile, statistic.q)
