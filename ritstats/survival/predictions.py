@@ -212,16 +212,25 @@ class Semiparametric(Asymptotic):
 
     def _quantile_with_errors(self, value: Floats, q: Any, level: float) -> Floats:
         """Woodruff's interval: the quantiles at the limits of the distribution function there."""
-        at = (
-            self.by_stratum(lambda own, y, _: own.nearest_step(y), value)
-            if self.has_steps
-            else value
-        )
-        there = Quantity("probability", upper=at)
-        below, link = self.value(there), self.baselines[0].link
-        ends = link.quantile(self._around(below, self._std_error(there), at, level))
-        levels = link.tails(link.quantile(q) - np.nan_to_num(ends[::-1] - link.quantile(below)))[0]
-        limits = self.value(Quantity("quantile", np.clip(levels, 1e-300, 1 - 1e-16)))
+        link = self.baselines[0].link
+
+        def levels_from(at: Floats) -> Floats:
+            if self.has_steps:
+                at = self.by_stratum(lambda own, y, _: own.nearest_step(y), at)
+            below = self.value(there := Quantity("probability", upper=at))
+            ends = link.quantile(self._around(below, self._std_error(there), at, level))
+            return link.tails(link.quantile(q) - np.nan_to_num(ends[::-1] - link.quantile(below)))[
+                0
+            ]
+
+        def quantiles(levels: Floats) -> Floats:
+            return self.value(Quantity("quantile", np.clip(levels, 1e-300, 1 - 1e-16)))
+
+        limits = quantiles(levels := levels_from(value))
+        if self.has_steps:  # whose errors differ much from one step to the next
+            low, high = (levels_from(each)[j] for j, each in enumerate(limits))
+            levels = np.array([np.fmin(levels[0], low), np.fmax(levels[1], high)])
+            limits = quantiles(levels)
         critical = stdtrit(self.fit.df, (1 + level) / 2)
         if not self.has_steps:
             self._follow_band_past_knots(limits, q, critical)

@@ -29,4 +29,17 @@ def test_the_margins_of_a_step_fit_cover(n):
         )
         found.append(holds(margins, POPULATION[model][0, [1, -2]]))
     print(n, "rows: a probability and the median", coverage := 100 * np.mean(found, axis=0))
-    assert ((coverage > 91) & (coverage < 98)).all()
+    assert ((coverage > 91) & (coverage < 99)).all()
+
+
+def test_a_marginal_median_covers_under_current_status():
+    found = []
+    for seed in range(60):
+        rng, arm = np.random.default_rng(seed), np.arange(400) % 2
+        time, visit = 9 * rng.exponential(np.exp(arm / 2)) ** (2 / 3), rng.uniform(1, 20, 400)
+        lo, hi = visit * (time > visit), np.where(time > visit, np.inf, visit)
+        fit = rs.SemiparametricRegressor("interval(lo, hi) ~ arm").fit(
+            {"lo": lo, "hi": hi, "arm": arm}
+        )
+        found.append(holds(fit.margins("median", at={"arm": 0}), 9 * np.log(2) ** (2 / 3)))
+    assert np.mean(found) > 0.88

@@ -129,8 +129,8 @@ class Functionals:
             step = np.minimum(step, 0.99 * min(q, 1 - q))
             high, low = (self._solve(q + by, pooled, 1e-6) for by in (step, -step))
             slope = (high - low) / (2 * step)
-            if self.mixture.has_steps:  # a few long steps are lopsided, so take the longer side
-                slope = np.maximum(high - y, y - low) / step
+            if self.mixture.has_steps:  # a few long steps are lopsided, so lean to the longer side
+                slope = (slope + np.maximum(high - y, y - low) / step) / 2
         else:
             density = self._density(y, _SMALL_STEP)
             slope = 1 / (groups.pooled(density) if pooled else density)
