@@ -14,7 +14,6 @@ from ..arrays import Floats
 from ..data.sample import Rows
 from ..data.truncation import inside_window, window_of
 from ..families import Bounds, Cured, Family, kernel, statistics
-from ..families.standard import Symmetric
 from ..likelihood.mixed.blur import stays_normal
 from ..likelihood.model.observations import Observations
 from ..prediction.distribution import Distribution
@@ -128,7 +127,7 @@ class PosteriorPredictive(Sampled):
         if not family.is_shift:
             median = self._affordable()._over_rows(lambda each: on_linear_scale(each).mean(axis=0))
             return np.exp(median) if family.log else median
-        if isinstance(family.standard, Symmetric):
+        if family.has_symmetric_error:
             offset: Any = 0.0
         elif posterior.model.covariates.log_scale is None and not is_mixed:
             scale = np.exp(posterior.parameters.log_scale)

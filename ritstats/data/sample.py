@@ -24,7 +24,7 @@ from .survey.design import SurveyDesign
 from .survey.reading import Stated
 from .survey.sampling import Sampling, Survey
 from .survey.stages import Stage
-from .truncation import window_of
+from .truncation import WINDOW_ENDS, window_of
 from .weights import Weighting, check_weight, refuse_suppressed_cells, why_not_frequencies
 
 
@@ -99,7 +99,7 @@ class Sample(Rows):
     survey : Survey or None
         The design of all the rows given. Use it through ``sampling``.
     everyone : Sample or None
-        With ``table``: these rows and any that lack only the target, whose interval is then open.
+        With ``table`` and no truncation: these rows, and any that lack only the target, left open.
     """
 
     recipe: Recipe
@@ -295,7 +295,8 @@ def read_sample(
     )
     if design is not None:
         sample.sampling.check_variance()
-    if keep_rows and like is None and target_given.missing.any():
+    may_count = keep_rows and like is None and numbers.keys().isdisjoint(WINDOW_ENDS)
+    if may_count and target_given.missing.any():
         with suppress(ValueError):  # as when only those rows have some level
             everyone = _everyone(sample, stated, Reader(recipe, table, numbers, labels))
             sample = replace(sample, everyone=everyone)

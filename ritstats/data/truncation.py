@@ -10,6 +10,7 @@ from .origin import delays, origin_width
 if TYPE_CHECKING:
     from .sample import Rows
 
+_TYPICAL = 24  # windows
 WINDOW_ENDS = ("the lower end of truncation", "the upper end of truncation")
 Window = tuple[Floats, Floats]
 
@@ -81,10 +82,10 @@ def describe_truncation(rows: "Rows") -> dict[str, str]:
     }
 
 
-def typical_windows(window: Window, weight: Floats, most: int = 24) -> tuple[Floats, Floats]:
+def typical_windows(window: Window, weight: Floats) -> tuple[Floats, Floats]:
     """A few windows that stand for all, as rows of two ends, and how often each occurs."""
     order = np.lexsort(window[::-1])
     total = np.cumsum(weight[order])
-    typical = order[np.searchsorted(total, (np.arange(most) + 0.5) * total[-1] / most)]
+    typical = order[np.searchsorted(total, (np.arange(_TYPICAL) + 0.5) * total[-1] / _TYPICAL)]
     windows, counts = np.unique(np.column_stack(window)[typical], axis=0, return_counts=True)
     return windows, counts.astype(float)

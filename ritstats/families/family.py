@@ -14,7 +14,7 @@ from . import kernel
 from .delay import Delay
 from .kernel import Array, Bounds, Module
 from .shapes import Shape
-from .standard import Standard
+from .standard import Standard, Symmetric
 
 _STEP = 1e-4  # of a shape's coordinate: central differences then keep about eight digits
 
@@ -63,6 +63,15 @@ class Family:
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def has_symmetric_error(self) -> bool:
+        return isinstance(self.standard, Symmetric)
+
+    @property
+    def has_free_error_shape(self) -> bool:
+        """Whether a shape that is estimated belongs to the standard distribution."""
+        return bool(self.shapes and self.standard.shapes)
 
     @property
     def is_location_scale(self) -> bool:

@@ -245,7 +245,8 @@ def _fit_splines(
             splines, members, target, window, log, link, sample.row_weights, Z, offset
         )
         point = likelihood.maximise(np.random.default_rng(settings.random_state), near)
-        return SplineFit(Z, point.theta, offset, sample.sampling, None, likelihood, point)
+        rows = Z, point.theta, offset, sample.sampling, None
+        return SplineFit(*rows, likelihood, point.gamma, point.value)
 
     def fit_with(knots: Any, line: SplineFit | None = None, window: Any = window) -> SplineFit:
         own = replace(settings, knots=knots)
@@ -253,16 +254,16 @@ def _fit_splines(
         return fit_on(splines, line and (line.heights_at(splines), line.theta), window)
 
     if isinstance(larger, SplineFit):
-        fit = fit_on(larger.likelihood.splines, (larger.point.gamma, np.zeros(Z.shape[1])))
+        fit = fit_on(larger.likelihood.splines, (larger.gamma, np.zeros(Z.shape[1])))
     elif window is not None and (is_cut := np.isfinite(window[1])).any():
         fit = with_known_level(fit_with, settings.knots, bool(is_cut.all()))
     else:
         fit = fit_with(settings.knots)
     baselines: list[Baseline] = [
-        Smooth(link, log, place, spline, fit.point.gamma[place])
+        Smooth(link, log, place, spline, fit.gamma[place])
         for spline, place in zip(fit.likelihood.splines, fit.places, strict=True)
     ]
-    return fit, baselines, fit.point.value
+    return fit, baselines, fit.value
 
 
 def _knots(sample: Sample, settings: Settings, lower: Floats, upper: Floats, rows: Any) -> Floats:

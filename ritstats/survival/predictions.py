@@ -219,9 +219,8 @@ class Semiparametric(Asymptotic):
                 at = self.by_stratum(lambda own, y, _: own.nearest_step(y), at)
             below = self.value(there := Quantity("probability", upper=at))
             ends = link.quantile(self._around(below, self._std_error(there), at, level))
-            return link.tails(link.quantile(q) - np.nan_to_num(ends[::-1] - link.quantile(below)))[
-                0
-            ]
+            moves = np.nan_to_num(ends[::-1] - link.quantile(below))
+            return link.tails(link.quantile(q) - moves)[0]
 
         def quantiles(levels: Floats) -> Floats:
             return self.value(Quantity("quantile", np.clip(levels, 1e-300, 1 - 1e-16)))

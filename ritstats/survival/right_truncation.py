@@ -43,10 +43,10 @@ def _may_be_lower_tail(fit: SplineFit) -> bool:
     """Whether the rows are about as likely if every window sees only the far lower tail."""
     bare = replace(fit.likelihood, Z=fit.Z[:, :0])
     tops = bare.ends[1].b
-    start = fit.point.gamma - (tops @ fit.point.gamma).max() - _FAR_BELOW
+    start = fit.gamma - (tops @ fit.gamma).max() - _FAR_BELOW
     with suppress(NoMaximumError):
         far = climb(bare, bare.at(start, np.zeros(0)))
-        gain = (fit.point.value - far.value) * fit.sampling.copies.mean()
+        gain = (fit.value - far.value) * fit.sampling.copies.mean()
         return bool(gain < _LEAST_GAIN and (tops @ far.gamma).max() < -_FAR_BELOW / 6)
     return False
 

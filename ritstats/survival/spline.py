@@ -238,7 +238,8 @@ def _least_distance(rows: Floats, least: Floats) -> Floats:
 @dataclass(frozen=True)
 class SplineFit(BaselineFit):
     likelihood: SplineLikelihood
-    point: Point
+    gamma: Floats
+    value: float
 
     @property
     def places(self) -> list[slice]:
@@ -249,9 +250,7 @@ class SplineFit(BaselineFit):
     def heights_at(self, splines: Sequence[Spline]) -> Floats:
         """The parameters of other splines that follow these."""
         each = zip(self.likelihood.splines, self.places, splines, strict=True)
-        return np.concatenate(
-            [old.basis(new.knots) @ self.point.gamma[at] for old, at, new in each]
-        )
+        return np.concatenate([old.basis(new.knots) @ self.gamma[at] for old, at, new in each])
 
     def terms(self) -> list[Term]:
-        return self.likelihood.at(self.point.gamma, self.theta).terms
+        return self.likelihood.at(self.gamma, self.theta).terms

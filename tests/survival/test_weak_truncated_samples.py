@@ -44,7 +44,7 @@ def test_a_term_is_tested_with_the_knots_of_the_fit(model):
     fit = rs.SemiparametricRegressor("t ~ x", model=model, baseline="spline")
     found = fit.fit(data, truncation=(None, "cut")).lr_test_terms()["statistic"].item()
     assert 0 <= found < 3 * (fit.params_["x"] / fit.bse_["x"]) ** 2 + 1
-    assert len(fit._fitted.without([0]).fit.point.gamma) == len(fit._fitted.fit.point.gamma)
+    assert len(fit._fitted.without([0]).fit.gamma) == len(fit._fitted.fit.gamma)
 
 
 @pytest.mark.parametrize("seed", range(6))

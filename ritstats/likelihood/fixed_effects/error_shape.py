@@ -14,7 +14,7 @@ from numpy.polynomial.legendre import leggauss
 
 from ...arrays import Floats
 from ...families import Family
-from ...families.standard import Standard, Symmetric
+from ...families.standard import Standard
 
 _POINTS, _STEP = 4000, 1e-3
 
@@ -55,14 +55,10 @@ def with_slopes(
     return function(family, *at), slopes(at), differences(slopes, at).reshape(steps.shape)
 
 
-def is_symmetric(family: Family) -> bool:
-    return isinstance(family.standard, Symmetric)
-
-
 def is_skewed(family: Family) -> bool:
     """Whether the error has a known shape, which is not symmetric."""
     is_known = not (family.standard.shapes or family.scale_is_shape)
-    return is_known and not is_symmetric(family)
+    return is_known and not family.has_symmetric_error
 
 
 def skewed_weights(standard: Standard, side: int, share: Floats) -> tuple[Floats, Floats]:

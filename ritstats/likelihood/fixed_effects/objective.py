@@ -212,7 +212,7 @@ class AbsorbedObjective(CorrectedObjective):
                 reach[k][is_long] *= 2
             ahead = point.gradient @ (point.hessian * -1.0).solve_positive(point.gradient)
             error = gain * min(1.0, 0.05 + np.sqrt(gain / len(self)))
-            if self.model.family.shapes and self.model.family.standard.shapes:
+            if self.model.family.has_free_error_shape:
                 # Near a corner of the density, the gain is no forecast.
                 error = np.inf if gain > 1 else 4 * gain
             if not is_cut and (error < 0.2 * ahead or gain < len(self) * self.tolerance**2):

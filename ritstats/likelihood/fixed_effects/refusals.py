@@ -6,7 +6,6 @@ from ...arrays import Floats
 from ...families import Family
 from ...numerics.arrow import Arrow
 from ..fitting.existence import NoMaximumError
-from .error_shape import is_symmetric
 from .objective import CorrectedObjective
 
 _SLIGHT = 0.05  # the mean chance that a row is hidden, below which truncation does no harm
@@ -17,7 +16,7 @@ _MOST_SYMMETRIC_SWAY = 0.6
 
 def refuse_skew_of_pairs(family: Family, sizes: Floats, name: str) -> None:
     """``sizes`` are the numbers of rows in the levels of a factor."""
-    if sizes.max() < 3 and family.shapes and family.standard.shapes and not is_symmetric(family):
+    if sizes.max() < 3 and family.has_free_error_shape and not family.has_symmetric_error:
         raise NoMaximumError(
             f"The groups of {name} are pairs, and the difference of two rows is symmetric, so "
             f"they cannot show the skew of the {family.name} family",
@@ -48,7 +47,7 @@ def refuse_deep_truncation(objective: CorrectedObjective, theta: Floats, hessian
         model.scale_mean
     )
     closed = np.average(np.logical_and(*objective.observed.finite_ends()), weights=weight)
-    most = _MOST_SYMMETRIC_SWAY if is_symmetric(model.family) else _MOST_SWAY
+    most = _MOST_SYMMETRIC_SWAY if model.family.has_symmetric_error else _MOST_SWAY
     count = sum(objective.free)
     if variance * count * (1 - count / objective.copies.sum()) * (1 - closed) > most:
         raise NoMaximumError(

@@ -58,7 +58,7 @@ def without_bias(
     if ordinary.limit:  # the rows that are left have had their own fit
         return ordinary
     plain, start = ordinary.objective, ordinary.theta
-    if settings.family.shapes and settings.family.standard.shapes:
+    if settings.family.has_free_error_shape:
         # The bias may have driven a shape to a limit that the corrected fit does not reach.
         start = least_squares_start(plain := set_up(sample, settings)[0])
     factors = tuple(thin.values())

@@ -10,7 +10,6 @@ from scipy.special import logsumexp, ndtri, ndtri_exp
 
 from ...arrays import Floats, Mask, Positions
 from ...families import Cured, Family, statistics
-from ...families.standard import Symmetric
 from ...prediction.distribution import Distribution
 from ...prediction.margins.condensed import take
 from ...prediction.quantities import Quantity
@@ -125,7 +124,7 @@ class Mixed(Distribution):
             is_reached = (own := q * (1 + np.exp(family.logit))) < 1
             among = replace(quantity, q=np.where(is_reached, own, 0.5))
             return np.where(is_reached, replace(self, family=family.base)._quantile(among), np.inf)
-        if window is None and isinstance(family.standard, Symmetric) and (q == 0.5).all():
+        if window is None and family.has_symmetric_error and (q == 0.5).all():
             return family.to_target(self.loc)
         columns: list[Any] = [self.scale, self.variance, self.sharpness, q, -np.inf, np.inf]
         if window is not None:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Floats
-from ...families.standard import Symmetric
 from ...numerics.arrow import Arrow, Covariance
 from ..model.model import Model
 from ..model.penalty import Smoothing
@@ -78,7 +77,7 @@ class Quadratic:
             return best
         roughness = best.strength @ model.penalties @ criterion.mode(best.strength) ** 2
         tilt = self.total(drift, best) @ model.scale_mean - roughness
-        power = 0.5 if isinstance(model.family.standard, Symmetric) else 1.0  # from simulations
+        power = 0.5 if model.family.has_symmetric_error else 1.0  # from simulations
         tilt *= min(closed.share / _MOSTLY, 1) ** power
         tilt = np.clip(tilt, -closed.total / 10, 0.8 * closed.total)
         best = best.stated(model, self.theta, is_relative=True)

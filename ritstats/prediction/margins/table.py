@@ -55,8 +55,7 @@ def margins_table(
 
     first = version(0)
     is_conditional, why = _use_intervals(population, first, labels, at, conditional)
-    is_whole = not (has_data or is_conditional or (sample and window_of(sample) is not None))
-    if is_whole and (everyone := population.with_everyone()):
+    if not (has_data or is_conditional) and (everyone := population.with_everyone()):
         return margins_table(everyone, statistics, over, at, conditional, level, has_data)
     known = [*scenarios, *([] if any(each.is_relative for each in statistics) else labels)]
     untruncated, note = _untruncated(population, known, has_data)
@@ -162,13 +161,11 @@ def _untruncated(
     population: Population, known: list[Any], has_data: bool
 ) -> tuple[Untruncated | None, str]:
     """The rows' weights in the population, and a note. ``known`` columns are not averaged over."""
-    model = population.model
-    fitted = getattr(getattr(model, "_fitted_data_", None), "sample", None)
+    fitted = _fitted_sample(model := population.model)
     if fitted is None or (window := window_of(fitted)) is None:
         return None, ""
-    if {*population.variables, *model._grouping_columns} <= set(
-        known
-    ) and "offset" not in fitted.numbers:
+    is_all_known = set(known).issuperset([*population.variables, *model._grouping_columns])
+    if is_all_known and "offset" not in fitted.numbers:
         return None, ""
     if has_data:
         return None, "The covariates are those of data=, with no allowance for truncation."
@@ -259,9 +256,13 @@ def _use_intervals(
     return False, ""
 
 
+def _fitted_sample(model: Any) -> Sample | None:
+    return getattr(getattr(model, "_fitted_data_", None), "sample", None)
+
+
 def _last_edge(model: Any) -> float:
     """The largest finite end in the fitted rows, if some are open above; otherwise infinite."""
-    sample = getattr(getattr(model, "_fitted_data_", None), "sample", None)
+    sample = _fitted_sample(model)
     edge, is_open = (np.inf, False) if sample is None else sample.target.top()
     return edge if is_open else np.inf
 

@@ -61,7 +61,9 @@ class Untruncated:
         weight = population.weight
         ends, typical = np.column_stack(window), np.empty((0, 2))
         mass: Any = np.empty(0)
-        chances = rowwise(_chances, ends, typical, fitted)
+        widest = np.array([[window[0].min(), window[1].max()]])
+        own_and_widest = rowwise(_chances, ends, widest, fitted)
+        chances = own_and_widest[:, :1]
         if (chances[:, 0] < _FLOOR).any():
             rows = np.arange(0, len(weight), len(weight) // _MOST_ROWS + 1)
             typical, counts = typical_windows((window[0][rows], window[1][rows]), weight[rows])
@@ -76,8 +78,7 @@ class Untruncated:
                 f"The truncation hides nearly all who are like {population.rows.name_rows(is_vast)}"
                 f", {_WAY_OUT}"
             )
-        widest = np.array([[window[0].min(), window[1].max()]])
-        if _never_seen(rowwise(_chances, ends, widest, fitted)[:, 1], share) > _MOST_UNSEEN:
+        if _never_seen(own_and_widest[:, 1], share) > _MOST_UNSEEN:
             raise ValueError(f"At some covariates, the truncation hides everyone, {_WAY_OUT}")
         if len(mass) > _FEW:
             step = (len(mass) - 1) / (_FEW - 1)
